@@ -1,0 +1,1 @@
+//! Internal to agentws: tests on a real cluster.

@@ -1,0 +1,1 @@
+//! The agentws.dev custom resources, with their conditions and labels.

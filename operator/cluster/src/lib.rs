@@ -1,0 +1,1 @@
+//! Internal to agentws: the gateway's back end on Kubernetes.

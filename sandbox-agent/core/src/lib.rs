@@ -1,0 +1,1 @@
+//! Internal to agentws: confined paths, file transactions, processes and OS calls.

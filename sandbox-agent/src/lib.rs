@@ -1,0 +1,1 @@
+//! Internal to agentws: the gRPC server that runs in each sandbox.

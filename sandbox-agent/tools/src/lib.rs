@@ -1,0 +1,1 @@
+//! Internal to agentws: the light tool families of the sandbox agent.

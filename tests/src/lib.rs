@@ -1,0 +1,1 @@
+//! Internal to agentws: the MCP test harness, black-box tests and benchmarks.
