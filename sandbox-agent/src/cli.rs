@@ -1,0 +1,48 @@
+//! The agent's command line.
+
+use std::path::PathBuf;
+
+/// What the agent can be asked to do.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Serve the sandbox tools over gRPC.
+    Serve(Serve),
+    /// Copy this program to a file, so that an image without the agent can run it.
+    Install {
+        /// The file to make.
+        destination: PathBuf,
+    },
+}
+
+/// The options of `serve`. Limits come from the environment.
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("transport").required(true).args(["port", "stdin_socket"]))]
+pub struct Serve {
+    /// Listen on this port, on IPv4 and IPv6, with mutual TLS.
+    #[arg(long, requires = "tls_dir")]
+    pub(crate) port: Option<u16>,
+    /// The folder with tls.crt, tls.key and ca.crt. It is read again for each connection.
+    #[arg(long, value_name = "DIR", requires = "port")]
+    pub(crate) tls_dir: Option<PathBuf>,
+    /// Serve one connection on the Unix socket that is standard input, and exit when it closes.
+    #[arg(long)]
+    pub(crate) stdin_socket: bool,
+    /// The folder that holds the projects.
+    #[arg(long, value_name = "DIR")]
+    pub(crate) root: PathBuf,
+    /// The folder for the agent's own state, which file tools cannot reach.
+    #[arg(long, value_name = "DIR")]
+    pub(crate) state_dir: PathBuf,
+    /// Another folder that file tools may use.
+    #[arg(long, value_name = "DIR")]
+    pub(crate) allow: Vec<PathBuf>,
+    /// Let file tools and commands go anywhere.
+    #[arg(long)]
+    pub(crate) unrestricted: bool,
+    /// Where the kernel has Landlock, let commands write only to the root and to temporary, state and cache folders.
+    #[arg(long)]
+    pub(crate) landlock: bool,
+    /// Another folder that commands may write to under --landlock.
+    #[arg(long, value_name = "DIR", requires = "landlock")]
+    pub(crate) writable: Vec<PathBuf>,
+}
