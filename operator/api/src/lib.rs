@@ -1,1 +1,23 @@
-//! The agentws.dev custom resources, with their conditions and labels.
+//! The `agentws.dev` custom resources, with their conditions and labels.
+//!
+//! ```text
+//! AgentWorkspace ── className ──▶ AgentWorkspaceClass
+//!   owner, suspended, Settings      selfService, Settings
+//! ```
+//!
+//! [`Settings`] are the fields that a workspace inherits from its class. An [`Identity`] is who a workspace belongs to.
+//! Structs that will grow are `#[non_exhaustive]`: start from their constructor or `Default` and assign fields.
+
+mod class;
+pub mod keys;
+mod owner;
+mod schema;
+mod settings;
+mod status;
+mod workspace;
+
+pub use class::{AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, SelfService};
+pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
+pub use settings::{Egress, EgressMode, EnvVar, HostMount, Mode, Resources, Scheduling, Settings, Storage};
+pub use status::{AgentWorkspaceStatus, LastExit, Phase, READY, Reason, UP_TO_DATE};
+pub use workspace::{AgentWorkspace, AgentWorkspaceSpec};

@@ -1,0 +1,261 @@
+# Generated from operator/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agentworkspaceclasses.agentws.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  group: agentws.dev
+  names:
+    kind: AgentWorkspaceClass
+    plural: agentworkspaceclasses
+    shortNames:
+    - agentwsclass
+    singular: agentworkspaceclass
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .spec.storage.size
+      name: Size
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Defaults for AgentWorkspaces, and who gets one on their first call.
+        properties:
+          spec:
+            description: The defaults that workspaces of this class inherit, and who gets one on their first call.
+            properties:
+              egress:
+                description: What the sandbox may connect to. A change applies at once, without a restart.
+                nullable: true
+                properties:
+                  cidrs:
+                    description: Address ranges to allow as well, such as `10.20.0.0/16`. Replaces the inherited list.
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR, such as 10.20.0.0/16 or 10.20.0.7/32
+                        rule: isCIDR(self)
+                    maxItems: 64
+                    type: array
+                  mode:
+                    description: '`Internet` (the default) allows DNS and public addresses. `None` allows nothing, not even DNS. `Unrestricted` allows everything, the cluster''s own network included.'
+                    enum:
+                    - Internet
+                    - None
+                    - Unrestricted
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+              env:
+                description: Environment variables. Each replaces the inherited variable of the same name.
+                items:
+                  description: An environment variable.
+                  properties:
+                    name:
+                      description: The variable's name. `HOME` and names that start with `AGENTWS_` are reserved.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits and underscores, and not start with a digit
+                        rule: self.matches('^[A-Za-z_][A-Za-z0-9_]*$')
+                      - message: HOME and names that start with AGENTWS_ are set by the operator
+                        rule: self != 'HOME' && !self.startsWith('AGENTWS_')
+                    value:
+                      description: 'The value, taken literally: `$(NAME)` is not expanded.'
+                      maxLength: 32768
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              hostMounts:
+                description: Paths of the node to mount, in `Privileged` mode only. Replaces the inherited list.
+                items:
+                  description: A path of the node, mounted in a privileged sandbox.
+                  properties:
+                    hostPath:
+                      description: The absolute path on the node.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path
+                        rule: self.startsWith('/')
+                    mountPath:
+                      description: The absolute path in the sandbox.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path other than /
+                        rule: self.startsWith('/') && self != '/'
+                    readOnly:
+                      description: Whether to mount it read-only; false by default.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - hostPath
+                  - mountPath
+                  type: object
+                maxItems: 16
+                nullable: true
+                type: array
+              image:
+                description: The container image. Any image with a shell works, since the agent is copied in. Defaults to the install's sandbox image.
+                maxLength: 512
+                minLength: 1
+                nullable: true
+                type: string
+              mode:
+                description: '`Restricted` (the default) runs as an ordinary user on a read-only root. `Privileged` runs as root and can reach everything on its node; the install must allow it.'
+                enum:
+                - Restricted
+                - Privileged
+                - null
+                nullable: true
+                type: string
+              resources:
+                description: Compute resources. Each entry replaces the inherited entry of the same name.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      maxLength: 32
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity, such as 500m, 2 or 4Gi
+                        rule: 'type(self) == int ? self >= 0 : isQuantity(self) && !self.startsWith(''-'')'
+                    description: 'The most that the sandbox may use, such as `memory: 4Gi`.'
+                    maxProperties: 16
+                    type: object
+                  requests:
+                    additionalProperties:
+                      maxLength: 32
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity, such as 500m, 2 or 4Gi
+                        rule: 'type(self) == int ? self >= 0 : isQuantity(self) && !self.startsWith(''-'')'
+                    description: 'What is reserved for the sandbox, such as `cpu: 500m`.'
+                    maxProperties: 16
+                    type: object
+                type: object
+              runtimeClassName:
+                description: The RuntimeClass of the pod, for example one for gVisor or Kata Containers.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              scheduling:
+                description: Where the pod may run.
+                nullable: true
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that the node must have. Each replaces the inherited label of the same name.
+                    type: object
+                  priorityClassName:
+                    description: The PriorityClass of the pod.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  tolerations:
+                    description: Taints that the pod tolerates, written as on a pod. Replaces the inherited list.
+                    items:
+                      description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
+                          type: string
+                        tolerationSeconds:
+                          description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                type: object
+              selfService:
+                description: Who gets a workspace of this class on their first call; nobody if unset. One match is enough. The class must also be in the install's `selfServiceClasses`.
+                nullable: true
+                properties:
+                  emailDomains:
+                    description: People with a verified email address at one of these domains, such as `example.com`. Subdomains do not match.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[^@*\s]+$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  everyone:
+                    description: Everyone whose token the gateway accepts.
+                    type: boolean
+                  groups:
+                    description: Members of these groups, as the token's groups claim names them.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  subjects:
+                    description: These subjects.
+                    items:
+                      type: string
+                    maxItems: 1024
+                    type: array
+                type: object
+              storage:
+                description: The volume that is mounted at /home.
+                nullable: true
+                properties:
+                  retain:
+                    description: Whether the volume outlives the workspace; true by default. A class's `false` reaches only volumes that are made while it is set.
+                    nullable: true
+                    type: boolean
+                  size:
+                    description: The size of the volume; 10Gi by default. It can grow if the storage class allows that, and cannot shrink.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive quantity, such as 10Gi
+                      rule: isQuantity(self) && quantity(self).isGreaterThan(quantity('0'))
+                  storageClassName:
+                    description: The StorageClass of a new volume; the cluster's default if unset. An existing volume keeps its own.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        title: AgentWorkspaceClass
+        type: object
+    served: true
+    storage: true

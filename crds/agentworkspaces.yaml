@@ -1,0 +1,406 @@
+# Generated from operator/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agentworkspaces.agentws.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  group: agentws.dev
+  names:
+    kind: AgentWorkspace
+    plural: agentworkspaces
+    shortNames:
+    - agentws
+    singular: agentworkspace
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.owner
+      name: Owner
+      type: string
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.claimName
+      name: Claim
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'A persistent, isolated computer for one person''s AI agents: a pod and the volume that outlives it.'
+        properties:
+          spec:
+            description: What the workspace should be. Only `owner` is required; what is unset comes from the class.
+            properties:
+              className:
+                description: The AgentWorkspaceClass to inherit from; `default` if unset.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              egress:
+                description: What the sandbox may connect to. A change applies at once, without a restart.
+                nullable: true
+                properties:
+                  cidrs:
+                    description: Address ranges to allow as well, such as `10.20.0.0/16`. Replaces the inherited list.
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR, such as 10.20.0.0/16 or 10.20.0.7/32
+                        rule: isCIDR(self)
+                    maxItems: 64
+                    type: array
+                  mode:
+                    description: '`Internet` (the default) allows DNS and public addresses. `None` allows nothing, not even DNS. `Unrestricted` allows everything, the cluster''s own network included.'
+                    enum:
+                    - Internet
+                    - None
+                    - Unrestricted
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+              env:
+                description: Environment variables. Each replaces the inherited variable of the same name.
+                items:
+                  description: An environment variable.
+                  properties:
+                    name:
+                      description: The variable's name. `HOME` and names that start with `AGENTWS_` are reserved.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits and underscores, and not start with a digit
+                        rule: self.matches('^[A-Za-z_][A-Za-z0-9_]*$')
+                      - message: HOME and names that start with AGENTWS_ are set by the operator
+                        rule: self != 'HOME' && !self.startsWith('AGENTWS_')
+                    value:
+                      description: 'The value, taken literally: `$(NAME)` is not expanded.'
+                      maxLength: 32768
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              hostMounts:
+                description: Paths of the node to mount, in `Privileged` mode only. Replaces the inherited list.
+                items:
+                  description: A path of the node, mounted in a privileged sandbox.
+                  properties:
+                    hostPath:
+                      description: The absolute path on the node.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path
+                        rule: self.startsWith('/')
+                    mountPath:
+                      description: The absolute path in the sandbox.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path other than /
+                        rule: self.startsWith('/') && self != '/'
+                    readOnly:
+                      description: Whether to mount it read-only; false by default.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - hostPath
+                  - mountPath
+                  type: object
+                maxItems: 16
+                nullable: true
+                type: array
+              image:
+                description: The container image. Any image with a shell works, since the agent is copied in. Defaults to the install's sandbox image.
+                maxLength: 512
+                minLength: 1
+                nullable: true
+                type: string
+              mode:
+                description: '`Restricted` (the default) runs as an ordinary user on a read-only root. `Privileged` runs as root and can reach everything on its node; the install must allow it.'
+                enum:
+                - Restricted
+                - Privileged
+                - null
+                nullable: true
+                type: string
+              owner:
+                description: 'Who the workspace belongs to: exactly one of `subject` and `email`. It cannot be changed.'
+                properties:
+                  email:
+                    description: An invitation. The first person to call with this verified address becomes the owner for good.
+                    maxLength: 320
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an email address
+                      rule: self.matches('^[^@ ]+@[^@ ]+$')
+                  issuer:
+                    description: The identity provider, exactly as in its tokens' `iss` claim. Defaults to the install's issuer.
+                    maxLength: 2048
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  subject:
+                    description: 'The owner''s stable id at the identity provider: the token''s `sub` claim, unless the install names another.'
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of subject and email
+                  rule: has(self.subject) != has(self.email)
+                - message: the owner cannot be changed; create another workspace instead
+                  rule: self == oldSelf
+              resources:
+                description: Compute resources. Each entry replaces the inherited entry of the same name.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      maxLength: 32
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity, such as 500m, 2 or 4Gi
+                        rule: 'type(self) == int ? self >= 0 : isQuantity(self) && !self.startsWith(''-'')'
+                    description: 'The most that the sandbox may use, such as `memory: 4Gi`.'
+                    maxProperties: 16
+                    type: object
+                  requests:
+                    additionalProperties:
+                      maxLength: 32
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity, such as 500m, 2 or 4Gi
+                        rule: 'type(self) == int ? self >= 0 : isQuantity(self) && !self.startsWith(''-'')'
+                    description: 'What is reserved for the sandbox, such as `cpu: 500m`.'
+                    maxProperties: 16
+                    type: object
+                type: object
+              runtimeClassName:
+                description: The RuntimeClass of the pod, for example one for gVisor or Kata Containers.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              scheduling:
+                description: Where the pod may run.
+                nullable: true
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that the node must have. Each replaces the inherited label of the same name.
+                    type: object
+                  priorityClassName:
+                    description: The PriorityClass of the pod.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  tolerations:
+                    description: Taints that the pod tolerates, written as on a pod. Replaces the inherited list.
+                    items:
+                      description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
+                          type: string
+                        tolerationSeconds:
+                          description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                type: object
+              storage:
+                description: The volume that is mounted at /home.
+                nullable: true
+                properties:
+                  retain:
+                    description: Whether the volume outlives the workspace; true by default. A class's `false` reaches only volumes that are made while it is set.
+                    nullable: true
+                    type: boolean
+                  size:
+                    description: The size of the volume; 10Gi by default. It can grow if the storage class allows that, and cannot shrink.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive quantity, such as 10Gi
+                      rule: isQuantity(self) && quantity(self).isGreaterThan(quantity('0'))
+                  storageClassName:
+                    description: The StorageClass of a new volume; the cluster's default if unset. An existing volume keeps its own.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              suspended:
+                description: 'An administrator''s stop: the pod is removed, the volume stays, and no call starts it again.'
+                type: boolean
+            required:
+            - owner
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .storage.size
+              message: a volume cannot shrink
+              rule: '!has(self.storage) || !has(self.storage.size) || !isQuantity(self.storage.size) || !has(oldSelf.storage) || !has(oldSelf.storage.size) || !quantity(self.storage.size).isLessThan(quantity(oldSelf.storage.size))'
+            - fieldPath: .hostMounts
+              message: 'hostMounts need mode: Privileged'
+              rule: '!has(self.hostMounts) || self.hostMounts.size() == 0 || !has(self.mode) || self.mode == ''Privileged'''
+          status:
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              claimName:
+                description: The PersistentVolumeClaim that holds the workspace's files.
+                nullable: true
+                type: string
+              conditions:
+                description: '`Ready`, with a reason that a person can act on, and `UpToDate` while a sandbox is running.'
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed. If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastExit:
+                description: How the previous pod ended.
+                nullable: true
+                properties:
+                  crashes:
+                    description: How many pods in a row have ended by themselves soon after starting.
+                    format: int32
+                    type: integer
+                  message:
+                    description: Why it ended, in a sentence.
+                    type: string
+                  sandboxId:
+                    description: The id of the pod that ended.
+                    type: string
+                  time:
+                    description: When the operator saw it end.
+                    format: date-time
+                    type: string
+                required:
+                - crashes
+                - message
+                - sandboxId
+                - time
+                type: object
+              mode:
+                description: The mode of the pod, or while there is none, the mode that the next one would have.
+                enum:
+                - Restricted
+                - Privileged
+                - null
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              owner:
+                description: The owner's subject or email address, for display.
+                nullable: true
+                type: string
+              phase:
+                description: The state in a word. `Failed` means that waiting is unlikely to help, though the operator keeps trying.
+                enum:
+                - Pending
+                - Starting
+                - Running
+                - Sleeping
+                - Suspended
+                - Restoring
+                - Failed
+                - null
+                nullable: true
+                type: string
+              podIP:
+                description: The address that the gateway dials. It is absent while the sandbox must not be called.
+                nullable: true
+                type: string
+              podName:
+                description: The name of the pod, while there is one.
+                nullable: true
+                type: string
+              sandboxId:
+                description: The random id in the pod's certificate. Each pod has a new one.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: AgentWorkspace
+        type: object
+        x-kubernetes-validations:
+        - message: a workspace's name can have at most 63 characters
+          rule: self.metadata.name.size() <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

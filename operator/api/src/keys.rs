@@ -1,0 +1,32 @@
+//! The labels, annotations and finalizer that agentws puts on objects.
+
+/// Label on everything that the operator makes, with the value [`MANAGER`].
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+/// The operator's name in [`MANAGED_BY_LABEL`], in Events and as a field manager.
+pub const MANAGER: &str = "agentws-operator";
+/// Label that tells `operator`, `gateway` and `sandbox` pods apart.
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+/// The value of [`COMPONENT_LABEL`] on sandbox pods.
+pub const SANDBOX_COMPONENT: &str = "sandbox";
+/// Label on a workspace's pod, claims and certificate: the workspace's name.
+pub const WORKSPACE_LABEL: &str = "agentws.dev/workspace";
+/// Label on a pod: the random id that its certificate is for.
+pub const SANDBOX_ID_LABEL: &str = "agentws.dev/sandbox-id";
+/// Label on a pod: its egress mode, which selects a NetworkPolicy.
+pub const EGRESS_LABEL: &str = "agentws.dev/egress";
+/// Label on a pod and on a NetworkPolicy: a digest of the extra CIDRs that the policy opens.
+pub const EGRESS_CIDRS_LABEL: &str = "agentws.dev/egress-cidrs";
+
+/// Annotation on a workspace with an `email` owner: who accepted the invitation. See [`crate::Identity::to_pin`].
+pub const PINNED_OWNER_ANNOTATION: &str = "agentws.dev/pinned-owner";
+/// Annotation on a claim: versioned JSON that says whose files it holds.
+pub const VOLUME_RECORD_ANNOTATION: &str = "agentws.dev/volume";
+/// Annotation on a pod: a digest of the settings that it started with.
+pub const POD_DIGEST_ANNOTATION: &str = "agentws.dev/pod-digest";
+/// Annotation on a certificate's Secret, and on the pod that mounts it: when the certificate is to be replaced.
+pub const RENEW_AT_ANNOTATION: &str = "agentws.dev/renew-at";
+/// Annotation on a certificate's Secret: a digest of the authorities in its `ca.crt`.
+pub const TRUST_DIGEST_ANNOTATION: &str = "agentws.dev/trust-digest";
+
+/// Finalizer on a workspace whose volume is to be deleted with it. Other workspaces have none.
+pub const DELETE_VOLUME_FINALIZER: &str = "agentws.dev/delete-volume";

@@ -1,0 +1,259 @@
+//! The fields that a workspace inherits from its class.
+//!
+//! None has a schema default: the API server would write it into the workspace, where it would mask the class.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::api::resource::Quantity};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::schema;
+
+/// What a sandbox is made of. Every field may be set on a workspace or on its class.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Settings {
+    /// `Restricted` (the default) runs as an ordinary user on a read-only root. `Privileged` runs as root and can
+    /// reach everything on its node; the install must allow it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+
+    /// The volume that is mounted at /home.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Storage>,
+
+    /// The container image. Any image with a shell works, since the agent is copied in. Defaults to the install's
+    /// sandbox image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub image: Option<String>,
+
+    /// Compute resources. Each entry replaces the inherited entry of the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+
+    /// Environment variables. Each replaces the inherited variable of the same name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 128), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub env: Vec<EnvVar>,
+
+    /// The RuntimeClass of the pod, for example one for gVisor or Kata Containers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub runtime_class_name: Option<String>,
+
+    /// Where the pod may run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduling: Option<Scheduling>,
+
+    /// What the sandbox may connect to. A change applies at once, without a restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<Egress>,
+
+    /// Paths of the node to mount, in `Privileged` mode only. Replaces the inherited list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16))]
+    pub host_mounts: Option<Vec<HostMount>>,
+}
+
+/// How much a sandbox is trusted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Mode {
+    #[default]
+    Restricted,
+    Privileged,
+}
+
+/// A workspace's volume.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Storage {
+    /// The size of the volume; 10Gi by default. It can grow if the storage class allows that, and cannot shrink.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::volume_size")]
+    pub size: Option<Quantity>,
+
+    /// The StorageClass of a new volume; the cluster's default if unset. An existing volume keeps its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub storage_class_name: Option<String>,
+
+    /// Whether the volume outlives the workspace; true by default. A class's `false` reaches only volumes that are
+    /// made while it is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retain: Option<bool>,
+}
+
+/// Requests and limits, as on a container.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Resources {
+    /// What is reserved for the sandbox, such as `cpu: 500m`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "schema::quantities")]
+    pub requests: BTreeMap<String, Quantity>,
+
+    /// The most that the sandbox may use, such as `memory: 4Gi`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "schema::quantities")]
+    pub limits: BTreeMap<String, Quantity>,
+}
+
+/// An environment variable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct EnvVar {
+    /// The variable's name. `HOME` and names that start with `AGENTWS_` are reserved.
+    #[schemars(length(max = 253), extend("x-kubernetes-validations" = [
+        {
+            "rule": "self.matches('^[A-Za-z_][A-Za-z0-9_]*$')",
+            "message": "must be letters, digits and underscores, and not start with a digit",
+        },
+        {
+            "rule": "self != 'HOME' && !self.startsWith('AGENTWS_')",
+            "message": "HOME and names that start with AGENTWS_ are set by the operator",
+        },
+    ]))]
+    pub name: String,
+
+    /// The value, taken literally: `$(NAME)` is not expanded.
+    #[schemars(length(max = 32768))]
+    pub value: String,
+}
+
+impl EnvVar {
+    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { name: name.into(), value: value.into() }
+    }
+}
+
+/// Where a pod may run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Scheduling {
+    /// Labels that the node must have. Each replaces the inherited label of the same name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_selector: BTreeMap<String, String>,
+
+    /// Taints that the pod tolerates, written as on a pod. Replaces the inherited list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    pub tolerations: Option<Vec<Toleration>>,
+
+    /// The PriorityClass of the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub priority_class_name: Option<String>,
+}
+
+/// What a sandbox may connect to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Egress {
+    /// `Internet` (the default) allows DNS and public addresses. `None` allows nothing, not even DNS. `Unrestricted`
+    /// allows everything, the cluster's own network included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<EgressMode>,
+
+    /// Address ranges to allow as well, such as `10.20.0.0/16`. Replaces the inherited list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::cidrs")]
+    pub cidrs: Option<Vec<String>>,
+}
+
+/// The addresses that a sandbox may connect to, before any extra CIDRs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum EgressMode {
+    #[default]
+    Internet,
+    None,
+    Unrestricted,
+}
+
+/// A path of the node, mounted in a privileged sandbox.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HostMount {
+    /// The absolute path on the node.
+    #[schemars(length(max = 1024), extend("x-kubernetes-validations" = [
+        {"rule": "self.startsWith('/')", "message": "must be an absolute path"},
+    ]))]
+    pub host_path: String,
+
+    /// The absolute path in the sandbox.
+    #[schemars(length(max = 1024), extend("x-kubernetes-validations" = [
+        {"rule": "self.startsWith('/') && self != '/'", "message": "must be an absolute path other than /"},
+    ]))]
+    pub mount_path: String,
+
+    /// Whether to mount it read-only; false by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
+}
+
+impl HostMount {
+    pub fn new(host_path: impl Into<String>, mount_path: impl Into<String>) -> Self {
+        Self { host_path: host_path.into(), mount_path: mount_path.into(), read_only: None }
+    }
+}
+
+impl Settings {
+    /// These settings, with whatever they leave unset taken from `base`.
+    #[must_use]
+    pub fn inherit(self, base: Self) -> Self {
+        let mut env = base.env;
+        env.retain(|inherited| self.env.iter().all(|own| own.name != inherited.name));
+        env.extend(self.env);
+        Self {
+            mode: self.mode.or(base.mode),
+            storage: merge(self.storage, base.storage, |own, base| Storage {
+                size: own.size.or(base.size),
+                storage_class_name: own.storage_class_name.or(base.storage_class_name),
+                retain: own.retain.or(base.retain),
+            }),
+            image: self.image.or(base.image),
+            resources: merge(self.resources, base.resources, |own, base| Resources {
+                requests: base.requests.into_iter().chain(own.requests).collect(),
+                limits: base.limits.into_iter().chain(own.limits).collect(),
+            }),
+            env,
+            runtime_class_name: self.runtime_class_name.or(base.runtime_class_name),
+            scheduling: merge(self.scheduling, base.scheduling, |own, base| Scheduling {
+                node_selector: base.node_selector.into_iter().chain(own.node_selector).collect(),
+                tolerations: own.tolerations.or(base.tolerations),
+                priority_class_name: own.priority_class_name.or(base.priority_class_name),
+            }),
+            egress: merge(self.egress, base.egress, |own, base| Egress {
+                mode: own.mode.or(base.mode),
+                cidrs: own.cidrs.or(base.cidrs),
+            }),
+            host_mounts: self.host_mounts.or(base.host_mounts),
+        }
+    }
+}
+
+fn merge<T>(own: Option<T>, base: Option<T>, both: impl FnOnce(T, T) -> T) -> Option<T> {
+    match (own, base) {
+        (Some(own), Some(base)) => Some(both(own, base)),
+        (own, base) => own.or(base),
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for EgressMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,100 @@
+//! AgentWorkspace: one person's sandbox and volume.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, Settings, keys};
+
+/// What the workspace should be. Only `owner` is required; what is unset comes from the class.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "agentws.dev",
+    version = "v1alpha1",
+    kind = "AgentWorkspace",
+    shortname = "agentws",
+    namespaced,
+    status = "AgentWorkspaceStatus",
+    derive = "PartialEq",
+    doc = "A persistent, isolated computer for one person's AI agents: a pod and the volume that outlives it.",
+    validation = Rule::new("self.metadata.name.size() <= 63")
+        .message("a workspace's name can have at most 63 characters"),
+    printcolumn(name = "Owner", type_ = "string", json_path = ".status.owner"),
+    printcolumn(name = "Mode", type_ = "string", json_path = ".status.mode"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Claim", type_ = "string", json_path = ".status.claimName", priority = 1),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason",
+        priority = 1
+    )
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "!has(self.storage) || !has(self.storage.size) || !isQuantity(self.storage.size) \
+                 || !has(oldSelf.storage) || !has(oldSelf.storage.size) \
+                 || !quantity(self.storage.size).isLessThan(quantity(oldSelf.storage.size))",
+        "message": "a volume cannot shrink",
+        "fieldPath": ".storage.size",
+    },
+    {
+        "rule": "!has(self.hostMounts) || self.hostMounts.size() == 0 || !has(self.mode) || self.mode == 'Privileged'",
+        "message": "hostMounts need mode: Privileged",
+        "fieldPath": ".hostMounts",
+    },
+]))]
+#[non_exhaustive]
+pub struct AgentWorkspaceSpec {
+    /// Who the workspace belongs to: exactly one of `subject` and `email`. It cannot be changed.
+    pub owner: Owner,
+
+    /// The AgentWorkspaceClass to inherit from; `default` if unset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub class_name: Option<String>,
+
+    /// An administrator's stop: the pod is removed, the volume stays, and no call starts it again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+
+    #[serde(flatten)]
+    pub settings: Settings,
+}
+
+impl AgentWorkspaceSpec {
+    /// A spec that inherits everything from the default class.
+    pub fn new(owner: Owner) -> Self {
+        Self { owner, class_name: None, suspended: false, settings: Settings::default() }
+    }
+}
+
+impl AgentWorkspace {
+    /// The workspace that `owner` gets on their first call, with only the fields that the gateway may set.
+    pub fn for_first_call(owner: &Identity, class_name: &str) -> Self {
+        let mut spec = AgentWorkspaceSpec::new(Owner::from(owner.clone()));
+        spec.class_name = Some(class_name.to_owned());
+        Self::new(&owner.workspace_name(), spec)
+    }
+
+    /// The name of the class that this workspace inherits from.
+    pub fn class_name(&self) -> &str {
+        self.spec.class_name.as_deref().unwrap_or(DEFAULT_CLASS)
+    }
+
+    /// Who the workspace belongs to now. `default_issuer` is the install's, for an owner that names none.
+    ///
+    /// After an error the workspace belongs to nobody.
+    pub fn effective_owner(&self, default_issuer: &str) -> Result<EffectiveOwner, OwnerError> {
+        let pin = self.annotations().get(keys::PINNED_OWNER_ANNOTATION);
+        self.spec.owner.resolve(pin.map(String::as_str), default_issuer)
+    }
+
+    /// The condition of the given type, such as [`crate::READY`].
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+}

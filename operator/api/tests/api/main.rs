@@ -1,0 +1,5 @@
+#![allow(clippy::unwrap_used)]
+
+mod class;
+mod generated;
+mod owner;
