@@ -1,1 +1,26 @@
-//! The contract between the agentws gateway and a sandbox: gRPC, its client, and the rules for tools.
+//! All that the trusted gateway and the untrusted sandbox share.
+//!
+//! ```text
+//! MCP arguments ─▶ Definition::normalize ─▶ Client::call ─▶ Toolbox::run ─▶ Tool::run ─▶ Output::bounded
+//! ```
+//!
+//! [`v1`] is the gRPC contract and [`Client`] speaks it over any byte stream, which [`tls`] secures on a cluster.
+//! [`tool`] holds the rules that every tool follows, wherever it runs.
+
+mod client;
+pub mod tls;
+pub mod tool;
+mod wire;
+
+pub use client::{CallError, Client, ConnectError, not_started};
+
+/// The generated gRPC contract.
+pub mod v1 {
+    tonic::include_proto!("agentws.sandbox.v1");
+}
+
+/// The port on which an agent listens in its pod.
+pub const AGENT_PORT: u16 = 7070;
+
+/// The largest gRPC message, in either direction.
+pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;

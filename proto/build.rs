@@ -1,0 +1,14 @@
+//! Compiles the contract with `protox`, so that building needs no `protoc`.
+
+const CONTRACT: &str = "agentws/sandbox/v1/sandbox.proto";
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed={CONTRACT}");
+    // Non-exhaustive types and default stubs let the contract grow without breaking a program written against it.
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .generate_default_stubs(true)
+        .type_attribute(".", "#[non_exhaustive]")
+        .compile_fds(protox::compile([CONTRACT], ["."])?)?;
+    Ok(())
+}

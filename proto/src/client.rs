@@ -1,0 +1,150 @@
+//! The gRPC client: one HTTP/2 connection to one agent.
+//!
+//! It never reconnects by itself, so that it can always tell a call that did not start from one that may have.
+
+use std::error::Error as _;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tonic::metadata::MetadataValue;
+use tonic::{Code, Status};
+
+use crate::tool::Outcome;
+use crate::v1::{self, call_event::Event, sandbox_client::SandboxClient};
+use crate::{MAX_MESSAGE_BYTES, wire};
+
+const NOT_STARTED_KEY: &str = "agentws-not-started";
+/// While a call is open, a node that has vanished is noticed within the sum of these two.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+/// A status message comes from the sandbox and ends up in front of a model.
+const MAX_CAUSE_CHARS: usize = 300;
+
+/// The status with which an agent refuses a call that it has not begun, so that it may be sent again.
+pub fn not_started(reason: &str) -> Status {
+    let mut status = Status::unavailable(reason);
+    status.metadata_mut().insert(NOT_STARTED_KEY, MetadataValue::from_static("true"));
+    status
+}
+
+/// The HTTP/2 handshake with an agent failed.
+#[derive(Debug, thiserror::Error)]
+#[error("the agent did not answer in HTTP/2: {0}")]
+pub struct ConnectError(hyper::Error);
+
+/// Why a call has no result.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// The agent did not begin the call, so sending it again is safe.
+    #[error("{0}")]
+    NotStarted(String),
+    /// The call may have had its effect.
+    #[error("{0}")]
+    Interrupted(String),
+}
+
+impl From<Status> for CallError {
+    fn from(status: Status) -> Self {
+        let cause = status.message().chars().take(MAX_CAUSE_CHARS).collect();
+        let refused = status.code() == Code::Unavailable && status.metadata().contains_key(NOT_STARTED_KEY);
+        if refused || status.source().is_some_and(|source| matches!(source.downcast_ref(), Some(SendError::Unsent))) {
+            Self::NotStarted(cause)
+        } else {
+            Self::Interrupted(cause)
+        }
+    }
+}
+
+/// A connection to an agent. Clones share it, and it closes when the last is dropped.
+#[derive(Clone, Debug)]
+pub struct Client {
+    connection: Connection,
+}
+
+impl Client {
+    /// Speaks gRPC over `stream`, which the caller has already secured.
+    pub async fn connect(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Self, ConnectError> {
+        let (sender, driver) = Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(ConnectError)?;
+        tokio::spawn(driver);
+        Ok(Self { connection: Connection(sender) })
+    }
+
+    /// Whether the connection has ended, so that a new one is needed.
+    pub fn is_closed(&self) -> bool {
+        self.connection.0.is_closed()
+    }
+
+    /// Runs a tool. The agent may be hostile: the caller bounds the time, and the size with [`Output::bounded`].
+    ///
+    /// [`Output::bounded`]: crate::tool::Output::bounded
+    pub async fn call(
+        &self,
+        request: v1::CallRequest,
+        mut on_progress: impl FnMut(String),
+    ) -> Result<Outcome, CallError> {
+        let mut events = self.grpc().call(request).await?.into_inner();
+        let interrupted = |status: Status| CallError::Interrupted(CallError::from(status).to_string());
+        while let Some(event) = events.message().await.map_err(interrupted)? {
+            match event.event {
+                Some(Event::Progress(progress)) => on_progress(progress.message),
+                Some(Event::Result(result)) => {
+                    // Dropping a stream before its trailers would reset it, and servers limit resets.
+                    events.message().await.ok();
+                    return wire::decode(result).map_err(|fault| CallError::Interrupted(fault.to_owned()));
+                }
+                None => {}
+            }
+        }
+        Err(CallError::Interrupted("it sent no result".to_owned()))
+    }
+
+    /// Asks the agent about itself.
+    pub async fn describe(&self) -> Result<v1::DescribeResponse, CallError> {
+        Ok(self.grpc().describe(v1::DescribeRequest::default()).await?.into_inner())
+    }
+
+    fn grpc(&self) -> SandboxClient<Connection> {
+        SandboxClient::with_origin(self.connection.clone(), http::Uri::from_static("http://sandbox"))
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum SendError {
+    #[error("the connection had closed")]
+    Unsent,
+    #[error("the connection was lost")]
+    Lost,
+}
+
+#[derive(Clone, Debug)]
+struct Connection(SendRequest<tonic::body::Body>);
+
+impl tower::Service<http::Request<tonic::body::Body>> for Connection {
+    type Response = http::Response<hyper::body::Incoming>;
+    type Error = SendError;
+    type Future = BoxFuture<'static, Result<Self::Response, SendError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        // A closed connection shows in `call`, which hands the request back.
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<tonic::body::Body>) -> Self::Future {
+        let response = self.0.try_send_request(request);
+        Box::pin(async {
+            response.await.map_err(|error| if error.message().is_some() { SendError::Unsent } else { SendError::Lost })
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Mutual TLS between the control plane and a sandbox.
+//!
+//! Each side has a folder with a certificate, its key and the authorities that it trusts. The operator renews those
+//! files in place, so build a configuration for each new connection.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+/// The holder's certificate, in PEM.
+pub const CERTIFICATE_FILE: &str = "tls.crt";
+/// The holder's private key, in PEM.
+pub const KEY_FILE: &str = "tls.key";
+/// The trusted authorities, in PEM. There are two while one replaces the other.
+pub const AUTHORITIES_FILE: &str = "ca.crt";
+
+const HTTP2: &[u8] = b"h2";
+const VERSIONS: &[&rustls::SupportedProtocolVersion] = &[&rustls::version::TLS13];
+
+/// The one name in the certificate of the sandbox with this id. It is never looked up in DNS.
+pub fn server_name(sandbox_id: &str) -> String {
+    format!("{sandbox_id}.sandbox.agentws.internal")
+}
+
+/// Makes the provider used here the process's default, which HTTP clients need before their first request.
+pub fn install_provider() {
+    // An error means that one is installed already.
+    provider().install_default().ok();
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it builds quickly with only a C compiler")]
+fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// A TLS folder cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file is missing, or is not PEM.
+    #[error("cannot read {}: {source}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: pem::Error,
+    },
+    /// The files do not make a usable identity.
+    #[error("the certificate, key or authorities are not usable: {0}")]
+    Unusable(String),
+}
+
+/// For a sandbox: admits only clients with a client certificate from a trusted authority.
+pub fn server_config(folder: &Path) -> Result<ServerConfig, Error> {
+    let Files { chain, key, authorities } = Files::read(folder)?;
+    let provider = Arc::new(provider());
+    let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(authorities), provider.clone())
+        .build()
+        .map_err(unusable)?;
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(VERSIONS)
+        .and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key))
+        .map_err(unusable)?;
+    config.alpn_protocols = vec![HTTP2.to_vec()];
+    // A configuration serves one connection, so nothing could ever be resumed.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    config.send_tls13_tickets = 0;
+    Ok(config)
+}
+
+/// For the gateway and the operator. Connect with [`server_name`], so that only the intended sandbox can answer.
+pub fn client_config(folder: &Path) -> Result<ClientConfig, Error> {
+    let Files { chain, key, authorities } = Files::read(folder)?;
+    let mut config = ClientConfig::builder_with_provider(Arc::new(provider()))
+        .with_protocol_versions(VERSIONS)
+        .and_then(|builder| builder.with_root_certificates(authorities).with_client_auth_cert(chain, key))
+        .map_err(unusable)?;
+    config.alpn_protocols = vec![HTTP2.to_vec()];
+    config.resumption = rustls::client::Resumption::disabled();
+    Ok(config)
+}
+
+fn unusable(error: impl std::fmt::Display) -> Error {
+    Error::Unusable(error.to_string())
+}
+
+struct Files {
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+    authorities: RootCertStore,
+}
+
+impl Files {
+    fn read(folder: &Path) -> Result<Self, Error> {
+        let mut authorities = RootCertStore::empty();
+        for authority in read_pem(folder.join(AUTHORITIES_FILE))? {
+            authorities.add(authority).map_err(unusable)?;
+        }
+        let chain = read_pem(folder.join(CERTIFICATE_FILE))?;
+        let key = read_pem(folder.join(KEY_FILE))?.swap_remove(0);
+        Ok(Self { chain, key, authorities })
+    }
+}
+
+/// Returns at least one item.
+fn read_pem<T: PemObject>(path: PathBuf) -> Result<Vec<T>, Error> {
+    T::pem_file_iter(&path)
+        .and_then(Iterator::collect::<Result<Vec<T>, _>>)
+        .and_then(|items| if items.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(items) })
+        .map_err(|source| Error::Read { path, source })
+}

@@ -1,0 +1,104 @@
+//! A tool as a value: all that is known about it without running it.
+
+use serde_json::{Value, json};
+
+use super::{ArgumentError, Arguments, Effect, Profile, Scopes, Spec, Tool, arguments, schema};
+
+/// The argument that picks which workspace a sandbox tool runs in. The gateway adds it and takes it off again.
+pub const WORKSPACE_ARGUMENT: &str = "workspace";
+
+/// A tool's name, description, schema and needs.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    spec: Spec,
+    alias_of: Option<&'static str>,
+    description: String,
+    schema: Value,
+    max_result_bytes: Option<usize>,
+}
+
+impl Definition {
+    /// Derives the definition from the tool's type.
+    pub fn of<T: Tool>() -> Self {
+        let derived = schema::of::<T>();
+        let mut schema = json!({"type": "object", "properties": derived.get("properties").unwrap_or(&json!({}))});
+        if let Some(required) = derived.get("required") {
+            schema["required"] = required.clone();
+        }
+        Self {
+            spec: T::SPEC,
+            alias_of: None,
+            description: derived["description"].as_str().unwrap_or_default().to_owned(),
+            schema,
+            max_result_bytes: T::MAX_RESULT_BYTES,
+        }
+    }
+
+    pub(super) fn renamed(self, name: &'static str, profiles: &'static [Profile]) -> Self {
+        Self { alias_of: Some(self.spec.name), spec: Spec { name, profiles, ..self.spec }, ..self }
+    }
+
+    /// The same tool with the optional [`WORKSPACE_ARGUMENT`].
+    #[must_use]
+    pub fn with_workspace_argument(mut self) -> Self {
+        self.schema["properties"][WORKSPACE_ARGUMENT] =
+            json!({"type": "string", "description": "Workspace name. Omit for your default one."});
+        self
+    }
+
+    /// The name that a model calls.
+    pub fn name(&self) -> &'static str {
+        self.spec.name
+    }
+
+    /// The tool's declared facts.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The tool that this is another name for.
+    pub fn alias_of(&self) -> Option<&'static str> {
+        self.alias_of
+    }
+
+    /// What a model reads about the tool.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The JSON Schema that clients are given.
+    pub fn input_schema(&self) -> Value {
+        schema::published(self.schema.clone())
+    }
+
+    /// The limit on this tool's results, given the install's.
+    pub fn max_result_bytes(&self, install_limit: usize) -> usize {
+        self.max_result_bytes.unwrap_or(install_limit)
+    }
+
+    /// Whether `profile` holds the tool.
+    pub fn is_in(&self, profile: Profile) -> bool {
+        match profile {
+            Profile::Full => true,
+            Profile::Readonly => self.spec.effect == Effect::ReadOnly && self.alias_of.is_none(),
+            listed => self.spec.profiles.contains(&listed),
+        }
+    }
+
+    /// The scopes needed to see the tool, and to call it at all.
+    pub fn scopes(&self) -> Scopes {
+        self.spec.scopes.iter().copied().collect()
+    }
+
+    /// The scopes needed to call the tool with these normalised arguments.
+    pub fn scopes_for(&self, arguments: &Arguments) -> Scopes {
+        let used = arguments.iter().filter(|(_, value)| value.as_array().is_none_or(|items| !items.is_empty()));
+        let extra = used.filter_map(|(name, _)| self.schema["properties"][name]["x-scope"].as_str()?.parse().ok());
+        self.scopes().union(extra.collect())
+    }
+
+    /// Gives each argument its published name and declared type, or says why not. Doing it twice changes nothing.
+    pub fn normalize(&self, arguments: Arguments) -> Result<Arguments, ArgumentError> {
+        arguments::normalize(&self.schema, arguments, "")
+    }
+}

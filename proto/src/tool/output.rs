@@ -1,0 +1,82 @@
+//! What a tool returns.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::bound::{cut_middle, shrink_record};
+
+/// The largest image that models' APIs accept once it is in base64.
+pub const MAX_IMAGE_BYTES: usize = 3_750_000;
+const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// How a call ended.
+pub type Outcome = Result<Output, Failure>;
+
+/// A result. Each form is complete by itself, because some clients show a model only one.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Output {
+    /// Text for a model to read: a file, a diff, a listing.
+    Text(String),
+    /// Named fields, sent as structured content and as the same JSON in text.
+    Record(Map<String, Value>),
+    /// An image with a line of text.
+    Image {
+        /// PNG, JPEG, GIF or WebP.
+        mime_type: String,
+        /// At most [`MAX_IMAGE_BYTES`].
+        data: Vec<u8>,
+        /// What the image shows.
+        caption: String,
+    },
+}
+
+impl Output {
+    /// A record with the fields of `value`, which is a struct or a map.
+    pub fn record(value: impl Serialize) -> Outcome {
+        match serde_json::to_value(value) {
+            Ok(Value::Object(fields)) => Ok(Self::Record(fields)),
+            Ok(_) => Err(Failure::new("The tool's result is not a record. This is a fault in agentws; report it.")),
+            Err(error) => Err(Failure::new(format!("The tool ran, but its result cannot be sent as JSON: {error}."))),
+        }
+    }
+
+    /// Brings an outcome within `max_bytes` (0 for no limit). A cut keeps head and tail, says how much is missing,
+    /// and leaves a record valid.
+    pub fn bounded(outcome: Outcome, max_bytes: usize) -> Outcome {
+        let max_bytes = if max_bytes == 0 { usize::MAX } else { max_bytes };
+        match outcome {
+            Ok(Self::Text(text)) => Ok(Self::Text(cut_middle(text, max_bytes))),
+            Ok(Self::Record(fields)) => shrink_record(fields, max_bytes).map(Self::Record).ok_or_else(|| {
+                Failure::new(format!("The tool ran, but its result does not fit in {max_bytes} bytes. Ask for less."))
+            }),
+            Ok(Self::Image { mime_type, data, caption }) => {
+                if data.len() > MAX_IMAGE_BYTES || !IMAGE_TYPES.contains(&mime_type.as_str()) {
+                    return Err(Failure::new(format!(
+                        "The image is not a PNG, JPEG, GIF or WebP of at most {MAX_IMAGE_BYTES} bytes. \
+                         Convert it or scale it down first."
+                    )));
+                }
+                Ok(Self::Image { mime_type, data, caption: cut_middle(caption, max_bytes) })
+            }
+            Err(failure) => Err(Failure::new(cut_middle(failure.0, max_bytes))),
+        }
+    }
+}
+
+/// A call that did not do its job. The message says what happened and what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(String);
+
+impl Failure {
+    /// A failure that a model will read.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+
+    /// The message.
+    pub fn into_message(self) -> String {
+        self.0
+    }
+}

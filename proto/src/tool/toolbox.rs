@@ -1,0 +1,72 @@
+//! The tools that one process can run.
+
+use std::collections::HashMap;
+
+use futures::future::BoxFuture;
+
+use super::{Arguments, Definition, Failure, Outcome, Profile, Tool};
+
+type Handler<C> = for<'a> fn(Arguments, &'a C) -> BoxFuture<'a, Outcome>;
+
+/// Tools that share a context, in the order in which they were added.
+pub struct Toolbox<C> {
+    definitions: Vec<Definition>,
+    handlers: HashMap<&'static str, (usize, Handler<C>)>,
+}
+
+impl<C> Default for Toolbox<C> {
+    fn default() -> Self {
+        Self { definitions: Vec::new(), handlers: HashMap::new() }
+    }
+}
+
+impl<C: Send + Sync + 'static> Toolbox<C> {
+    /// Adds a tool.
+    ///
+    /// # Panics
+    /// If the name is taken.
+    pub fn add<T: Tool<Context = C>>(&mut self) -> &mut Self {
+        self.insert(Definition::of::<T>(), handle::<T>)
+    }
+
+    /// Adds another name for a tool, which `profiles` hold.
+    ///
+    /// # Panics
+    /// If the name is taken.
+    pub fn alias<T: Tool<Context = C>>(&mut self, name: &'static str, profiles: &'static [Profile]) -> &mut Self {
+        self.insert(Definition::of::<T>().renamed(name, profiles), handle::<T>)
+    }
+
+    fn insert(&mut self, definition: Definition, handler: Handler<C>) -> &mut Self {
+        let earlier = self.handlers.insert(definition.name(), (self.definitions.len(), handler));
+        assert!(earlier.is_none(), "the tool `{}` is listed twice", definition.name());
+        self.definitions.push(definition);
+        self
+    }
+
+    /// Every tool.
+    pub fn definitions(&self) -> &[Definition] {
+        &self.definitions
+    }
+
+    /// One tool.
+    pub fn get(&self, name: &str) -> Option<&Definition> {
+        self.handlers.get(name).map(|(index, _)| &self.definitions[*index])
+    }
+
+    /// Runs a tool on arguments from [`Definition::normalize`]. Checking scopes and bounding the result are the
+    /// caller's.
+    pub async fn run(&self, name: &str, arguments: Arguments, context: &C) -> Outcome {
+        let (_, handler) =
+            self.handlers.get(name).ok_or_else(|| Failure::new(format!("There is no tool `{name}`.")))?;
+        handler(arguments, context).await
+    }
+}
+
+fn handle<T: Tool>(arguments: Arguments, context: &T::Context) -> BoxFuture<'_, Outcome> {
+    Box::pin(async move {
+        let tool: T = serde_json::from_value(arguments.into())
+            .map_err(|error| Failure::new(format!("The arguments do not fit `{}`: {error}.", T::SPEC.name)))?;
+        tool.run(context).await
+    })
+}

@@ -1,0 +1,59 @@
+//! Conversions between the tool types and their gRPC messages.
+
+use serde_json::{Map, Value};
+
+use crate::tool::{Failure, Outcome, Output, Scopes};
+use crate::v1::{self, call_event::Event, call_result};
+
+impl v1::CallRequest {
+    /// A request with no time to wait and no result limit; set those fields next.
+    pub fn new(tool: &str, arguments: Map<String, Value>, caller: v1::Caller) -> Self {
+        Self {
+            tool: tool.to_owned(),
+            arguments_json: Value::Object(arguments).to_string(),
+            caller: Some(caller),
+            ..Self::default()
+        }
+    }
+}
+
+impl v1::Caller {
+    /// The caller's scopes. Those that this version does not know grant nothing.
+    pub fn granted(&self) -> Scopes {
+        self.scopes.iter().filter_map(|name| name.parse().ok()).collect()
+    }
+}
+
+impl v1::CallEvent {
+    /// An event that says how a call is getting on.
+    pub fn progress(message: String) -> Self {
+        Self { event: Some(Event::Progress(v1::Progress { message })) }
+    }
+
+    /// The event that ends a call.
+    pub fn result(outcome: Outcome) -> Self {
+        let outcome = match outcome {
+            Ok(Output::Text(text)) => call_result::Outcome::Text(text),
+            Ok(Output::Record(fields)) => call_result::Outcome::RecordJson(Value::Object(fields).to_string()),
+            Ok(Output::Image { mime_type, data, caption }) => {
+                call_result::Outcome::Image(v1::Image { mime_type, data, caption })
+            }
+            Err(failure) => call_result::Outcome::Failure(failure.into_message()),
+        };
+        Self { event: Some(Event::Result(v1::CallResult { outcome: Some(outcome) })) }
+    }
+}
+
+/// Fails with what is wrong with the result, which came from a sandbox and may be anything.
+pub(crate) fn decode(result: v1::CallResult) -> Result<Outcome, &'static str> {
+    Ok(match result.outcome.ok_or("its result was empty")? {
+        call_result::Outcome::Text(text) => Ok(Output::Text(text)),
+        call_result::Outcome::RecordJson(json) => {
+            Ok(Output::Record(serde_json::from_str(&json).map_err(|_| "its result was not a JSON object")?))
+        }
+        call_result::Outcome::Image(v1::Image { mime_type, data, caption }) => {
+            Ok(Output::Image { mime_type, data, caption })
+        }
+        call_result::Outcome::Failure(message) => Err(Failure::new(message)),
+    })
+}
