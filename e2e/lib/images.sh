@@ -1,0 +1,111 @@
+# shellcheck shell=bash
+# How the test cluster gets images with no registry: base images are made from this machine's packages,
+# programs are built outside Docker, and the results are imported straight into the node's containerd.
+
+debian_image=debian:bookworm-slim
+node_image=node:24-bookworm-slim
+
+# A client without the buildx plug-in can drive BuildKit only if it is old enough to have it built in, as Debian 12's is.
+start_builder() {
+  local client=docker
+  command docker buildx version &>/dev/null || client=/usr/bin/docker
+  docker_client=$(type -P "$client")
+  daemon_runs builder || daemon_start builder
+  daemon_await builder 120 docker info
+}
+
+docker() {
+  DOCKER_HOST=unix://$state/docker.sock DOCKER_CONTEXT='' DOCKER_CONFIG=$state/docker-config DOCKER_BUILDKIT=1 \
+    "$docker_client" "$@"
+}
+
+ctr() { command ctr --address "$state/containerd.sock" --namespace k8s.io "$@"; }
+
+has_image() { docker image inspect "$1" &>/dev/null; }
+
+make_debian_image() {
+  say "making $debian_image from Debian's packages"
+  # The machine's own list of sources names a mirror that it can reach.
+  local archive=$state/debian.tar sources=(/etc/apt/sources.list.d/debian.sources)
+  grep -qs bookworm "${sources[0]}" || sources=()
+  quietly mmdebstrap --variant=minbase \
+    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
+    --dpkgopt='path-exclude=/usr/share/locale/*' bookworm "$archive" "${sources[@]}"
+  quietly docker import "$archive" "$debian_image"
+  rm "$archive"
+}
+
+# This machine's Node.js, with those of its libraries that Debian's base lacks.
+make_node_image() {
+  say "making $node_image from this machine's Node.js"
+  local context=$state/node-image node
+  node=$(node -p process.execPath)
+  mkdir -p "$context/bin" "$context/lib"
+  cp "$node" "$context/bin/node"
+  ldd "$node" | awk '$3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread)\.so/ { print $3 }' | xargs -r cp -Lt "$context/lib"
+  # Its OpenSSL would look for settings where it was installed on this machine.
+  printf 'FROM %s\nCOPY . /usr/local\nRUN ldconfig\nENV OPENSSL_CONF=/dev/null\n' "$debian_image" |
+    quietly docker build --network host --tag "$node_image" --file - "$context"
+  rm -r "$context"
+}
+
+make_base_images() {
+  has_image "$debian_image" || make_debian_image
+  has_image "$node_image" || make_node_image
+  has_image "$pause_image" || printf 'FROM %s\nUSER 65535\nENTRYPOINT ["sleep", "infinity"]\n' "$debian_image" |
+    quietly docker build --tag "$pause_image" -
+  # Debian itself is loaded for tests that need an image without the agent in it.
+  load_image "$pause_image" "$pause_image"
+  load_image "$debian_image" "docker.io/library/$debian_image"
+}
+
+# Leaves the two programs in $state/programs.
+build_programs() {
+  local profile=${AGENTWS_E2E_PROFILE:-release} build=(cargo build --workspace --bin agentws --bin sandbox-agent)
+  local output host program
+  case $profile in
+    release)
+      host=$(rustc -vV | sed -n 's/^host: //p')
+      output=$target_dir/$host/release
+      (cd "$repo" && RUSTFLAGS='-C target-feature=+crt-static' "${build[@]}" --release --target "$host")
+      ;;
+    dev)
+      output=$target_dir/debug
+      # With a test among the targets, features are those of `cargo test`, whose work is then reused.
+      [[ ! -e $repo/operator/cli/tests/cli ]] || build+=(--test cli)
+      (cd "$repo" && "${build[@]}")
+      ;;
+    *) die "AGENTWS_E2E_PROFILE is '$profile', but must be release or dev" ;;
+  esac
+  mkdir -p "$state/programs"
+  for program in agentws sandbox-agent; do
+    strip -o "$state/programs/$program" "$output/$program"
+  done
+}
+
+# build_image TAG DOCKERFILE: each Dockerfile has a `prebuilt` stage that takes what was built on this machine.
+build_image() {
+  local context=$state/programs
+  [[ $2 != e2e/issuer/Dockerfile ]] || context=$repo/e2e/issuer
+  quietly docker build --network host --build-arg ORIGIN=prebuilt --tag "$1" --file "$repo/$2" "$context"
+}
+
+# load_image TAG NAME: makes Docker's image TAG available to pods as NAME.
+load_image() {
+  local by_id
+  # The slow part, the copy, is skipped when the node has the same image under any name.
+  by_id=agentws.test/loaded:$(image_id "$1")
+  if [[ -z $(ctr images list --quiet "name==$by_id") ]]; then
+    say "loading $1"
+    docker tag "$1" "$by_id"
+    docker save "$by_id" | quietly ctr images import -
+    quietly docker rmi "$by_id"
+  fi
+  quietly ctr images tag --force "$by_id" "$2"
+}
+
+# Every change of a program leaves an image behind in the cache folder.
+prune_images() {
+  quietly docker image prune --force
+  quietly docker builder prune --force --filter unused-for=1h --keep-storage 3GB
+}

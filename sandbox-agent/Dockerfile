@@ -1,0 +1,47 @@
+# The default sandbox: Debian with common development tools and the agent.
+#
+#   docker build -f sandbox-agent/Dockerfile .
+#   docker build -f sandbox-agent/Dockerfile --build-arg ORIGIN=prebuilt FOLDER_WITH_THE_PROGRAM
+ARG ORIGIN=source
+
+# The program is linked statically, so that it runs in any image. Naming the target keeps that flag away from
+# build scripts and macros, which cannot be built with it.
+FROM rust:1.95-bookworm AS compile
+ARG TARGETARCH
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,id=agentws-registry,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,id=agentws-target-$TARGETARCH,target=/src/target,sharing=locked \
+    host=$(rustc -vV | sed -n 's/^host: //p') \
+ && RUSTFLAGS='-C target-feature=+crt-static' \
+    cargo build --locked --release --target "$host" --workspace --bin sandbox-agent \
+ && mkdir /out \
+ && cp "target/$host/release/sandbox-agent" /out/
+
+FROM scratch AS source
+COPY --from=compile /out/ /
+
+FROM scratch AS prebuilt
+COPY sandbox-agent /
+
+FROM $ORIGIN AS programs
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      bash ca-certificates curl file gcc git jq less libc6-dev make nodejs npm openssh-client patch procps \
+      python3 python3-pip python3-venv ripgrep unzip vim-tiny xz-utils \
+ && rm -rf /var/lib/apt/lists/*
+# A volume's files may belong to another user id, after a change of mode or a restore, and git refuses those by default.
+RUN groupadd --gid 1000 agent \
+ && useradd --uid 1000 --gid 1000 --create-home --shell /bin/bash agent \
+ && git config --system safe.directory '*'
+LABEL org.opencontainers.image.title="agentws-sandbox" org.opencontainers.image.licenses="Apache-2.0"
+# The root file system is read-only, so `npm install --global` goes to the volume, where it also persists.
+ENV HOME=/home/agent \
+    LANG=C.UTF-8 \
+    NPM_CONFIG_PREFIX=/home/agent/.local \
+    PATH=/home/agent/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+USER 1000:1000
+ENTRYPOINT ["/usr/local/bin/sandbox-agent"]
+COPY --from=programs /sandbox-agent /usr/local/bin/

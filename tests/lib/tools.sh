@@ -1,0 +1,132 @@
+# shellcheck shell=bash
+# Source this file, then ask for what you need. What is missing is named and installed.
+#
+#   ensure_tools helm jq ...   puts these programs on PATH
+#   ensure_python              puts a Python with tests/requirements.txt on PATH
+#   ensure_node_modules DIR    installs DIR's locked npm packages
+#
+# A program comes from PATH, else from Debian, conda-forge (where micromamba is present) or its maker's release.
+# Only Debian's packages are installed outside the cache folder.
+
+# shellcheck source=tests/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+# shellcheck source=tests/lib/releases.sh
+source "$repo/tests/lib/releases.sh"
+
+tools=$cache/tools
+[[ :$PATH: == *":$tools/bin:"* ]] || PATH=$tools/bin:$PATH:/usr/sbin:/sbin
+
+debian_package_of() {
+  case $1 in
+    cc) echo build-essential ;;
+    cni-plugins) echo containernetworking-plugins ;;
+    ctr) echo containerd ;;
+    dockerd) echo docker.io ;;
+    etcd) echo etcd-server ;;
+    flock | nsenter | setsid | unshare) echo util-linux ;;
+    ip) echo iproute2 ;;
+    ps) echo procps ;;
+    python3) echo python3-venv ;;
+    conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
+  esac
+}
+
+is_usable() {
+  case $1 in
+    cni-plugins) [[ -x /usr/lib/cni/bridge ]] ;;
+    node) have node && node -e 'process.exit(parseInt(process.versions.node) >= 24 ? 0 : 1)' ;;
+    python3) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
+    *) have "$1" ;;
+  esac
+}
+
+install_from_debian() {
+  have apt-get || die "install these with your package manager, then try again: $*"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600)
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  say "installing Debian packages: $*"
+  # One unreachable third-party source fails the update, yet Debian's own lists are then in place.
+  quietly "${apt[@]}" update || say "some package lists could not be updated"
+  # Since Debian 13 the Docker client and its builder are packages of their own.
+  if [[ " $* " == *" docker.io "* ]] && apt-cache show docker-cli 2>/dev/null | grep '^Version' >/dev/null; then
+    set -- "$@" docker-cli docker-buildx
+  fi
+  quietly "${apt[@]}" install -y --no-install-recommends "$@"
+}
+
+# Each package gets a prefix of its own and only the program is linked, so that nothing shadows the system's tools.
+install_into_cache() {
+  local program=$1 package version prefix
+  read -r package version <<<"$(package_of "$program")"
+  [[ $package ]] || die "$program is needed: install it, then try again"
+  prefix=$tools/$package-$version
+  if [[ ! -e $prefix/.complete || ! -x $prefix/bin/$program ]]; then
+    if have micromamba && [[ $package != kind ]]; then
+      say "installing $package $version from conda-forge"
+      rm -rf "$prefix"
+      quietly micromamba create -y -p "$prefix" --override-channels -c conda-forge "$package=$version"
+    else
+      say "installing $program $version from its maker's release"
+      install_release "$program" "$version" "$prefix"
+    fi
+    touch "$prefix/.complete"
+  fi
+  mkdir -p "$tools/bin"
+  ln -sf "$prefix/bin/$program" "$tools/bin/"
+  [[ $program != node ]] || ln -sf "$prefix/bin/npm" "$prefix/bin/npx" "$tools/bin/"
+}
+
+install_tools() {
+  local program package packages='' others=''
+  for program; do
+    is_usable "$program" && continue
+    package=$(debian_package_of "$program")
+    if [[ $package ]]; then packages+=" $package"; else others+=" $program"; fi
+  done
+  # shellcheck disable=SC2086 # a list of plain words
+  [[ -z $packages ]] || install_from_debian $packages
+  for program in $others; do install_into_cache "$program"; done
+}
+
+ensure_tools() {
+  with_lock tools install_tools "$@"
+  hash -r
+  local program
+  for program; do
+    is_usable "$program" || die "$program is missing or too old, even after installing it"
+  done
+}
+
+# refresh FOLDER STAMP CMD...: runs CMD to make FOLDER anew, unless it was last made for the same STAMP.
+refresh() {
+  local folder=$1 stamp=$2
+  shift 2
+  [[ $(cat "$folder/.stamp" 2>/dev/null) != "$stamp" ]] || return 0
+  rm -rf "$folder"
+  "$@"
+  echo "$stamp" >"$folder/.stamp"
+}
+
+install_python_packages() {
+  say "installing the Python packages of tests/requirements.txt"
+  python3 -m venv "$tools/venv"
+  quietly "$tools/venv/bin/pip" install -r "$repo/tests/requirements.txt"
+}
+
+ensure_python() {
+  [[ $(command -v python3) != "$tools/venv/bin/python3" ]] || return 0
+  ensure_tools python3 openssl
+  with_lock tools refresh "$tools/venv" "$(python3 --version | cat - "$repo/tests/requirements.txt" | digest)" \
+    install_python_packages
+  PATH=$tools/venv/bin:$PATH
+}
+
+install_node_modules() {
+  say "installing the npm packages of ${1#"$repo"/}"
+  (cd "$1" && quietly npm ci --ignore-scripts --no-audit --no-fund --prefer-offline)
+}
+
+ensure_node_modules() {
+  ensure_tools node openssl
+  with_lock tools refresh "$1/node_modules" "$(digest <"$1/package-lock.json")" install_node_modules "$1"
+}
