@@ -1,7 +1,7 @@
 //! Who a workspace belongs to.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::keys::PINNED_OWNER_ANNOTATION;
@@ -18,7 +18,7 @@ const NAME_HASH_BYTES: usize = 12;
 ]))]
 #[non_exhaustive]
 pub struct Owner {
-    /// The identity provider, exactly as in its tokens' `iss` claim. Defaults to the install's issuer.
+    /// The identity provider, as in its tokens' `iss` claim. Defaults to the install's issuer.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 2048))]
     pub issuer: Option<String>,
@@ -48,7 +48,7 @@ impl Owner {
     }
 
     pub(crate) fn resolve(&self, pin: Option<&str>, default_issuer: &str) -> Result<EffectiveOwner, OwnerError> {
-        let issuer = self.issuer.as_deref().unwrap_or(default_issuer);
+        let issuer = plain_issuer(self.issuer.as_deref().unwrap_or(default_issuer));
         match (&self.subject, &self.email, pin) {
             (Some(subject), None, _) => Ok(EffectiveOwner::Identity(Identity::new(issuer, subject))),
             (None, Some(_), Some(pin)) => Identity::from_pin(pin).map(EffectiveOwner::Identity),
@@ -66,9 +66,20 @@ impl From<Identity> for Owner {
 
 /// A person: an identity provider, and their stable id there. Both are compared exactly.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Identity {
+    /// Without a trailing slash, which providers and administrators write or omit at will.
+    #[serde(deserialize_with = "deserialize_issuer")]
     pub issuer: String,
     pub subject: String,
+}
+
+fn plain_issuer(issuer: &str) -> &str {
+    issuer.trim_end_matches('/')
+}
+
+fn deserialize_issuer<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    String::deserialize(deserializer).map(|issuer| plain_issuer(&issuer).to_owned())
 }
 
 #[derive(Deserialize)]
@@ -78,7 +89,7 @@ struct PinVersion {
 
 impl Identity {
     pub fn new(issuer: impl Into<String>, subject: impl Into<String>) -> Self {
-        Self { issuer: issuer.into(), subject: subject.into() }
+        Self { issuer: plain_issuer(&issuer.into()).to_owned(), subject: subject.into() }
     }
 
     /// The name of the workspace that this person gets on their first call: `ws-<slug>-<hash>`.
@@ -135,7 +146,8 @@ impl EffectiveOwner {
 
     /// Whether this is an open invitation to a person who has proved `verified_email` at `issuer`.
     pub fn invites(&self, issuer: &str, verified_email: &str) -> bool {
-        matches!(self, Self::Invitation { issuer: own, email } if own == issuer && email.eq_ignore_ascii_case(verified_email))
+        matches!(self, Self::Invitation { issuer: own, email } if own == plain_issuer(issuer)
+            && email.eq_ignore_ascii_case(verified_email))
     }
 }
 

@@ -84,3 +84,15 @@ fn an_unreadable_pin_does_not_reopen_the_invitation() {
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_trailing_slash_on_the_issuer_makes_no_difference() {
+    let slashed = format!("{ISSUER}/");
+    let alice = Identity::new(ISSUER, "alice");
+    assert_eq!(Identity::new(&slashed, "alice"), alice);
+    assert_eq!(serde_json::from_value::<Identity>(json!({"issuer": slashed, "subject": "alice"})).unwrap(), alice);
+
+    let invitation = workspace(Owner::email("alice@example.com"), None);
+    assert!(invitation.effective_owner(&slashed).unwrap().invites(ISSUER, "alice@example.com"));
+    assert!(invitation.effective_owner(ISSUER).unwrap().invites(&slashed, "alice@example.com"));
+}
