@@ -158,7 +158,7 @@ spec:
                     - message: must be an email address
                       rule: self.matches('^[^@ ]+@[^@ ]+$')
                   issuer:
-                    description: The identity provider, exactly as in its tokens' `iss` claim. Defaults to the install's issuer.
+                    description: The identity provider, as in its tokens' `iss` claim. Defaults to the install's issuer.
                     maxLength: 2048
                     minLength: 1
                     nullable: true

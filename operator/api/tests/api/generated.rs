@@ -124,3 +124,32 @@ fn type_name(field: &Value) -> String {
         other => other.into(),
     }
 }
+
+/// The chart's `defaultClass` never passes through the API server, so the values schema has to catch its mistakes.
+#[test]
+fn the_charts_schema_of_a_class_is_current() {
+    const PATH: &str = "charts/agentws/values.schema.json";
+    let mut values: Value = serde_json::from_slice(&fs::read(in_repository(PATH)).unwrap()).unwrap();
+    let [_, class] = crds();
+    values["definitions"]["class"] = strict(&schema(&class)["properties"]["spec"]);
+    values["definitions"]["class"]["$comment"] = json!("Generated from operator/api. Do not edit.");
+    assert_current(PATH, &format!("{values:#}\n"));
+}
+
+/// A CRD's schema as plain JSON Schema that refuses unknown fields.
+fn strict(schema: &Value) -> Value {
+    let mut plain = json!({});
+    for (keyword, value) in schema.as_object().unwrap() {
+        match keyword.as_str() {
+            "type" | "enum" | "required" | "pattern" | "minLength" => plain[keyword] = value.clone(),
+            "items" | "additionalProperties" => plain[keyword] = strict(value),
+            "x-kubernetes-int-or-string" => plain["type"] = json!(["integer", "string"]),
+            "properties" => {
+                plain["additionalProperties"] = json!(false);
+                plain[keyword] = value.as_object().unwrap().iter().map(|(name, field)| (name, strict(field))).collect();
+            }
+            _ => {}
+        }
+    }
+    plain
+}

@@ -1,0 +1,111 @@
+{{/* Labels of every object. */}}
+{{- define "agentws.labels" -}}
+app.kubernetes.io/name: agentws
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Selects a component's pods. Takes the component's name. The sandboxes' NetworkPolicy relies on these labels. */}}
+{{- define "agentws.selector" -}}
+app.kubernetes.io/name: agentws
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes (list $ name). */}}
+{{- define "agentws.image" -}}
+{{- $root := first . -}}
+{{ $root.Values.image.registry | trimSuffix "/" }}/{{ last . }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}
+{{- end }}
+
+{{- define "agentws.host" -}}
+{{ (urlParse .Values.publicUrl).hostname }}
+{{- end }}
+
+{{/* How long a proxy in front must let a request run: the wait limit, with room for the reply. */}}
+{{- define "agentws.requestTimeoutSeconds" -}}
+{{ add .Values.tools.maxWaitSeconds 30 }}
+{{- end }}
+
+{{/* selfService is defaulted here, since Helm would merge a default in values.yaml into a narrower one. */}}
+{{- define "agentws.defaultClass" -}}
+{{- $class := deepCopy (.Values.defaultClass | default dict) -}}
+{{- if not (hasKey $class "selfService") -}}
+{{- $_ := set $class "selfService" (dict "everyone" true) -}}
+{{- end -}}
+{{ toYaml $class }}
+{{- end }}
+
+{{/* A map as environment variables, without the empty ones. Helm reads numbers as floats and would print 1e+06. */}}
+{{- define "agentws.variables" -}}
+{{- $variables := dict -}}
+{{- range $name, $value := . -}}
+{{- if or (kindIs "float64" $value) (kindIs "int64" $value) -}}
+{{- $_ := set $variables $name (toJson $value) -}}
+{{- else if $value -}}
+{{- $_ := set $variables $name (toString $value) -}}
+{{- end -}}
+{{- end -}}
+{{ toYaml $variables }}
+{{- end }}
+
+{{/* Pod fields that the operator and the gateway share. Takes (list $ component). */}}
+{{- define "agentws.podSpec" -}}
+{{- $root := first . -}}
+{{- $values := index $root.Values (last .) -}}
+serviceAccountName: agentws-{{ last . }}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "agentws.selector" (last .) | nindent 8 }}
+{{- with $root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $field := list "nodeSelector" "tolerations" "priorityClassName" }}
+{{- with index $values $field }}
+{{ toYaml (dict $field .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Container fields that the operator and the gateway share. Takes (list $ component). */}}
+{{- define "agentws.container" -}}
+{{- $root := first . -}}
+image: {{ include "agentws.image" (list $root "agentws") | quote }}
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+startupProbe:
+  httpGet: {path: /livez, port: admin}
+  periodSeconds: 1
+  failureThreshold: 120
+livenessProbe:
+  httpGet: {path: /livez, port: admin}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: admin}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 5
+resources:
+  {{- toYaml (index $root.Values (last .)).resources | nindent 2 }}
+{{- end }}

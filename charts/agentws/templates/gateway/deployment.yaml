@@ -1,0 +1,50 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: agentws-gateway
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+    app.kubernetes.io/component: gateway
+spec:
+  replicas: {{ .Values.gateway.replicas }}
+  selector:
+    matchLabels:
+      {{- include "agentws.selector" "gateway" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "agentws.selector" "gateway" | nindent 8 }}
+        app.kubernetes.io/instance: {{ quote .Release.Name }}
+      annotations:
+        checksum/config: {{ list .Values.publicUrl .Values.oidc.issuer (include (print .Template.BasePath "/gateway/config.yaml") .) | toJson | sha256sum }}
+        {{- with .Values.gateway.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      {{- include "agentws.podSpec" (list . "gateway") | nindent 6 }}
+      # The preStop sleep, then the calls in flight, then a margin.
+      terminationGracePeriodSeconds: {{ add 5 .Values.tools.maxWaitSeconds 10 }}
+      containers:
+        - name: gateway
+          args: [gateway]
+          {{- include "agentws.container" (list . "gateway") | nindent 10 }}
+          lifecycle:
+            # Keep accepting until proxies have learnt that this replica is going.
+            preStop:
+              sleep: {seconds: 5}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: admin, containerPort: 9090}
+          envFrom:
+            - configMapRef: {name: agentws-urls}
+            - configMapRef: {name: agentws-gateway-env}
+          volumeMounts:
+            - {name: files, mountPath: /etc/agentws, readOnly: true}
+            - {name: tls, mountPath: /run/agentws/tls, readOnly: true}
+      volumes:
+        - name: files
+          configMap: {name: agentws-gateway-files}
+        # The operator writes this Secret, so on a new install the gateway starts just after it.
+        - name: tls
+          secret: {secretName: agentws-gateway-tls, defaultMode: 288}

@@ -1,0 +1,39 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: agentws-gateway
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+---
+# The admission policies narrow create and patch to a few fields.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-gateway
+  namespace: {{ quote .Values.workspaceNamespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaceclasses]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-gateway
+  namespace: {{ quote .Values.workspaceNamespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-gateway
+subjects:
+  - kind: ServiceAccount
+    name: agentws-gateway
+    namespace: {{ quote .Release.Namespace }}

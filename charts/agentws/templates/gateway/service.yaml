@@ -1,0 +1,22 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: agentws
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+  {{- with .Values.gateway.service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ .Values.gateway.service.type }}
+  selector:
+    {{- include "agentws.selector" "gateway" | nindent 4 }}
+  ports:
+    - name: http
+      port: {{ .Values.gateway.service.port }}
+      targetPort: http
+      {{- with .Values.gateway.service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}

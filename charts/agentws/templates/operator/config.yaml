@@ -1,0 +1,35 @@
+{{- $env := deepCopy (.Values.sandbox.limits | default dict) }}
+{{- with .Values.proxy }}
+{{- if and .sandboxes (or .https .http) }}
+{{- $noProxy := compact (list "localhost,127.0.0.1,::1" .noProxy) | join "," }}
+{{- /* Programs disagree on the case of these names. */}}
+{{- range $name, $value := dict "HTTPS_PROXY" .https "HTTP_PROXY" .http "NO_PROXY" $noProxy }}
+{{- $_ := set $env $name $value }}
+{{- $_ := set $env (lower $name) $value }}
+{{- end }}
+{{- end }}
+{{- end -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: agentws-operator
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+data:
+  config.yaml: |
+    namespace: {{ quote .Release.Namespace }}
+    workspaceNamespace: {{ quote .Values.workspaceNamespace }}
+    defaultClass:
+      {{- include "agentws.defaultClass" . | nindent 6 }}
+    certificates:
+      {{- toYaml .Values.certificates | nindent 6 }}
+    sandbox:
+      image: {{ include "agentws.image" (list . "agentws-sandbox") | quote }}
+      agentImage: {{ include "agentws.image" (list . "agentws") | quote }}
+      pullPolicy: {{ .Values.image.pullPolicy }}
+      pullSecrets: {{ toJson .Values.image.pullSecrets }}
+      extraCAs: {{ toJson .Values.extraCAs }}
+      env:
+        {{- include "agentws.variables" $env | nindent 8 }}
+      {{- toYaml (omit .Values.sandbox "limits") | nindent 6 }}

@@ -1,0 +1,110 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: agentws-operator
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-operator
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+rules:
+  # Kubernetes cannot limit create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [agentws-operator]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [agentws-authority, agentws-gateway-tls]
+    verbs: [get, update]
+  {{- with .Values.image.pullSecrets }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: {{ toJson . }}
+    verbs: [get]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-operator
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-operator
+subjects:
+  - kind: ServiceAccount
+    name: agentws-operator
+    namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-operator
+  namespace: {{ quote .Values.workspaceNamespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+rules:
+  # patch is for the finalizer.
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces/status]
+    verbs: [update]
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaceclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [agentws-extra-cas]
+    verbs: [get, create, patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-operator
+  namespace: {{ quote .Values.workspaceNamespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-operator
+subjects:
+  - kind: ServiceAccount
+    name: agentws-operator
+    namespace: {{ quote .Release.Namespace }}

@@ -1,0 +1,160 @@
+# The address that MCP clients use: https://host or https://host/mcp. Required.
+publicUrl: ""
+
+oidc:
+  # The identity provider, exactly as in its tokens' `iss` claim. Required.
+  # It is half of each owner's identity, so changing it later makes everyone a new person.
+  issuer: ""
+  # Accepted values of `aud`. Default: the MCP URL.
+  audiences: []
+  # The claim with a person's stable id. Default: sub. Use oid for Microsoft Entra.
+  subjectClaim: ""
+  # Dotted paths of the claims that hold scopes. Default: scope, scp, roles, permissions, realm_access.roles.
+  scopeClaims: []
+  # The scopes that clients are told to ask the provider for. Default: all of agentws's.
+  requestScopes: []
+  # The claim that lists a person's groups. Default: groups.
+  groupsClaim: ""
+  # Scopes to give to the members of a group: a map from group to a list of scopes.
+  groupScopes: {}
+  # Where the signing keys are. Default: from the issuer's discovery document.
+  jwksUrl: ""
+  # Accept an http:// issuer. For development only.
+  allowHttp: false
+
+image:
+  # Images are <registry>/agentws and <registry>/agentws-sandbox.
+  registry: ghcr.io/agentws
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release namespace. The operator copies them to the workspace namespace.
+  pullSecrets: []
+
+# PEM certificates that the gateway and the sandboxes trust besides the system's.
+extraCAs: ""
+
+proxy:
+  # For the gateway's requests to the identity provider.
+  https: ""
+  http: ""
+  noProxy: ""
+  # Give sandboxes these settings too. Their users can read them, credentials included.
+  # A proxy at a private address must also be in the class's egress.cidrs.
+  sandboxes: true
+
+# Where workspaces, their pods and their volumes live. It must not be the release namespace.
+workspaceNamespace: agentws-workspaces
+# Make that namespace, with Pod Security labels that fit sandbox.allowPrivileged. Uninstalling keeps it.
+createWorkspaceNamespace: true
+
+# The class named `default`: any AgentWorkspaceClass spec. An object of that name replaces it.
+# Unless you set selfService here it is {everyone: true}: everyone whose token the gateway accepts.
+defaultClass:
+  storage:
+    size: 10Gi
+  # selfService:
+  #   groups: [engineering]
+
+# The classes in which the gateway may make a workspace on a first call, in order of preference.
+selfServiceClasses: [default]
+
+sandbox:
+  # What every sandbox gets unless its class or workspace says otherwise.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+      ephemeral-storage: 128Mi
+    limits:
+      cpu: 2
+      memory: 4Gi
+      ephemeral-storage: 10Gi
+  # The agent's limits, as its environment variables, such as COMMAND_TIMEOUT_MAX_SECONDS: 600.
+  limits: {}
+  # Ranges that look public but are yours, such as the cluster's IPv6 prefix. Egress mode Internet leaves them out.
+  privateCidrs: []
+  # Allow `mode: Privileged`. Such a pod can reach everything on its node, other people's sandboxes included.
+  allowPrivileged: false
+  privileged:
+    # Keep privileged pods on nodes of their own. A class or workspace cannot override these labels.
+    nodeSelector: {}
+    tolerations: []
+    # The size of /dev/shm. What is used of it counts towards the memory limit.
+    shmSize: 2Gi
+
+tools:
+  # Which tools clients see. Empty values leave the gateway's defaults.
+  profile: ""
+  include: []
+  exclude: []
+  # maxExposed: 100
+  # The longest that one call waits. The Ingress, HTTPRoute and shutdown time-outs follow it.
+  maxWaitSeconds: 45
+  maxOutputBytes: 80000
+  # Your organisation's rules, appended to the instructions that the model gets.
+  policy: ""
+
+gateway:
+  replicas: 2
+  # Host and Origin headers to accept besides those of publicUrl and the Service.
+  allowedHosts: []
+  allowedOrigins: []
+  service:
+    type: ClusterIP
+    port: 80
+    # nodePort: 30080
+    annotations: {}
+  # Lets a node drain take one replica at a time.
+  disruptionBudget: true
+  resources:
+    requests:
+      cpu: 100m
+      memory: 64Mi
+    limits:
+      memory: 1Gi
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+operator:
+  # One leads; any others stand by. Running sandboxes do not depend on the operator.
+  replicas: 1
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 1Gi
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+# An Ingress for publicUrl's host.
+ingress:
+  enabled: false
+  className: ""
+  # Added to, and overriding, the time-out and body size annotations for ingress-nginx.
+  annotations: {}
+  # The Secret with the host's certificate. Empty if TLS ends elsewhere.
+  tlsSecretName: agentws-ingress-tls
+
+# A Gateway API route for publicUrl's host. TLS belongs to the Gateway's listener.
+httpRoute:
+  enabled: false
+  # For example [{name: public, namespace: gateways, sectionName: https}].
+  parentRefs: []
+  annotations: {}
+
+# Mutual TLS between the gateway and the sandboxes. Both are renewed when a third is left.
+certificates:
+  lifetime: 2160h
+  authorityLifetime: 43800h
+
+log:
+  # text or json
+  format: text
+  # A RUST_LOG filter.
+  level: info
