@@ -12,7 +12,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,id=agentws-registry,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,id=agentws-target-$TARGETARCH,target=/src/target,sharing=locked \
-    host=$(rustc -vV | sed -n 's/^host: //p') \
+    host=$(rustc --print host-tuple) \
  && RUSTFLAGS='-C target-feature=+crt-static' \
     cargo build --locked --release --target "$host" --workspace --bin sandbox-agent \
  && mkdir /out \

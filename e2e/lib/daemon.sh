@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the script that sources this file sets the variables
 # Background services that can be removed without trace. Each is PID 1 of its own process and mount namespaces,
 # so the kernel takes all its processes and mounts when it dies.
 

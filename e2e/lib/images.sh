@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the script that sources this file sets the variables
 # How the test cluster gets images with no registry: base images are made from this machine's packages,
 # programs are built outside Docker, and the results are imported straight into the node's containerd.
 
@@ -28,7 +28,10 @@ make_debian_image() {
   # The machine's own list of sources names a mirror that it can reach.
   local archive=$state/debian.tar sources=(/etc/apt/sources.list.d/debian.sources)
   grep -qs bookworm "${sources[0]}" || sources=()
+  # Like the official image, it keeps no manuals, translations or apt caches.
   quietly mmdebstrap --variant=minbase \
+    --aptopt='Dir::Cache::pkgcache ""' --aptopt='Dir::Cache::srcpkgcache ""' \
+    --aptopt='APT::Keep-Downloaded-Packages "false"' \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' bookworm "$archive" "${sources[@]}"
   quietly docker import "$archive" "$debian_image"
@@ -65,7 +68,7 @@ build_programs() {
   local output host program
   case $profile in
     release)
-      host=$(rustc -vV | sed -n 's/^host: //p')
+      host=$(rustc --print host-tuple)
       output=$target_dir/$host/release
       (cd "$repo" && RUSTFLAGS='-C target-feature=+crt-static' "${build[@]}" --release --target "$host")
       ;;

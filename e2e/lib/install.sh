@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the script that sources this file sets the variables
 # Installs the development issuer and the chart. The test cluster and kind both use it, having first defined:
 #
 #   build_image TAG DOCKERFILE   builds an image

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the script that sources this file sets the variables
 # The node's credentials and settings, written into the current folder.
 
 # add_user USER GROUP KUBECONFIG: prints the user's token.

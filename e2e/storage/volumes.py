@@ -98,7 +98,9 @@ def reconcile_volume(world: World, volume: Object) -> None:
     finalizers = volume["metadata"].get("finalizers", [])
     if FINALIZER not in finalizers or get(volume, "status", "phase") == "Bound":
         return
-    reclaim = get(volume, "status", "phase") == "Released" and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+    reclaim = (
+        get(volume, "status", "phase") == "Released" and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+    )
     if reclaim:
         world.disk.remove(volume["metadata"]["name"])
     if is_deleting(volume):

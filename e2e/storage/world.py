@@ -74,7 +74,7 @@ class World:
         try:
             self.api.create("Event", event)
         except OSError as error:
-            if "AlreadyExists" not in str(error):
+            if not any(reason in str(error) for reason in ("AlreadyExists", "NamespaceTerminating")):
                 raise
 
 

@@ -1,0 +1,55 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  unit:
+    name: Lints and tests without a cluster
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cargo/registry
+            target
+          key: cargo-${{ hashFiles('Cargo.lock') }}
+          restore-keys: cargo-
+      - run: .ci/lint
+      - run: tests/run unit local
+
+  kind:
+    name: Official clients on kind
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: manifests/kind/up
+      - name: Run the clients and the conformance suite
+        run: |
+          AGENTWS_TOKEN=$(manifests/kind/up token official-clients)
+          export AGENTWS_TOKEN AGENTWS_URL=http://localhost:8080/mcp
+          AGENTWS_E2E_ISSUER_CA=~/.cache/agentws/kind/issuer-ca.crt tests/clients/run
+      - name: Run the Tiltfile
+        run: |
+          source tests/lib/tools.sh
+          ensure_tools tilt
+          TILT_DISABLE_ANALYTICS=1 tilt ci --port 0
+      - name: Show what went wrong
+        if: failure()
+        run: |
+          kubectl get pods,agentws,events --all-namespaces
+          kubectl logs --namespace agentws --selector app.kubernetes.io/component --prefix --tail 200
