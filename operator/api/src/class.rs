@@ -1,5 +1,7 @@
 //! AgentWorkspaceClass: defaults for workspaces, and who may have one without asking.
 
+#![allow(clippy::duplicated_attributes, reason = "it takes two print columns of one type for a repetition")]
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

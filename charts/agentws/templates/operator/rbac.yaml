@@ -85,7 +85,7 @@ rules:
     verbs: [get, create, patch]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    verbs: [list, watch, create, patch, delete]
+    verbs: [list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]

@@ -1,0 +1,100 @@
+//! The certificate authority. Its keys and the gateway's certificate are Secrets in the release namespace.
+
+mod issue;
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{ByteString, api::core::v1::Secret, jiff::Timestamp};
+use kube::{Api, Client, ResourceExt};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+pub use issue::{Authorities, Holder, renewal_time};
+
+use crate::{Config, Error, objects};
+
+pub(crate) const AUTHORITY_SECRET: &str = "agentws-authority";
+const AUTHORITIES_KEY: &str = "authorities.json";
+const GATEWAY_SECRET: &str = "agentws-gateway-tls";
+
+const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+const CHECKS_PER_LIFETIME: u32 = 20;
+const RETRY_DELAY: Duration = Duration::from_secs(2);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Keeps the authorities and the gateway's certificate fresh.
+pub(crate) struct Keeper {
+    secrets: Api<Secret>,
+    config: Arc<Config>,
+}
+
+impl Keeper {
+    pub(crate) fn new(client: Client, config: Arc<Config>) -> Self {
+        Self { secrets: Api::namespaced(client, &config.namespace), config }
+    }
+
+    /// The current authorities, however many attempts that takes.
+    pub(crate) async fn load(&self) -> Authorities {
+        loop {
+            match timeout(SYNC_TIMEOUT, self.sync()).await.unwrap_or(Err(Error::TimedOut("checking the authority"))) {
+                Ok(authorities) => return authorities,
+                Err(error) => tracing::error!(%error, "the certificate authority is not available"),
+            }
+            sleep(RETRY_DELAY).await;
+        }
+    }
+
+    /// Renews for ever, and publishes each change of the authorities.
+    pub(crate) async fn run(&self, publish: watch::Sender<Arc<Authorities>>) {
+        let lifetime = self.config.certificates.lifetime.unsigned_abs();
+        loop {
+            sleep(LONGEST_CHECK_INTERVAL.min(lifetime / CHECKS_PER_LIFETIME)).await;
+            let authorities = self.load().await;
+            if **publish.borrow() != authorities {
+                publish.send_replace(Arc::new(authorities));
+            }
+        }
+    }
+
+    async fn sync(&self) -> Result<Authorities, Error> {
+        let now = Timestamp::now();
+        let lifetimes = self.config.certificates;
+
+        let secret = self.secrets.get_opt(AUTHORITY_SECRET).await.map_err(Error::read("the authority's Secret"))?;
+        let stored = secret.as_ref().map(stored_authorities).transpose()?.unwrap_or_default();
+        let authorities = stored.advance(now, lifetimes.authority_lifetime)?;
+        if authorities != stored {
+            let data = [(AUTHORITIES_KEY.into(), ByteString(authorities.to_json().into()))];
+            let new =
+                Secret { metadata: objects::managed(AUTHORITY_SECRET), data: Some(data.into()), ..Secret::default() };
+            self.swap(secret, new).await.map_err(Error::write("the authority's Secret"))?;
+            tracing::info!("updated the certificate authority");
+        }
+
+        let secret = self.secrets.get_opt(GATEWAY_SECRET).await.map_err(Error::read("the gateway's certificate"))?;
+        if secret.as_ref().and_then(|secret| renewal_time(secret, &authorities.trust_digest(), now)).is_none() {
+            let new = authorities.issue(Holder::Gateway, objects::managed(GATEWAY_SECRET), now, lifetimes.lifetime)?;
+            self.swap(secret, new).await.map_err(Error::write("the gateway's certificate"))?;
+            tracing::info!("issued the gateway's certificate");
+        }
+        Ok(authorities)
+    }
+
+    /// Writes `new` only if the Secret is still `old`, so that two leaders can never make two authorities.
+    async fn swap(&self, old: Option<Secret>, mut new: Secret) -> kube::Result<Secret> {
+        match old {
+            None => self.secrets.create(&objects::post_params(), &new).await,
+            Some(old) => {
+                new.metadata.resource_version = old.resource_version();
+                self.secrets.replace(&old.name_any(), &objects::post_params(), &new).await
+            }
+        }
+    }
+}
+
+fn stored_authorities(secret: &Secret) -> Result<Authorities, Error> {
+    let json = secret.data.as_ref().and_then(|data| data.get(AUTHORITIES_KEY));
+    Authorities::from_json(&json.ok_or_else(|| Error::StoredAuthority(format!("it has no {AUTHORITIES_KEY}")))?.0)
+}

@@ -1,0 +1,93 @@
+//! The operator's configuration file, which the chart renders.
+
+use std::collections::BTreeMap;
+
+use agentws_api::{AgentWorkspaceClassSpec, Resources};
+use ipnet::IpNet;
+use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::api::resource::Quantity, jiff::SignedDuration};
+use serde::Deserialize;
+
+use crate::Error;
+
+const ISSUER_VARIABLE: &str = "AGENTWS_OIDC_ISSUER";
+const SHORTEST_LIFETIME: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_LIFETIME: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
+
+/// How the operator is set up.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Config {
+    /// The release namespace: the lease, the authority and the pull secrets' originals.
+    pub namespace: String,
+    pub workspace_namespace: String,
+    /// The issuer of owners that name none. It defaults to the gateway's own variable, so that it is set in one place.
+    #[serde(default = "issuer_from_environment")]
+    pub issuer: String,
+    /// The class named `default`, unless an object has that name.
+    pub default_class: AgentWorkspaceClassSpec,
+    pub certificates: Lifetimes,
+    pub sandbox: SandboxConfig,
+}
+
+/// How long certificates last.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Lifetimes {
+    pub lifetime: SignedDuration,
+    pub authority_lifetime: SignedDuration,
+}
+
+/// What all sandboxes have in common.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct SandboxConfig {
+    /// The default image, which has the agent built in.
+    pub image: String,
+    /// The image that the agent is copied from, for any other.
+    pub agent_image: String,
+    /// The pull policy of those two images.
+    pub pull_policy: Option<String>,
+    pub pull_secrets: Vec<String>,
+    #[serde(rename = "extraCAs")]
+    pub extra_cas: String,
+    pub env: BTreeMap<String, String>,
+    pub resources: Resources,
+    /// Ranges that the `Internet` egress mode leaves out, besides the reserved ones.
+    pub private_cidrs: Vec<IpNet>,
+    pub allow_privileged: bool,
+    pub privileged: PrivilegedConfig,
+}
+
+/// What privileged sandboxes get besides.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct PrivilegedConfig {
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<Toleration>,
+    pub shm_size: Option<Quantity>,
+}
+
+fn issuer_from_environment() -> String {
+    std::env::var(ISSUER_VARIABLE).unwrap_or_default()
+}
+
+impl Config {
+    /// Checks what the types cannot.
+    pub fn validate(&self) -> Result<(), Error> {
+        let Lifetimes { lifetime, authority_lifetime } = self.certificates;
+        let problem = if self.issuer.is_empty() {
+            format!("set {ISSUER_VARIABLE} or `issuer` to the identity provider's issuer URL")
+        } else if self.namespace == self.workspace_namespace {
+            "workspaceNamespace must differ from namespace, which holds the authority's key".into()
+        } else if self.sandbox.image.is_empty() || self.sandbox.agent_image.is_empty() {
+            "set sandbox.image and sandbox.agentImage".into()
+        } else if lifetime < SHORTEST_LIFETIME {
+            format!("certificates.lifetime must be at least {SHORTEST_LIFETIME:#}")
+        } else if !(lifetime..=LONGEST_LIFETIME).contains(&authority_lifetime) {
+            format!("certificates.authorityLifetime must be between certificates.lifetime and {LONGEST_LIFETIME:#}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::Config(problem))
+    }
+}

@@ -1,0 +1,47 @@
+//! The operator's errors, named for the step that failed.
+
+/// Why a step of the operator failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("the operator's configuration is not usable: {0}")]
+    Config(String),
+    #[error("cannot read {what}: {source}")]
+    Read { what: &'static str, source: Box<kube::Error> },
+    #[error("cannot write {what}: {source}")]
+    Write { what: &'static str, source: Box<kube::Error> },
+    #[error("{0} took too long")]
+    TimedOut(&'static str),
+    #[error("cannot take or renew the lease: {0}")]
+    Lease(#[from] Box<kube_lease_manager::LeaseManagerError>),
+    #[error(
+        "the Secret {secret} cannot be used: {0}; restore it, or delete it to have every certificate issued anew",
+        secret = crate::authority::AUTHORITY_SECRET
+    )]
+    StoredAuthority(String),
+    #[error("cannot issue a certificate: {0}")]
+    Issue(String),
+    #[error("cannot get random bytes: {0}")]
+    Random(getrandom::Error),
+}
+
+impl Error {
+    pub(crate) fn read(what: &'static str) -> impl FnOnce(kube::Error) -> Self {
+        move |source| Self::Read { what, source: source.into() }
+    }
+
+    pub(crate) fn write(what: &'static str) -> impl FnOnce(kube::Error) -> Self {
+        move |source| Self::Write { what, source: source.into() }
+    }
+
+    /// What was being written and the API server's answer, if it gave one.
+    pub(crate) fn rejected_write(&self) -> Option<(&'static str, &kube::core::Status)> {
+        match self {
+            Self::Write { what, source } => match &**source {
+                kube::Error::Api(status) => Some((what, status)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What all sandboxes use, kept in the workspace namespace.
+//!
+//! The operator makes these, not the chart, because sandboxes outlive an uninstall and still need them.
+
+pub mod network;
+
+use std::{sync::Arc, time::Duration};
+
+use agentws_api::{EgressMode, keys};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Pod, Secret},
+    networking::v1::NetworkPolicy,
+};
+use kube::{Api, Client, api::ListParams};
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    Config, Error,
+    cache::Watchable,
+    objects::{self, Seen},
+};
+
+pub(crate) const EXTRA_CAS_CONFIG_MAP: &str = "agentws-extra-cas";
+pub(crate) const EXTRA_CAS_KEY: &str = "ca.crt";
+
+/// Also how long a changed pull secret takes to be copied.
+const SYNC_INTERVAL: Duration = Duration::from_secs(30);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Keeps the shared objects as the configuration says. It writes only what differs.
+pub(crate) struct Keeper {
+    client: Client,
+    config: Arc<Config>,
+}
+
+impl Keeper {
+    pub(crate) fn new(client: Client, config: Arc<Config>) -> Self {
+        Self { client, config }
+    }
+
+    pub(crate) async fn run(&self) {
+        loop {
+            sleep(SYNC_INTERVAL).await;
+            self.sync().await;
+        }
+    }
+
+    /// One pass. A failure is logged, and the next pass tries again.
+    pub(crate) async fn sync(&self) {
+        let pull_secrets = self.config.sandbox.pull_secrets.iter().map(|name| self.pull_secret(name));
+        let steps = async {
+            let (policies, extra_cas, mut results) =
+                tokio::join!(self.policies(), self.extra_cas(), futures::future::join_all(pull_secrets));
+            results.extend([policies, extra_cas]);
+            results
+        };
+        let results = timeout(SYNC_TIMEOUT, steps).await.unwrap_or(vec![Err(Error::TimedOut("checking them"))]);
+        for error in results.into_iter().filter_map(Result::err) {
+            tracing::warn!(%error, "the sandboxes' shared objects are not up to date");
+        }
+    }
+
+    fn api<K: Watchable>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.config.workspace_namespace)
+    }
+
+    async fn policies(&self) -> Result<(), Error> {
+        let api = self.api::<NetworkPolicy>();
+        let managed = ListParams::default().labels(&objects::managed_selector());
+        let existing = api.list(&managed).await.map_err(Error::read("the NetworkPolicies"))?.items;
+
+        let modes = [EgressMode::Internet, EgressMode::Unrestricted].map(|mode| network::for_mode(mode, &self.config));
+        for wanted in [network::isolation(&self.config)].into_iter().chain(modes.into_iter().flatten()) {
+            if !existing.iter().any(|policy| policy.metadata.name == wanted.metadata.name && policy.spec == wanted.spec)
+            {
+                objects::overwrite(&api, &wanted).await.map_err(Error::write("a NetworkPolicy"))?;
+            }
+        }
+
+        // If this races with a pod that is starting, that pod's workspace makes the policy again.
+        for policy in &existing {
+            let Some(digest) = objects::label(policy, keys::EGRESS_CIDRS_LABEL) else { continue };
+            let users = ListParams::default().labels(&format!("{}={digest}", keys::EGRESS_CIDRS_LABEL)).limit(1);
+            if self.api::<Pod>().list_metadata(&users).await.map_err(Error::read("the pods"))?.items.is_empty() {
+                Seen::of(policy).delete(&api).await.map_err(Error::write("an unused NetworkPolicy"))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn extra_cas(&self) -> Result<(), Error> {
+        let pem = &self.config.sandbox.extra_cas;
+        if pem.is_empty() {
+            return Ok(());
+        }
+        let api = self.api::<ConfigMap>();
+        let data = Some([(EXTRA_CAS_KEY.into(), pem.clone())].into());
+        let existing = api.get_opt(EXTRA_CAS_CONFIG_MAP).await.map_err(Error::read("the extra CAs"))?;
+        if existing.is_none_or(|existing| existing.data != data) {
+            let wanted = ConfigMap { metadata: objects::managed(EXTRA_CAS_CONFIG_MAP), data, ..Default::default() };
+            objects::apply(&api, &wanted).await.map_err(Error::write("the extra CAs"))?;
+        }
+        Ok(())
+    }
+
+    /// A pod can use only its own namespace's Secrets. One that an administrator put there is left alone.
+    async fn pull_secret(&self, name: &str) -> Result<(), Error> {
+        let api = self.api::<Secret>();
+        let copy = api.get_opt(name).await.map_err(Error::read("a pull secret's copy"))?;
+        if copy.as_ref().is_some_and(|copy| !objects::is_managed(copy)) {
+            return Ok(());
+        }
+        let originals = Api::<Secret>::namespaced(self.client.clone(), &self.config.namespace);
+        let Secret { data, type_, .. } = originals.get(name).await.map_err(Error::read("a pull secret"))?;
+        if copy.is_none_or(|copy| copy.data != data) {
+            let wanted = Secret { metadata: objects::managed(name), data, type_, ..Default::default() };
+            objects::apply(&api, &wanted).await.map_err(Error::write("a pull secret's copy"))?;
+        }
+        Ok(())
+    }
+}

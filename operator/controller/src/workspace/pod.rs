@@ -1,0 +1,294 @@
+//! Builds a workspace's pod, and reads back what was built.
+
+use std::collections::BTreeMap;
+
+use agentws_api::{AgentWorkspace, Mode, keys};
+use agentws_proto::AGENT_PORT;
+use k8s_openapi::api::core::v1::{
+    Capabilities, ConfigMapVolumeSource, Container, ContainerPort, ContainerState, EmptyDirVolumeSource, EnvVar,
+    HostPathVolumeSource, LocalObjectReference, PersistentVolumeClaimVolumeSource, Pod, PodSecurityContext, PodSpec,
+    ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext, Volume, VolumeMount,
+};
+use kube::{Resource, ResourceExt};
+
+use super::settings::Resolved;
+use crate::{
+    Config, objects,
+    shared::{EXTRA_CAS_CONFIG_MAP, EXTRA_CAS_KEY, network},
+};
+
+const CONTAINER: &str = "sandbox";
+const AGENT: &str = "/usr/local/bin/sandbox-agent";
+const INJECTED_FOLDER: &str = "/run/agentws/bin";
+const TLS_FOLDER: &str = "/run/agentws/tls";
+const EXTRA_CAS_FOLDER: &str = "/run/agentws/extra-cas";
+const HOME: &str = "/home/agent";
+const AGENT_USER: i64 = 1000;
+const TERMINATION_GRACE_SECONDS: i64 = 10;
+
+/// What a pod is built from.
+pub(super) struct Blueprint<'a> {
+    pub workspace: &'a AgentWorkspace,
+    pub resolved: &'a Resolved,
+    pub config: &'a Config,
+    pub claim: &'a str,
+}
+
+impl Blueprint<'_> {
+    /// The pod has the workspace's name, so there can never be two that contend for the volume.
+    pub(super) fn build(&self, sandbox_id: &str, previous_exit: Option<&str>) -> Pod {
+        let name = self.workspace.name_any();
+        let mut pod = Pod {
+            metadata: objects::of_workspace(&name, &name),
+            spec: Some(self.spec(sandbox_id, previous_exit)),
+            status: None,
+        };
+        pod.labels_mut().extend([
+            ("app.kubernetes.io/name".into(), "agentws".into()),
+            (keys::COMPONENT_LABEL.into(), keys::SANDBOX_COMPONENT.into()),
+            (keys::SANDBOX_ID_LABEL.into(), sandbox_id.into()),
+        ]);
+        pod.labels_mut()
+            .extend(egress_labels(self.resolved).into_iter().filter_map(|(key, value)| Some((key, value?))));
+        pod.annotations_mut().insert(keys::POD_DIGEST_ANNOTATION.into(), self.digest());
+        pod.owner_references_mut().extend(self.workspace.controller_owner_ref(&()).map(|mut owner| {
+            owner.block_owner_deletion = None;
+            owner
+        }));
+        pod
+    }
+
+    /// Whether a pod built now would differ from this one only in its id.
+    pub(super) fn describes(&self, pod: &Pod) -> bool {
+        objects::annotation(pod, keys::POD_DIGEST_ANNOTATION) == Some(&self.digest())
+    }
+
+    fn digest(&self) -> String {
+        objects::digest(&serde_json::json!(self.spec("", None)).to_string())
+    }
+
+    fn privileged(&self) -> bool {
+        self.resolved.mode == Mode::Privileged
+    }
+
+    /// The image, if it is one that the agent has to be copied into.
+    fn custom_image(&self) -> Option<&String> {
+        self.resolved.settings.image.as_ref().filter(|&image| *image != self.config.sandbox.image)
+    }
+
+    fn spec(&self, sandbox_id: &str, previous_exit: Option<&str>) -> PodSpec {
+        let sandbox = &self.config.sandbox;
+        let scheduling = self.resolved.settings.scheduling.clone().unwrap_or_default();
+        let (mut node_selector, mut tolerations) =
+            (scheduling.node_selector, scheduling.tolerations.unwrap_or_default());
+        if self.privileged() {
+            node_selector.extend(sandbox.privileged.node_selector.clone());
+            tolerations.extend(sandbox.privileged.tolerations.clone());
+        }
+        let (volumes, mounts) = self.volumes(sandbox_id).into_iter().unzip();
+        let pull_secrets = sandbox.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
+        PodSpec {
+            // The operator replaces a pod that ends, so that each run has its own id and its own certificate.
+            restart_policy: Some("Never".into()),
+            automount_service_account_token: Some(false),
+            enable_service_links: Some(false),
+            termination_grace_period_seconds: Some(TERMINATION_GRACE_SECONDS),
+            security_context: Some(self.pod_security()),
+            init_containers: self.custom_image().map(|_| vec![self.injector()]),
+            containers: vec![self.sandbox(mounts, previous_exit)],
+            volumes: Some(volumes),
+            image_pull_secrets: unless_empty(pull_secrets.collect()),
+            runtime_class_name: self.resolved.settings.runtime_class_name.clone(),
+            priority_class_name: scheduling.priority_class_name,
+            node_selector: unless_empty(node_selector),
+            tolerations: unless_empty(tolerations),
+            ..Default::default()
+        }
+    }
+
+    /// It has no probes: they would delay Ready, and could kill a sandbox that is merely busy.
+    fn sandbox(&self, mounts: Vec<VolumeMount>, previous_exit: Option<&str>) -> Container {
+        let sandbox = &self.config.sandbox;
+        let (image, image_pull_policy, agent) = match self.custom_image() {
+            Some(image) => (image, None, injected_agent()),
+            None => (&sandbox.image, sandbox.pull_policy.clone(), AGENT.into()),
+        };
+        let (port, root) = (AGENT_PORT.to_string(), format!("{HOME}/workspace"));
+        let mut command = vec![&agent, "serve", "--port", &port, "--tls-dir", TLS_FOLDER, "--root", &root];
+        command.extend(["--state-dir", "/home/.agentws", "--allow", HOME, "--allow", "/tmp"]);
+        command.extend(self.privileged().then_some("--unrestricted"));
+        let security = match self.privileged() {
+            true => SecurityContext { privileged: Some(true), ..Default::default() },
+            false => restricted(),
+        };
+        Container {
+            name: CONTAINER.into(),
+            image: Some(image.clone()),
+            image_pull_policy,
+            command: Some(command.into_iter().map(String::from).collect()),
+            env: Some(self.env(previous_exit)),
+            ports: Some(vec![ContainerPort { container_port: AGENT_PORT.into(), ..Default::default() }]),
+            resources: Some(self.resources()),
+            security_context: Some(security),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            volume_mounts: Some(mounts),
+            ..Default::default()
+        }
+    }
+
+    fn injector(&self) -> Container {
+        Container {
+            name: "install-agent".into(),
+            image: Some(self.config.sandbox.agent_image.clone()),
+            image_pull_policy: self.config.sandbox.pull_policy.clone(),
+            command: Some(vec![AGENT.into(), "install".into(), injected_agent()]),
+            // A quota may demand resources of every container. These cost nothing, as the two never run together.
+            resources: Some(self.resources()),
+            security_context: Some(restricted()),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            volume_mounts: Some(vec![mount("agent", INJECTED_FOLDER, false, Volume::default()).1]),
+            ..Default::default()
+        }
+    }
+
+    fn pod_security(&self) -> PodSecurityContext {
+        let user = if self.privileged() { 0 } else { AGENT_USER };
+        let seccomp = SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None };
+        PodSecurityContext {
+            run_as_user: Some(user),
+            run_as_group: Some(user),
+            run_as_non_root: Some(!self.privileged()),
+            fs_group: Some(AGENT_USER),
+            // Otherwise every start changes the owner of every file, which takes minutes on a large home.
+            fs_group_change_policy: Some("OnRootMismatch".into()),
+            seccomp_profile: (!self.privileged()).then_some(seccomp),
+            ..Default::default()
+        }
+    }
+
+    fn resources(&self) -> ResourceRequirements {
+        let resources = self.resolved.settings.resources.clone().unwrap_or_default();
+        let (requests, limits) = (unless_empty(resources.requests), unless_empty(resources.limits));
+        ResourceRequirements { requests, limits, claims: None }
+    }
+
+    fn env(&self, previous_exit: Option<&str>) -> Vec<EnvVar> {
+        let mut env = self.config.sandbox.env.clone();
+        env.extend(self.resolved.settings.env.iter().map(|variable| (variable.name.clone(), variable.value.clone())));
+        env.insert("HOME".into(), HOME.into());
+        env.extend(previous_exit.map(|sentence| ("AGENTWS_PREVIOUS_EXIT".into(), sentence.into())));
+        if !self.config.sandbox.extra_cas.is_empty() {
+            env.insert("AGENTWS_EXTRA_CA_FILE".into(), format!("{EXTRA_CAS_FOLDER}/{EXTRA_CAS_KEY}"));
+        }
+        // The kubelet expands $(NAME), and turns $$ into $.
+        let literal =
+            |(name, value): (_, String)| EnvVar { name, value: Some(value.replace('$', "$$")), value_from: None };
+        env.into_iter().map(literal).collect()
+    }
+
+    fn volumes(&self, sandbox_id: &str) -> Vec<(Volume, VolumeMount)> {
+        let empty = |source| Volume { empty_dir: Some(source), ..Default::default() };
+        let claim = PersistentVolumeClaimVolumeSource { claim_name: self.claim.into(), read_only: None };
+        let certificate = SecretVolumeSource {
+            secret_name: Some(secret_name(&self.workspace.name_any(), sandbox_id)),
+            default_mode: Some(0o440),
+            ..Default::default()
+        };
+        let mut volumes = vec![
+            mount("home", "/home", false, Volume { persistent_volume_claim: Some(claim), ..Default::default() }),
+            mount("tmp", "/tmp", false, empty(EmptyDirVolumeSource::default())),
+            mount("tls", TLS_FOLDER, true, Volume { secret: Some(certificate), ..Default::default() }),
+        ];
+        if self.custom_image().is_some() {
+            volumes.push(mount("agent", INJECTED_FOLDER, true, empty(EmptyDirVolumeSource::default())));
+        }
+        if !self.config.sandbox.extra_cas.is_empty() {
+            let config_map = Some(ConfigMapVolumeSource { name: EXTRA_CAS_CONFIG_MAP.into(), ..Default::default() });
+            volumes.push(mount("extra-cas", EXTRA_CAS_FOLDER, true, Volume { config_map, ..Default::default() }));
+        }
+        if self.privileged() {
+            let size_limit = self.config.sandbox.privileged.shm_size.clone();
+            let memory = EmptyDirVolumeSource { medium: Some("Memory".into()), size_limit };
+            volumes.push(mount("shm", "/dev/shm", false, empty(memory)));
+            for (index, host) in self.resolved.settings.host_mounts.iter().flatten().enumerate() {
+                let host_path = Some(HostPathVolumeSource { path: host.host_path.clone(), type_: None });
+                let volume = Volume { host_path, ..Default::default() };
+                volumes.push(mount(&format!("host-{index}"), &host.mount_path, host.read_only == Some(true), volume));
+            }
+        }
+        volumes
+    }
+}
+
+fn injected_agent() -> String {
+    format!("{INJECTED_FOLDER}/sandbox-agent")
+}
+
+fn restricted() -> SecurityContext {
+    SecurityContext {
+        allow_privilege_escalation: Some(false),
+        read_only_root_filesystem: Some(true),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+        ..Default::default()
+    }
+}
+
+fn mount(name: &str, path: &str, read_only: bool, source: Volume) -> (Volume, VolumeMount) {
+    let read_only = read_only.then_some(true);
+    let mount = VolumeMount { name: name.into(), mount_path: path.into(), read_only, ..Default::default() };
+    (Volume { name: name.into(), ..source }, mount)
+}
+
+fn unless_empty<T: Default + PartialEq>(collection: T) -> Option<T> {
+    (collection != T::default()).then_some(collection)
+}
+
+/// Each pod's Secret has a name of its own, so a kubelet cannot give a new pod the cached certificate of the last.
+fn secret_name(workspace: &str, sandbox_id: &str) -> String {
+    format!("{workspace}-tls-{sandbox_id}")
+}
+
+/// The labels that select a pod's NetworkPolicies. `None` is a label that must be absent.
+pub(super) fn egress_labels(resolved: &Resolved) -> BTreeMap<String, Option<String>> {
+    [
+        (keys::EGRESS_LABEL.into(), Some(resolved.egress.to_string())),
+        (keys::EGRESS_CIDRS_LABEL.into(), network::cidrs_label(&resolved.cidrs)),
+    ]
+    .into()
+}
+
+pub(super) fn sandbox_id(pod: &Pod) -> Option<&str> {
+    objects::label(pod, keys::SANDBOX_ID_LABEL)
+}
+
+pub(super) fn certificate_name(pod: &Pod) -> Option<String> {
+    Some(secret_name(&pod.name_any(), sandbox_id(pod)?))
+}
+
+pub(super) fn claim_name(pod: &Pod) -> Option<&str> {
+    let mut volumes = pod.spec.as_ref()?.volumes.iter().flatten();
+    volumes.find_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
+}
+
+pub(super) fn container(pod: &Pod) -> Option<&Container> {
+    pod.spec.as_ref()?.containers.iter().find(|container| container.name == CONTAINER)
+}
+
+pub(super) fn mode(pod: &Pod) -> Mode {
+    let privileged = container(pod).and_then(|container| container.security_context.as_ref()?.privileged);
+    if privileged == Some(true) { Mode::Privileged } else { Mode::Restricted }
+}
+
+/// The state of the sandbox's own container, whatever sidecars the cluster has added.
+pub(super) fn state(pod: &Pod) -> Option<&ContainerState> {
+    pod.status.as_ref()?.container_statuses.iter().flatten().find(|status| status.name == CONTAINER)?.state.as_ref()
+}
+
+pub(super) fn is_running(pod: &Pod) -> bool {
+    state(pod).is_some_and(|state| state.running.is_some())
+}
+
+pub(super) fn has_ended(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed")) || state(pod).is_some_and(|state| state.terminated.is_some())
+}

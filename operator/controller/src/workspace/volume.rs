@@ -1,0 +1,202 @@
+//! Which claim holds a workspace's files. The record on the claim is the truth, never the workspace's status.
+
+use agentws_api::{AgentWorkspace, EffectiveOwner, Identity, Phase, Reason, keys};
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use super::{quantity, report::Report, settings::Resolved};
+use crate::objects;
+
+const RECORD_VERSION: u32 = 1;
+
+/// Whose files a claim holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    version: u32,
+    workspace: String,
+    /// The workspace object that uses the claim, or last did.
+    workspace_uid: String,
+    /// Counts the claims that have been made under this workspace name.
+    generation: u32,
+    issuer: String,
+    /// Absent only while an invitation is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
+    /// The invitation that the claim was made for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    email: Option<String>,
+    /// What was in force when the claim was made.
+    pub retain: bool,
+}
+
+impl Record {
+    fn of(claim: &PersistentVolumeClaim) -> Option<Self> {
+        let record = serde_json::from_str(objects::annotation(claim, keys::VOLUME_RECORD_ANNOTATION)?).ok();
+        record.filter(|record: &Self| record.version == RECORD_VERSION)
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// Whether the claim may go to `owner`. Nobody has used one without a subject, since its pod was never published.
+    fn admits(&self, owner: &EffectiveOwner, workspace: &AgentWorkspace) -> bool {
+        match (&self.subject, owner) {
+            (Some(subject), _) => owner.identity() == Some(&Identity::new(&self.issuer, subject)),
+            (None, EffectiveOwner::Identity(Identity { issuer, .. }) | EffectiveOwner::Invitation { issuer, .. }) => {
+                *issuer == self.issuer && self.has_email_of(workspace)
+            }
+        }
+    }
+
+    fn has_email_of(&self, workspace: &AgentWorkspace) -> bool {
+        let emails = self.email.as_ref().zip(workspace.spec.owner.email.as_ref());
+        emails.is_some_and(|(recorded, invited)| recorded.eq_ignore_ascii_case(invited))
+    }
+}
+
+/// The claim that a workspace is to use.
+pub(super) enum Choice<'a> {
+    /// This one, once its record has been changed to the given one, if there is one.
+    Existing(&'a PersistentVolumeClaim, Option<Record>),
+    /// One that has yet to be made.
+    New(Record),
+}
+
+/// The claims that are not being deleted. A pod on one that is would hold it, and wait for it, for ever.
+fn usable(claims: &[PersistentVolumeClaim]) -> impl Iterator<Item = &PersistentVolumeClaim> {
+    claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none())
+}
+
+fn newest<'a>(
+    workspace: &AgentWorkspace,
+    claims: &'a [PersistentVolumeClaim],
+    wanted: impl Fn(&Record) -> bool,
+) -> Option<(&'a PersistentVolumeClaim, Record)> {
+    usable(claims)
+        .filter_map(|claim| Some((claim, Record::of(claim)?)))
+        .filter(|(_, record)| record.workspace == workspace.name_any() && wanted(record))
+        .max_by_key(|(_, record)| record.generation)
+}
+
+/// The claim that this very workspace object has made or adopted.
+pub(super) fn held<'a>(
+    workspace: &AgentWorkspace,
+    claims: &'a [PersistentVolumeClaim],
+) -> Option<(&'a PersistentVolumeClaim, Record)> {
+    newest(workspace, claims, |record| Some(&record.workspace_uid) == workspace.metadata.uid.as_ref())
+}
+
+/// Chooses among all the claims of the workspace's name, or says why there can be none for now.
+pub(super) fn choose<'a>(
+    workspace: &AgentWorkspace,
+    owner: &EffectiveOwner,
+    claims: &'a [PersistentVolumeClaim],
+) -> Result<Choice<'a>, Report> {
+    let subject = owner.identity().map(|identity| identity.subject.clone());
+    let workspace_uid = workspace.uid().unwrap_or_default();
+
+    if let Some((claim, record)) = held(workspace, claims) {
+        if !record.admits(owner, workspace) {
+            return Err(Report::failed(
+                Reason::VolumeRecordMismatch,
+                format!(
+                    "The claim {} is recorded for another owner, of the issuer {}. If the install's issuer was \
+                     changed, change it back or correct the claim's {} annotation. For an empty volume, delete the \
+                     workspace and create it again.",
+                    claim.name_any(),
+                    record.issuer,
+                    keys::VOLUME_RECORD_ANNOTATION
+                ),
+            ));
+        }
+        let pinned = (record.subject != subject).then_some(Record { subject, ..record });
+        return Ok(Choice::Existing(claim, pinned));
+    }
+
+    // It may be this owner's, and an empty volume in its place would look like lost files.
+    if let Some(claim) = usable(claims).find(|claim| Record::of(claim).is_none()) {
+        return Err(Report::failed(
+            Reason::VolumeRecordMismatch,
+            format!(
+                "This release cannot read the {} annotation of the claim {}. Upgrade agentws, repair the annotation, \
+                 or remove the claim's {} label to set it aside.",
+                keys::VOLUME_RECORD_ANNOTATION,
+                claim.name_any(),
+                keys::WORKSPACE_LABEL
+            ),
+        ));
+    }
+
+    if let Some((claim, record)) = newest(workspace, claims, |record| record.admits(owner, workspace)) {
+        // Files that were once kept are not given up because of a class.
+        return Ok(Choice::Existing(claim, Some(Record { workspace_uid, subject, retain: true, ..record })));
+    }
+
+    let pinned_before = |record: &Record| record.subject.is_some() && record.has_email_of(workspace);
+    if subject.is_none() && newest(workspace, claims, pinned_before).is_some() {
+        return Err(Report::new(
+            Phase::Pending,
+            Reason::AwaitingOwner,
+            "A volume is kept from an earlier invitation to this address. The sandbox starts on the invited person's \
+             first call: with those files if they are the same person, and otherwise with an empty volume.",
+        ));
+    }
+
+    let (EffectiveOwner::Identity(Identity { issuer, .. }) | EffectiveOwner::Invitation { issuer, .. }) = owner;
+    let latest = claims.iter().filter_map(Record::of).map(|record| record.generation).max();
+    Ok(Choice::New(Record {
+        version: RECORD_VERSION,
+        workspace: workspace.name_any(),
+        workspace_uid,
+        generation: latest.unwrap_or(0).saturating_add(1),
+        issuer: issuer.clone(),
+        subject,
+        email: workspace.spec.owner.email.clone(),
+        retain: true,
+    }))
+}
+
+/// A new claim. It has no owner reference, so nothing deletes it as a side effect.
+///
+/// Its name follows from its generation, so two attempts to make it collide instead of making two.
+pub(super) fn build(record: Record, resolved: &Resolved) -> PersistentVolumeClaim {
+    let record = Record { retain: resolved.retain, ..record };
+    let name = format!("{}-home-{}", record.workspace, record.generation);
+    let mut metadata = objects::of_workspace(&name, &record.workspace);
+    metadata.annotations = Some([(keys::VOLUME_RECORD_ANNOTATION.into(), record.to_json())].into());
+    let requests = Some([("storage".into(), resolved.size.clone())].into());
+    let spec = PersistentVolumeClaimSpec {
+        access_modes: Some(vec!["ReadWriteOnce".into()]),
+        storage_class_name: resolved.storage_class.clone(),
+        resources: Some(VolumeResourceRequirements { requests, limits: None }),
+        ..Default::default()
+    };
+    PersistentVolumeClaim { metadata, spec: Some(spec), status: None }
+}
+
+pub(super) fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+    claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound")
+}
+
+fn size(claim: &PersistentVolumeClaim) -> Option<&Quantity> {
+    claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")
+}
+
+pub(super) fn needs_expanding(claim: &PersistentVolumeClaim, resolved: &Resolved) -> bool {
+    is_bound(claim) && size(claim).is_some_and(|size| quantity::exceeds(&resolved.size, size))
+}
+
+/// Whether the claim has never had a volume and asks for the wrong one. A claim's request cannot be corrected.
+pub(super) fn is_empty_and_outdated(claim: &PersistentVolumeClaim, resolved: &Resolved) -> bool {
+    let Some(spec) = &claim.spec else { return false };
+    let empty = spec.volume_name.is_none() && spec.data_source.is_none() && spec.data_source_ref.is_none();
+    let other_class = resolved.storage_class.is_some() && resolved.storage_class != spec.storage_class_name;
+    let too_large = size(claim).is_some_and(|size| quantity::exceeds(size, &resolved.size));
+    empty && spec.selector.is_none() && (other_class || too_large)
+}
