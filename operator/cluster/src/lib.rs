@@ -1,1 +1,34 @@
-//! Internal to agentws: the gateway's back end on Kubernetes.
+//! Internal to agentws: the gateway's workspaces, on Kubernetes.
+//!
+//! ```text
+//! API server ─ watch ─▶ Index ◀─ ClusterWorkspaces ─▶ Sandbox (one mutual TLS connection for each pod)
+//!      ▲                              │
+//!      └──────── provision ◀──────────┘  only on a user's first call
+//! ```
+//!
+//! A call to a running sandbox reads only the index, so it goes on working while the API server is down.
+
+mod index;
+mod provision;
+mod record;
+mod sandbox;
+mod watch;
+mod workspaces;
+
+use std::path::PathBuf;
+
+use agentws_api::AgentWorkspaceClassSpec;
+
+pub use workspaces::ClusterWorkspaces;
+
+pub struct Config {
+    pub namespace: String,
+    /// The issuer of an owner that names none.
+    pub default_issuer: String,
+    /// The classes that a first call may use, in order of preference.
+    pub self_service_classes: Vec<String>,
+    /// The class `default`, unless an object of that name overrides it.
+    pub default_class: AgentWorkspaceClassSpec,
+    /// Holds the gateway's client certificate.
+    pub tls_dir: PathBuf,
+}

@@ -1,1 +1,6 @@
-//! Tests
+//! The rules that every tool gets from this crate.
+
+#![allow(clippy::unwrap_used)]
+
+mod arguments;
+mod bounds;

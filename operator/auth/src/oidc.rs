@@ -1,0 +1,160 @@
+//! Verifies JWT access tokens from one issuer.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{AlgorithmFamily, Header, Validation, get_current_timestamp};
+use parking_lot::Mutex;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::keys::{KeySet, Keys};
+use crate::provider::{ConfigError, Provider, same_issuer};
+use crate::{ClaimNames, Refusal, User};
+
+/// Room for a token that lists a few hundred groups.
+const MAX_TOKEN_BYTES: usize = 32 * 1024;
+const MAX_CACHED_TOKENS: usize = 16 * 1024;
+/// How far a provider's clock may be ahead. Expiry gets no such grace: clients answer a 401 by refreshing.
+const CLOCK_SKEW_SECONDS: u64 = 60;
+
+#[derive(Clone, Debug)]
+pub struct OidcConfig {
+    pub issuer: String,
+    /// A token must be for one of these.
+    pub audiences: Vec<String>,
+    pub claims: ClaimNames,
+    /// Where the keys are, for a provider that the gateway reaches by another name than its users do.
+    pub jwks_url: Option<String>,
+    pub allow_http: bool,
+    pub extra_ca_pem: Option<Vec<u8>>,
+}
+
+struct Verified {
+    user: Arc<User>,
+    expires_at: u64,
+    /// The entry is void once the provider's keys change, so that withdrawing a key withdraws its tokens.
+    keys: Arc<KeySet>,
+}
+
+pub struct Oidc {
+    config: OidcConfig,
+    keys: Arc<Keys>,
+    /// By the token's hash. Checking a signature would otherwise be the larger part of a call.
+    verified: Mutex<HashMap<[u8; 32], Verified>>,
+}
+
+impl Oidc {
+    pub(crate) fn start(config: OidcConfig) -> Result<Self, ConfigError> {
+        let keys = Keys::start(Provider::new(&config)?);
+        Ok(Self { config, keys, verified: Mutex::default() })
+    }
+
+    /// The issuer as the provider itself spells it, which clients compare exactly.
+    pub fn issuer(&self) -> String {
+        self.keys.current().map_or_else(|| self.config.issuer.clone(), |keys| keys.issuer.clone())
+    }
+
+    pub(crate) async fn verify(&self, token: &str) -> Result<Arc<User>, Refusal> {
+        if token.len() > MAX_TOKEN_BYTES {
+            return Err(invalid(&format!("The token is longer than {MAX_TOKEN_BYTES} bytes.")));
+        }
+        let hash = Sha256::digest(token).into();
+        let known = self.keys.current();
+        if let Some(user) = known.as_ref().and_then(|keys| self.cached(&hash, keys)) {
+            return Ok(user);
+        }
+        let header = jsonwebtoken::decode_header(token)
+            .ok()
+            .filter(|header| header.alg.family() != AlgorithmFamily::Hmac)
+            .ok_or_else(|| invalid("The token is not a JWT signed with a public key. Sign in again."))?;
+        let verified = match known.as_ref().map(|keys| self.check(token, &header, keys)).transpose()?.flatten() {
+            Some(verified) => verified,
+            None => match self.keys.newer_than(known.as_ref()).await {
+                Some(newer) => self.check(token, &header, &newer)?.ok_or_else(not_signed_by_issuer)?,
+                None if known.is_some() => return Err(not_signed_by_issuer()),
+                None => return Err(Refusal::KeysUnavailable),
+            },
+        };
+        let user = verified.user.clone();
+        self.remember(hash, verified);
+        Ok(user)
+    }
+
+    fn cached(&self, hash: &[u8; 32], keys: &Arc<KeySet>) -> Option<Arc<User>> {
+        let verified = self.verified.lock();
+        let entry = verified.get(hash)?;
+        (Arc::ptr_eq(&entry.keys, keys) && get_current_timestamp() < entry.expires_at).then(|| entry.user.clone())
+    }
+
+    fn remember(&self, hash: [u8; 32], entry: Verified) {
+        let mut verified = self.verified.lock();
+        // Starting afresh costs each user one signature check, and needs no record of which entry is oldest.
+        if verified.len() >= MAX_CACHED_TOKENS {
+            verified.clear();
+        }
+        verified.insert(hash, entry);
+    }
+
+    /// Returns nothing if none of `keys` signed the token.
+    fn check(&self, token: &str, header: &Header, keys: &Arc<KeySet>) -> Result<Option<Verified>, Refusal> {
+        let mut validation = Validation::new(header.alg);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_audience(&self.config.audiences);
+        validation.validate_nbf = true;
+        validation.leeway = CLOCK_SKEW_SECONDS;
+        for key in keys.candidates(header.kid.as_deref(), header.alg) {
+            match jsonwebtoken::decode::<Value>(token, key, &validation) {
+                Ok(decoded) => return self.accept(&decoded.claims, keys).map(Some),
+                Err(error) => self.explain(error.kind()).map_or(Ok(()), Err)?,
+            }
+        }
+        Ok(None)
+    }
+
+    fn accept(&self, claims: &Value, keys: &Arc<KeySet>) -> Result<Verified, Refusal> {
+        if !claims["iss"].as_str().is_some_and(|issuer| same_issuer(issuer, &self.config.issuer)) {
+            return Err(invalid(&format!("The token's issuer is not {}. Sign in there.", self.config.issuer)));
+        }
+        let expires_at = claims["exp"].as_f64().unwrap_or_default() as u64;
+        if get_current_timestamp() >= expires_at {
+            return Err(expired());
+        }
+        let user = Arc::new(self.config.claims.user(&self.config.issuer, claims)?);
+        Ok(Verified { user, expires_at, keys: keys.clone() })
+    }
+
+    /// Returns nothing where the fault is in the signature, which another key may still fit.
+    fn explain(&self, fault: &ErrorKind) -> Option<Refusal> {
+        let wrong_audience = || {
+            invalid(&format!(
+                "The token's audience is not {}. The administrator must have the identity provider add it to the \
+                 `aud` claim, or list the provider's audience in the gateway's settings.",
+                self.config.audiences.join(" or ")
+            ))
+        };
+        Some(match fault {
+            ErrorKind::ExpiredSignature => expired(),
+            ErrorKind::ImmatureSignature => invalid("The token is not valid yet. Check the identity provider's clock."),
+            ErrorKind::InvalidAudience => wrong_audience(),
+            ErrorKind::MissingRequiredClaim(claim) if claim == "aud" => wrong_audience(),
+            ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
+                invalid(&format!("The token has no usable `{claim}` claim."))
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn invalid(reason: &str) -> Refusal {
+    Refusal::InvalidToken(reason.to_owned())
+}
+
+fn expired() -> Refusal {
+    invalid("The token has expired. Refresh it, or sign in again.")
+}
+
+fn not_signed_by_issuer() -> Refusal {
+    invalid("The token is not signed by any of the identity provider's keys. Sign in again.")
+}

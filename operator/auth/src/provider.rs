@@ -1,0 +1,145 @@
+//! Fetches an identity provider's signing keys.
+
+use std::error::Error;
+use std::time::Duration;
+
+use jsonwebtoken::jwk::Jwk;
+use serde_json::Value;
+use url::{Host, Url};
+
+use crate::OidcConfig;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
+
+/// Settings that could never work.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("`{0}` is not an http(s) URL; give the issuer as its tokens' `iss` claim spells it")]
+    NotUrl(String),
+    #[error("{0} is plain HTTP, so anyone on the path could forge sign-ins; use https, or pass --oidc-allow-http")]
+    PlainHttp(Url),
+    #[error("the extra certificate authorities hold no PEM certificate")]
+    NoCertificates,
+    #[error("cannot set up the client for the identity provider: {}", with_causes(.0))]
+    Client(reqwest::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FetchError {
+    #[error("{}", with_causes(.0))]
+    Request(#[from] reqwest::Error),
+    #[error("{0} is not a JSON document of at most {MAX_DOCUMENT_BYTES} bytes")]
+    NotJson(Url),
+    #[error("the provider calls itself {found}, not `{configured}`; correct the configured issuer")]
+    OtherIssuer { configured: String, found: Value },
+    #[error("the provider's metadata has no usable `jwks_uri`: {0}")]
+    KeysUrl(ConfigError),
+    #[error("{0} holds no signing keys")]
+    NoKeys(Url),
+}
+
+/// What a provider publishes.
+pub(crate) struct Published {
+    /// As the provider spells it, which may differ from the configured one by a final `/`.
+    pub issuer: String,
+    pub keys: Vec<Jwk>,
+}
+
+pub(crate) struct Provider {
+    http: reqwest::Client,
+    issuer: String,
+    issuer_url: Url,
+    keys_url: Option<Url>,
+    allow_http: bool,
+}
+
+impl Provider {
+    pub fn new(config: &OidcConfig) -> Result<Self, ConfigError> {
+        agentws_proto::tls::install_provider();
+        let allow_http = config.allow_http;
+        let issuer_url = trusted_url(&config.issuer, allow_http)?;
+        let keys_url = config.jwks_url.as_deref().map(|url| trusted_url(url, allow_http)).transpose()?;
+        let mut http = reqwest::Client::builder()
+            .timeout(REQUEST_TIMEOUT)
+            // Otherwise a redirect could lead from HTTPS to HTTP.
+            .https_only(!allow_http && keys_url.as_ref().unwrap_or(&issuer_url).scheme() == "https");
+        if let Some(pem) = &config.extra_ca_pem {
+            let authorities = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
+            http = http.tls_certs_merge(authorities.ok_or(ConfigError::NoCertificates)?);
+        }
+        let http = http.build().map_err(ConfigError::Client)?;
+        Ok(Self { http, issuer: config.issuer.clone(), issuer_url, keys_url, allow_http })
+    }
+
+    pub async fn fetch(&self) -> Result<Published, FetchError> {
+        let (issuer, keys_url) = match &self.keys_url {
+            Some(url) => (self.issuer.clone(), url.clone()),
+            None => self.discover().await?,
+        };
+        let document = self.get(keys_url.clone()).await?;
+        // One key of a kind that is not known here must not hide the others.
+        let listed = document["keys"].as_array().into_iter().flatten();
+        let keys: Vec<Jwk> = listed.filter_map(|key| serde_json::from_value(key.clone()).ok()).collect();
+        if keys.is_empty() { Err(FetchError::NoKeys(keys_url)) } else { Ok(Published { issuer, keys }) }
+    }
+
+    async fn discover(&self) -> Result<(String, Url), FetchError> {
+        let path = self.issuer_url.path().trim_end_matches('/');
+        let at = |path: String| {
+            let mut url = self.issuer_url.clone();
+            url.set_path(&path);
+            self.get(url)
+        };
+        let metadata = match at(format!("{path}/.well-known/openid-configuration")).await {
+            Err(FetchError::Request(error)) if error.is_status() => {
+                at(format!("/.well-known/oauth-authorization-server{path}")).await.map_err(|_| error)?
+            }
+            fetched => fetched?,
+        };
+        let issuer = metadata["issuer"].as_str().filter(|found| same_issuer(found, &self.issuer)).ok_or_else(|| {
+            FetchError::OtherIssuer { configured: self.issuer.clone(), found: metadata["issuer"].clone() }
+        })?;
+        let keys_url = trusted_url(metadata["jwks_uri"].as_str().unwrap_or_default(), self.allow_http);
+        Ok((issuer.to_owned(), keys_url.map_err(FetchError::KeysUrl)?))
+    }
+
+    async fn get(&self, url: Url) -> Result<Value, FetchError> {
+        let mut response = self.http.get(url.clone()).send().await?.error_for_status()?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_DOCUMENT_BYTES {
+                return Err(FetchError::NotJson(url));
+            }
+        }
+        serde_json::from_slice(&body).map_err(|_| FetchError::NotJson(url))
+    }
+}
+
+/// Administrators cannot be expected to know whether their provider ends its name with `/`.
+pub(crate) fn same_issuer(left: &str, right: &str) -> bool {
+    left.trim_end_matches('/') == right.trim_end_matches('/')
+}
+
+fn trusted_url(text: &str, allow_http: bool) -> Result<Url, ConfigError> {
+    let url = Url::parse(text).map_err(|_| ConfigError::NotUrl(text.to_owned()))?;
+    let is_loopback = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    match url.scheme() {
+        "https" => Ok(url),
+        "http" if allow_http || is_loopback => Ok(url),
+        "http" => Err(ConfigError::PlainHttp(url)),
+        _ => Err(ConfigError::NotUrl(text.to_owned())),
+    }
+}
+
+/// reqwest's own message never says why; an unknown authority or a failed look-up is further down.
+fn with_causes(error: &reqwest::Error) -> String {
+    let chain = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

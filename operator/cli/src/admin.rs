@@ -1,0 +1,45 @@
+//! The probes, on a port that no ingress exposes.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+
+use crate::server;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Where to serve /livez and /readyz.
+    #[arg(long, value_name = "ADDR", env = "AGENTWS_ADMIN_LISTEN", default_value = "0.0.0.0:9090")]
+    admin_listen: SocketAddr,
+}
+
+#[derive(Clone, Default)]
+pub struct Readiness(Arc<AtomicBool>);
+
+impl Readiness {
+    pub fn set_ready(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn status(&self) -> StatusCode {
+        if self.0.load(Ordering::Relaxed) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+    }
+}
+
+/// Serves for as long as the process lives, so that draining is not mistaken for death.
+pub async fn start(options: &Options) -> Result<Readiness> {
+    let readiness = Readiness::default();
+    let probed = readiness.clone();
+    let probes = Router::new()
+        .route("/livez", get(StatusCode::OK))
+        .route("/readyz", get(move || std::future::ready(probed.status())));
+    let listener = server::bind(options.admin_listen, "--admin-listen").await?;
+    tokio::spawn(axum::serve(listener, probes).into_future());
+    Ok(readiness)
+}

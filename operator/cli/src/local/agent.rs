@@ -1,0 +1,82 @@
+//! Runs the sandbox agent as a child of this process.
+//!
+//! They talk over a socket pair, which no other process can dial, and whose closing tells the agent to end.
+
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use agentws_proto::Client;
+use anyhow::{Context, Result};
+use tokio::process::{Child, Command};
+use tokio::sync::Mutex;
+
+use super::Folders;
+
+/// Time for the agent to end its own children.
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Agent {
+    arguments: Vec<OsString>,
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    client: Client,
+    child: Child,
+    /// The client's socket again, to close it while calls still hold clones of the client.
+    socket: UnixStream,
+}
+
+impl Agent {
+    pub fn new(folders: &Folders, writable: &[PathBuf], unrestricted: bool) -> Self {
+        let confinement = if unrestricted { "--unrestricted" } else { "--landlock" };
+        let mut arguments: Vec<OsString> = ["agent", "serve", "--stdin-socket", confinement].map(Into::into).into();
+        let writable = writable.iter().filter(|_| !unrestricted).map(|folder| ("--writable=", folder));
+        for (flag, folder) in [("--root=", &folders.root), ("--state-dir=", &folders.state)].into_iter().chain(writable)
+        {
+            arguments.push([flag.as_ref(), folder.as_os_str()].into_iter().collect());
+        }
+        Self { arguments, running: Mutex::new(None) }
+    }
+
+    /// Starts the agent if it is not running: a command can kill it, and so can a lack of memory.
+    pub async fn client(&self) -> Result<Client> {
+        let mut running = self.running.lock().await;
+        match &*running {
+            Some(Running { client, .. }) if !client.is_closed() => Ok(client.clone()),
+            _ => Ok(running.insert(self.start().await.context("cannot start the agent")?).client.clone()),
+        }
+    }
+
+    async fn start(&self) -> Result<Running> {
+        let (socket, agents_end) = UnixStream::pair()?;
+        let child = Command::new(own_executable()?)
+            .arg0("agentws")
+            .args(&self.arguments)
+            .stdin(OwnedFd::from(agents_end))
+            .stdout(Stdio::null())
+            // Out of reach of the terminal's Ctrl-C, so that calls in flight finish first.
+            .process_group(0)
+            .spawn()?;
+        socket.set_nonblocking(true)?;
+        let client = Client::connect(tokio::net::UnixStream::from_std(socket.try_clone()?)?).await;
+        Ok(Running { client: client?, child, socket })
+    }
+
+    pub async fn stop(&self) {
+        let Some(Running { mut child, socket, .. }) = self.running.lock().await.take() else { return };
+        socket.shutdown(std::net::Shutdown::Both).ok();
+        if tokio::time::timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
+            child.kill().await.ok();
+        }
+    }
+}
+
+/// On Linux this is the running build even after an upgrade has replaced its file.
+fn own_executable() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}

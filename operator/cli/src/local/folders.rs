@@ -1,0 +1,46 @@
+//! Where `agentws local` keeps things.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+const OWNER_ONLY: u32 = 0o700;
+
+pub struct Folders {
+    pub root: PathBuf,
+    pub state: PathBuf,
+}
+
+impl Folders {
+    /// Makes the folders that are missing.
+    pub fn prepare(root: Option<PathBuf>, state: Option<PathBuf>) -> Result<Self> {
+        let root = make(root, "workspace", "--root", &mut DirBuilder::new())?;
+        let state = make(state, "state", "--state-dir", DirBuilder::new().mode(OWNER_ONLY))?;
+        ensure!(
+            !root.starts_with(&state),
+            "the root {} is inside the state folder, which tools may not touch; choose another --root or --state-dir",
+            root.display()
+        );
+        Ok(Self { root, state })
+    }
+
+    /// In the state folder, so that file tools cannot read it even where the root is the home folder.
+    pub fn token_file(&self) -> PathBuf {
+        self.state.join("token")
+    }
+}
+
+fn make(chosen: Option<PathBuf>, default_name: &str, flag: &str, builder: &mut DirBuilder) -> Result<PathBuf> {
+    let path = match chosen {
+        // A shell leaves the `~` in `--root=~/code` alone.
+        Some(path) => path.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or(path),
+        None => {
+            let data = dirs::data_local_dir().with_context(|| format!("you have no data directory; pass {flag}"))?;
+            data.join("agentws").join(default_name)
+        }
+    };
+    let made = builder.recursive(true).create(&path).and_then(|()| path.canonicalize());
+    made.with_context(|| format!("cannot use {} as a folder (choose another with {flag})", path.display()))
+}

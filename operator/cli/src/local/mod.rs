@@ -1,0 +1,123 @@
+//! `agentws local`: the same gateway and agent, with one workspace on this machine.
+
+mod agent;
+mod folders;
+mod welcome;
+mod workspaces;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_auth::{Authenticator, SharedToken};
+use agentws_gateway::PublicUrl;
+use anyhow::{Context, Result, ensure};
+
+use crate::options::{Log, Oidc, Sites, Tools};
+use crate::{process, server};
+use agent::Agent;
+use folders::Folders;
+use workspaces::LocalWorkspace;
+
+/// Short, because a person who presses Ctrl-C is waiting.
+const DRAIN: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The folder to work in. [default: agentws/workspace in your data directory]
+    #[arg(long, value_name = "DIR", env = "AGENTWS_ROOT")]
+    root: Option<PathBuf>,
+    /// Where to keep the token and the agent's state. [default: agentws/state in your data directory]
+    #[arg(long, value_name = "DIR", env = "AGENTWS_STATE_DIR")]
+    state_dir: Option<PathBuf>,
+    /// Where to serve MCP. Port 0 takes any free one.
+    #[arg(long, value_name = "ADDR", env = "AGENTWS_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
+    listen: SocketAddr,
+    /// How clients prove who they are.
+    #[arg(long, env = "AGENTWS_AUTH", default_value = "token")]
+    auth: Auth,
+    /// The URL that clients are given, if a proxy stands in front. [default: from --listen]
+    #[arg(long, value_name = "URL", env = "AGENTWS_PUBLIC_URL")]
+    public_url: Option<PublicUrl>,
+    /// Another folder that commands may write to.
+    #[arg(long, value_name = "DIR")]
+    writable: Vec<PathBuf>,
+    /// Let file tools and commands go wherever you can.
+    #[arg(long)]
+    unrestricted: bool,
+    #[command(flatten)]
+    pub log: Log,
+    #[command(flatten)]
+    sites: Sites,
+    #[command(flatten)]
+    tools: Tools,
+    #[command(flatten)]
+    oidc: Oidc,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Auth {
+    /// A generated bearer token, kept in the state folder.
+    Token,
+    /// No credentials. Only on loopback.
+    None,
+    /// Access tokens from --oidc-issuer. Everyone whom it gives scopes shares this one workspace.
+    Oidc,
+}
+
+/// Also takes `localhost:PORT`, and a port alone.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
+    let on_loopback = port.map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback.or_else(|_| text.parse()).map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    options.check_auth()?;
+    let tools = options.tools.load()?;
+    let shutdown = process::shutdown_signal()?;
+    let listener = server::bind(options.listen, "--listen").await?;
+    let public_url = options.public_url.clone().map_or_else(|| url_of(listener.local_addr()?), Ok)?;
+    let folders = Folders::prepare(options.root, options.state_dir)?;
+    let authenticator = match options.auth {
+        Auth::Token => Authenticator::Token(SharedToken::load_or_create(&folders.token_file())?),
+        Auth::None => Authenticator::None,
+        Auth::Oidc => Authenticator::oidc(options.oidc.config(&public_url)?)?,
+    };
+
+    let agent = Arc::new(Agent::new(&folders, &options.writable, options.unrestricted));
+    let described = agent.client().await?.describe().await.context("the agent did not answer")?;
+    welcome::print(&public_url, &authenticator, &described);
+
+    let http = options.sites.http_config(public_url, authenticator, &options.oidc);
+    let router = agentws_gateway::router(tools.gateway(Arc::new(LocalWorkspace(agent.clone()))), http);
+    let served = server::serve(listener, router, &shutdown, DRAIN).await;
+    agent.stop().await;
+    served
+}
+
+impl Options {
+    fn check_auth(&self) -> Result<()> {
+        let is_private = self.listen.ip().to_canonical().is_loopback()
+            && self.public_url.as_ref().is_none_or(PublicUrl::is_loopback)
+            && self.sites.allowed_hosts.is_empty();
+        ensure!(
+            self.auth != Auth::None || is_private,
+            "--auth none would let anyone who can connect run commands as you; use --auth token, or listen on \
+             127.0.0.1 with no --public-url or --allowed-host"
+        );
+        ensure!(
+            self.auth == Auth::Oidc || self.oidc.issuer.is_none(),
+            "--oidc-issuer is set but would not be used; add --auth oidc"
+        );
+        Ok(())
+    }
+}
+
+fn url_of(mut address: SocketAddr) -> Result<PublicUrl> {
+    if address.ip().is_unspecified() {
+        address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+    }
+    Ok(format!("http://{address}").parse()?)
+}

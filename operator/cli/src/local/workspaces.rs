@@ -1,0 +1,51 @@
+//! The gateway's back end for one workspace on this machine.
+
+use std::sync::Arc;
+
+use agentws_auth::User;
+use agentws_gateway::{Counts, Workspace, Workspaces};
+use agentws_proto::Client;
+use agentws_proto::tool::Failure;
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::Agent;
+
+const NAME: &str = "local";
+
+pub struct LocalWorkspace(pub Arc<Agent>);
+
+#[async_trait]
+impl Workspaces for LocalWorkspace {
+    async fn list(&self, user: &User, deadline: Instant) -> Result<Vec<Workspace>, Failure> {
+        Ok(vec![self.find(user, None, deadline).await?])
+    }
+
+    async fn find(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Workspace, Failure> {
+        check_name(name)?;
+        Ok(Workspace {
+            name: NAME.to_owned(),
+            default: true,
+            phase: "Running".to_owned(),
+            mode: None,
+            created_at: None,
+            problem: None,
+        })
+    }
+
+    async fn connect(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Client, Failure> {
+        check_name(name)?;
+        self.0.client().await.map_err(|error| Failure::new(format!("{error:#}. Ask the user to restart agentws.")))
+    }
+
+    fn counts(&self) -> Counts {
+        Counts { workspaces: 1, running: 1 }
+    }
+}
+
+fn check_name(name: Option<&str>) -> Result<(), Failure> {
+    if name.is_none_or(|name| name.trim().eq_ignore_ascii_case(NAME)) {
+        return Ok(());
+    }
+    Err(Failure::new(format!("There is no workspace of that name; the only one is `{NAME}`. Leave `workspace` out.")))
+}

@@ -1,0 +1,28 @@
+//! `agentws operator`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::options::{Log, read_yaml};
+use crate::{admin, process};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The operator's settings, in YAML. The Helm chart writes them from its values.
+    #[arg(long, value_name = "FILE", env = "AGENTWS_CONFIG")]
+    config: PathBuf,
+    #[command(flatten)]
+    admin: admin::Options,
+    #[command(flatten)]
+    pub log: Log,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let config = read_yaml(&options.config)?;
+    let shutdown = process::shutdown_signal()?;
+    let client = process::kubernetes().await?;
+    // A replica that waits for the lease is ready too, or a rolling upgrade could never replace the leader.
+    admin::start(&options.admin).await?.set_ready();
+    Ok(agentws_controller::run(client, config, shutdown).await?)
+}

@@ -1,0 +1,88 @@
+//! Which tools are published, and their limits.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_gateway::{Catalogue, Gateway, Limits, Selection, Workspaces};
+use agentws_proto::tool::Profile;
+use anyhow::Result;
+
+use super::{read_text, tidy_list};
+
+/// Below this, not even an error message would be whole.
+const MIN_OUTPUT_BYTES: usize = 1000;
+const MAX_WAIT_SECONDS: u64 = 3600;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tools")]
+pub struct ToolSelection {
+    /// The tools to publish: chatgpt, minimal, full, readonly, reviewed, semantic, notes or exec.
+    #[arg(long, env = "MCP_TOOL_PROFILE", default_value_t = Profile::Chatgpt)]
+    profile: Profile,
+    /// Tools to add to the profile.
+    #[arg(long, value_name = "NAME", env = "MCP_TOOL_INCLUDE", value_delimiter = ',')]
+    tool_include: Vec<String>,
+    /// Tools to take out.
+    #[arg(long, value_name = "NAME", env = "MCP_TOOL_EXCLUDE", value_delimiter = ',')]
+    tool_exclude: Vec<String>,
+    /// Refuse to start with more tools than this; 0 for no limit. [default: 100, or none for `full`]
+    #[arg(long, value_name = "COUNT", env = "MCP_MAX_EXPOSED_TOOLS")]
+    max_exposed_tools: Option<usize>,
+}
+
+impl ToolSelection {
+    pub fn catalogue(&self) -> Result<Catalogue> {
+        let selection = Selection {
+            profile: self.profile,
+            include: tidy_list(&self.tool_include),
+            exclude: tidy_list(&self.tool_exclude),
+            max_tools: self.max_exposed_tools,
+        };
+        Ok(Catalogue::new(agentws_sandbox_agent::catalogue(), &selection)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Tools {
+    #[command(flatten)]
+    selection: ToolSelection,
+    /// Answer every call within this time. Longer work goes on and returns a handle.
+    #[arg(long, value_name = "SECONDS", env = "AGENTWS_MAX_WAIT", default_value_t = 45)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_WAIT_SECONDS))]
+    max_wait: u64,
+    /// Cut results to this size; 0 for no limit.
+    #[arg(long, value_name = "BYTES", env = "MAX_OUTPUT", default_value_t = 80_000, value_parser = output_limit)]
+    max_output: usize,
+    /// Your rules for models, which follow the server's own instructions.
+    #[arg(long, value_name = "FILE", env = "AGENTWS_POLICY_FILE")]
+    policy_file: Option<PathBuf>,
+}
+
+fn output_limit(text: &str) -> Result<usize, String> {
+    let limit = text.parse().ok().filter(|limit| *limit == 0 || *limit >= MIN_OUTPUT_BYTES);
+    limit.ok_or_else(|| format!("give at least {MIN_OUTPUT_BYTES} bytes, or 0 for no limit"))
+}
+
+/// A gateway that lacks only its workspaces. Loading it first reports a wrong setting before anything is started.
+pub struct LoadedTools {
+    catalogue: Catalogue,
+    pub limits: Limits,
+    policy: Option<String>,
+}
+
+impl Tools {
+    pub fn load(&self) -> Result<LoadedTools> {
+        Ok(LoadedTools {
+            catalogue: self.selection.catalogue()?,
+            limits: Limits { max_wait: Duration::from_secs(self.max_wait), max_result_bytes: self.max_output },
+            policy: self.policy_file.as_deref().map(read_text).transpose()?,
+        })
+    }
+}
+
+impl LoadedTools {
+    pub fn gateway(self, workspaces: Arc<dyn Workspaces>) -> Gateway {
+        Gateway::new(self.catalogue, workspaces, self.limits, self.policy.as_deref())
+    }
+}

@@ -1,0 +1,64 @@
+//! The commands that need no server, and what each says when it cannot start.
+
+#![allow(clippy::unwrap_used)]
+
+use agentws_tests::{agentws, assert_generated};
+
+fn output(arguments: &[&str]) -> String {
+    let ran = agentws().args(arguments).output().unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    String::from_utf8(ran.stdout).unwrap()
+}
+
+fn refusal(arguments: &[&str]) -> String {
+    let ran = agentws().args(arguments).output().unwrap();
+    assert!(!ran.status.success());
+    String::from_utf8(ran.stderr).unwrap()
+}
+
+#[test]
+fn the_tool_reference_is_current() {
+    assert_generated("docs/tool-reference.md", &output(&["tools", "--profile", "full"]));
+}
+
+#[test]
+fn the_command_reference_is_current() {
+    let mut page = "# Command reference\n\nGenerated from `agentws COMMAND --help`. A list is separated by commas, or \
+                    its flag is repeated.\n"
+        .to_owned();
+    for command in ["local", "gateway", "operator", "tools"] {
+        let help = output(&[command, "-h"]);
+        let help: Vec<_> = help.lines().map(str::trim_end).collect();
+        page += &format!("\n## `agentws {command}`\n\n```text\n{}\n```\n", help.join("\n"));
+    }
+    assert_generated("docs/command-reference.md", &page);
+}
+
+#[test]
+fn a_cluster_gateway_refuses_to_start_without_a_trustworthy_issuer() {
+    let gateway = ["gateway", "--public-url", "https://mcp.example.test"];
+    assert!(refusal(&gateway).contains("set --oidc-issuer"));
+    let with_issuer = |issuer| refusal(&[&gateway[..], &["--oidc-issuer", issuer]].concat());
+    assert!(with_issuer("http://login.example.test").contains("--oidc-allow-http"));
+    assert!(with_issuer("login.example.test").contains("is not an http(s) URL"));
+}
+
+#[test]
+fn a_wrong_setting_is_named_with_what_would_do() {
+    for (arguments, message) in [
+        (&["tools", "--profile", "tiny"][..], "the profiles are: chatgpt, minimal"),
+        (
+            &["tools", "--tool-exclude", "read_fiel"],
+            "names `read_fiel`, which is not a tool. Did you mean `read_file`?",
+        ),
+        (&["tools", "--max-exposed-tools", "2"], "MCP_MAX_EXPOSED_TOOLS allows 2"),
+        (&["gateway", "--public-url", "https://example.test/prefix/mcp"], "give https://HOST or https://HOST/mcp"),
+        (&["local", "--oidc-group-scopes", r#"{"a": ["read"]}"#], "`read` is not a scope"),
+        (&["local", "--allowed-origin", "file:///"], "give an origin as"),
+        (&["local", "--max-output", "10"], "at least 1000 bytes"),
+        (&["operator", "--config", "absent.yaml"], "cannot read absent.yaml"),
+    ] {
+        let said = refusal(arguments);
+        assert!(said.contains(message), "{arguments:?}: {said}");
+    }
+}

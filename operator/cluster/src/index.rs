@@ -1,0 +1,58 @@
+//! The workspaces and classes as last seen, arranged so that a call costs the same however many there are.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, Phase};
+use agentws_auth::User;
+use agentws_gateway::Counts;
+
+use crate::record::{Holder, Record};
+
+#[derive(Default)]
+pub(crate) struct Index {
+    by_name: HashMap<String, Arc<Record>>,
+    by_holder: HashMap<Holder, Vec<Arc<Record>>>,
+    running: usize,
+    pub classes: HashMap<String, AgentWorkspaceClassSpec>,
+}
+
+impl Index {
+    /// Replaces what is known under `name`, or forgets it.
+    pub fn set_workspace(&mut self, name: &str, workspace: Option<&AgentWorkspace>, default_issuer: &str) {
+        let earlier = self.remove(name);
+        let record = workspace.and_then(|workspace| Record::new(workspace, default_issuer, earlier.as_deref()));
+        if let Some(record) = record.map(Arc::new) {
+            self.running += usize::from(record.phase == Phase::Running);
+            self.by_holder.entry(record.holder.clone()).or_default().push(record.clone());
+            self.by_name.insert(name.to_owned(), record);
+        }
+    }
+
+    fn remove(&mut self, name: &str) -> Option<Arc<Record>> {
+        let record = self.by_name.remove(name)?;
+        self.running -= usize::from(record.phase == Phase::Running);
+        let held = self.by_holder.get_mut(&record.holder)?;
+        held.retain(|other| other.name != name);
+        if held.is_empty() {
+            self.by_holder.remove(&record.holder);
+        }
+        Some(record)
+    }
+
+    /// The workspaces that `user` owns or is invited to, oldest first.
+    pub fn usable_by(&self, user: &User) -> Vec<Arc<Record>> {
+        let held = Holder::proved_by(user).filter_map(|holder| self.by_holder.get(&holder));
+        let mut records: Vec<_> = held.flatten().cloned().collect();
+        records.sort_by(|left, right| (left.created, &left.name).cmp(&(right.created, &right.name)));
+        records
+    }
+
+    pub fn has_workspace(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts { workspaces: self.by_name.len(), running: self.running }
+    }
+}

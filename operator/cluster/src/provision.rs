@@ -1,0 +1,65 @@
+//! The gateway's only two writes: making a user's first workspace, and pinning an invitation to them.
+
+use agentws_api::keys::PINNED_OWNER_ANNOTATION;
+use agentws_api::{AgentWorkspace, DEFAULT_CLASS};
+use agentws_auth::User;
+use agentws_proto::tool::Failure;
+use kube::Api;
+use kube::api::{Patch, PatchParams, PostParams};
+use serde_json::json;
+
+use crate::Config;
+use crate::index::Index;
+use crate::record::{Record, identity};
+
+/// The workspace to make for a user who has none.
+pub(crate) fn first_workspace(config: &Config, index: &Index, user: &User) -> Result<AgentWorkspace, Failure> {
+    let admits = |name: &&String| {
+        let class = index.classes.get(*name).or((*name == DEFAULT_CLASS).then_some(&config.default_class));
+        class.is_some_and(|class| class.admits(&user.subject, &user.groups, user.email.as_deref()))
+    };
+    let ask =
+        format!("Ask the administrator to create an AgentWorkspace whose owner has the subject `{}`.", user.subject);
+    let Some(class) = config.self_service_classes.iter().find(admits) else {
+        return Err(Failure::new(format!("You have no workspace, and may not create one yourself. {ask}")));
+    };
+    let owner = identity(user);
+    let name = owner.workspace_name();
+    if index.has_workspace(&name) {
+        return Err(Failure::new(format!("The name for your workspace, `{name}`, is used by someone else's. {ask}")));
+    }
+    Ok(AgentWorkspace::for_first_call(&owner, class))
+}
+
+/// Replicas race to create the same object, and losing is as good as winning.
+pub(crate) async fn create(api: &Api<AgentWorkspace>, workspace: &AgentWorkspace) -> Result<(), WriteError> {
+    settle(api.create(&PostParams::default(), workspace).await)
+}
+
+/// The version makes this a compare-and-swap: of two subjects with one address, one wins.
+pub(crate) async fn pin(api: &Api<AgentWorkspace>, invitation: &Record, user: &User) -> Result<(), WriteError> {
+    let patch = json!({"metadata": {
+        "resourceVersion": invitation.resource_version,
+        "annotations": {PINNED_OWNER_ANNOTATION: identity(user).to_pin()},
+    }});
+    settle(api.patch(&invitation.name, &PatchParams::default(), &Patch::Merge(patch)).await)
+}
+
+pub(crate) enum WriteError {
+    /// Trying again would get the same answer.
+    Refused(String),
+    Unavailable(String),
+}
+
+/// After a conflict the watch is about to show whatever won, so there is nothing more to do than after a success.
+fn settle(written: kube::Result<AgentWorkspace>) -> Result<(), WriteError> {
+    let Err(error) = written else { return Ok(()) };
+    if matches!(&error, kube::Error::Api(status) if status.code == 409) {
+        return Ok(());
+    }
+    tracing::warn!(%error, "cannot write a workspace");
+    Err(match error {
+        kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => WriteError::Refused(status.message),
+        _ => WriteError::Unavailable("the cluster's API server does not answer".to_owned()),
+    })
+}

@@ -1,0 +1,94 @@
+//! The little that the gateway keeps of each AgentWorkspace.
+
+use std::sync::Arc;
+
+use agentws_api::{AgentWorkspace, EffectiveOwner, Identity, Phase, READY};
+use agentws_auth::User;
+use agentws_gateway::Workspace;
+use k8s_openapi::jiff::Timestamp;
+
+use crate::sandbox::Sandbox;
+
+/// Whom a workspace is for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Holder {
+    Owner(Identity),
+    /// An address that nobody has proved yet, in the place of a subject.
+    Invitee(Identity),
+}
+
+impl Holder {
+    fn invitee(issuer: &str, email: &str) -> Self {
+        Self::Invitee(Identity::new(issuer, email.to_ascii_lowercase()))
+    }
+
+    /// Every holder that `user` has proved to be.
+    pub fn proved_by(user: &User) -> impl Iterator<Item = Self> {
+        let invitee = user.email.as_deref().map(|email| Self::invitee(&user.issuer, email));
+        [Self::Owner(identity(user))].into_iter().chain(invitee)
+    }
+}
+
+pub(crate) fn identity(user: &User) -> Identity {
+    Identity::new(&user.issuer, &user.subject)
+}
+
+pub(crate) struct Record {
+    pub name: String,
+    pub resource_version: String,
+    pub holder: Holder,
+    pub created: Timestamp,
+    pub phase: Phase,
+    mode: Option<String>,
+    /// The operator's account of why it is not ready.
+    pub problem: Option<String>,
+    pub sandbox: Option<Arc<Sandbox>>,
+}
+
+impl Record {
+    /// Returns nothing for a workspace that nobody may use: one being deleted, or whose owner cannot be read.
+    pub fn new(workspace: &AgentWorkspace, default_issuer: &str, earlier: Option<&Self>) -> Option<Self> {
+        let metadata = &workspace.metadata;
+        if metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        let holder = match workspace.effective_owner(default_issuer).ok()? {
+            EffectiveOwner::Identity(owner) => Holder::Owner(owner),
+            EffectiveOwner::Invitation { issuer, email } => Holder::invitee(&issuer, &email),
+        };
+        let status = workspace.status.clone().unwrap_or_default();
+        let is_current = status.observed_generation == metadata.generation;
+        let phase = match status.phase {
+            _ if workspace.spec.suspended => Phase::Suspended,
+            // The spec has changed since, perhaps to mend just this.
+            Some(Phase::Failed | Phase::Suspended) if !is_current => Phase::Pending,
+            phase => phase.unwrap_or(Phase::Pending),
+        };
+        let not_ready = workspace.condition(READY).filter(|ready| is_current && ready.status != "True");
+        let sandbox = status.sandbox_id.zip(status.pod_ip.and_then(|ip| ip.parse().ok())).map(|(id, ip)| {
+            let known = earlier.and_then(|earlier| earlier.sandbox.clone()).filter(|known| known.is(&id, ip));
+            known.unwrap_or_else(|| Arc::new(Sandbox::new(id, ip)))
+        });
+        Some(Self {
+            name: metadata.name.clone()?,
+            resource_version: metadata.resource_version.clone()?,
+            holder,
+            created: metadata.creation_timestamp.as_ref()?.0,
+            phase,
+            mode: status.mode.map(|mode| format!("{mode:?}")),
+            problem: not_ready.map(|ready| format!("{}: {}", ready.reason, ready.message)),
+            sandbox: sandbox.filter(|_| phase != Phase::Suspended),
+        })
+    }
+
+    pub fn summary(&self, is_default: bool) -> Workspace {
+        Workspace {
+            name: self.name.clone(),
+            default: is_default,
+            phase: self.phase.to_string(),
+            mode: self.mode.clone(),
+            created_at: Some(self.created.to_string()),
+            problem: self.problem.clone(),
+        }
+    }
+}

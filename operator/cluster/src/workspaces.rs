@@ -1,0 +1,217 @@
+//! Finds a caller's workspace and waits for it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase};
+use agentws_auth::User;
+use agentws_gateway::{Counts, Workspace, Workspaces};
+use agentws_proto::Client;
+use agentws_proto::tool::{Failure, cut_middle};
+use async_trait::async_trait;
+use kube::Api;
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::index::Index;
+use crate::provision::{self, WriteError};
+use crate::record::{Holder, Record};
+use crate::{Config, watch};
+
+/// How long the watch gets to show a write before it is made again.
+const REWRITE_PAUSE: Duration = Duration::from_secs(1);
+/// An agent listens moments after its pod has an address, so dialling starts eagerly and then slows.
+const FIRST_REDIAL_PAUSE: Duration = Duration::from_millis(10);
+const LAST_REDIAL_PAUSE: Duration = Duration::from_millis(250);
+const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_QUOTED_NAME_BYTES: usize = 128;
+
+#[derive(Default)]
+struct Seen {
+    index: RwLock<Index>,
+    changed: Notify,
+}
+
+impl Seen {
+    fn change(&self, change: impl FnOnce(&mut Index)) {
+        change(&mut self.index.write());
+        self.changed.notify_waiters();
+    }
+}
+
+pub struct ClusterWorkspaces {
+    config: Config,
+    api: Api<AgentWorkspace>,
+    seen: Arc<Seen>,
+}
+
+/// A workspace that the caller owns.
+struct Owned {
+    record: Arc<Record>,
+    is_default: bool,
+}
+
+enum Step {
+    Use(Owned),
+    Pin(Arc<Record>),
+    Create(Box<AgentWorkspace>),
+}
+
+impl ClusterWorkspaces {
+    /// Returns once every workspace has been seen. Serving sooner would make second workspaces for their owners.
+    pub async fn start(client: kube::Client, config: Config) -> Self {
+        let seen = Arc::new(Seen::default());
+        let (for_workspaces, for_classes, issuer) = (seen.clone(), seen.clone(), config.default_issuer.clone());
+        tokio::join!(
+            watch::follow(Api::namespaced(client.clone(), &config.namespace), move |name, workspace| {
+                for_workspaces.change(|index| index.set_workspace(name, workspace.as_ref(), &issuer));
+            }),
+            watch::follow(Api::namespaced(client.clone(), &config.namespace), move |name, class| {
+                for_classes.change(|index| match class {
+                    Some(AgentWorkspaceClass { spec, .. }) => _ = index.classes.insert(name.to_owned(), spec),
+                    None => _ = index.classes.remove(name),
+                });
+            }),
+        );
+        Self { api: Api::namespaced(client, &config.namespace), config, seen }
+    }
+
+    fn next_step(&self, user: &User, name: Option<&str>) -> Result<Step, Failure> {
+        let index = self.seen.index.read();
+        let usable = index.usable_by(user);
+        let position = match name {
+            None if usable.is_empty() => {
+                return provision::first_workspace(&self.config, &index, user).map(Box::new).map(Step::Create);
+            }
+            None => 0,
+            Some(name) => {
+                let named = usable.iter().position(|record| record.name.eq_ignore_ascii_case(name.trim()));
+                named.ok_or_else(|| not_yours(name, &usable))?
+            }
+        };
+        let record = usable[position].clone();
+        Ok(match record.holder {
+            Holder::Owner(_) => Step::Use(Owned { record, is_default: position == 0 }),
+            Holder::Invitee(_) => Step::Pin(record),
+        })
+    }
+
+    /// Only what the watch has shown is used, never the answer to a write, so every replica decides alike.
+    async fn resolve(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Owned, Failure> {
+        let mut write_after = Instant::now();
+        let mut written_version = None;
+        let mut obstacle = "the cluster has not recorded it yet".to_owned();
+        loop {
+            let changed = self.seen.changed.notified();
+            let step = match self.next_step(user, name)? {
+                Step::Use(owned) => return Ok(owned),
+                step => step,
+            };
+            if Instant::now() >= deadline {
+                return Err(Failure::new(format!(
+                    "Your workspace could not be set up in time: {obstacle}. Nothing was run; try again shortly."
+                )));
+            }
+            let is_due = Instant::now() >= write_after;
+            let written = match &step {
+                Step::Create(workspace) if is_due => {
+                    timeout_at(deadline, provision::create(&self.api, workspace)).await
+                }
+                Step::Pin(record) if is_due || written_version.as_ref() != Some(&record.resource_version) => {
+                    written_version = Some(record.resource_version.clone());
+                    timeout_at(deadline, provision::pin(&self.api, record, user)).await
+                }
+                _ => {
+                    timeout_at(write_after.min(deadline), changed).await.ok();
+                    continue;
+                }
+            };
+            write_after = Instant::now() + REWRITE_PAUSE;
+            match written {
+                Ok(Ok(())) | Err(_) => {}
+                Ok(Err(WriteError::Unavailable(cause))) => obstacle = cause,
+                Ok(Err(WriteError::Refused(cause))) => {
+                    return Err(Failure::new(format!(
+                        "The cluster refused to set up your workspace: {cause}. Tell the administrator."
+                    )));
+                }
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Workspaces for ClusterWorkspaces {
+    async fn list(&self, user: &User, deadline: Instant) -> Result<Vec<Workspace>, Failure> {
+        self.resolve(user, None, deadline).await?;
+        let usable = self.seen.index.read().usable_by(user);
+        Ok(usable.iter().enumerate().map(|(position, record)| record.summary(position == 0)).collect())
+    }
+
+    async fn find(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Workspace, Failure> {
+        let owned = self.resolve(user, name, deadline).await?;
+        Ok(owned.record.summary(owned.is_default))
+    }
+
+    async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Client, Failure> {
+        let mut redial_pause = FIRST_REDIAL_PAUSE;
+        let mut dial_fault = None;
+        loop {
+            let changed = self.seen.changed.notified();
+            let record = self.resolve(user, name, deadline).await?.record;
+            let time_left = || deadline.saturating_duration_since(Instant::now());
+            let mut pause = time_left();
+            // Dialled whatever the phase: the agent answers before the cluster calls its pod ready.
+            if let Some(sandbox) = &record.sandbox {
+                match timeout(DIAL_TIMEOUT.min(time_left()), sandbox.client(&self.config.tls_dir)).await {
+                    Ok(Ok(client)) => return Ok(client),
+                    Ok(Err(error)) => dial_fault = Some(error.to_string()),
+                    Err(_) => _ = dial_fault.get_or_insert_with(|| "its agent does not answer".to_owned()),
+                }
+                pause = redial_pause.min(time_left());
+                redial_pause = LAST_REDIAL_PAUSE.min(redial_pause.mul_f32(1.25));
+            }
+            if matches!(record.phase, Phase::Failed | Phase::Suspended) || time_left().is_zero() {
+                return Err(unavailable(&record, dial_fault));
+            }
+            timeout(pause, changed).await.ok();
+        }
+    }
+
+    fn counts(&self) -> Counts {
+        self.seen.index.read().counts()
+    }
+}
+
+/// The same whether the name is someone else's or nobody's, so that names cannot be probed.
+fn not_yours(name: &str, usable: &[Arc<Record>]) -> Failure {
+    let name = cut_middle(name.to_owned(), MAX_QUOTED_NAME_BYTES);
+    let names: Vec<_> = usable.iter().map(|record| record.name.as_str()).collect();
+    let choices = if names.is_empty() { String::new() } else { format!(", or name one of: {}", names.join(", ")) };
+    Failure::new(format!(
+        "You have no workspace named `{name}`. Leave `workspace` out to use your default one{choices}."
+    ))
+}
+
+fn unavailable(record: &Record, dial_fault: Option<String>) -> Failure {
+    let name = &record.name;
+    let cause = record.problem.clone().or(dial_fault);
+    let cause = cause.as_deref().unwrap_or("the operator has not started it").trim_end_matches('.');
+    Failure::new(match record.phase {
+        Phase::Suspended => {
+            format!("An administrator has suspended the workspace `{name}`. Its files are kept; ask them to resume it.")
+        }
+        Phase::Failed => format!(
+            "The workspace `{name}` cannot start. {cause}. Nothing was run. Tell the user to pass this on to their \
+             administrator."
+        ),
+        _ => {
+            tracing::warn!(workspace = name, cause, "a workspace was not ready in time");
+            format!(
+                "The workspace `{name}` is not ready yet ({cause}). Nothing was run. Try again shortly; if this goes \
+                 on, tell the user to pass it on to their administrator."
+            )
+        }
+    })
+}

@@ -1,0 +1,160 @@
+//! The one way in to every tool: authorises a call, bounds it, and sends it to where it runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_auth::User;
+use agentws_proto::tool::{
+    Arguments, Definition, Failure, Outcome, Output, Profile, Scopes, WORKSPACE_ARGUMENT, cut_middle,
+};
+use agentws_proto::{CallError, v1};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::catalogue::{RunsIn, suggest};
+use crate::{Catalogue, Workspaces, instructions, tools};
+
+/// The pause before a call that did not start is sent again.
+const RESEND_PAUSE: Duration = Duration::from_millis(50);
+/// Kept back from the wait limit for an answer to travel.
+const MAX_MARGIN: Duration = Duration::from_secs(1);
+const MAX_NAME_BYTES: usize = 128;
+const MAX_PROGRESS_BYTES: usize = 500;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Every call is answered within this time.
+    pub max_wait: Duration,
+    /// 0 for no limit.
+    pub max_result_bytes: usize,
+}
+
+pub(crate) struct Call {
+    pub user: Arc<User>,
+    pub tool: String,
+    pub arguments: Arguments,
+    pub conversation: Option<String>,
+    /// Where progress goes, if anyone asked for it.
+    pub progress: Option<mpsc::Sender<String>>,
+}
+
+/// A call that is refused at the level of the protocol, rather than answered with a failure.
+pub(crate) enum Refused {
+    UnknownTool(String),
+    MissingScopes { needed: Scopes, missing: Scopes },
+}
+
+pub struct Gateway {
+    pub(crate) catalogue: Catalogue,
+    pub(crate) workspaces: Arc<dyn Workspaces>,
+    pub(crate) instructions: String,
+    limits: Limits,
+}
+
+/// The moments by which each stage of a call must be over.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadlines {
+    pub connect: Instant,
+    pub work: Instant,
+    pub answer: Instant,
+}
+
+impl Gateway {
+    /// `policy` is the administrator's text for models.
+    pub fn new(catalogue: Catalogue, workspaces: Arc<dyn Workspaces>, limits: Limits, policy: Option<&str>) -> Self {
+        Self { instructions: instructions::instructions(&catalogue, policy), catalogue, workspaces, limits }
+    }
+
+    pub(crate) async fn call(&self, mut call: Call) -> Result<Outcome, Refused> {
+        let entry = self.catalogue.get(&call.tool).ok_or_else(|| self.unknown_tool(&call))?;
+        let definition = &entry.definition;
+        require(definition.scopes(), &call.user)?;
+        let max_bytes = definition.max_result_bytes(self.limits.max_result_bytes);
+        call.arguments = match definition.normalize(call.arguments) {
+            Ok(arguments) => arguments,
+            Err(error) => return Ok(Output::bounded(Err(error.into()), max_bytes)),
+        };
+        require(definition.scopes_for(&call.arguments), &call.user)?;
+
+        let deadlines = self.deadlines();
+        let outcome = match entry.runs_in {
+            RunsIn::Sandbox => self.call_sandbox(definition, call, max_bytes, deadlines).await,
+            RunsIn::Gateway => {
+                let context = tools::Context { user: call.user, workspaces: self.workspaces.clone(), deadlines };
+                self.catalogue.own_tools.run(&call.tool, call.arguments, &context).await
+            }
+        };
+        // The agent bounds its results too, but nothing from a sandbox is trusted.
+        Ok(Output::bounded(outcome, max_bytes))
+    }
+
+    fn deadlines(&self) -> Deadlines {
+        let margin = MAX_MARGIN.min(self.limits.max_wait / 10);
+        let answer = Instant::now() + self.limits.max_wait;
+        Deadlines { connect: answer - 3 * margin, work: answer - margin, answer }
+    }
+
+    fn unknown_tool(&self, call: &Call) -> Refused {
+        let name = cut_middle(call.tool.clone(), MAX_NAME_BYTES);
+        let suggestion =
+            suggest(&name, self.catalogue.visible_to(call.user.scopes).map(|entry| entry.definition.name()));
+        Refused::UnknownTool(format!("This server has no tool `{name}`; tools/list shows those it has.{suggestion}"))
+    }
+
+    async fn call_sandbox(&self, tool: &Definition, mut call: Call, max_bytes: usize, deadlines: Deadlines) -> Outcome {
+        let workspace = call.arguments.shift_remove(WORKSPACE_ARGUMENT);
+        let workspace = workspace.as_ref().and_then(|name| name.as_str());
+        let caller = self.caller(&call.user, call.conversation);
+        let mut request = v1::CallRequest::new(tool.name(), call.arguments, caller);
+        request.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
+        request.wants_progress = call.progress.is_some();
+        let on_progress = |message| {
+            // Progress that the client is too slow for is dropped: only the latest matters.
+            call.progress.as_ref().map(|progress| progress.try_send(cut_middle(message, MAX_PROGRESS_BYTES)));
+        };
+        loop {
+            let client = self.workspaces.connect(&call.user, workspace, deadlines.connect).await?;
+            let wait = deadlines.work.saturating_duration_since(Instant::now());
+            request.wait_ms = wait.as_millis().try_into().unwrap_or(u32::MAX);
+            let cause = match timeout_at(deadlines.answer, client.call(request.clone(), on_progress)).await {
+                Ok(Ok(outcome)) => return outcome,
+                Ok(Err(CallError::NotStarted(_))) if Instant::now() + RESEND_PAUSE < deadlines.connect => {
+                    sleep(RESEND_PAUSE).await;
+                    continue;
+                }
+                Ok(Err(CallError::NotStarted(cause))) => {
+                    return Err(Failure::new(format!(
+                        "The workspace is not taking calls ({cause}). Nothing was run; try again shortly."
+                    )));
+                }
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => format!("no answer in {} s", self.limits.max_wait.as_secs()),
+            };
+            tracing::warn!(tool = tool.name(), subject = call.user.subject, ?cause, "a call has no result");
+            return Err(Failure::new(format!(
+                "The workspace did not finish this call ({cause}). It may have restarted or run out of memory; its \
+                 files are kept. The call may or may not have had its effect, so check before you repeat it."
+            )));
+        }
+    }
+
+    fn caller(&self, user: &User, conversation: Option<String>) -> v1::Caller {
+        let mut caller = v1::Caller::default();
+        caller.issuer.clone_from(&user.issuer);
+        caller.subject.clone_from(&user.subject);
+        caller.name = user.name.clone().unwrap_or_default();
+        caller.email = user.email.clone().unwrap_or_default();
+        caller.conversation = conversation.unwrap_or_default();
+        caller.scopes = user.scopes.names().map(str::to_owned).collect();
+        caller.set_path_policy(match self.catalogue.profile {
+            Profile::Reviewed => v1::PathPolicy::Reviewed,
+            _ => v1::PathPolicy::Standard,
+        });
+        caller
+    }
+}
+
+fn require(needed: Scopes, user: &User) -> Result<(), Refused> {
+    let missing = needed.without(user.scopes);
+    if missing.is_empty() { Ok(()) } else { Err(Refused::MissingScopes { needed, missing }) }
+}

@@ -1,0 +1,74 @@
+//! What an OAuth resource server says: where to sign in, and why a token was not enough.
+
+use agentws_auth::Refusal;
+use agentws_proto::tool::Scopes;
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, StatusCode, header};
+use serde_json::{Value, json};
+
+use super::HttpConfig;
+
+const RETRY_AFTER_SECONDS: &str = "5";
+
+/// The protected resource metadata of RFC 9728.
+pub(super) fn metadata(config: &HttpConfig, issuer: String) -> Value {
+    json!({
+        "resource": config.public_url.to_string(),
+        "resource_name": "agentws",
+        "authorization_servers": [issuer],
+        "scopes_supported": config.request_scopes,
+        "bearer_methods_supported": ["header"],
+    })
+}
+
+pub(super) fn refused(config: &HttpConfig, refusal: &Refusal) -> Response {
+    let description = refusal.to_string();
+    let scopes = config.request_scopes.join(" ");
+    match refusal {
+        // RFC 6750: a request with no credentials gets no error code.
+        Refusal::NoToken => challenge(config, StatusCode::UNAUTHORIZED, None, &description, &scopes),
+        Refusal::InvalidToken(_) => {
+            tracing::info!(reason = description, "refused a token");
+            challenge(config, StatusCode::UNAUTHORIZED, Some("invalid_token"), &description, &scopes)
+        }
+        Refusal::KeysUnavailable => {
+            let retry = [(header::RETRY_AFTER, RETRY_AFTER_SECONDS)];
+            (retry, error(StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable", &description)).into_response()
+        }
+    }
+}
+
+pub(super) fn insufficient_scope(config: &HttpConfig, needed: Scopes, held: Scopes) -> Response {
+    let description = format!(
+        "The access token lacks these scopes: {}. Sign in again to grant them, or ask the administrator for them.",
+        needed.without(held)
+    );
+    // A client asks for exactly these next, so leaving out what it holds would trade one refusal for another.
+    let scopes = needed.union(held).to_string();
+    challenge(config, StatusCode::FORBIDDEN, Some("insufficient_scope"), &description, &scopes)
+}
+
+pub(super) fn error(status: StatusCode, code: &str, description: &str) -> Response {
+    (status, Json(json!({"error": code, "error_description": description}))).into_response()
+}
+
+fn challenge(config: &HttpConfig, status: StatusCode, code: Option<&str>, description: &str, scopes: &str) -> Response {
+    let metadata_url = config.public_url.metadata();
+    let mut parameters = match config.oidc() {
+        Some(_) => vec![("resource_metadata", metadata_url.as_str()), ("scope", scopes)],
+        None => vec![("realm", "agentws")],
+    };
+    parameters.extend(code.into_iter().flat_map(|code| [("error", code), ("error_description", description)]));
+    let parameters: Vec<_> = parameters.iter().map(|(name, value)| format!("{name}=\"{}\"", quotable(value))).collect();
+    let mut response = error(status, code.unwrap_or("unauthorized"), description);
+    if let Ok(value) = HeaderValue::try_from(format!("Bearer {}", parameters.join(", "))) {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, value);
+    }
+    response
+}
+
+/// Keeps to the characters that RFC 6750 allows between the quotes.
+fn quotable(text: &str) -> String {
+    text.chars().filter(|character| matches!(character, ' '..='~') && !matches!(character, '"' | '\\')).collect()
+}

@@ -1,0 +1,36 @@
+//! The MCP `instructions`: how to work here, told with only the tools that the profile publishes.
+
+use agentws_proto::tool::Profile;
+
+use crate::Catalogue;
+
+/// Advice, after the tools that it needs. Some clients read only the first 512 characters, so order matters.
+const ADVICE: &[(&[&str], &str)] = &[
+    (&["list_files"], "Start with list_files, and read a file before you change it."),
+    (
+        &["run_command", "get_process_output"],
+        "A command that outlasts the call keeps running and returns a process_id: follow it with \
+         get_process_output, and do not start it again.",
+    ),
+    (&["run_command"], "In a repository, work on a branch, and run the project's tests before you say you are done."),
+    (&["run_command"], "Ask the user before you deploy, publish or delete anything that you did not make."),
+    (&["workspace_status"], "If the workspace does not answer, workspace_status says why."),
+];
+
+pub(crate) fn instructions(catalogue: &Catalogue, policy: Option<&str>) -> String {
+    let mut text = match catalogue.profile {
+        Profile::Readonly => "These tools read the user's workspace, and cannot change it.",
+        Profile::Reviewed => "These tools work on the user's projects with no shell. Sensitive files are out of reach.",
+        _ => "These tools work on the user's own computer, a workspace whose files last from one chat to the next.",
+    }
+    .to_owned();
+    for (_, advice) in ADVICE.iter().filter(|(tools, _)| tools.iter().all(|tool| catalogue.get(tool).is_some())) {
+        text.push(' ');
+        text.push_str(advice);
+    }
+    if let Some(policy) = policy.map(str::trim).filter(|policy| !policy.is_empty()) {
+        text.push_str("\n\nThe administrator's policy:\n");
+        text.push_str(policy);
+    }
+    text
+}

@@ -1,0 +1,89 @@
+//! The gateway in front of a sandbox that misbehaves, which the real agent cannot be made to do.
+
+#![allow(clippy::unwrap_used)]
+
+mod sandbox;
+
+use agentws_proto::not_started;
+use agentws_proto::tool::{Failure, Output};
+use agentws_proto::v1::{CallEvent, call_event, call_result};
+use sandbox::{Answer, serve};
+use serde_json::json;
+use tonic::Status;
+
+fn text(text: &str) -> Answer {
+    Answer::Events(vec![CallEvent::result(Ok(Output::Text(text.to_owned())))])
+}
+
+#[tokio::test]
+async fn a_call_that_did_not_start_is_sent_again() {
+    let (mcp, sandbox) = serve([Answer::ClosedBefore, Answer::Status(not_started("draining")), text("done")]).await;
+    assert_eq!(mcp.text("probe", json!({})).await, "done");
+    assert_eq!(sandbox.calls().len(), 2);
+}
+
+#[tokio::test]
+async fn a_call_that_may_have_started_is_never_sent_again() {
+    let mut garbage = CallEvent::result(Ok(Output::Text(String::new())));
+    if let Some(call_event::Event::Result(result)) = &mut garbage.event {
+        result.outcome = Some(call_result::Outcome::RecordJson("{not json".to_owned()));
+    }
+    for (answer, cause) in [
+        (Answer::ClosedDuring, "connection was lost"),
+        (Answer::Status(Status::unavailable("overloaded")), "overloaded"),
+        (Answer::Events(vec![]), "sent no result"),
+        (Answer::Events(vec![garbage]), "not a JSON object"),
+        (Answer::Never, "no answer in 3 s"),
+    ] {
+        let (mcp, sandbox) = serve([answer, text("ran twice")]).await;
+        let failure = mcp.failure("probe", json!({})).await;
+        assert!(failure.contains(cause) && failure.contains("may or may not"), "{failure}");
+        assert_eq!(sandbox.calls().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn whatever_a_sandbox_sends_is_cut_to_the_limit() {
+    let flood = "x".repeat(500_000);
+    for outcome in [Ok(Output::Text(flood.clone())), Output::record(json!({"a": flood})), Err(Failure::new(&flood))] {
+        let (mcp, _) = serve([Answer::Events(vec![CallEvent::result(outcome)])]).await;
+        let result = mcp.call("probe", json!({})).await;
+        assert!((1900..=2000).contains(&result.text.len()), "{} bytes", result.text.len());
+    }
+}
+
+#[tokio::test]
+async fn an_image_is_an_image_block_with_no_structured_part() {
+    let image = Output::Image { mime_type: "image/png".into(), data: vec![1, 2, 3], caption: "a page".into() };
+    let (mcp, _) = serve([Answer::Events(vec![CallEvent::result(Ok(image))])]).await;
+    let result = mcp.call("probe", json!({})).await.raw;
+    let blocks =
+        json!([{"type": "image", "data": "AQID", "mimeType": "image/png"}, {"type": "text", "text": "a page"}]);
+    assert_eq!((&result["content"], result.get("structuredContent")), (&blocks, None));
+}
+
+#[tokio::test]
+async fn a_sandbox_is_told_who_is_calling_and_nothing_of_their_token() {
+    let (mcp, sandbox) = serve([text("")]).await;
+    let call = json!({"name": "probe", "arguments": {"workspace": "w"}, "_meta": {"openai/session": "chat-1"}});
+    mcp.with_token("the-access-token").request("tools/call", call).await.result();
+
+    let [call] = &sandbox.calls()[..] else { panic!("not one call") };
+    assert!(!format!("{call:?}").contains("the-access-token"));
+    let request = call.get_ref();
+    let caller = request.caller.as_ref().unwrap();
+    assert_eq!((&*request.arguments_json, &*caller.subject, &*caller.conversation), ("{}", "local", "chat-1"));
+}
+
+#[tokio::test]
+async fn progress_goes_only_to_a_client_that_gave_a_token() {
+    let events =
+        || Answer::Paced(vec![CallEvent::progress("half".into()), CallEvent::result(Ok(Output::Text("all".into())))]);
+    let (mcp, _) = serve([events(), events()]).await;
+
+    let asked = mcp.request("tools/call", json!({"name": "probe", "_meta": {"progressToken": 7}})).await;
+    let [note] = &asked.notifications[..] else { panic!("{asked:?}") };
+    assert_eq!((&note["params"]["progressToken"], &note["params"]["message"]), (&json!(7), &json!("half")));
+    assert_eq!(asked.tool_result().text, "all");
+    assert!(mcp.send_call("probe", json!({})).await.notifications.is_empty());
+}

@@ -1,0 +1,141 @@
+//! A real gateway whose one sandbox gives scripted answers over real gRPC.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agentws_auth::{Authenticator, User};
+use agentws_gateway::{Catalogue, Counts, Gateway, HttpConfig, Limits, Selection, Workspace, Workspaces};
+use agentws_proto::Client;
+use agentws_proto::tool::{Definition, Effect, Failure, Outcome, Profile, Spec, Tool};
+use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
+use agentws_proto::v1::{CallEvent, CallRequest};
+use agentws_tests::Mcp;
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::service::TowerToHyperService;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Status};
+
+pub enum Answer {
+    Events(Vec<CallEvent>),
+    /// As slow work gives them: one at a time.
+    Paced(Vec<CallEvent>),
+    Status(Status),
+    Never,
+    ClosedBefore,
+    ClosedDuring,
+}
+
+#[derive(Clone, Default)]
+pub struct Scripted {
+    answers: Arc<Mutex<VecDeque<Answer>>>,
+    calls: Arc<Mutex<Vec<Arc<Request<CallRequest>>>>>,
+    hang_up: Arc<Notify>,
+}
+
+impl Scripted {
+    pub fn calls(&self) -> Vec<Arc<Request<CallRequest>>> {
+        self.calls.lock().unwrap().clone()
+    }
+}
+
+#[async_trait]
+impl Sandbox for Scripted {
+    async fn call(&self, request: Request<CallRequest>) -> Result<Response<BoxStream<CallEvent>>, Status> {
+        self.calls.lock().unwrap().push(Arc::new(request));
+        let answer = self.answers.lock().unwrap().pop_front().unwrap();
+        match answer {
+            Answer::Events(events) => Ok(Response::new(stream::iter(events).map(Ok).boxed())),
+            Answer::Paced(events) => {
+                let later = async |event| {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    Ok(event)
+                };
+                Ok(Response::new(stream::iter(events).then(later).boxed()))
+            }
+            Answer::Status(status) => Err(status),
+            Answer::Never => std::future::pending().await,
+            Answer::ClosedBefore | Answer::ClosedDuring => {
+                self.hang_up.notify_one();
+                std::future::pending().await
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Workspaces for Scripted {
+    async fn connect(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Client, Failure> {
+        let (near, far) = tokio::io::duplex(64 * 1024);
+        let service = TowerToHyperService::new(SandboxServer::new(self.clone()));
+        let serving = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+        let (serving, hang_up) = (serving.serve_connection(TokioIo::new(far), service), self.hang_up.clone());
+        tokio::spawn(async move {
+            tokio::select! { _ = serving => {}, () = hang_up.notified() => {} }
+        });
+
+        let client = Client::connect(near).await.unwrap();
+        if self.answers.lock().unwrap().pop_front_if(|next| matches!(next, Answer::ClosedBefore)).is_some() {
+            self.hang_up.notify_one();
+            while !client.is_closed() {
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(client)
+    }
+
+    async fn list(&self, _: &User, _: Instant) -> Result<Vec<Workspace>, Failure> {
+        Ok(Vec::new())
+    }
+
+    async fn find(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Workspace, Failure> {
+        Err(Failure::new("a scripted sandbox has no workspace"))
+    }
+
+    fn counts(&self) -> Counts {
+        Counts { workspaces: 0, running: 0 }
+    }
+}
+
+/// Stands for any sandbox tool.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Probe {}
+
+impl Tool for Probe {
+    type Context = ();
+    const SPEC: Spec = Spec {
+        name: "probe",
+        scopes: &[],
+        effect: Effect::Destructive,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[],
+    };
+
+    async fn run(self, (): &()) -> Outcome {
+        unreachable!("the gateway has only a sandbox tool's definition")
+    }
+}
+
+pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
+    let sandbox = Scripted { answers: Arc::new(Mutex::new(answers.into())), ..Scripted::default() };
+    let selection = Selection { profile: Profile::Full, include: vec![], exclude: vec![], max_tools: None };
+    let catalogue = Catalogue::new(vec![Definition::of::<Probe>()], &selection).unwrap();
+    let limits = Limits { max_wait: Duration::from_secs(3), max_result_bytes: 2000 };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let http = HttpConfig {
+        public_url: url.parse().unwrap(),
+        allowed_hosts: vec![],
+        allowed_origins: vec![],
+        authenticator: Authenticator::None,
+        request_scopes: vec![],
+    };
+    let router = agentws_gateway::router(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None), http);
+    tokio::spawn(axum::serve(listener, router).into_future());
+    (Mcp::new(&url), sandbox)
+}
