@@ -1,1 +1,12 @@
-//! Internal to agentws: tests on a real cluster.
+//! Internal to agentws: what tests on a real cluster share. Run them with `e2e/cluster exec`.
+
+#![allow(clippy::unwrap_used)]
+
+mod cluster;
+mod kubectl;
+mod users;
+
+pub use agentws_tests::{Mcp, eventually};
+pub use cluster::{Cluster, RELEASE, RELEASE_NAMESPACE, WORKSPACE_NAMESPACE, setting, unique};
+pub use kubectl::{Ran, helm, kubectl, try_kubectl};
+pub use users::token;

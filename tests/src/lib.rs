@@ -1,1 +1,17 @@
-//! Internal to agentws: the MCP test harness, black-box tests and benchmarks.
+//! Internal to agentws: the one MCP harness, for black-box tests, cluster tests and benchmarks.
+//!
+//! Its functions panic with what went wrong, so that a test reads as a list of what a user does.
+
+#![allow(clippy::unwrap_used)]
+
+mod generated;
+mod issuer;
+mod local;
+mod mcp;
+mod wait;
+
+pub use generated::{assert_generated, repository};
+pub use issuer::Issuer;
+pub use local::{Local, LocalBuilder, agentws};
+pub use mcp::{Mcp, NEWEST_REVISION, REVISIONS, Reply, ToolResult, http_client};
+pub use wait::eventually;

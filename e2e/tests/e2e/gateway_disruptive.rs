@@ -1,0 +1,102 @@
+//! What users see while the install changes around them.
+
+use std::cell::Cell;
+
+use agentws_e2e::{Cluster, RELEASE, RELEASE_NAMESPACE, eventually, helm, kubectl, setting, unique};
+use serde_json::{Value, json};
+
+use crate::gateway::when_ready;
+
+#[tokio::test]
+async fn files_survive_uninstall_and_reinstall() {
+    let cluster = Cluster::exclusive().await;
+    let alice = cluster.user(&unique("alice")).await;
+    when_ready(&alice).await;
+    alice.shell("echo kept > file").await;
+
+    helm(&["uninstall", RELEASE, "--wait"]).await.output();
+    assert_eq!(kubectl(&["get", "deployments", "--namespace", RELEASE_NAMESPACE, "--output=name"]).await, "");
+    helm(&["install", RELEASE, "charts/agentws", "--values", &setting("AGENTWS_E2E_VALUES"), "--wait"]).await.output();
+
+    eventually("the Service to route", async || alice.try_request("tools/list", json!({})).await.ok()).await;
+    assert_eq!(alice.shell("cat file").await, "kept\n");
+}
+
+#[tokio::test]
+async fn a_call_in_flight_outlasts_a_restart_of_the_gateways() {
+    let cluster = Cluster::exclusive().await;
+    let alice = cluster.user(&unique("alice")).await;
+    when_ready(&alice).await;
+    let [old_replica, _] = cluster.replica_urls().await.map(|url| alice.at(&url));
+
+    let is_over = Cell::new(false);
+    let in_flight = async {
+        let ran = old_replica.shell("touch began; until [ -e go ]; do sleep 0.1; done; echo finished").await;
+        is_over.set(true);
+        ran
+    };
+    let restart = async {
+        alice.shell("until [ -e began ]; do sleep 0.1; done").await;
+        kubectl(&["rollout", "restart", "deployment/agentws-gateway", "--namespace", RELEASE_NAMESPACE]).await;
+        eventually("the old replica to stop accepting", async || {
+            old_replica.try_request("tools/list", json!({})).await.err()
+        })
+        .await;
+        assert!(!is_over.get());
+        kubectl(&["rollout", "status", "deployment/agentws-gateway", "--namespace", RELEASE_NAMESPACE]).await;
+        alice.at(&cluster.replica_urls().await[0]).shell("touch go").await;
+    };
+    assert_eq!(tokio::join!(in_flight, restart).0, "finished\n");
+}
+
+#[tokio::test]
+async fn only_those_whom_a_class_admits_get_a_workspace() {
+    let cluster = Cluster::exclusive().await;
+    let spec = json!({"selfService": {"groups": ["engineers"]}});
+    let metadata = json!({"name": "default"});
+    cluster
+        .apply(json!({"apiVersion": "agentws.dev/v1alpha1", "kind": "AgentWorkspaceClass", "metadata": metadata, "spec": spec}))
+        .await;
+
+    let outsider = cluster.user_with(&unique("bob"), json!({"groups": ["sales"]})).await;
+    let refusal = outsider.failure("workspace_list", json!({})).await;
+    assert!(refusal.contains("Ask the administrator"), "{refusal}");
+    let engineer = cluster.user_with(&unique("alice"), json!({"groups": ["sales", "engineers"]})).await;
+    assert_eq!(engineer.record("workspace_list", json!({})).await["workspaces"][0]["default"], true);
+}
+
+#[tokio::test]
+async fn the_model_is_told_of_a_full_quota_and_gets_its_workspace_once_there_is_room() {
+    let cluster = Cluster::exclusive().await;
+    let name = unique("quota");
+    let spec = json!({"hard": {"pods": "0"}});
+    cluster.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": spec})).await;
+    kubectl(&["wait", "resourcequota", &name, "--for=jsonpath={.status.hard.pods}=0"]).await;
+
+    let alice = cluster.user(&unique("alice")).await;
+    let refusal = alice.failure("list_files", json!({})).await;
+    assert!(refusal.contains("QuotaExceeded") && refusal.contains(&name), "{refusal}");
+    kubectl(&["delete", "resourcequota", &name]).await;
+    when_ready(&alice).await;
+}
+
+#[tokio::test]
+async fn calls_to_a_running_sandbox_write_nothing_to_the_api_server() {
+    let cluster = Cluster::exclusive().await;
+    let gateway_writes = || {
+        let log = std::fs::read_to_string(setting("AGENTWS_E2E_AUDIT_LOG")).unwrap();
+        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        events.filter(|event| event["user"]["username"] == "system:serviceaccount:agentws:agentws-gateway").count()
+    };
+    let at_first = gateway_writes();
+    let alice = cluster.user(&unique("alice")).await;
+    when_ready(&alice).await;
+    let settled = gateway_writes();
+    assert!(settled > at_first, "the log must show the write that made the workspace");
+
+    for url in cluster.replica_urls().await {
+        alice.at(&url).shell("true").await;
+        alice.at(&url).record("workspace_list", json!({})).await;
+    }
+    assert_eq!(gateway_writes(), settled);
+}

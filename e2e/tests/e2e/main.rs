@@ -1,0 +1,6 @@
+//! Tests on a real cluster: `e2e/cluster exec -- cargo test --workspace --test e2e`.
+
+#![allow(clippy::unwrap_used)]
+
+mod gateway;
+mod gateway_disruptive;

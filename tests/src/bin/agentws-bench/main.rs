@@ -1,0 +1,77 @@
+//! The benchmark that `tests/bench` runs inside the test cluster. Every reply is checked.
+
+#![allow(clippy::unwrap_used)]
+
+mod measure;
+
+use std::process::Stdio;
+
+use agentws_tests::Mcp;
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+const CALLERS: usize = 16;
+const FILE_LINES: usize = 64;
+const LINE_BYTES: usize = 64;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let setting = |name| std::env::var(name).expect("run this through tests/bench");
+    let ours = Mcp::new(&setting("AGENTWS_URL")).with_token(&setting("AGENTWS_TOKEN"));
+    let folder = tempfile::tempdir().unwrap();
+    let (_server, python) = start_baseline(folder.path()).await;
+
+    let line = "x".repeat(LINE_BYTES - 1) + "\n";
+    let numbered: String = (1..=FILE_LINES).map(|number| format!("{number}: {line}")).collect();
+    for server in [&ours, &python] {
+        server.text("write_file", json!({"file_path": "sample", "contents": line.repeat(FILE_LINES)})).await;
+    }
+    let agent = resident_mib(&ours.shell("cat /proc/$PPID/status").await);
+    let (gateway, operator) = (largest_resident_mib("gateway"), largest_resident_mib("operator"));
+
+    let read = async |server: &Mcp| {
+        assert!(server.text("read_file", json!({"file_path": "sample"})).await.starts_with(&numbered));
+    };
+    let mut reads = measure::latencies(async || read(&ours).await, async || read(&python).await).await;
+    let mut load = measure::throughputs(CALLERS, async || read(&ours).await, async || read(&python).await).await;
+    let start_shell = async || {
+        let ran = std::process::Command::new("bash").args(["-c", "true"]).env_clear().output().unwrap();
+        assert!(ran.status.success());
+    };
+    let mut commands = measure::latencies(async || assert_eq!(ours.shell("true").await, ""), start_shell).await;
+
+    println!("| Measure | agentws | Baseline | Ratio |\n|---|---|---|---|");
+    let row = |name: &str, samples: &mut [measure::Samples; 2], percent, digits| {
+        let [ours, baseline] = samples.each_mut().map(|samples| samples.percentile(percent));
+        println!("| {name} | {ours:.digits$} | {baseline:.digits$} | {:.2} |", ours / baseline);
+    };
+    row("`read_file`, 4 KB, p50 in ms", &mut reads, 50, 2);
+    row("the same, p99 in ms", &mut reads, 99, 2);
+    row(&format!("the same, {CALLERS} callers, calls a second"), &mut load, 50, 0);
+    row("`run_command true`, p50 in ms", &mut commands, 50, 2);
+    println!("\nResident before the load: agent {agent:.1} MiB, gateway {gateway:.1} MiB, operator {operator:.1} MiB");
+}
+
+async fn start_baseline(folder: &std::path::Path) -> (Child, Mcp) {
+    let mut python = Command::new("python3");
+    python.args(["-c", include_str!("baseline.py")]).current_dir(folder).stdout(Stdio::piped()).kill_on_drop(true);
+    let mut server = python.spawn().unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap();
+    (server, Mcp::new(&url.expect("the baseline did not start")))
+}
+
+/// Of the replicas of a component. The test cluster's processes are this machine's.
+fn largest_resident_mib(component: &str) -> f64 {
+    let command = format!("agentws\0{component}\0");
+    let statuses = std::fs::read_dir("/proc").unwrap().flatten().filter_map(|process| {
+        let read = |file| std::fs::read_to_string(process.path().join(file)).ok();
+        read("cmdline")?.contains(&command).then(|| read("status"))?
+    });
+    statuses.map(|status| resident_mib(&status)).max_by(f64::total_cmp).expect("no such process")
+}
+
+fn resident_mib(status: &str) -> f64 {
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    kib.unwrap().parse::<f64>().unwrap() / 1024.0
+}

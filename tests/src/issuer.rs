@@ -1,0 +1,108 @@
+//! An identity provider whose keys and availability a test controls. Cluster tests use a real one.
+
+use std::sync::{Arc, Mutex};
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use http::StatusCode;
+use jsonwebtoken::jwk::Jwk;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+const TOKEN_LIFETIME_SECONDS: u64 = 3600;
+
+struct Provider {
+    url: String,
+    key_id: u32,
+    key: EncodingKey,
+    is_up: bool,
+    key_fetches: usize,
+}
+
+/// Stops when dropped.
+pub struct Issuer {
+    provider: Arc<Mutex<Provider>>,
+    server: JoinHandle<std::io::Result<()>>,
+}
+
+impl Issuer {
+    /// The audience of its tokens, unless a test gives another.
+    pub const AUDIENCE: &str = "agentws-tests";
+
+    pub async fn start() -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/realm", listener.local_addr().unwrap());
+        let provider = Arc::new(Mutex::new(Provider { url, key_id: 0, key: new_key(), is_up: true, key_fetches: 0 }));
+        let routes = axum::Router::new()
+            .route("/realm/.well-known/openid-configuration", get(metadata))
+            .route("/realm/keys", get(keys))
+            .with_state(provider.clone());
+        Self { provider, server: tokio::spawn(axum::serve(listener, routes).into_future()) }
+    }
+
+    pub fn url(&self) -> String {
+        self.provider.lock().unwrap().url.clone()
+    }
+
+    /// A valid token for `alice` with every scope, but for `changes`. A claim changed to null is left out.
+    pub fn token(&self, changes: Value) -> String {
+        let provider = self.provider.lock().unwrap();
+        let mut claims = json!({
+            "iss": provider.url,
+            "sub": "alice",
+            "aud": Self::AUDIENCE,
+            "exp": jsonwebtoken::get_current_timestamp() + TOKEN_LIFETIME_SECONDS,
+            "scope": agentws_proto::tool::Scopes::all().to_string(),
+        });
+        let fields = claims.as_object_mut().unwrap();
+        fields.extend(changes.as_object().unwrap().clone());
+        fields.retain(|_, value| !value.is_null());
+        let mut header = Header::new(Algorithm::ES256);
+        header.kid = Some(provider.key_id.to_string());
+        jsonwebtoken::encode(&header, &claims, &provider.key).unwrap()
+    }
+
+    /// Signs with a new key from now on, and withdraws the old one.
+    pub fn rotate_key(&self) {
+        let mut provider = self.provider.lock().unwrap();
+        (provider.key_id, provider.key) = (provider.key_id + 1, new_key());
+    }
+
+    pub fn set_up(&self, is_up: bool) {
+        self.provider.lock().unwrap().is_up = is_up;
+    }
+
+    pub fn key_fetches(&self) -> usize {
+        self.provider.lock().unwrap().key_fetches
+    }
+}
+
+impl Drop for Issuer {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+fn new_key() -> EncodingKey {
+    EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der())
+}
+
+async fn metadata(State(provider): State<Arc<Mutex<Provider>>>) -> Response {
+    let provider = provider.lock().unwrap();
+    if !provider.is_up {
+        return StatusCode::BAD_GATEWAY.into_response();
+    }
+    Json(json!({"issuer": provider.url, "jwks_uri": format!("{}/keys", provider.url)})).into_response()
+}
+
+async fn keys(State(provider): State<Arc<Mutex<Provider>>>) -> Json<Value> {
+    let mut provider = provider.lock().unwrap();
+    provider.key_fetches += 1;
+    let mut key = Jwk::from_encoding_key(&provider.key, Algorithm::ES256).unwrap();
+    key.common.key_id = Some(provider.key_id.to_string());
+    // Real providers list keys for other purposes and of other kinds too.
+    Json(json!({"keys": [{"kty": "future", "kid": "other"}, key]}))
+}

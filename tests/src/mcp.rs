@@ -1,0 +1,171 @@
+//! A small MCP client that shows the HTTP underneath.
+
+use http::{HeaderMap, HeaderName, StatusCode};
+use serde_json::{Value, json};
+
+pub const NEWEST_REVISION: &str = "2026-07-28";
+pub const REVISIONS: [&str; 4] = ["2025-03-26", "2025-06-18", "2025-11-25", NEWEST_REVISION];
+
+/// Goes straight to its target, whatever proxy the machine has, and shows redirects instead of following them.
+pub fn http_client() -> reqwest::Client {
+    agentws_proto::tls::install_provider();
+    let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    builder.tls_certs_only([]).build().unwrap()
+}
+
+#[derive(Clone)]
+pub struct Mcp {
+    http: reqwest::Client,
+    url: reqwest::Url,
+    revision: &'static str,
+    headers: HeaderMap,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// The JSON-RPC response; a body that is not JSON is a string.
+    pub body: Value,
+    /// What came before it, in an event stream.
+    pub notifications: Vec<Value>,
+}
+
+#[derive(Debug)]
+pub struct ToolResult {
+    pub is_error: bool,
+    /// The text blocks.
+    pub text: String,
+    /// All of it.
+    pub raw: Value,
+}
+
+impl Mcp {
+    pub fn new(url: &str) -> Self {
+        Self { http: http_client(), url: url.parse().unwrap(), revision: NEWEST_REVISION, headers: HeaderMap::new() }
+            .with_header("accept", "application/json, text/event-stream")
+    }
+
+    /// The same client, at another address.
+    pub fn at(&self, url: &str) -> Self {
+        Self { url: url.parse().unwrap(), ..self.clone() }
+    }
+
+    pub fn with_revision(&self, revision: &'static str) -> Self {
+        Self { revision, ..self.clone() }
+    }
+
+    pub fn with_token(&self, token: &str) -> Self {
+        self.with_header("authorization", &format!("Bearer {token}"))
+    }
+
+    pub fn with_header(&self, name: &'static str, value: &str) -> Self {
+        let mut changed = self.clone();
+        changed.headers.insert(HeaderName::from_static(name), value.parse().unwrap());
+        changed
+    }
+
+    /// Sends one request as the client's revision spells it.
+    pub async fn request(&self, method: &str, params: Value) -> Reply {
+        self.try_request(method, params).await.unwrap()
+    }
+
+    /// For tests in which the connection is meant to fail.
+    pub async fn try_request(&self, method: &str, mut params: Value) -> reqwest::Result<Reply> {
+        let mut request = self.http.post(self.url.clone()).headers(self.headers.clone());
+        if self.revision != REVISIONS[0] && method != "initialize" {
+            request = request.header("mcp-protocol-version", self.revision);
+        }
+        if self.revision == NEWEST_REVISION {
+            request = request.header("mcp-method", method);
+            if let Some(name) = params["name"].as_str() {
+                request = request.header("mcp-name", name);
+            }
+            params["_meta"]["io.modelcontextprotocol/protocolVersion"] = self.revision.into();
+            params["_meta"]["io.modelcontextprotocol/clientInfo"] = json!({"name": "agentws-tests", "version": "1"});
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+        }
+        let message = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        Reply::read(request.json(&message).send().await?).await
+    }
+
+    /// The tools, as `tools/list` gives them.
+    pub async fn tools(&self) -> Vec<Value> {
+        self.request("tools/list", json!({})).await.result()["tools"].as_array().unwrap().clone()
+    }
+
+    pub async fn tool_names(&self) -> Vec<String> {
+        self.tools().await.iter().map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Calls a tool, and returns whatever HTTP answers.
+    pub async fn send_call(&self, tool: &str, arguments: Value) -> Reply {
+        self.request("tools/call", json!({"name": tool, "arguments": arguments})).await
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> ToolResult {
+        self.send_call(tool, arguments).await.tool_result()
+    }
+
+    /// The text of a call that must succeed.
+    pub async fn text(&self, tool: &str, arguments: Value) -> String {
+        let result = self.call(tool, arguments).await;
+        assert!(!result.is_error, "{tool} failed: {}", result.text);
+        result.text
+    }
+
+    /// The record from a call that must succeed, which must be the same in both of its forms.
+    pub async fn record(&self, tool: &str, arguments: Value) -> Value {
+        let mut result = self.call(tool, arguments).await;
+        assert!(!result.is_error, "{tool} failed: {}", result.text);
+        let record = result.raw["structuredContent"].take();
+        assert_eq!(serde_json::from_str::<Value>(&result.text).ok().as_ref(), Some(&record), "{}", result.text);
+        record
+    }
+
+    /// The message of a call that must fail.
+    pub async fn failure(&self, tool: &str, arguments: Value) -> String {
+        let result = self.call(tool, arguments).await;
+        assert!(result.is_error, "{tool} should have failed, but gave: {}", result.text);
+        result.text
+    }
+
+    /// The output of a command that must exit with 0.
+    pub async fn shell(&self, command: &str) -> String {
+        let ran = self.record("run_command", json!({"command": command})).await;
+        assert_eq!(ran["exit_code"], 0, "`{command}` gave {ran}");
+        ran["stdout"].as_str().unwrap().to_owned()
+    }
+}
+
+impl Reply {
+    pub async fn read(mut response: reqwest::Response) -> reqwest::Result<Self> {
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let text = response.text().await?;
+        let is_stream =
+            headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        let mut messages: Vec<Value> = if is_stream {
+            text.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok()).collect()
+        } else {
+            vec![serde_json::from_str(&text).unwrap_or(Value::String(text))]
+        };
+        Ok(Self { status, headers, body: messages.pop().unwrap_or_default(), notifications: messages })
+    }
+
+    /// A header, or `""`.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    /// The result of a request that must have one.
+    pub fn result(mut self) -> Value {
+        assert!(self.status == StatusCode::OK && self.body["result"].is_object(), "{}: {}", self.status, self.body);
+        self.body["result"].take()
+    }
+
+    pub fn tool_result(self) -> ToolResult {
+        let raw = self.result();
+        let text = raw["content"].as_array().unwrap().iter().filter_map(|block| block["text"].as_str()).collect();
+        ToolResult { is_error: raw["isError"] == true, text, raw }
+    }
+}

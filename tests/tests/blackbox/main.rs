@@ -1,0 +1,9 @@
+//! The `agentws` binary as its users meet it: MCP in, files and processes out.
+
+#![allow(clippy::unwrap_used)]
+
+mod catalogue;
+mod http;
+mod local;
+mod oauth;
+mod revisions;
