@@ -1,0 +1,636 @@
+# Generated from charts/agentws by manifests/generate. Do not edit.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: agentws-gateway
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: agentws
+      app.kubernetes.io/component: gateway
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: agentws-gateway
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: agentws-operator
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: agentws-gateway-env
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  AGENTWS_ALLOWED_HOSTS: agentws,agentws.agentws,agentws.agentws.svc,agentws.agentws.svc.cluster.local
+  AGENTWS_DEFAULT_CLASS_FILE: /etc/agentws/default-class.yaml
+  AGENTWS_LOG_FORMAT: text
+  AGENTWS_MAX_WAIT: "45"
+  AGENTWS_SELF_SERVICE_CLASSES: default
+  AGENTWS_TLS_DIR: /run/agentws/tls
+  AGENTWS_WORKSPACE_NAMESPACE: agentws-workspaces
+  MAX_OUTPUT: "80000"
+  RUST_LOG: info
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: agentws-gateway-files
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  default-class.yaml: |
+    selfService:
+      everyone: true
+    storage:
+      size: 10Gi
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: agentws-operator
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    namespace: "agentws"
+    workspaceNamespace: "agentws-workspaces"
+    defaultClass:
+      selfService:
+        everyone: true
+      storage:
+        size: 10Gi
+    certificates:
+      authorityLifetime: 43800h
+      lifetime: 2160h
+    sandbox:
+      image: "ghcr.io/agentws/agentws-sandbox:0.1.0"
+      agentImage: "ghcr.io/agentws/agentws:0.1.0"
+      pullPolicy: IfNotPresent
+      pullSecrets: []
+      extraCAs: ""
+      env:
+        {}
+      allowPrivileged: false
+      privateCidrs: []
+      privileged:
+        nodeSelector: {}
+        shmSize: 2Gi
+        tolerations: []
+      resources:
+        limits:
+          cpu: 2
+          ephemeral-storage: 10Gi
+          memory: 4Gi
+        requests:
+          cpu: 100m
+          ephemeral-storage: 128Mi
+          memory: 256Mi
+---
+# The admission policies narrow create and patch to a few fields.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-gateway
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaceclasses]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-operator
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # Kubernetes cannot limit create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [agentws-operator]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [agentws-authority, agentws-gateway-tls]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-operator
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # patch is for the finalizer.
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces/status]
+    verbs: [update]
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaceclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [agentws-extra-cas]
+    verbs: [get, create, patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-gateway
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-gateway
+subjects:
+  - kind: ServiceAccount
+    name: agentws-gateway
+    namespace: "agentws"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-operator
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-operator
+subjects:
+  - kind: ServiceAccount
+    name: agentws-operator
+    namespace: "agentws"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-operator
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-operator
+subjects:
+  - kind: ServiceAccount
+    name: agentws-operator
+    namespace: "agentws"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: agentws
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/component: gateway
+  ports:
+    - name: http
+      port: 80
+      targetPort: http
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: agentws-gateway
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: gateway
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: agentws
+      app.kubernetes.io/component: gateway
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: agentws
+        app.kubernetes.io/component: gateway
+        app.kubernetes.io/instance: "agentws"
+      annotations:
+        checksum/config: c163a83baf767388ea3c6802881b9812bdbd23e32d039c34f774b9df417cb95a
+    spec:
+      serviceAccountName: agentws-gateway
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: agentws
+              app.kubernetes.io/component: gateway
+      # The preStop sleep, then the calls in flight, then a margin.
+      terminationGracePeriodSeconds: 60
+      containers:
+        - name: gateway
+          args: [gateway]
+          image: "ghcr.io/agentws/agentws:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          startupProbe:
+            httpGet: {path: /livez, port: admin}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /livez, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 5
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 64Mi
+          lifecycle:
+            # Keep accepting until proxies have learnt that this replica is going.
+            preStop:
+              sleep: {seconds: 5}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: admin, containerPort: 9090}
+          envFrom:
+            - configMapRef: {name: agentws-urls}
+            - configMapRef: {name: agentws-gateway-env}
+          volumeMounts:
+            - {name: files, mountPath: /etc/agentws, readOnly: true}
+            - {name: tls, mountPath: /run/agentws/tls, readOnly: true}
+      volumes:
+        - name: files
+          configMap: {name: agentws-gateway-files}
+        # The operator writes this Secret, so on a new install the gateway starts just after it.
+        - name: tls
+          secret: {secretName: agentws-gateway-tls, defaultMode: 288}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: agentws-operator
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: operator
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: agentws
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: agentws
+        app.kubernetes.io/component: operator
+        app.kubernetes.io/instance: "agentws"
+      annotations:
+        checksum/config: 6a895969d762d454d330cd264ee4ab806aaa94a7e1c76045fcc9f8fb0495fbee
+    spec:
+      serviceAccountName: agentws-operator
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: agentws
+              app.kubernetes.io/component: operator
+      containers:
+        - name: operator
+          args: [operator, --config, /etc/agentws/config.yaml, --admin-listen, "0.0.0.0:9090"]
+          image: "ghcr.io/agentws/agentws:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          startupProbe:
+            httpGet: {path: /livez, port: admin}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /livez, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 5
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          ports:
+            - {name: admin, containerPort: 9090}
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - name: AGENTWS_OIDC_ISSUER
+              valueFrom:
+                configMapKeyRef: {name: agentws-urls, key: AGENTWS_OIDC_ISSUER}
+            - name: AGENTWS_LOG_FORMAT
+              value: text
+            - name: RUST_LOG
+              value: "info"
+          volumeMounts:
+            - {name: config, mountPath: /etc/agentws, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: agentws-operator}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-namespace
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [agentworkspaces, agentworkspaceclasses]
+  validations:
+    - expression: request.namespace == "agentws-workspaces"
+      message: agentws watches only the namespace agentws-workspaces; create this object there
+---
+# The gateway faces the internet. These are lists of what it may set, so a field added later is refused.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-gateway-create
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [agentworkspaces]
+  matchConditions:
+    - name: gateway
+      expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
+  validations:
+    - expression: dyn(object.spec).all(field, field in ['owner', 'className'])
+      message: the gateway may set only spec.owner and spec.className
+      reason: Forbidden
+    - expression: dyn(object.spec.owner).all(field, field in ['issuer', 'subject']) && has(object.spec.owner.issuer)
+      message: the gateway must name the owner by issuer and subject
+      reason: Forbidden
+    - expression: >-
+        ["default"].exists(name, name == object.spec.?className.orValue('default'))
+      message: the gateway may use only the classes in selfServiceClasses
+      reason: Forbidden
+    - expression: >-
+        dyn(object.metadata).all(field, field in
+        ['name', 'namespace', 'uid', 'generation', 'creationTimestamp', 'managedFields'])
+      message: the gateway may not set labels, annotations, finalizers or owner references
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-gateway-update
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [agentworkspaces]
+  matchConditions:
+    - name: gateway
+      expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: object.spec == oldObject.spec
+      message: the gateway may not change a workspace's spec
+      reason: Forbidden
+    - expression: >-
+        dyn(oldObject.metadata).all(field, field == 'managedFields' || field in dyn(object.metadata)) &&
+        dyn(object.metadata).all(field, field in ['annotations', 'managedFields'] ||
+        (field in dyn(oldObject.metadata) && dyn(object.metadata)[field] == dyn(oldObject.metadata)[field]))
+      message: the gateway may not change labels, finalizers or owner references
+      reason: Forbidden
+    - expression: >-
+        variables.before.all(key, key in variables.after && variables.after[key] == variables.before[key]) &&
+        variables.after.all(key, key in variables.before ||
+        (key == 'agentws.dev/pinned-owner' && has(object.spec.owner.email)))
+      message: the gateway may only add agentws.dev/pinned-owner, once, to a workspace with an email owner
+      reason: Forbidden
+---
+# Reopening an invitation would let another person into a sandbox that is running on the first one's files.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-pinned-owner
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [agentworkspaces]
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations[?'agentws.dev/pinned-owner'].orValue('')
+  validations:
+    - expression: >-
+        variables.before == '' ||
+        variables.before == object.metadata.?annotations[?'agentws.dev/pinned-owner'].orValue('')
+      message: agentws.dev/pinned-owner cannot be changed or removed; delete the workspace and create it again
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-namespace
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-namespace
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-gateway-create
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-gateway-create
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-gateway-update
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-gateway-update
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-pinned-owner
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-pinned-owner
+  validationActions: [Deny]
