@@ -1,0 +1,230 @@
+//! What the chart renders, above all for the things that the test cluster cannot run.
+
+use std::{
+    env,
+    io::{self, Write},
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use agentws_api::AgentWorkspaceClassSpec;
+use agentws_controller::{Config, shared::network};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::world::{ISSUER, assert_mentions};
+
+const PEM: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+
+macro_rules! need_helm {
+    () => {
+        if Command::new("helm").arg("version").output().is_err() {
+            assert!(env::var("CI").as_deref() != Ok("true"), "helm is not on PATH");
+            // Straight to the stream, since the test harness hides what a passing test prints.
+            writeln!(io::stderr(), "SKIPPED: a test of the chart, because helm is not on PATH").unwrap();
+            return;
+        }
+    };
+}
+
+fn in_repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+struct Rendered(Vec<Value>);
+
+fn try_render(values: Value) -> Result<Rendered, String> {
+    let mut all = json!({"publicUrl": "https://agentws.example.com:8443/mcp", "oidc": {"issuer": ISSUER}});
+    all.as_object_mut().unwrap().extend(values.as_object().unwrap().clone());
+    let mut helm = Command::new("helm");
+    helm.args(["template", "agentws", "--namespace", "agentws", "--kube-version", "1.31.0", "--values", "-"]);
+    helm.arg(in_repository("charts/agentws")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut helm = helm.spawn().unwrap();
+    helm.stdin.take().unwrap().write_all(all.to_string().as_bytes()).unwrap();
+    let output = helm.wait_with_output().unwrap();
+    if !output.status.success() {
+        return Err(String::from_utf8(output.stderr).unwrap());
+    }
+    let documents = serde_yaml::Deserializer::from_slice(&output.stdout);
+    Ok(Rendered(documents.map(|document| Value::deserialize(document).unwrap()).collect()))
+}
+
+fn render(values: Value) -> Rendered {
+    try_render(values).unwrap()
+}
+
+impl Rendered {
+    fn all(&self, kind: &str) -> Vec<&Value> {
+        self.0.iter().filter(|object| object["kind"] == kind).collect()
+    }
+
+    fn get(&self, kind: &str, name: &str) -> &Value {
+        self.all(kind).into_iter().find(|object| object["metadata"]["name"] == name).unwrap()
+    }
+
+    fn data(&self, config_map: &str) -> &Value {
+        &self.get("ConfigMap", config_map)["data"]
+    }
+
+    fn pod(&self, component: &str) -> &Value {
+        &self.get("Deployment", &format!("agentws-{component}"))["spec"]["template"]
+    }
+
+    fn config(&self) -> Config {
+        let mut config: Config =
+            serde_yaml::from_str(self.data("agentws-operator")["config.yaml"].as_str().unwrap()).unwrap();
+        config.issuer = self.data("agentws-urls")["AGENTWS_OIDC_ISSUER"].as_str().unwrap().into();
+        config.validate().unwrap();
+        config
+    }
+
+    fn gateways_class(&self) -> AgentWorkspaceClassSpec {
+        serde_yaml::from_str(self.data("agentws-gateway-files")["default-class.yaml"].as_str().unwrap()).unwrap()
+    }
+}
+
+#[test]
+fn the_default_class_admits_everyone_until_it_is_narrowed() {
+    need_helm!();
+    let chart = render(json!({}));
+    assert!(chart.gateways_class().admits("bob", &[], None));
+    assert_eq!(chart.config().default_class, chart.gateways_class());
+
+    let class = render(json!({"defaultClass": {"selfService": {"groups": ["dev"]}}})).gateways_class();
+    assert!(class.admits("alice", &["dev".into()], None) && !class.admits("bob", &[], None));
+}
+
+#[test]
+fn what_holds_users_data_is_kept() {
+    need_helm!();
+    let chart = render(json!({}));
+    let kept = [chart.all("CustomResourceDefinition"), chart.all("Namespace")].concat();
+    assert_eq!(kept.len(), 3);
+    for object in kept {
+        assert_eq!(object["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+        assert_eq!(object["metadata"]["annotations"]["argocd.argoproj.io/sync-options"], "Prune=false,Delete=false");
+    }
+
+    let without_helm = std::fs::read_to_string(in_repository("manifests/agentws.yaml")).unwrap();
+    assert!(!without_helm.contains("kind: Namespace") && !without_helm.contains("kind: CustomResourceDefinition"));
+}
+
+#[test]
+fn pod_security_follows_allow_privileged() {
+    need_helm!();
+    for (allowed, level) in [(false, "restricted"), (true, "privileged")] {
+        let chart = render(json!({"sandbox": {"allowPrivileged": allowed}}));
+        let labels = &chart.get("Namespace", "agentws-workspaces")["metadata"]["labels"];
+        assert_eq!(labels["pod-security.kubernetes.io/enforce"], level);
+        assert_eq!(chart.config().sandbox.allow_privileged, allowed);
+    }
+}
+
+#[test]
+fn routes_and_shutdown_outlast_the_wait_limit() {
+    need_helm!();
+    let chart = render(json!({
+        "tools": {"maxWaitSeconds": 100},
+        "ingress": {"enabled": true, "className": "nginx", "annotations": {"example.com/a": "b"}},
+        "httpRoute": {"enabled": true, "parentRefs": [{"name": "public"}]},
+    }));
+    let ingress = chart.get("Ingress", "agentws");
+    assert_eq!(ingress["metadata"]["annotations"]["nginx.ingress.kubernetes.io/proxy-read-timeout"], "130");
+    assert_eq!(ingress["metadata"]["annotations"]["example.com/a"], "b");
+    assert_eq!(
+        ingress["spec"]["tls"],
+        json!([{"hosts": ["agentws.example.com"], "secretName": "agentws-ingress-tls"}])
+    );
+    assert_eq!(ingress["spec"]["rules"][0]["host"], "agentws.example.com");
+
+    let route = &chart.get("HTTPRoute", "agentws")["spec"];
+    assert_eq!(route["hostnames"], json!(["agentws.example.com"]));
+    assert_eq!(
+        route["rules"],
+        json!([{"backendRefs": [{"name": "agentws", "port": 80}], "timeouts": {"request": "130s"}}])
+    );
+
+    assert_eq!(chart.pod("gateway")["spec"]["terminationGracePeriodSeconds"], 115);
+    let ports = json!([{"name": "http", "port": 80, "targetPort": "http"}]);
+    assert_eq!(chart.get("Service", "agentws")["spec"]["ports"], ports, "the admin port must stay private");
+}
+
+#[test]
+fn a_corporate_networks_settings_reach_the_gateway_and_the_sandboxes() {
+    need_helm!();
+    let policy = "  Ask first: \"always\"\n---\n{{ no }}";
+    let chart = render(json!({
+        "image": {"registry": "registry.example.com/mirror", "tag": "1.2", "pullSecrets": ["registry"]},
+        "proxy": {"https": "http://proxy.example.com:3128", "noProxy": ".example.com"},
+        "extraCAs": PEM,
+        "sandbox": {"limits": {"MAX_READ_BYTES": 10_000_000}},
+        "tools": {"policy": policy, "maxOutputBytes": 2_000_000},
+    }));
+    let sandbox = chart.config().sandbox;
+    assert_eq!(sandbox.image, "registry.example.com/mirror/agentws-sandbox:1.2");
+    assert_eq!((&sandbox.pull_secrets[..], &*sandbox.extra_cas), (&["registry".to_owned()][..], PEM));
+    assert_eq!(
+        json!(sandbox.env),
+        json!({
+            "MAX_READ_BYTES": "10000000",
+            "HTTPS_PROXY": "http://proxy.example.com:3128",
+            "https_proxy": "http://proxy.example.com:3128",
+            "NO_PROXY": "localhost,127.0.0.1,::1,.example.com",
+            "no_proxy": "localhost,127.0.0.1,::1,.example.com",
+        })
+    );
+
+    for component in ["gateway", "operator"] {
+        assert_eq!(chart.pod(component)["spec"]["imagePullSecrets"], json!([{"name": "registry"}]));
+        assert_eq!(chart.pod(component)["spec"]["containers"][0]["image"], sandbox.agent_image);
+    }
+    let env = chart.data("agentws-gateway-env");
+    assert_eq!((&env["HTTPS_PROXY"], &env["MAX_OUTPUT"]), (&json!("http://proxy.example.com:3128"), &json!("2000000")));
+    assert!(env.as_object().unwrap().values().all(|value| value.as_str().is_some_and(|text| !text.is_empty())));
+    let files = chart.data("agentws-gateway-files");
+    assert_eq!((&files["extra-cas.pem"], &files["policy.txt"]), (&json!(PEM), &json!(policy)));
+
+    let private = render(json!({"proxy": {"https": "http://proxy.example.com:3128", "sandboxes": false}}));
+    assert!(private.config().sandbox.env.is_empty());
+}
+
+#[test]
+fn the_network_policy_admits_the_charts_own_pods() {
+    need_helm!();
+    let chart = render(json!({}));
+    let peers = &json!(network::isolation(&chart.config()))["spec"]["ingress"][0]["from"];
+    for (index, component) in ["gateway", "operator"].into_iter().enumerate() {
+        assert_eq!(peers[index]["namespaceSelector"]["matchLabels"], json!({"kubernetes.io/metadata.name": "agentws"}));
+        for (key, value) in peers[index]["podSelector"]["matchLabels"].as_object().unwrap() {
+            assert_eq!(&chart.pod(component)["metadata"]["labels"][key], value);
+        }
+    }
+}
+
+#[test]
+fn mistaken_values_are_refused_by_name() {
+    need_helm!();
+    for (values, name) in [
+        (json!({"publicUrl": ""}), "publicUrl"),
+        (json!({"publicUrl": "agentws.example.com"}), "publicUrl"),
+        (json!({"oidc": {}}), "oidc.issuer"),
+        (json!({"sandbox": {"allowPriviledged": true}}), "allowPriviledged"),
+        (json!({"defaultClass": {"selfService": {"group": ["dev"]}}}), "group"),
+        (json!({"defaultClass": {"mode": "Root"}}), "mode"),
+        (json!({"workspaceNamespace": "agentws"}), "workspaceNamespace"),
+        (json!({"httpRoute": {"enabled": true}}), "parentRefs"),
+    ] {
+        assert_mentions(&try_render(values).err().unwrap(), &[name]);
+    }
+}
+
+#[test]
+fn the_install_without_helm_is_current() {
+    need_helm!();
+    let mut generate = Command::new(in_repository("manifests/generate"));
+    if env::var("UPDATE_GENERATED").as_deref() != Ok("1") {
+        generate.arg("--check");
+    }
+    let output = generate.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+}
