@@ -1,16 +1,69 @@
-//! The agent that runs in each sandbox.
+//! The agent that runs in each sandbox: the tool families behind the gRPC contract.
+//!
+//! ```text
+//! listen (mutual TLS, or the socket on stdin) ─▶ service (gRPC) ─▶ dispatch (the one check) ─▶ a tool ─▶ the core
+//! ```
 
 mod cli;
+mod dispatch;
+mod install;
+mod listen;
+mod serve;
+mod service;
 
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use agentws_proto::tool::{Definition, Toolbox};
+use agentws_sandbox_core::{Context, StartError};
 pub use cli::{Command, Serve};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 /// Every tool that this agent can run.
-pub fn catalogue() -> Vec<agentws_proto::tool::Definition> {
-    Vec::new()
+pub fn catalogue() -> Vec<Definition> {
+    toolbox().definitions().to_vec()
 }
 
-/// Runs the agent. Call it before any thread or runtime exists.
-pub fn run(command: Command) -> std::process::ExitCode {
-    eprintln!("sandbox-agent cannot yet run {command:?}");
-    std::process::ExitCode::FAILURE
+/// Runs the agent, logging to standard error. Call it before any thread or runtime exists.
+pub fn run(command: Command) -> ExitCode {
+    // On one machine the agent shares a terminal with the gateway, which says all that a person needs.
+    let is_local = matches!(&command, Command::Serve(serve) if serve.stdin_socket);
+    let level = if is_local { LevelFilter::WARN } else { LevelFilter::INFO };
+    let filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    logs.with_ansi(io::stderr().is_terminal()).try_init().ok();
+
+    let outcome = match command {
+        Command::Serve(options) => serve::run(options),
+        Command::Install { destination } => install::run(&destination).map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("sandbox-agent: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn toolbox() -> Toolbox<Context> {
+    let mut tools = Toolbox::default();
+    agentws_sandbox_tools::register(&mut tools);
+    tools
+}
+
+/// Why the agent stopped before it served anything.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    OpenSandbox(#[from] StartError),
+    #[error("cannot use --tls-dir: {0}")]
+    LoadTls(#[from] agentws_proto::tls::Error),
+    #[error("cannot listen on port {port}: {source}")]
+    Listen { port: u16, source: io::Error },
+    #[error("--stdin-socket needs a Unix socket as standard input: {0}")]
+    TakeStdin(io::Error),
+    #[error("cannot set up the process: {0}")]
+    SetUpProcess(io::Error),
+    #[error("cannot copy this program to {}: {source}", destination.display())]
+    Install { destination: PathBuf, source: io::Error },
 }

@@ -1,1 +1,25 @@
-//! Internal to agentws: confined paths, file transactions, processes and OS calls.
+//! The primitives that sandbox tools are written on. They alone enforce the limits.
+//!
+//! ```text
+//!                      ┌─ resolve ──▶ Place ──▶ open_file, Folder (listing), transact (writing)
+//! Sandbox ─▶ Context ──┤
+//! (shared)   (a call)  └─ start ────▶ Job ────▶ wait, read, stop
+//! ```
+//!
+//! Calls share one thread, so that a quick one crosses no other. Work that can take more than a moment goes through
+//! [`Context::blocking`].
+
+mod context;
+pub mod hash;
+mod limits;
+pub mod os;
+pub mod paths;
+pub mod process;
+mod sandbox;
+mod state;
+pub mod text;
+pub mod transaction;
+
+pub use context::{Call, Context};
+pub use limits::Limits;
+pub use sandbox::{Sandbox, Settings, StartError};

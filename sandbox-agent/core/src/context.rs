@@ -1,0 +1,124 @@
+//! One call: who makes it, what it may reach, and how much time and room it has.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use agentws_proto::tool::Failure;
+use agentws_proto::v1::{Caller, PathPolicy};
+use tokio::sync::mpsc;
+
+use crate::paths::{Place, Policy, View};
+use crate::process::{Job, Launch};
+use crate::{Limits, Sandbox};
+
+/// The terms of one call.
+#[derive(Debug)]
+pub struct Call {
+    /// Who is calling.
+    pub caller: Caller,
+    /// When the tool should answer, with a handle if its work goes on.
+    pub deadline: Instant,
+    /// The room for the result.
+    pub max_result_bytes: usize,
+    /// Where progress goes, if anyone reads it.
+    pub progress: Option<mpsc::Sender<String>>,
+}
+
+/// A tool's only door to the sandbox. Clones are cheap.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) sandbox: Arc<Sandbox>,
+    call: Arc<Call>,
+    view: Arc<View>,
+}
+
+impl Context {
+    /// Fails if the caller's path policy is not known, or their project is not a folder that it permits.
+    pub fn new(sandbox: Arc<Sandbox>, call: Call) -> Result<Self, Failure> {
+        let policy = match PathPolicy::try_from(call.caller.path_policy) {
+            Ok(PathPolicy::Standard) => Policy::Standard,
+            Ok(PathPolicy::Reviewed) => Policy::Reviewed,
+            Ok(PathPolicy::Unspecified) => {
+                return Err(Failure::new("The call names no path policy, so it was refused. Report this fault."));
+            }
+            _ => {
+                return Err(Failure::new(
+                    "This workspace runs an older agent, which does not know the call's path policy. \
+                     Restart the workspace to update it.",
+                ));
+            }
+        };
+        let view = View::new(sandbox.roots.clone(), policy, &call.caller.project)?;
+        Ok(Self { sandbox, call: Arc::new(call), view })
+    }
+
+    /// Who is calling.
+    pub fn caller(&self) -> &Caller {
+        &self.call.caller
+    }
+
+    /// When to answer. It leaves a little time to build the result.
+    pub fn deadline(&self) -> Instant {
+        self.call.deadline
+    }
+
+    /// Whether the deadline has passed.
+    pub fn is_late(&self) -> bool {
+        Instant::now() >= self.call.deadline
+    }
+
+    /// The room for the result. A tool that offers a cursor stays within it, since a larger result loses its middle.
+    pub fn max_result_bytes(&self) -> usize {
+        self.call.max_result_bytes
+    }
+
+    /// The administrator's limits.
+    pub fn limits(&self) -> &Limits {
+        &self.sandbox.limits
+    }
+
+    /// Tells the caller how the work is going, if they asked and are keeping up.
+    pub fn progress(&self, message: String) {
+        if let Some(sink) = &self.call.progress {
+            sink.try_send(message).ok();
+        }
+    }
+
+    /// Where `path` leads, with every symlink followed, if this call may go there. It need not exist.
+    pub fn resolve(&self, path: &str) -> Result<Place, Failure> {
+        self.view.resolve(path)
+    }
+
+    /// The existing folder that `path` leads to; the project if there is no path.
+    pub fn resolve_folder(&self, path: Option<&str>) -> Result<Place, Failure> {
+        self.view.resolve_folder(path.unwrap_or("."))
+    }
+
+    /// Starts a program, which then lives apart from this call.
+    pub async fn start(&self, launch: Launch) -> Result<Arc<Job>, Failure> {
+        self.sandbox.jobs.start(launch, self.deadline()).await
+    }
+
+    /// The job with this id, or why there is none.
+    pub fn job(&self, id: &str) -> Result<Arc<Job>, Failure> {
+        self.sandbox.jobs.get(id)
+    }
+
+    /// Drops a finished job whose result has been delivered.
+    pub fn forget(&self, job: &Job) {
+        self.sandbox.jobs.forget(job);
+    }
+
+    /// Runs `work` on another thread, so that it delays no other call.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let context = self.clone();
+        match tokio::task::spawn_blocking(move || work(&context)).await.map_err(|error| error.try_into_panic()) {
+            Ok(outcome) => outcome,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            Err(Err(_)) => Err(Failure::new("The workspace is shutting down. Try again in a moment.")),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The limits that an administrator sets through the agent's environment.
+
+use std::time::Duration;
+
+use crate::StartError;
+
+const MAX_READ_BYTES: &str = "MAX_READ_BYTES";
+const COMMAND_TIMEOUT_MAX: &str = "COMMAND_TIMEOUT_MAX_SECONDS";
+const DEFAULT_TIMEOUT: &str = "DEFAULT_TIMEOUT_SECONDS";
+pub(crate) const MAX_PROCESSES: &str = "MAX_PROCESSES_PER_USER";
+const FINISHED_PROCESS_RETENTION: &str = "FINISHED_PROCESS_RETENTION_SECONDS";
+
+/// The variables read here, which children do not inherit.
+pub(crate) const VARIABLES: &[&str] =
+    &[MAX_READ_BYTES, COMMAND_TIMEOUT_MAX, DEFAULT_TIMEOUT, MAX_PROCESSES, FINISHED_PROCESS_RETENTION];
+
+/// Each limit is `None` where its variable is 0.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// The most of a file that one read returns.
+    pub max_read_bytes: Option<usize>,
+    command_timeout_max: Option<Duration>,
+    default_timeout: Option<Duration>,
+    pub(crate) max_processes: Option<usize>,
+    pub(crate) finished_process_retention: Option<Duration>,
+}
+
+impl Limits {
+    pub(crate) fn from_environment() -> Result<Self, StartError> {
+        let count = |limit: u64| usize::try_from(limit).unwrap_or(usize::MAX);
+        Ok(Self {
+            max_read_bytes: read(MAX_READ_BYTES, 500_000)?.map(count),
+            command_timeout_max: read(COMMAND_TIMEOUT_MAX, 3600)?.map(Duration::from_secs),
+            default_timeout: read(DEFAULT_TIMEOUT, 0)?.map(Duration::from_secs),
+            max_processes: read(MAX_PROCESSES, 32)?.map(count),
+            finished_process_retention: read(FINISHED_PROCESS_RETENTION, 3600)?.map(Duration::from_secs),
+        })
+    }
+
+    /// How long a command may run, given what its caller asked for.
+    pub fn command_timeout(&self, seconds: Option<u64>) -> Option<Duration> {
+        let wanted = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs).or(self.default_timeout);
+        wanted.into_iter().chain(self.command_timeout_max).min()
+    }
+}
+
+fn read(name: &'static str, default: u64) -> Result<Option<u64>, StartError> {
+    let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().trim().to_owned();
+    let limit =
+        if value.is_empty() { default } else { value.parse().map_err(|_| StartError::Limit { name, value })? };
+    Ok(Some(limit).filter(|limit| *limit > 0))
+}

@@ -1,0 +1,92 @@
+//! Facts about this machine, and what it hands to this process.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// For an image that sets no `PATH`.
+pub(crate) const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Where Debian and Alpine, Red Hat, SUSE and macOS keep the authorities that they trust.
+pub(crate) const SYSTEM_CA_BUNDLES: &[&str] = &[
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+/// The size of a file system.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Disk {
+    /// All of it.
+    pub total_bytes: u64,
+    /// What an ordinary user can still fill.
+    pub available_bytes: u64,
+}
+
+/// The file system that holds `path`.
+pub fn disk(path: &Path) -> io::Result<Disk> {
+    let sizes = rustix::fs::statvfs(path)?;
+    Ok(Disk {
+        total_bytes: sizes.f_blocks.saturating_mul(sizes.f_frsize),
+        available_bytes: sizes.f_bavail.saturating_mul(sizes.f_frsize),
+    })
+}
+
+/// This machine's name.
+#[allow(unsafe_code)]
+pub fn hostname() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: the buffer is longer than the length given, so it also stays terminated.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The processors of the whole machine, whatever share of them this process has.
+#[allow(unsafe_code)]
+pub(crate) fn online_cpus() -> usize {
+    // SAFETY: `sysconf` takes and returns plain numbers.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(1)
+}
+
+/// Looks for a program in the absolute folders of a `PATH` value.
+pub(crate) fn find_program(name: &str, search_path: &OsStr) -> Option<PathBuf> {
+    let is_program = |file: &PathBuf| {
+        file.is_absolute() && file.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    std::env::split_paths(search_path).map(|folder| folder.join(name)).find(is_program)
+}
+
+/// The shell, and the arguments that come before a command line.
+pub(crate) fn shell(search_path: &OsStr) -> (PathBuf, &'static [&'static str]) {
+    (find_program("bash", search_path).unwrap_or_else(|| "/bin/sh".into()), &["-c", "--"])
+}
+
+/// Starts listening for a request to stop, and returns the wait for it.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+/// Takes the socket that is standard input, and leaves `/dev/null` there so that no child can inherit it.
+pub fn take_stdin_socket() -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
+    let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // Fails for anything but a socket, before a terminal could be left non-blocking.
+    socket.local_addr()?;
+    socket.set_nonblocking(true)?;
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    tokio::net::UnixStream::from_std(socket)
+}

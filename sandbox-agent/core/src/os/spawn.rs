@@ -1,0 +1,160 @@
+//! Starting a program in a session of its own.
+//!
+//! The standard library can only do that by forking, which copies the agent's page tables for every command, so this
+//! calls `posix_spawn` itself.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, OsStr, OsString, c_char, c_int, c_short};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::process::{Pid, WaitOptions, WaitStatus, waitpid};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub(crate) use tokio::net::unix::pipe::{Receiver as Output, Sender as Input};
+
+#[cfg(target_os = "linux")]
+const SETSID: c_int = libc::POSIX_SPAWN_SETSID as c_int;
+#[cfg(target_os = "macos")]
+const SETSID: c_int = 0x0400;
+
+/// A running program and the agent's ends of its pipes.
+pub(crate) struct Spawned {
+    pub(crate) child: Child,
+    pub(crate) stdin: Option<Input>,
+    pub(crate) stdout: Output,
+    pub(crate) stderr: Output,
+}
+
+/// The leader of a session and of a process group. It stays a zombie until [`Child::wait`] returns.
+pub(crate) struct Child {
+    pid: Pid,
+    exits: Signal,
+}
+
+impl Child {
+    pub(crate) fn id(&self) -> u32 {
+        self.pid.as_raw_pid().unsigned_abs()
+    }
+
+    /// The exit code, which is 128 and the number of the signal if one ended it. Safe to cancel.
+    pub(crate) async fn wait(&mut self) -> io::Result<i32> {
+        loop {
+            self.exits.recv().await;
+            if let Some((_, status)) = waitpid(Some(self.pid), WaitOptions::NOHANG)? {
+                return Ok(exit_code(status));
+            }
+        }
+    }
+}
+
+pub(super) fn exit_code(status: WaitStatus) -> i32 {
+    status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0))
+}
+
+/// Starts `program`, with no controlling terminal. Without `pipe_stdin` it reads `/dev/null`.
+pub(crate) fn spawn<'a>(
+    program: &Path,
+    arguments: &[OsString],
+    environment: impl Iterator<Item = (&'a OsStr, &'a OsStr)>,
+    folder: &Path,
+    pipe_stdin: bool,
+) -> io::Result<Spawned> {
+    let words = std::iter::once(program.as_os_str()).chain(arguments.iter().map(OsString::as_os_str));
+    let words = words.map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+    let variables = environment.map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
+    let variables = variables.collect::<Result<Vec<_>, _>>()?;
+    let folder = CString::new(folder.as_os_str().as_bytes())?;
+
+    // All that can fail comes before the start, so that no child is left with nobody to reap it.
+    let exits = signal(SignalKind::child())?;
+    let (stdout, stdout_end) = output_pipe()?;
+    let (stderr, stderr_end) = output_pipe()?;
+    let (stdin, stdin_end) = pipe_stdin.then(input_pipe).transpose()?.unzip();
+
+    let mut actions = Owned::new(libc::posix_spawn_file_actions_init, libc::posix_spawn_file_actions_destroy)?;
+    let mut attributes = Owned::new(libc::posix_spawnattr_init, libc::posix_spawnattr_destroy)?;
+    let (actions, attributes) = (actions.as_ptr(), attributes.as_ptr());
+    let flags = SETSID | libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK;
+    let (argv, envp) = (pointers(&words), pointers(&variables));
+    let mut pid = 0;
+    // SAFETY: `actions` and `attributes` are initialised, and their owners live to the end of this function, as do the
+    // descriptors and the NUL-terminated strings. Both lists end with a null pointer.
+    unsafe {
+        check(match &stdin_end {
+            Some(end) => libc::posix_spawn_file_actions_adddup2(actions, end.as_raw_fd(), 0),
+            None => libc::posix_spawn_file_actions_addopen(actions, 0, c"/dev/null".as_ptr(), libc::O_RDONLY, 0),
+        })?;
+        check(libc::posix_spawn_file_actions_adddup2(actions, stdout_end.as_raw_fd(), 1))?;
+        check(libc::posix_spawn_file_actions_adddup2(actions, stderr_end.as_raw_fd(), 2))?;
+        check(libc::posix_spawn_file_actions_addchdir_np(actions, folder.as_ptr()))?;
+        // Rust ignores SIGPIPE, and a child that inherited that would not stop when its reader does.
+        check(libc::posix_spawnattr_setsigdefault(attributes, &signal_set(libc::sigfillset)))?;
+        check(libc::posix_spawnattr_setsigmask(attributes, &signal_set(libc::sigemptyset)))?;
+        check(libc::posix_spawnattr_setflags(attributes, flags as c_short))?;
+        check(libc::posix_spawn(&mut pid, argv[0], actions, attributes, argv.as_ptr(), envp.as_ptr()))?;
+    }
+    let pid = Pid::from_raw(pid).ok_or_else(|| io::Error::other("the system gave no process id"))?;
+    Ok(Spawned { child: Child { pid, exits }, stdin, stdout, stderr })
+}
+
+fn output_pipe() -> io::Result<(Output, io::PipeWriter)> {
+    let (ours, theirs) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&ours, true)?;
+    Ok((Output::from_owned_fd_unchecked(ours.into())?, theirs))
+}
+
+fn input_pipe() -> io::Result<(Input, io::PipeReader)> {
+    let (theirs, ours) = io::pipe()?;
+    Ok((Input::from_owned_fd(ours.into())?, theirs))
+}
+
+fn pointers(strings: &[CString]) -> Vec<*mut c_char> {
+    strings.iter().map(|string| string.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
+}
+
+fn check(code: c_int) -> io::Result<()> {
+    if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) }
+}
+
+/// A C function that sets up or tears down a `T`.
+type Lifecycle<T> = unsafe extern "C" fn(*mut T) -> c_int;
+
+/// `fill` is `sigemptyset` or `sigfillset`.
+pub(super) fn signal_set(fill: Lifecycle<libc::sigset_t>) -> libc::sigset_t {
+    let mut set = MaybeUninit::zeroed();
+    // SAFETY: a set is plain numbers, so zeroes are a valid one, and `fill` only writes to it.
+    unsafe {
+        fill(set.as_mut_ptr());
+        set.assume_init()
+    }
+}
+
+/// A C object that is torn down on drop. It is boxed because C may keep its address.
+struct Owned<T> {
+    value: Box<MaybeUninit<T>>,
+    destroy: Lifecycle<T>,
+}
+
+impl<T> Owned<T> {
+    fn new(init: Lifecycle<T>, destroy: Lifecycle<T>) -> io::Result<Self> {
+        let mut value = Box::new(MaybeUninit::uninit());
+        // SAFETY: `init` takes a pointer to uninitialised room for a `T`.
+        check(unsafe { init(value.as_mut_ptr()) })?;
+        Ok(Self { value, destroy })
+    }
+
+    fn as_ptr(&mut self) -> *mut T {
+        self.value.as_mut_ptr()
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: `new` initialised the value, and nothing uses it after this.
+        unsafe { (self.destroy)(self.as_ptr()) };
+    }
+}

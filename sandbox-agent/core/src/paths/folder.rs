@@ -1,0 +1,143 @@
+//! Listing folders, with ignore files applied.
+//!
+//! The `ignore` crate matches the patterns, but its walker opens paths by name: it would follow a symlink that was
+//! swapped in, and wait for ever on a FIFO called `.gitignore`.
+
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::Place;
+use crate::os::FileId;
+
+const MAX_FOLDER_ENTRIES: usize = 100_000;
+const MAX_IGNORE_FILE_BYTES: u64 = 256 * 1024;
+/// Folders that count as ignored whatever the ignore files say.
+const ALWAYS_IGNORED: &[&str] = &[".git", "node_modules"];
+/// A later file overrides an earlier one.
+const IGNORE_FILES: &[&str] = &[".git/info/exclude", ".gitignore", ".ignore"];
+
+/// What an entry is. A symlink is never followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A regular file.
+    File,
+    /// A folder.
+    Folder,
+    /// A symbolic link.
+    Symlink,
+    /// A FIFO, a socket or a device.
+    Special,
+}
+
+/// One name in a folder.
+#[derive(Debug)]
+pub struct Entry {
+    /// The entry itself, even if it is a symlink.
+    pub place: Place,
+    /// What it is.
+    pub kind: Kind,
+    /// Whether ignore files exclude it.
+    pub ignored: bool,
+}
+
+/// What a folder holds, without what the call's policy withholds.
+#[derive(Debug)]
+pub struct Entries {
+    /// Sorted by name.
+    pub entries: Vec<Entry>,
+    /// False if the folder holds too many to read them all.
+    pub complete: bool,
+}
+
+/// A folder, with the ignore rules that apply in it. It holds no descriptor, and can go to another thread.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    place: Place,
+    /// The outermost folder's come first.
+    rules: Vec<Arc<Gitignore>>,
+}
+
+impl Folder {
+    /// Starts a walk at `place`, under the ignore files of the folders above it too.
+    pub fn new(place: Place) -> Self {
+        let mut above: Vec<_> = std::iter::successors(place.parent(), Place::parent).collect();
+        above.reverse();
+        let rules = above.iter().chain([&place]).fold(Vec::new(), rules_in);
+        Self { place, rules }
+    }
+
+    /// Goes down into one of this folder's entries.
+    #[must_use]
+    pub fn enter(&self, place: Place) -> Self {
+        Self { rules: rules_in(self.rules.clone(), &place), place }
+    }
+
+    /// Where it is.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// Reads it.
+    pub fn entries(&self) -> io::Result<Entries> {
+        let mut listing = read(&self.place, MAX_FOLDER_ENTRIES)?;
+        for entry in &mut listing.entries {
+            let (path, is_folder) = (entry.place.path(), entry.kind == Kind::Folder);
+            let verdict = self.rules.iter().rev().map(|rules| rules.matched(path, is_folder)).find(|m| !m.is_none());
+            entry.ignored = verdict.is_some_and(|verdict| verdict.is_ignore())
+                || (is_folder && ALWAYS_IGNORED.iter().any(|name| path.ends_with(name)));
+        }
+        Ok(listing)
+    }
+}
+
+/// Reads a folder with no regard for ignore files.
+pub(super) fn read(place: &Place, max_entries: usize) -> io::Result<Entries> {
+    let mut found = place.open_folder()?.entries()?;
+    let mut entries = Vec::new();
+    for entry in found.by_ref().take(max_entries) {
+        let entry = entry?;
+        // Folders need their identity, and some file systems give no kinds at all.
+        let (kind, folder) = if entry.file_type()?.is_file() {
+            (Kind::File, None)
+        } else {
+            match entry.metadata() {
+                Ok(metadata) if metadata.is_dir() => (Kind::Folder, Some(FileId::from(&metadata))),
+                Ok(metadata) if metadata.is_file() => (Kind::File, None),
+                Ok(metadata) if metadata.is_symlink() => (Kind::Symlink, None),
+                Ok(_) => (Kind::Special, None),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                Err(error) => return Err(error),
+            }
+        };
+        entries.extend(place.entry(&entry.file_name(), folder).map(|place| Entry { place, kind, ignored: false }));
+    }
+    entries.sort_by(|left, right| left.place.path().as_os_str().cmp(right.place.path().as_os_str()));
+    Ok(Entries { entries, complete: found.next().is_none() })
+}
+
+/// The rules in force in `folder`, given those of its parent.
+fn rules_in(mut rules: Vec<Arc<Gitignore>>, folder: &Place) -> Vec<Arc<Gitignore>> {
+    // As in git, a repository does not follow the rules of one that it lies in.
+    if folder.open_folder().is_ok_and(|opened| opened.symlink_metadata(".git").is_ok()) {
+        rules.clear();
+    }
+    let mut builder = GitignoreBuilder::new(folder.path());
+    for text in IGNORE_FILES.iter().filter_map(|name| read_ignore_file(folder, name)) {
+        for line in text.trim_start_matches('\u{FEFF}').lines() {
+            // Git skips a pattern that it cannot parse, too.
+            builder.add_line(None, line).ok();
+        }
+    }
+    rules.extend(builder.build().ok().filter(|own| !own.is_empty()).map(Arc::new));
+    rules
+}
+
+fn read_ignore_file(folder: &Place, name: &str) -> Option<String> {
+    let (file, _) = folder.entry(OsStr::new(name), None)?.open_file().ok()?;
+    let mut bytes = Vec::new();
+    file.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,18 @@
+//! Confined paths.
+//!
+//! ```text
+//! "a/../link/x" ─▶ resolve every symlink ─▶ check the policy ─▶ Place ─▶ open by handle, following no symlink
+//! ```
+//!
+//! The check is made on a path with no symlink in it, and opening refuses every symlink. So a link that is swapped in
+//! between the two makes the call fail; it cannot lead it elsewhere.
+
+mod folder;
+mod place;
+mod reviewed;
+mod suggest;
+mod view;
+
+pub use folder::{Entries, Entry, Folder, Kind};
+pub use place::Place;
+pub(crate) use view::{Policy, Roots, View};

@@ -1,0 +1,183 @@
+//! The file system as one call may see it.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use agentws_proto::tool::Failure;
+
+use super::{Place, reviewed};
+use crate::os::FileId;
+
+/// Both as in Linux.
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_SYMLINKS: usize = 40;
+
+/// Where the agent was told that file tools may go. No path here holds a symlink.
+#[derive(Debug)]
+pub(crate) struct Roots {
+    /// The projects' root comes first.
+    allowed: Vec<PathBuf>,
+    /// Known by identity, since a bind mount or a file system that ignores case gives it other names.
+    state: FileId,
+    home: Option<PathBuf>,
+    unrestricted: bool,
+}
+
+impl Roots {
+    pub(crate) fn new(root: PathBuf, others: Vec<PathBuf>, state: &Path, unrestricted: bool) -> io::Result<Self> {
+        let allowed = std::iter::once(root).chain(others).collect();
+        Ok(Self { allowed, state: FileId::from(&state.metadata()?), home: std::env::home_dir(), unrestricted })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.allowed[0]
+    }
+
+    pub(crate) fn allowed(&self) -> &[PathBuf] {
+        &self.allowed
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Policy {
+    Standard,
+    Reviewed,
+}
+
+/// The roots, narrowed by a call's policy and seen from its project.
+#[derive(Debug)]
+pub(crate) struct View {
+    roots: Arc<Roots>,
+    policy: Policy,
+    project: PathBuf,
+}
+
+/// The end of a walk along a path.
+#[derive(Default)]
+struct Walked {
+    path: PathBuf,
+    is_folder: bool,
+    /// The state folder, if the path lies in it.
+    state: Option<PathBuf>,
+}
+
+impl View {
+    /// An empty `project` is the root.
+    pub(crate) fn new(roots: Arc<Roots>, policy: Policy, project: &str) -> Result<Arc<Self>, Failure> {
+        let from_root = Arc::new(Self { project: roots.root().to_owned(), roots: roots.clone(), policy });
+        if project.is_empty() {
+            return Ok(from_root);
+        }
+        let project = from_root.resolve_folder(project)?.path().to_owned();
+        Ok(Arc::new(Self { roots, policy, project }))
+    }
+
+    pub(super) fn project(&self) -> &Path {
+        &self.project
+    }
+
+    pub(crate) fn resolve(self: &Arc<Self>, asked: &str) -> Result<Place, Failure> {
+        if asked.is_empty() || asked.len() > MAX_PATH_BYTES || asked.contains('\0') {
+            return Err(Failure::new(format!("A path has 1 to {MAX_PATH_BYTES} bytes, and no NUL character.")));
+        }
+        let absolute = match (Path::new(asked).strip_prefix("~"), &self.roots.home) {
+            (Ok(rest), Some(home)) => self.project.join(home).join(rest),
+            _ => self.project.join(asked),
+        };
+        let walked = self.walk(&absolute).ok_or_else(|| {
+            Failure::new(format!("`{asked}` leads through a loop of symlinks. Name the file that they should lead to."))
+        })?;
+        let Some(base) = self.base_of(&walked.path) else {
+            let folders: Vec<_> = self.allowed().iter().map(|folder| folder.to_string_lossy()).collect();
+            return Err(Failure::new(format!(
+                "`{asked}` is outside the folders that this tool may use, or a symlink leads it out of them. \
+                 Use a path in {}.",
+                folders.join(" or ")
+            )));
+        };
+        if !self.is_unrestricted() && walked.state.is_some_and(|state| state.starts_with(base)) {
+            return Err(Failure::new(format!("`{asked}` is the agent's own state, which file tools cannot reach.")));
+        }
+        if let Some(reason) = self.withholds(&walked.path, walked.is_folder) {
+            return Err(Failure::new(format!("`{asked}` is {reason}, which this tool profile cannot reach.")));
+        }
+        Ok(Place::new(self.clone(), walked.path))
+    }
+
+    pub(crate) fn resolve_folder(self: &Arc<Self>, asked: &str) -> Result<Place, Failure> {
+        let place = self.resolve(asked)?;
+        match place.open_folder() {
+            // With no root to start in, a command that deleted it would be the last command.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && place.path() == self.roots.root() => {
+                place.make_folder()
+            }
+            opened => opened,
+        }
+        .map_err(|error| place.failure("open", &error))?;
+        Ok(place)
+    }
+
+    /// The innermost allowed folder that holds `path`.
+    pub(super) fn base_of<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
+        let holding = self.allowed().iter().map(PathBuf::as_path).filter(|folder| path.starts_with(folder));
+        let innermost = holding.max_by_key(|folder| folder.as_os_str().len());
+        innermost.or_else(|| path.ancestors().last().filter(|_| self.is_unrestricted()))
+    }
+
+    /// Whether an entry of a folder that this call may use is open to it too.
+    pub(super) fn permits_entry(&self, path: &Path, folder: Option<FileId>) -> bool {
+        (self.is_unrestricted() || folder != Some(self.roots.state)) && self.withholds(path, folder.is_some()).is_none()
+    }
+
+    fn withholds(&self, path: &Path, is_folder: bool) -> Option<&'static str> {
+        match self.policy {
+            Policy::Standard => None,
+            Policy::Reviewed => reviewed::withholds(path.strip_prefix(self.roots.root()).unwrap_or(path), is_folder),
+        }
+    }
+
+    fn allowed(&self) -> &[PathBuf] {
+        match self.policy {
+            Policy::Standard => &self.roots.allowed,
+            Policy::Reviewed => &self.roots.allowed[..1],
+        }
+    }
+
+    fn is_unrestricted(&self) -> bool {
+        self.roots.unrestricted && self.policy == Policy::Standard
+    }
+
+    /// Follows symlinks as the kernel would, but goes on past what is missing. Returns nothing for a loop.
+    fn walk(&self, absolute: &Path) -> Option<Walked> {
+        let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let mut ahead = backwards(absolute);
+        let mut walked = Walked::default();
+        let mut links = 0;
+        while let Some(step) = ahead.pop() {
+            walked.is_folder = true;
+            match Path::new(&step).components().next() {
+                None | Some(Component::CurDir) => {}
+                Some(Component::ParentDir) => drop(walked.path.pop()),
+                Some(Component::Prefix(_) | Component::RootDir) => walked.path.push(&step),
+                Some(Component::Normal(name)) => {
+                    walked.path.push(name);
+                    match walked.path.symlink_metadata() {
+                        Ok(found) if found.is_symlink() => {
+                            links += 1;
+                            ahead.extend(backwards(&walked.path.read_link().ok().filter(|_| links <= MAX_SYMLINKS)?));
+                            walked.path.pop();
+                        }
+                        Ok(found) if FileId::from(&found) == self.roots.state => {
+                            walked.state = Some(walked.path.clone());
+                        }
+                        found => walked.is_folder = found.is_ok_and(|found| found.is_dir()),
+                    }
+                }
+            }
+            walked.state.take_if(|state| !walked.path.starts_with(state));
+        }
+        Some(walked)
+    }
+}

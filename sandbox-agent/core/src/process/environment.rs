@@ -1,0 +1,110 @@
+//! The environment that every child starts from.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use crate::state::StateFolder;
+use crate::{StartError, limits, os};
+
+/// The settings of the agent, and of the gateway that starts it on one machine. They may hold its token.
+const OWN_PREFIXES: &[&str] = &["AGENTWS_", "MCP_TOOL_"];
+const OWN_NAMES: &[&str] = &["MAX_OUTPUT", "MCP_MAX_EXPOSED_TOOLS", "RUST_LOG"];
+
+/// Nobody is there to page, edit or type a password, and output is followed as it comes.
+const UNATTENDED: &[(&str, &str)] = &[
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("GCM_INTERACTIVE", "never"),
+    ("GH_PAGER", "cat"),
+    ("GH_PROMPT_DISABLED", "1"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("PAGER", "cat"),
+    ("PYTHONUNBUFFERED", "1"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("TERM", "dumb"),
+];
+
+/// Builds that count the node's processors start enough jobs to exhaust a pod's memory. `nproc` obeys the OpenMP
+/// variable. `MAKEFLAGS` is left alone, since it would make serial Makefiles parallel.
+const JOB_COUNT_HINTS: &[&str] = &[
+    "CARGO_BUILD_JOBS",
+    "CMAKE_BUILD_PARALLEL_LEVEL",
+    "GOMAXPROCS",
+    "MAX_JOBS",
+    "OMP_NUM_THREADS",
+    "PYTEST_XDIST_AUTO_NUM_WORKERS",
+    "PYTHON_CPU_COUNT",
+];
+
+const EXTRA_CA_VARIABLE: &str = "AGENTWS_EXTRA_CA_FILE";
+const CA_BUNDLE_FILE: &str = "ca-bundle.pem";
+const CA_BUNDLE_VARIABLES: &[&str] = &[
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+];
+
+pub(crate) struct BaseEnvironment {
+    variables: BTreeMap<OsString, OsString>,
+    shell: PathBuf,
+    shell_options: &'static [&'static str],
+}
+
+impl BaseEnvironment {
+    pub(crate) fn prepare(state: &StateFolder) -> Result<Self, StartError> {
+        let mut variables: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| !is_own_setting(name)).collect();
+        variables.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
+        let usable_cpus = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+        if usable_cpus < os::online_cpus() {
+            for name in JOB_COUNT_HINTS {
+                variables.entry(name.into()).or_insert_with(|| usable_cpus.to_string().into());
+            }
+        }
+        if let Some(extra) = env::var_os(EXTRA_CA_VARIABLE).filter(|path| !path.is_empty()) {
+            match state.store(CA_BUNDLE_FILE, &ca_bundle(Path::new(&extra))?) {
+                Ok(bundle) => variables.extend(CA_BUNDLE_VARIABLES.iter().map(|name| (name.into(), (&bundle).into()))),
+                // An agent must start on a full disk, or nobody could make room on it.
+                Err(error) => tracing::warn!(%error, "commands will not trust the extra certificate authorities"),
+            }
+        }
+        let (shell, shell_options) = os::shell(variables.entry("PATH".into()).or_insert(os::DEFAULT_PATH.into()));
+        Ok(Self { variables, shell, shell_options })
+    }
+
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    /// The program and arguments that run a command line.
+    pub(super) fn shell_command(&self, line: &str) -> (PathBuf, Vec<OsString>) {
+        (self.shell.clone(), self.shell_options.iter().chain([&line]).map(OsString::from).collect())
+    }
+}
+
+fn is_own_setting(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| {
+        OWN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            || OWN_NAMES.contains(&name)
+            || limits::VARIABLES.contains(&name)
+    })
+}
+
+/// Most programs take one file that replaces the system's authorities, so the extra ones are joined to those.
+fn ca_bundle(extra: &Path) -> Result<Vec<u8>, StartError> {
+    let unreadable = |source| StartError::ExtraAuthorities { path: extra.to_owned(), source };
+    let added = fs::read_to_string(extra).map_err(unreadable)?;
+    if !added.contains("-----BEGIN CERTIFICATE-----") {
+        return Err(unreadable(io::Error::other("it holds no PEM certificate")));
+    }
+    let candidates = env::var_os("SSL_CERT_FILE").into_iter().chain(os::SYSTEM_CA_BUNDLES.iter().map(OsString::from));
+    let system = candidates.into_iter().find_map(|path| fs::read(path).ok()).unwrap_or_default();
+    Ok([&system, &b"\n"[..], added.as_bytes()].concat())
+}

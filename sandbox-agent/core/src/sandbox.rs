@@ -1,0 +1,149 @@
+//! What all calls share, and setting it up.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::paths::Roots;
+use crate::process::{BaseEnvironment, Jobs};
+use crate::state::{self, StateFolder};
+use crate::transaction::Locks;
+use crate::{Limits, os};
+
+/// Where a sandbox lives, and how far it may reach.
+#[derive(Debug)]
+pub struct Settings {
+    /// The folder that holds the projects.
+    pub root: PathBuf,
+    /// The folder for the agent's own state.
+    pub state_dir: PathBuf,
+    /// More folders that file tools may use.
+    pub allowed: Vec<PathBuf>,
+    /// Whether file tools and commands may go anywhere.
+    pub unrestricted: bool,
+    /// If set, commands may write only to these and to the folders that every command needs.
+    pub writable: Option<Vec<PathBuf>>,
+}
+
+/// Why a sandbox cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// A limit's variable is not a number.
+    #[error("{name} must be a whole number, or 0 for no limit, but it is `{value}`")]
+    Limit { name: &'static str, value: String },
+    /// A folder cannot be made or opened.
+    #[error("cannot use the folder {}: {source}", path.display())]
+    Folder { path: PathBuf, source: io::Error },
+    /// File tools could not both use the root and be kept out of the state.
+    #[error("{} cannot be both the root and the state folder; give the state a folder of its own", path.display())]
+    RootIsState { path: PathBuf },
+    /// A later version has used the state folder.
+    #[error(
+        "the state in {} has format {found}, but this agent knows only format {}; run the newer agentws that wrote it",
+        path.display(),
+        state::FORMAT
+    )]
+    NewerState { path: PathBuf, found: u32 },
+    /// The state folder's format cannot be told.
+    #[error("{} does not hold a format number; if this is the agent's state folder, delete that file", path.display())]
+    DamagedState { path: PathBuf },
+    /// The extra authorities cannot be read.
+    #[error("cannot read certificates from {}, which AGENTWS_EXTRA_CA_FILE names: {source}", path.display())]
+    ExtraAuthorities { path: PathBuf, source: io::Error },
+    /// The kernel has Landlock, but refused the rules.
+    #[error("cannot confine commands with Landlock: {0}; --unrestricted runs without it")]
+    Confine(io::Error),
+    /// The system gave no random bytes.
+    #[error("cannot make a boot id: {0}")]
+    BootId(getrandom::Error),
+}
+
+/// The state that all calls share.
+pub struct Sandbox {
+    boot_id: String,
+    confinement: String,
+    pub(crate) limits: Limits,
+    pub(crate) roots: Arc<Roots>,
+    pub(crate) locks: Locks,
+    pub(crate) jobs: Jobs,
+}
+
+impl Sandbox {
+    /// Makes the folders, reads the limits, and confines this process if asked to.
+    ///
+    /// Call it before any thread is started: only later threads inherit the confinement.
+    pub fn open(settings: &Settings) -> Result<Self, StartError> {
+        let limits = Limits::from_environment()?;
+        let boot_id = format!("{:08x}", getrandom::u32().map_err(StartError::BootId)?);
+        let root = make_folder(&settings.root)?;
+        let allowed = make_folders(&settings.allowed)?;
+        let state = StateFolder::open(&settings.state_dir)?;
+        if root == state.path() {
+            return Err(StartError::RootIsState { path: root });
+        }
+        let jobs = Jobs::new(&boot_id, &limits, BaseEnvironment::prepare(&state)?);
+        let roots = Roots::new(root, allowed, state.path(), settings.unrestricted)
+            .map_err(|source| StartError::Folder { path: state.path().to_owned(), source })?;
+        let confinement = confine(settings, &roots, &state)?;
+        Ok(Self { boot_id, confinement, limits, roots: Arc::new(roots), locks: Locks::default(), jobs })
+    }
+
+    /// Changes each time the agent starts.
+    pub fn boot_id(&self) -> &str {
+        &self.boot_id
+    }
+
+    /// The folder that holds the projects.
+    pub fn root(&self) -> &Path {
+        self.roots.root()
+    }
+
+    /// One sentence on where file tools and commands may go.
+    pub fn confinement(&self) -> &str {
+        &self.confinement
+    }
+
+    /// Ends every process that a call has started, and starts no more.
+    pub async fn end_processes(&self) {
+        self.jobs.end_all().await;
+    }
+}
+
+/// Returns the sentence that says what is then in force.
+fn confine(settings: &Settings, roots: &Roots, state: &StateFolder) -> Result<String, StartError> {
+    const ANYWHERE: &str = "can write wherever this user can";
+    if settings.unrestricted {
+        return Ok(format!("File tools and commands {ANYWHERE}."));
+    }
+    let files = format!("File tools stay inside {}", list(roots.allowed()));
+    let Some(extra) = &settings.writable else { return Ok(format!("{files}; commands {ANYWHERE}.")) };
+    let named = [roots.allowed(), &make_folders(extra)?].concat();
+    let confined = format!(
+        "{files}; commands can read whatever this user can, but Landlock lets them write only to {} and to temporary, \
+         state and cache folders, and stops sudo",
+        list(&named)
+    );
+    let writable = [&named[..], &[state.path().to_owned()]].concat();
+    Ok(match os::confine_writes(&writable).map_err(StartError::Confine)? {
+        os::Enforcement::Full => format!("{confined}."),
+        os::Enforcement::Partial => format!(
+            "{confined} (before Linux 6.2 it cannot stop a file elsewhere from being truncated, and before 5.19 it \
+             refuses renames between folders)."
+        ),
+        os::Enforcement::None => format!("{files}; this system has no Landlock, so commands {ANYWHERE}."),
+    })
+}
+
+fn list(folders: &[PathBuf]) -> String {
+    folders.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(", ")
+}
+
+fn make_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>, StartError> {
+    paths.iter().map(|path| make_folder(path)).collect()
+}
+
+fn make_folder(path: &Path) -> Result<PathBuf, StartError> {
+    std::fs::create_dir_all(path)
+        .and_then(|()| path.canonicalize())
+        .map_err(|source| StartError::Folder { path: path.to_owned(), source })
+}

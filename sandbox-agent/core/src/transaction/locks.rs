@@ -1,0 +1,71 @@
+//! Keeps two calls from changing one file at once. The locks live here because gateway replicas share no memory.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use agentws_proto::tool::Failure;
+use parking_lot::{Condvar, Mutex};
+
+use crate::os::{self, FileId};
+use crate::paths::Place;
+
+/// Even a call with no time left may wait for another's write, which takes a few milliseconds.
+const MIN_WAIT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, PartialEq)]
+struct Key {
+    path: PathBuf,
+    /// Set for a file with hard links, which other paths reach too.
+    shared: Option<FileId>,
+}
+
+impl Key {
+    fn of(place: &Place) -> Self {
+        let linked = place.path().symlink_metadata().ok().filter(os::has_other_names);
+        Self { path: place.path().to_owned(), shared: linked.as_ref().map(FileId::from) }
+    }
+
+    /// A folder's key covers all that is in it.
+    fn overlaps(&self, other: &Self) -> bool {
+        self.path.starts_with(&other.path)
+            || other.path.starts_with(&self.path)
+            || (self.shared.is_some() && self.shared == other.shared)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Locks {
+    held: Mutex<Vec<Key>>,
+    released: Condvar,
+}
+
+pub(super) struct Held<'a> {
+    locks: &'a Locks,
+    keys: Vec<Key>,
+}
+
+impl Locks {
+    /// Takes all of the locks or none, so that two calls cannot each wait for the other. Blocks.
+    pub(super) fn acquire(&self, places: &[Place], deadline: Instant) -> Result<Held<'_>, Failure> {
+        let keys: Vec<_> = places.iter().map(Key::of).collect();
+        let deadline = deadline.max(Instant::now() + MIN_WAIT);
+        let mut held = self.held.lock();
+        while let Some(busy) = keys.iter().position(|key| held.iter().any(|other| key.overlaps(other))) {
+            if self.released.wait_until(&mut held, deadline).timed_out() {
+                let place = &places[busy];
+                return Err(Failure::new(format!(
+                    "Another call is changing `{place}`. Nothing was written; try again."
+                )));
+            }
+        }
+        held.extend(keys.iter().cloned());
+        Ok(Held { locks: self, keys })
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.locks.held.lock().retain(|key| !self.keys.contains(key));
+        self.locks.released.notify_all();
+    }
+}

@@ -1,0 +1,134 @@
+//! From a request to its result: the one check before any tool, and the bounds on every call.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use agentws_proto::tool::{ArgumentError, Arguments, Definition, Failure, Outcome, Output, Toolbox};
+use agentws_proto::{MAX_MESSAGE_BYTES, not_started, v1};
+use agentws_sandbox_core::{Call, Context, Sandbox};
+use futures::{Stream, stream};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
+use tonic::Status;
+
+pub(crate) const MAX_CALLS: usize = 256;
+/// A result must fit in one message, with its framing.
+const MAX_RESULT_BYTES: usize = MAX_MESSAGE_BYTES - 1024;
+const MAX_QUEUED_PROGRESS: usize = 8;
+/// A tool's deadline comes this long, or a fifth of the wait, before the call's, so that it can build its result.
+const MAX_MARGIN: Duration = Duration::from_millis(250);
+/// With less time than this, a tool that would answer at once could be given up on, and a handle lost.
+const MIN_WAIT: Duration = Duration::from_millis(500);
+const RESTART: &str = "This workspace runs an older agent than the gateway. Restart the workspace to update it.";
+
+pub(crate) struct Dispatcher {
+    sandbox: Arc<Sandbox>,
+    tools: Toolbox<Context>,
+    calls: TaskTracker,
+}
+
+impl Dispatcher {
+    pub(crate) fn new(sandbox: Arc<Sandbox>, tools: Toolbox<Context>) -> Self {
+        Self { sandbox, tools, calls: TaskTracker::new() }
+    }
+
+    pub(crate) fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    pub(crate) fn tool_names(&self) -> impl Iterator<Item = &'static str> {
+        self.tools.definitions().iter().map(Definition::name)
+    }
+
+    /// Refuses calls from now on.
+    pub(crate) fn close(&self) {
+        self.calls.close();
+    }
+
+    /// Waits until it is closed, and no call is in flight.
+    pub(crate) async fn idle(&self) {
+        self.calls.wait().await;
+    }
+
+    /// Starts a call in a task of its own, which runs to its end even if the events are dropped.
+    pub(crate) fn start(
+        self: &Arc<Self>,
+        request: v1::CallRequest,
+    ) -> Result<impl Stream<Item = v1::CallEvent> + use<>, Status> {
+        if self.calls.is_closed() {
+            return Err(not_started("the workspace is shutting down"));
+        }
+        let now = Instant::now();
+        let wait = Duration::from_millis(request.wait_ms.into());
+        let max_result_bytes = match request.max_result_bytes as usize {
+            0 => MAX_RESULT_BYTES,
+            asked => asked.min(MAX_RESULT_BYTES),
+        };
+        let (progress, queued) = request.wants_progress.then(|| mpsc::channel(MAX_QUEUED_PROGRESS)).unzip();
+        let call = Call {
+            caller: request.caller.unwrap_or_default(),
+            deadline: now + wait - MAX_MARGIN.min(wait / 5),
+            max_result_bytes,
+            progress,
+        };
+        let is_crowded = self.calls.len() >= MAX_CALLS;
+        let this = self.clone();
+        let task = self.calls.spawn(async move {
+            let outcome = if is_crowded {
+                Err(Failure::new(format!("Nothing was done: {MAX_CALLS} calls are in flight. Try again in a moment.")))
+            } else {
+                this.run(&request.tool, &request.arguments_json, call).await
+            };
+            Output::bounded(outcome, max_result_bytes)
+        });
+        let pending = Pending { task, progress: queued, give_up: now + wait.max(MIN_WAIT) };
+        Ok(stream::unfold(Some(pending), async |pending| Some(pending?.next_event().await)))
+    }
+
+    async fn run(&self, name: &str, arguments_json: &str, call: Call) -> Outcome {
+        let tool = self.tools.get(name).ok_or_else(|| Failure::new(format!("There is no `{name}` here. {RESTART}")))?;
+        let arguments: Arguments = serde_json::from_str(arguments_json)
+            .map_err(|error| Failure::new(format!("The arguments are not a JSON object: {error}.")))?;
+        // The gateway has checked them against its own catalogue, so a name that is unknown here is a newer one.
+        let arguments = tool.normalize(arguments).map_err(|error| match error {
+            ArgumentError::Unknown { .. } => Failure::new(format!("{error} {RESTART}")),
+            other => other.into(),
+        })?;
+        let missing = tool.scopes_for(&arguments).without(call.caller.granted());
+        if !missing.is_empty() {
+            return Err(Failure::new(format!("`{name}` needs scopes that you lack: {missing}. Ask an administrator.")));
+        }
+        let context = Context::new(self.sandbox.clone(), call)?;
+        self.tools.run(name, arguments, &context).await
+    }
+}
+
+/// A call whose result has not been sent.
+struct Pending {
+    task: JoinHandle<Outcome>,
+    progress: Option<mpsc::Receiver<String>>,
+    give_up: Instant,
+}
+
+impl Pending {
+    /// The next event, and the call itself unless that event was its result.
+    async fn next_event(mut self) -> (v1::CallEvent, Option<Self>) {
+        let outcome = tokio::select! {
+            biased;
+            ended = &mut self.task => ended.unwrap_or_else(|error| {
+                tracing::error!(%error, "a tool crashed");
+                Err(Failure::new(
+                    "The tool crashed, and may have done part of its work. This is a fault in agentws; report it.",
+                ))
+            }),
+            () = tokio::time::sleep_until(self.give_up.into()) => Err(Failure::new(
+                "The call did not finish in time. It goes on, so check its effect before repeating it.",
+            )),
+            Some(message) = async { self.progress.as_mut()?.recv().await } => {
+                return (v1::CallEvent::progress(message), Some(self));
+            }
+        };
+        (v1::CallEvent::result(outcome), None)
+    }
+}

@@ -1,0 +1,69 @@
+//! `serve`: the agent's life, from start-up to an orderly end.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_sandbox_core::{Sandbox, Settings, os};
+use tokio::time::timeout;
+
+use crate::dispatch::Dispatcher;
+use crate::listen::Listener;
+use crate::service::Server;
+use crate::{Error, Serve};
+
+/// How long calls in flight have to finish by themselves, before their commands are ended.
+const CALL_GRACE: Duration = Duration::from_secs(2);
+/// How long they then have, which lets a write that is under way reach the disk.
+const WRITE_GRACE: Duration = Duration::from_secs(5);
+/// How long the last results have to leave.
+const FLUSH_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
+    if let Some(exit_code) = os::become_init_if_first().map_err(Error::SetUpProcess)? {
+        return Ok(exit_code);
+    }
+    let Serve { port, tls_dir, stdin_socket: _, root, state_dir, allow, unrestricted, landlock, writable } = options;
+    let settings = Settings { root, state_dir, allowed: allow, unrestricted, writable: landlock.then_some(writable) };
+    let sandbox = Arc::new(Sandbox::open(&settings)?);
+
+    // On one thread a quick call wakes no other, and its headers, result and trailers leave in one write.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::SetUpProcess)?;
+    let served = runtime.block_on(async {
+        let stop = os::stop_signal().map_err(Error::SetUpProcess)?;
+        let dispatcher = Arc::new(Dispatcher::new(sandbox.clone(), crate::toolbox()));
+        let server = Server::new(dispatcher.clone()).await;
+        match port.zip(tls_dir) {
+            Some((port, tls_dir)) => {
+                let listener = Listener::bind(port, tls_dir).await?;
+                tracing::info!(port = listener.port(), boot_id = sandbox.boot_id(), "{}", sandbox.confinement());
+                until(stop, listener.serve(&server)).await;
+            }
+            None => until(stop, server.serve_parent(os::take_stdin_socket().map_err(Error::TakeStdin)?)).await,
+        }
+        shut_down(&sandbox, &dispatcher, &server).await;
+        Ok(ExitCode::SUCCESS)
+    });
+    // A thread that is stuck on a dead disk must not keep the agent alive.
+    runtime.shutdown_background();
+    served
+}
+
+async fn until(stop: impl Future<Output = ()>, work: impl Future) {
+    tokio::select! {
+        () = stop => {}
+        _ = work => {}
+    }
+}
+
+async fn shut_down(sandbox: &Sandbox, dispatcher: &Dispatcher, server: &Server) {
+    dispatcher.close();
+    server.report_not_serving().await;
+    tracing::info!("shutting down");
+    timeout(CALL_GRACE, dispatcher.idle()).await.ok();
+    sandbox.end_processes().await;
+    if timeout(WRITE_GRACE, dispatcher.idle()).await.is_err() {
+        tracing::warn!("exiting with calls unfinished");
+    }
+    timeout(FLUSH_GRACE, server.close_connections()).await.ok();
+}

@@ -1,0 +1,137 @@
+//! The gRPC services, on any byte stream.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_proto::v1::sandbox_server::{self, SandboxServer};
+use agentws_proto::{MAX_MESSAGE_BYTES, v1};
+use agentws_sandbox_core::os;
+use futures::future::Either;
+use futures::{StreamExt, stream};
+use hyper::server::conn::http2::Builder;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tonic::codegen::BoxStream;
+use tonic::{Request, Response, Status};
+use tonic_health::ServingStatus;
+use tonic_health::pb::health_server::HealthServer;
+use tonic_health::server::{HealthReporter, HealthService};
+use tower::ServiceExt;
+
+use crate::dispatch::{Dispatcher, MAX_CALLS};
+
+const HEALTH_PATH: &str = "/grpc.health.v1.Health/";
+/// More than [`MAX_CALLS`], so that a call too many is told why, instead of waiting unseen in its client.
+const MAX_STREAMS: u32 = 2 * MAX_CALLS as u32;
+/// A gateway whose node has vanished closes nothing, so its connection is probed.
+const PING_INTERVAL: Duration = Duration::from_secs(120);
+
+/// Serves connections until they close, or are told to.
+#[derive(Clone)]
+pub(crate) struct Server {
+    sandbox: SandboxServer<SandboxService>,
+    health: HealthReporter,
+    connections: TaskTracker,
+    closing: CancellationToken,
+}
+
+impl Server {
+    pub(crate) async fn new(dispatcher: Arc<Dispatcher>) -> Self {
+        let health = HealthReporter::new();
+        health.set_service_status(sandbox_server::SERVICE_NAME, ServingStatus::Serving).await;
+        let sandbox = SandboxServer::new(SandboxService(dispatcher)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Self { sandbox, health, connections: TaskTracker::new(), closing: CancellationToken::new() }
+    }
+
+    /// Serves a peer across the network.
+    pub(crate) fn serve_remote(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        self.serve(stream, Some(PING_INTERVAL));
+    }
+
+    /// Serves the process that started this one, which may be suspended for any time. Ends when the connection does.
+    pub(crate) fn serve_parent(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> JoinHandle<()> {
+        self.serve(stream, None)
+    }
+
+    pub(crate) async fn report_not_serving(&self) {
+        for service in ["", sandbox_server::SERVICE_NAME] {
+            self.health.set_service_status(service, ServingStatus::NotServing).await;
+        }
+    }
+
+    /// Closes each connection once its streams have ended.
+    pub(crate) async fn close_connections(&self) {
+        self.closing.cancel();
+        self.connections.close();
+        self.connections.wait().await;
+    }
+
+    fn serve(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        ping_interval: Option<Duration>,
+    ) -> JoinHandle<()> {
+        let sandbox = self.sandbox.clone();
+        let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
+        let route = hyper::service::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
+            if request.uri().path().starts_with(HEALTH_PATH) {
+                Either::Left(health.clone().oneshot(request))
+            } else {
+                Either::Right(sandbox.clone().oneshot(request))
+            }
+        });
+        let connection = Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .auto_date_header(false)
+            .max_concurrent_streams(MAX_STREAMS)
+            .keep_alive_interval(ping_interval)
+            .serve_connection(TokioIo::new(stream), route);
+        let closing = self.closing.clone();
+        self.connections.spawn(async move {
+            let mut connection = pin!(connection);
+            let ended = match closing.run_until_cancelled(connection.as_mut()).await {
+                Some(ended) => ended,
+                None => {
+                    connection.as_mut().graceful_shutdown();
+                    connection.await
+                }
+            };
+            if let Err(error) = ended {
+                tracing::debug!(%error, "a connection broke");
+            }
+        })
+    }
+}
+
+struct SandboxService(Arc<Dispatcher>);
+
+#[tonic::async_trait]
+impl sandbox_server::Sandbox for SandboxService {
+    async fn call(&self, request: Request<v1::CallRequest>) -> Result<Response<BoxStream<v1::CallEvent>>, Status> {
+        let mut events = Box::pin(self.0.start(request.into_inner())?);
+        // The headers wait for the first event, so that a result with no progress before it leaves with them.
+        let first = events.next().await;
+        Ok(Response::new(Box::pin(stream::iter(first).chain(events).map(Ok))))
+    }
+
+    async fn describe(&self, _: Request<v1::DescribeRequest>) -> Result<Response<v1::DescribeResponse>, Status> {
+        let sandbox = self.0.sandbox();
+        let disk = os::disk(sandbox.root()).unwrap_or_default();
+        let mut about = v1::DescribeResponse::default();
+        about.version = env!("CARGO_PKG_VERSION").to_owned();
+        about.boot_id = sandbox.boot_id().to_owned();
+        about.tools = self.0.tool_names().map(str::to_owned).collect();
+        about.hostname = os::hostname();
+        about.os = std::env::consts::OS.to_owned();
+        about.architecture = std::env::consts::ARCH.to_owned();
+        about.root = sandbox.root().to_string_lossy().into_owned();
+        about.confinement = sandbox.confinement().to_owned();
+        about.disk_total_bytes = disk.total_bytes;
+        about.disk_available_bytes = disk.available_bytes;
+        Ok(Response::new(about))
+    }
+}

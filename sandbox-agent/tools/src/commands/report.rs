@@ -1,0 +1,98 @@
+//! The record that says how a job stands.
+
+use std::fmt;
+use std::str::FromStr;
+
+use agentws_proto::tool::{Failure, Outcome, Output};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::{State, Window};
+use serde::Serialize;
+
+/// Room for a report's other fields, and for the notes that mark cuts.
+const OVERHEAD_BYTES: usize = 320;
+/// A stream always gets this much, so that a cursor always gets on.
+const MIN_STREAM_BYTES: usize = 16;
+
+/// How far a caller has read in both streams.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cursor {
+    pub(super) stdout: u64,
+    pub(super) stderr: u64,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.stdout, self.stderr)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Failure;
+
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        let offsets = if text.trim() == "0" { Some(("0", "0")) } else { text.trim().split_once(':') };
+        offsets
+            .and_then(|(stdout, stderr)| Some(Self { stdout: stdout.parse().ok()?, stderr: stderr.parse().ok()? }))
+            .ok_or_else(|| Failure::new("`cursor` must be one that an earlier result gave, or \"0\" for the start."))
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    exit_code: Option<i32>,
+    stdout: String,
+    stderr: String,
+    timed_out: bool,
+    truncated: bool,
+    running: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cursor: Option<String>,
+    /// Whether output after the cursor is waiting already.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    more: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) matched: Option<bool>,
+}
+
+impl Report {
+    /// Reads a window of stdout and one of stderr, within the call's room. With a `handle`, it says how to go on.
+    pub(super) fn new(state: &State, windows: [Window; 2], handle: Option<&str>, context: &Context) -> Self {
+        let limit = context.max_result_bytes().saturating_sub(OVERHEAD_BYTES);
+        let mut room = limit;
+        let (stdout, stderr) = loop {
+            // Each stream has half of the room, and whatever the other leaves.
+            let share = |taken: usize| room.saturating_sub(taken).max(MIN_STREAM_BYTES);
+            let stderr_half = state.stderr.read(windows[1], share(room / 2)).text.len();
+            let stdout = state.stdout.read(windows[0], share(stderr_half.min(room / 2)));
+            let stderr = state.stderr.read(windows[1], share(stdout.text.len()));
+            // Escapes make JSON longer than the text, by up to six times.
+            let size = json_size(&stdout.text) + json_size(&stderr.text);
+            if size <= limit || room <= MIN_STREAM_BYTES {
+                break (stdout, stderr);
+            }
+            room = (room as f64 * 0.98 * limit as f64 / size as f64) as usize;
+        };
+        Self {
+            exit_code: state.exit_code,
+            timed_out: state.timed_out,
+            truncated: stdout.truncated || stderr.truncated,
+            running: state.is_running(),
+            process_id: handle.map(str::to_owned),
+            cursor: handle.map(|_| Cursor { stdout: stdout.next, stderr: stderr.next }.to_string()),
+            more: stdout.more || stderr.more,
+            matched: None,
+            stdout: stdout.text,
+            stderr: stderr.text,
+        }
+    }
+
+    pub(super) fn into_outcome(self) -> Outcome {
+        Output::record(self)
+    }
+}
+
+fn json_size(text: &str) -> usize {
+    serde_json::to_string(text).map_or(text.len(), |json| json.len())
+}

@@ -1,0 +1,148 @@
+//! `list_files`.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::paths::{Entry, Folder, Kind, Place};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::FOOTER_BYTES;
+
+const DEFAULT_ENTRIES: usize = 800;
+/// Bounds the memory of one walk: the entries that it skips and those that it shows.
+const MAX_WALKED_ENTRIES: usize = 100_000;
+/// This many entries are walked even by a call that has no time left.
+const ALWAYS_WALKED_ENTRIES: usize = 1000;
+
+/// List files and folders, one path a line; folders end in `/`. Folders that ignore files exclude, `.git` and
+/// `node_modules` are named but not entered. A listing that is cut keeps the shallowest entries.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ListFiles {
+    /// Folder to list. Default: the project.
+    directory: Option<String>,
+    /// Whether to go into subfolders. Default true.
+    recursive: Option<bool>,
+    /// Most entries to return. Default 800.
+    #[schemars(range(min = 1), extend("x-aliases" = ["limit"]))]
+    max_entries: Option<usize>,
+    /// Entries to skip, to go on after a listing that was cut.
+    offset: Option<usize>,
+    /// Also list what is ignored. Default false.
+    include_ignored: Option<bool>,
+}
+
+impl Tool for ListFiles {
+    type Context = Context;
+    const SPEC: Spec = Spec {
+        name: "list_files",
+        scopes: &[Scope::WorkspaceRead],
+        effect: Effect::ReadOnly,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt, Profile::Minimal],
+    };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let top = context.resolve_folder(self.directory.as_deref())?;
+        context.blocking(move |context| Ok(Output::Text(self.walk(&top, context)?.render(&top)))).await
+    }
+}
+
+#[derive(Default)]
+struct Listing {
+    lines: Vec<(PathBuf, String)>,
+    bytes: usize,
+    /// The entries that were skipped or shown.
+    walked: usize,
+    is_cut: bool,
+    ignored_files: usize,
+    /// Folders that could not be read, or not to their end.
+    partial_folders: usize,
+}
+
+impl ListFiles {
+    /// Goes breadth first, so that one deep folder cannot crowd the rest of a project out of a listing.
+    fn walk(&self, top: &Place, context: &Context) -> Result<Listing, Failure> {
+        let offset = self.offset.unwrap_or(0);
+        let end = offset.saturating_add(self.max_entries.unwrap_or(DEFAULT_ENTRIES)).min(MAX_WALKED_ENTRIES);
+        let room = context.max_result_bytes().saturating_sub(FOOTER_BYTES);
+        let mut listing = Listing::default();
+        let mut waiting = VecDeque::from([(None::<Folder>, top.clone())]);
+        while let Some((parent, place)) = waiting.pop_front() {
+            if listing.walked > ALWAYS_WALKED_ENTRIES && context.is_late() {
+                return Ok(Listing { is_cut: true, ..listing });
+            }
+            let folder = match &parent {
+                Some(parent) => parent.enter(place),
+                None => Folder::new(place),
+            };
+            let found = match folder.entries() {
+                Ok(found) => found,
+                Err(error) if parent.is_none() => return Err(top.failure("list", &error)),
+                Err(_) => {
+                    listing.partial_folders += 1;
+                    continue;
+                }
+            };
+            listing.partial_folders += usize::from(!found.complete);
+            for mut entry in found.entries {
+                entry.ignored &= self.include_ignored != Some(true);
+                if entry.ignored && entry.kind != Kind::Folder {
+                    listing.ignored_files += 1;
+                    continue;
+                }
+                let line = line_for(&entry);
+                if listing.walked >= end || (!listing.lines.is_empty() && listing.bytes + line.len() > room) {
+                    return Ok(Listing { is_cut: true, ..listing });
+                }
+                if listing.walked >= offset {
+                    listing.bytes += line.len();
+                    listing.lines.push((entry.place.path().to_owned(), line));
+                }
+                listing.walked += 1;
+                if entry.kind == Kind::Folder && !entry.ignored && self.recursive != Some(false) {
+                    waiting.push_back((Some(folder.clone()), entry.place));
+                }
+            }
+        }
+        Ok(listing)
+    }
+}
+
+fn line_for(entry: &Entry) -> String {
+    let mark = match entry.kind {
+        Kind::File => "",
+        Kind::Folder if entry.ignored => "/ (ignored)",
+        Kind::Folder => "/",
+        Kind::Symlink => " (symlink)",
+        Kind::Special => " (FIFO, socket or device)",
+    };
+    format!("{}{mark}\n", entry.place)
+}
+
+impl Listing {
+    fn render(mut self, top: &Place) -> String {
+        let mut notes = Vec::new();
+        if self.is_cut && self.walked < MAX_WALKED_ENTRIES && !self.lines.is_empty() {
+            notes.push(format!("There are more entries. List a subfolder, or go on with offset={}.", self.walked));
+        } else if self.is_cut {
+            notes.push("There are more entries than one listing can reach. List a subfolder.".to_owned());
+        } else if self.lines.is_empty() && self.walked > 0 {
+            notes.push(format!("Nothing there: the listing has {} entries.", self.walked));
+        } else if self.lines.is_empty() && self.ignored_files == 0 {
+            notes.push(format!("`{top}` is empty."));
+        }
+        if self.ignored_files > 0 {
+            notes.push(format!("Ignored files left out: {}; include_ignored shows them.", self.ignored_files));
+        }
+        if self.partial_folders > 0 {
+            notes.push(format!("Folders that are unreadable or too large to read in full: {}.", self.partial_folders));
+        }
+        self.lines.sort();
+        let lines = self.lines.into_iter().map(|(_, line)| line);
+        lines.chain(notes.iter().map(|note| format!("[{note}]\n"))).collect()
+    }
+}
