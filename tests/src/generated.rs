@@ -5,7 +5,7 @@ use std::path::PathBuf;
 /// The checkout under test. Read at run time, because one build folder can serve several checkouts.
 pub fn repository() -> PathBuf {
     let package = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("run this through cargo"));
-    package.parent().unwrap().to_owned()
+    package.ancestors().find(|folder| folder.join("Cargo.lock").exists()).unwrap().to_owned()
 }
 
 /// Compares the file at `path` in the repository with `expected`, or with UPDATE_GENERATED=1 rewrites it.

@@ -87,7 +87,7 @@ impl Drop for Issuer {
 }
 
 fn new_key() -> EncodingKey {
-    EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der())
+    EncodingKey::from_ec_der(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_der())
 }
 
 async fn metadata(State(provider): State<Arc<Mutex<Provider>>>) -> Response {
