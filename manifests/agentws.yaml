@@ -118,6 +118,38 @@ data:
           ephemeral-storage: 128Mi
           memory: 256Mi
 ---
+# Deleting the workspace namespace deletes the Role in it, and the operator must still be able to remove its finalizer.
+# An admission policy keeps workspaces out of every other namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: agentws-operator
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: agentws-operator
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: agentws-operator
+subjects:
+  - kind: ServiceAccount
+    name: agentws-operator
+    namespace: "agentws"
+---
 # The admission policies narrow create and patch to a few fields.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -172,10 +204,9 @@ metadata:
     app.kubernetes.io/instance: "agentws"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # patch is for the finalizer.
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
-    verbs: [get, list, watch, patch]
+    verbs: [get]
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces/status]
     verbs: [update]

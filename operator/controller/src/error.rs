@@ -34,6 +34,10 @@ impl Error {
         move |source| Self::Write { what, source: source.into() }
     }
 
+    pub(crate) fn is_forbidden_read(&self) -> bool {
+        matches!(self, Self::Read { source, .. } if matches!(&**source, kube::Error::Api(status) if status.is_forbidden()))
+    }
+
     /// What was being written and the API server's answer, if it gave one.
     pub(crate) fn rejected_write(&self) -> Option<(&'static str, &kube::core::Status)> {
         match self {

@@ -60,10 +60,9 @@ metadata:
   labels:
     {{- include "agentws.labels" . | nindent 4 }}
 rules:
-  # patch is for the finalizer.
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
-    verbs: [get, list, watch, patch]
+    verbs: [get]
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces/status]
     verbs: [update]
@@ -103,6 +102,34 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
+  name: agentws-operator
+subjects:
+  - kind: ServiceAccount
+    name: agentws-operator
+    namespace: {{ quote .Release.Namespace }}
+---
+# Deleting the workspace namespace deletes the Role in it, and the operator must still be able to remove its finalizer.
+# An admission policy keeps workspaces out of every other namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: agentws-operator
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [agentws.dev]
+    resources: [agentworkspaces]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: agentws-operator
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
   name: agentws-operator
 subjects:
   - kind: ServiceAccount

@@ -57,6 +57,26 @@ pub(super) async fn apply(plan: Plan, mut observed: Observed, context: &Context)
     Ok(wait)
 }
 
+/// Lets a deleted workspace go, and leaves its volume alone.
+pub(super) async fn release(workspace: &AgentWorkspace, context: &Context) -> Result<(), Error> {
+    let mut finalizers = workspace.finalizers().to_vec();
+    finalizers.retain(|finalizer| finalizer != keys::DELETE_VOLUME_FINALIZER);
+    if finalizers != workspace.finalizers() {
+        tracing::warn!(workspace = workspace.name_any(), "the operator's Role is gone, so it cannot delete the volume");
+        set_finalizers(workspace, &finalizers, context).await?;
+    }
+    Ok(())
+}
+
+async fn set_finalizers(
+    workspace: &AgentWorkspace,
+    finalizers: &[String],
+    context: &Context,
+) -> Result<AgentWorkspace, Error> {
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    Seen::of(workspace).patch(&context.api(), patch).await.map_err(Error::write("the workspace's finalizer"))
+}
+
 /// Takes back what the status promised, and returns how long to wait before trying again.
 fn show_refusal(refusal: &report::Report, status: &mut AgentWorkspaceStatus, observed: &Observed) -> Duration {
     let condition = refusal.condition(&observed.workspace, observed.now);
@@ -122,9 +142,7 @@ async fn perform(action: &Action, observed: &mut Observed, context: &Context) ->
             tracing::info!(workspace, "deleted a pod");
         }
         Action::SetFinalizers(finalizers) => {
-            let patch = json!({"metadata": {"finalizers": finalizers}});
-            let patched = Seen::of(&observed.workspace).patch(&context.api(), patch).await;
-            observed.workspace = patched.map_err(Error::write("the workspace's finalizer"))?;
+            observed.workspace = set_finalizers(&observed.workspace, finalizers, context).await?;
         }
     }
     Ok(())

@@ -87,8 +87,15 @@ async fn reconcile(cached: &AgentWorkspace, context: &Context) -> Result<control
     // Calls fail at once on `Failed`, so a class that is a moment behind its workspace must not cause it.
     let newly_failed = planned.status.phase == Some(Phase::Failed) && cached.status.as_ref() != Some(&planned.status);
     if newly_failed || !planned.actions.is_empty() {
-        let Some(live) = observe::live(cached, context).await? else { return Ok(controller::Action::await_change()) };
-        observed = live;
+        observed = match observe::live(cached, context).await {
+            Ok(Some(live)) => live,
+            Ok(None) => return Ok(controller::Action::await_change()),
+            // Deleting the namespace deletes the operator's Role, and would then wait for the finalizer for ever.
+            Err(error) if error.is_forbidden_read() && cached.metadata.deletion_timestamp.is_some() => {
+                return apply::release(cached, context).await.map(|()| controller::Action::await_change());
+            }
+            Err(error) => return Err(error),
+        };
         planned = plan(&observed, &context.config, &sandbox_id);
     }
     apply::apply(planned, observed, context).await.map(controller::Action::requeue)
