@@ -29,9 +29,10 @@ make_debian_image() {
   local archive=$state/debian.tar sources=(/etc/apt/sources.list.d/debian.sources)
   grep -qs bookworm "${sources[0]}" || sources=()
   # Like the official image, it keeps no manuals, translations or apt caches.
-  quietly mmdebstrap --variant=minbase \
-    --aptopt='Dir::Cache::pkgcache ""' --aptopt='Dir::Cache::srcpkgcache ""' \
-    --aptopt='APT::Keep-Downloaded-Packages "false"' \
+  printf '%s;\n' 'Dir::Cache::pkgcache ""' 'Dir::Cache::srcpkgcache ""' 'APT::Keep-Downloaded-Packages "false"' \
+    >"$state/no-caches"
+  quietly mmdebstrap --variant=minbase --customize-hook="copy-in $(printf %q "$state/no-caches") /etc/apt/apt.conf.d" \
+    --customize-hook="rm -f \"\$1\"/var/cache/apt/*.bin" \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' bookworm "$archive" "${sources[@]}"
   quietly docker import "$archive" "$debian_image"

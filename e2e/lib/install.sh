@@ -40,7 +40,7 @@ install_issuer() {
   await_rollout agentws-dev issuer
 }
 
-# install_chart [VALUES_JSON]: the values of e2e/values.json, this cluster's own, and then the caller's.
+# install_chart VALUES_JSON: the values of e2e/values.json, this cluster's own, and then the caller's.
 install_chart() {
   build_image "$registry/agentws:latest" operator/Dockerfile
   build_image "$registry/agentws-sandbox:latest" sandbox-agent/Dockerfile
@@ -52,9 +52,9 @@ install_chart() {
   done
 
   jq --arg registry "$registry" --arg tag "$tag" --arg url "$mcp_url" --arg issuer "$issuer_url" \
-    --rawfile ca "$state/issuer-ca.crt" --argjson port "$gateway_port" --argjson more "${1:-null}" \
+    --rawfile ca "$state/issuer-ca.crt" --argjson port "$gateway_port" --argjson more "$1" \
     '. * {image: {$registry, $tag}, publicUrl: $url, oidc: {$issuer}, extraCAs: $ca}
-      * {gateway: {service: {type: "NodePort", nodePort: $port}}} * ($more // {})' \
+      * {gateway: {service: {type: "NodePort", nodePort: $port}}} * $more' \
     "$repo/e2e/values.json" >"$state/values.json.new"
   mv "$state/values.json.new" "$state/values.json"
 

@@ -92,12 +92,18 @@ volumeStatsAggPeriod: -1s
 END
 
   cat >Corefile <<END
-.:53 {
+cluster.local in-addr.arpa {
   bind $node_ip
   errors
-  kubernetes cluster.local in-addr.arpa {
+  kubernetes {
     kubeconfig coredns.kubeconfig agentws-e2e
     pods insecure
+  }
+}
+. {
+  bind $node_ip
+  template ANY ANY {
+    rcode NXDOMAIN
   }
 }
 END

@@ -123,8 +123,10 @@ class Api:
                 with self.open("GET", path, None, WATCH_SECONDS + REQUEST_SECONDS) as events:
                     # A deletion between two watches shows in neither.
                     on_change()
-                    for _ in events:
+                    for event in map(json.loads, events):
+                        if event["type"] == "ERROR":
+                            raise OSError(event["object"]["message"])
                         on_change()
-            except (OSError, HTTPException) as error:
+            except (OSError, HTTPException, ValueError) as error:
                 print(f"watching {kind}: {error}")
                 time.sleep(RECONNECT_SECONDS)
