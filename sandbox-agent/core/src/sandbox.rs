@@ -73,6 +73,7 @@ impl Sandbox {
     ///
     /// Call it before any thread is started: only later threads inherit the confinement.
     pub fn open(settings: &Settings) -> Result<Self, StartError> {
+        os::withhold_inherited_descriptors();
         let limits = Limits::from_environment()?;
         let boot_id = format!("{:08x}", getrandom::u32().map_err(StartError::BootId)?);
         let root = make_folder(&settings.root)?;

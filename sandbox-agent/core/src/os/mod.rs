@@ -19,5 +19,5 @@ pub(crate) use host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, find_program, online_cpus
 pub use host::{Disk, disk, hostname, stop_signal, take_stdin_socket};
 pub use init::become_init_if_first;
 pub(crate) use landlock::{Enforcement, confine_writes};
-pub(crate) use spawn::{Child, Input, Output, Spawned, spawn};
+pub(crate) use spawn::{Child, Input, Output, Spawned, spawn, withhold_inherited_descriptors};
 pub(crate) use tree::{MARK_VARIABLE, Tree};

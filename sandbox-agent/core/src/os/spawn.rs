@@ -101,6 +101,16 @@ pub(crate) fn spawn<'a>(
     Ok(Spawned { child: Child { pid, exits }, stdin, stdout, stderr })
 }
 
+/// Keeps from children whatever the agent's own parent left open. Landlock would not stop a write through it.
+pub(crate) fn withhold_inherited_descriptors() {
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<c_int>().ok());
+    for descriptor in numbers.filter(|descriptor| *descriptor > libc::STDERR_FILENO) {
+        // SAFETY: this only sets a flag, and fails harmlessly if the descriptor is not open.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+}
+
 fn output_pipe() -> io::Result<(Output, io::PipeWriter)> {
     let (ours, theirs) = io::pipe()?;
     rustix::io::ioctl_fionbio(&ours, true)?;

@@ -54,7 +54,8 @@ impl Tree {
     /// Sends each signal once to each process, and returns whether there were any.
     fn signal(&mut self, signals: &[Signal]) -> bool {
         let (any, outside_groups) = self.survey();
-        for signal in signals.iter().filter(|_| any) {
+        for signal in signals {
+            // The groups are signalled even if the survey saw nobody, since it may have had no /proc to look in.
             for leader in &self.leaders {
                 kill_process_group(*leader, *signal).ok();
             }
@@ -109,7 +110,9 @@ mod procfs {
     pub(super) fn younger_than_agent() -> impl Iterator<Item = Process> {
         let agent = getpid();
         let agent_started = Process::read(agent).map_or(0, |agent| agent.started);
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        // In the /proc of another namespace, the numbers would name other processes.
+        let is_ours = fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == agent.to_string().as_str());
+        let entries = fs::read_dir("/proc").ok().filter(|_| is_ours).into_iter().flatten().flatten();
         entries
             .filter_map(|entry| Process::read(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?))
             .filter(move |process| process.started >= agent_started && process.pid != agent)

@@ -1,0 +1,125 @@
+//! Commands that outlast their call: `get_process_output` and `stop_process`.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Agent, UNTIL_GO, assert_has, is_alive, number_after, record, request};
+
+async fn output(agent: &Agent, id: &str, mut arguments: Value) -> Value {
+    arguments["process_id"] = id.into();
+    agent.record("get_process_output", arguments).await
+}
+
+#[tokio::test]
+async fn a_slow_command_is_followed_by_cursor_to_its_end() {
+    let agent = Agent::start().await;
+    let id = agent.launch(&format!("printf 'ready \\xC3'; {UNTIL_GO}; printf '\\xA9'; echo done >&2; exit 4")).await;
+    let first = output(&agent, &id, json!({"wait_for_text": "ready"})).await;
+    assert_eq!(
+        (&first["stdout"], &first["matched"], &first["running"]),
+        (&json!("ready "), &json!(true), &json!(true))
+    );
+
+    let again = json!({"cursor": first["cursor"], "wait_for_text": "ready", "wait_seconds": 0});
+    assert_eq!(output(&agent, &id, again).await["matched"], false);
+
+    agent.put("go", "");
+    let last = output(&agent, &id, json!({"cursor": first["cursor"], "wait_seconds": 40})).await;
+    assert_eq!((&last["stdout"], &last["stderr"], &last["exit_code"]), (&json!("é"), &json!("done\n"), &json!(4)));
+    assert_eq!(output(&agent, &id, json!({})).await["stdout"], "ready é");
+}
+
+#[tokio::test]
+async fn paging_accounts_for_every_byte_of_a_long_log() {
+    let agent = Agent::start().await;
+    let id = agent.launch(&format!("{UNTIL_GO}; seq 400000")).await;
+    agent.put("go", "");
+    let latest = output(&agent, &id, json!({"wait_seconds": 40, "max_lines": 2})).await;
+    assert!(latest["stdout"].as_str().unwrap().ends_with(" bytes omitted ...]\n399999\n400000\n"), "{latest}");
+    for line in [10, 399_000] {
+        let page = output(&agent, &id, json!({"since_line": line, "max_lines": 1})).await;
+        assert_eq!(page["stdout"], format!("{}\n", line + 1));
+    }
+
+    let whole: String = (1..=400_000).map(|n| format!("{n}\n")).collect();
+    let (mut cursor, mut offset, mut gaps) = (json!("0"), 0, 0);
+    loop {
+        let page = output(&agent, &id, json!({"cursor": cursor, "max_lines": 1_000_000})).await;
+        let mut stdout = page["stdout"].as_str().unwrap();
+        if let Some(omitted) = number_after(stdout, "[... ") {
+            (offset, gaps) = (offset + omitted as usize, gaps + 1);
+            stdout = stdout.split_once('\n').unwrap().1;
+        }
+        assert!(whole[offset..].starts_with(stdout));
+        (cursor, offset) = (page["cursor"].clone(), offset + stdout.len());
+        if page["more"] != true {
+            break;
+        }
+    }
+    assert_eq!((offset, gaps), (whole.len(), 1));
+}
+
+#[tokio::test]
+async fn progress_goes_to_a_caller_that_asks() {
+    let agent = Agent::start().await;
+    let mut request = request("run_command", json!({"command": format!("echo one; echo compiling; {UNTIL_GO}")}));
+    request.wants_progress = true;
+    let release = |line: String| {
+        if line == "compiling" {
+            agent.put("go", "");
+        }
+    };
+    assert_eq!(record(agent.client.call(request, release).await.unwrap())["exit_code"], 0);
+}
+
+#[tokio::test]
+async fn stopping_asks_first_unless_told_to_kill() {
+    let agent = Agent::start().await;
+    for (kill, exit_code) in [(false, 7), (true, 137)] {
+        let id = agent.launch("trap 'exit 7' TERM; sleep 600 & echo $! > pids; echo ready; wait").await;
+        output(&agent, &id, json!({"wait_for_text": "ready"})).await;
+        let stopped = agent.record("stop_process", json!({"process_id": id, "kill": kill})).await;
+        assert_eq!((&stopped["exit_code"], &stopped["running"]), (&json!(exit_code), &json!(false)), "{stopped}");
+        assert!(!is_alive(agent.pids(1).await[0]));
+    }
+}
+
+#[tokio::test]
+async fn stopping_a_finished_command_ends_what_it_left_and_nothing_else() {
+    let agent = Agent::start().await;
+    let id = agent.launch(&format!("setsid sleep 600 & echo $! >> pids; {UNTIL_GO}")).await;
+    agent.pids(1).await;
+    // The tenth job's id begins with the first one's.
+    for _ in 2..10 {
+        agent.stdout("true").await;
+    }
+    agent.stdout("sleep 600 & echo $! >> pids; touch go").await;
+    assert_eq!(output(&agent, &id, json!({"wait_seconds": 40})).await["exit_code"], 0);
+    agent.record("stop_process", json!({"process_id": id})).await;
+    assert_eq!(agent.pids(2).await.into_iter().map(is_alive).collect::<Vec<_>>(), [false, true]);
+}
+
+#[tokio::test]
+async fn the_process_limit_names_itself_and_what_to_stop() {
+    let agent = Agent::with(&[], &[("MAX_PROCESSES_PER_USER", "1")]).await;
+    let id = agent.launch("sleep 600").await;
+    let refusal = agent.failure("run_command", json!({"command": "touch ran"})).await;
+    assert_has(&refusal, "MAX_PROCESSES_PER_USER");
+    assert_has(&refusal, &format!("{id}: sleep 600"));
+    assert!(!agent.path("ran").exists());
+    agent.record("stop_process", json!({"process_id": id})).await;
+    agent.stdout("true").await;
+}
+
+#[tokio::test]
+async fn a_handle_that_no_longer_works_says_why() {
+    let earlier = Agent::start().await.launch("sleep 600").await;
+    let agent = Agent::with(&[], &[("FINISHED_PROCESS_RETENTION_SECONDS", "1")]).await;
+    let id = agent.launch("sleep 600").await;
+    assert_has(agent.failure("get_process_output", json!({"process_id": earlier})).await, "restarted");
+    assert_has(agent.failure("stop_process", json!({"process_id": "1234"})).await, "There is no process");
+    assert_has(agent.failure("get_process_output", json!({"process_id": id, "cursor": "x"})).await, "`cursor` must");
+
+    agent.record("stop_process", json!({"process_id": id})).await;
+    agent.stdout("sleep 1.1").await;
+    assert_has(agent.failure("get_process_output", json!({"process_id": id})).await, "no longer kept");
+}
