@@ -4,3 +4,6 @@
 
 mod gateway;
 mod gateway_disruptive;
+mod operator;
+mod operator_admission;
+mod operator_disruptive;
