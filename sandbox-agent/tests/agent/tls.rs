@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
@@ -96,7 +96,7 @@ async fn only_a_client_certificate_from_the_authority_gets_in() {
     let pod = Pod::start();
     let mut trusted = RootCertStore::empty();
     trusted.add(pod.authority.0.der().clone()).unwrap();
-    let anonymous = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let anonymous = ClientConfig::builder_with_provider(pod.gateway().crypto_provider().clone())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(trusted)
