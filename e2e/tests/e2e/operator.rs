@@ -113,6 +113,21 @@ async fn a_deleted_pod_comes_back_with_its_files() {
 }
 
 #[tokio::test]
+async fn a_certificate_that_is_due_is_replaced_under_the_running_sandbox() {
+    let cluster = Cluster::shared().await;
+    let name = unique("renewed");
+    let id = run(&cluster, &name, json!({})).await.status.unwrap().sandbox_id.unwrap();
+    let mounted = async || shell(&name, "cat /run/agentws/tls/tls.crt").await;
+    let first = mounted().await;
+
+    let due = format!("{}=2000-01-01T00:00:00Z", keys::RENEW_AT_ANNOTATION);
+    kubectl(&["annotate", "--overwrite", "secret", &format!("{name}-tls-{id}"), &due]).await;
+    eventually("the new certificate to be mounted", async || (mounted().await != first).then_some(())).await;
+    assert_eq!(cluster.user(&name).await.shell("echo served").await, "served\n");
+    assert_eq!(status(&cluster.workspace_with_reason(&name, "Running").await)["sandboxId"], id);
+}
+
+#[tokio::test]
 async fn a_sandbox_that_ends_is_replaced() {
     let cluster = Cluster::shared().await;
     let name = unique("ended");

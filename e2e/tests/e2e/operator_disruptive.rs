@@ -19,13 +19,7 @@ impl Upgrade {
         helm(&[&["upgrade", RELEASE, "charts/agentws", "--values", &values, "--wait"], options].concat())
             .await
             .output();
-        eventually("a new operator to lead", async || {
-            let pods =
-                in_release(&["get", "pods", "--selector=app.kubernetes.io/component=operator", "--output=json"]).await;
-            let leads = pods.contains(&format!("\"{}\"", leader().await?));
-            (leads && !pods.contains("deletionTimestamp")).then_some(())
-        })
-        .await;
+        settled_leader().await;
     }
 }
 
@@ -47,6 +41,16 @@ async fn leader() -> Option<String> {
     Some(holder).filter(|holder| !holder.is_empty())
 }
 
+/// The leader, once it is one of the present pods and no earlier pod is left.
+async fn settled_leader() -> String {
+    eventually("an operator to lead", async || {
+        let pods =
+            in_release(&["get", "pods", "--selector=app.kubernetes.io/component=operator", "--output=json"]).await;
+        leader().await.filter(|leader| pods.contains(&format!("\"{leader}\"")) && !pods.contains("deletionTimestamp"))
+    })
+    .await
+}
+
 #[tokio::test]
 async fn privileged_pods_run_only_while_the_install_allows_them() {
     let cluster = Cluster::exclusive().await;
@@ -55,12 +59,12 @@ async fn privileged_pods_run_only_while_the_install_allows_them() {
     upgrade.with(&["--set=sandbox.allowPrivileged=true"]).await;
     let before = run(&cluster, &bystander, json!({})).await;
 
-    let mounts = json!([{"hostPath": "/var/log/pods", "mountPath": "/host/pods", "readOnly": true}]);
+    let mounts = json!([{"hostPath": "/etc", "mountPath": "/host/etc", "readOnly": true}]);
     let workspace = run(&cluster, &name, json!({"mode": "Privileged", "hostMounts": mounts})).await;
     assert_eq!(status(&workspace)["mode"], "Privileged");
     let facts = "id -u; touch /usr/file; mount -t tmpfs none /mnt; df --output=size -h /dev/shm | tail -1 | tr -d ' '";
     assert_eq!(shell(&name, facts).await, "0\n2.0G\n");
-    assert!(shell(&name, "ls /host/pods").await.contains(&name));
+    assert_ne!(shell(&name, "cat /host/etc/passwd").await, shell(&name, "cat /etc/passwd").await);
 
     upgrade.with(&["--set=sandbox.allowPrivileged=false"]).await;
     assert_reported(&cluster, &name, "PrivilegedNotAllowed", "sandbox.allowPrivileged").await;
@@ -95,7 +99,7 @@ async fn a_standby_takes_over_and_leaves_running_sandboxes_alone() {
 #[tokio::test]
 async fn a_leader_that_loses_the_lease_stops_until_it_has_it_again() {
     let cluster = Cluster::exclusive().await;
-    let operator = eventually("a leader", leader).await;
+    let operator = settled_leader().await;
     let terms = async || in_release(&["logs", &operator]).await.matches("no longer leading").count();
     let terms_before = terms().await;
     let patch = json!({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 15}}).to_string();
