@@ -27,6 +27,8 @@ jobs:
           key: cargo-${{ hashFiles('Cargo.lock') }}
           restore-keys: cargo-
       - run: .ci/lint
+      - name: Allow the user namespaces that the agent's tests need
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: tests/run unit local
 
   kind:

@@ -24,7 +24,6 @@ export async function checkConformance(t: TestContext, url: string): Promise<voi
         const flags = ["--url", url, "--scenario", scenario, "--spec-version", revision];
         const suite = spawn("node_modules/.bin/conformance", ["server", ...flags, "--expected-failures", "excused.yaml"], {
           cwd: import.meta.dirname,
-          env: { ...process.env, NO_COLOR: "1" },
         });
         const [stdout, stderr, [status]] = await Promise.all([text(suite.stdout), text(suite.stderr), once(suite, "exit")]);
         assert.equal(status, 0, stdout + stderr);

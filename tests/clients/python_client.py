@@ -19,8 +19,9 @@ class OfficialClient(unittest.TestCase):
         asyncio.run(self.write_and_run("legacy", "2025-11-25"))
 
     async def write_and_run(self, mode: str, revision: str) -> None:
-        url, auth = os.environ["AGENTWS_URL"], BearerAuth(os.environ["AGENTWS_TOKEN"])
-        async with Client(url, auth=auth, mode=mode, read_timeout_seconds=CALL_SECONDS) as client:
+        # The test cluster has no ingress to end TLS.
+        auth = BearerAuth(os.environ["AGENTWS_TOKEN"], allow_insecure_http=True)
+        async with Client(os.environ["AGENTWS_URL"], auth=auth, mode=mode, read_timeout_seconds=CALL_SECONDS) as client:
             self.assertEqual(client.protocol_version, revision)
             names = {tool.name for tool in (await client.list_tools()).tools}
             self.assertLessEqual({"read_file", "write_file", "list_files", "run_command"}, names)
