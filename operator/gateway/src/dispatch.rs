@@ -38,10 +38,9 @@ pub(crate) struct Call {
     pub progress: Option<mpsc::Sender<String>>,
 }
 
-/// A call that is refused at the level of the protocol, rather than answered with a failure.
-pub(crate) enum Refused {
-    UnknownTool(String),
-    MissingScopes { needed: Scopes, missing: Scopes },
+/// Refused over HTTP rather than answered with a failure, because it is the client that can sign in again.
+pub(crate) struct MissingScopes {
+    pub needed: Scopes,
 }
 
 pub struct Gateway {
@@ -65,8 +64,8 @@ impl Gateway {
         Self { instructions: instructions::instructions(&catalogue, policy), catalogue, workspaces, limits }
     }
 
-    pub(crate) async fn call(&self, mut call: Call) -> Result<Outcome, Refused> {
-        let entry = self.catalogue.get(&call.tool).ok_or_else(|| self.unknown_tool(&call))?;
+    pub(crate) async fn call(&self, mut call: Call) -> Result<Outcome, MissingScopes> {
+        let Some(entry) = self.catalogue.get(&call.tool) else { return Ok(Err(self.unknown_tool(&call))) };
         let definition = &entry.definition;
         require(definition.scopes(), &call.user)?;
         let max_bytes = definition.max_result_bytes(self.limits.max_result_bytes);
@@ -94,11 +93,12 @@ impl Gateway {
         Deadlines { connect: answer - 3 * margin, work: answer - margin, answer }
     }
 
-    fn unknown_tool(&self, call: &Call) -> Refused {
+    /// A failure and not a protocol error, which many clients keep from the model that could mend the name.
+    fn unknown_tool(&self, call: &Call) -> Failure {
         let name = cut_middle(call.tool.clone(), MAX_NAME_BYTES);
         let suggestion =
             suggest(&name, self.catalogue.visible_to(call.user.scopes).map(|entry| entry.definition.name()));
-        Refused::UnknownTool(format!("This server has no tool `{name}`; tools/list shows those it has.{suggestion}"))
+        Failure::new(format!("This server has no tool `{name}`; tools/list shows those it has.{suggestion}"))
     }
 
     async fn call_sandbox(&self, tool: &Definition, mut call: Call, max_bytes: usize, deadlines: Deadlines) -> Outcome {
@@ -154,7 +154,6 @@ impl Gateway {
     }
 }
 
-fn require(needed: Scopes, user: &User) -> Result<(), Refused> {
-    let missing = needed.without(user.scopes);
-    if missing.is_empty() { Ok(()) } else { Err(Refused::MissingScopes { needed, missing }) }
+fn require(needed: Scopes, user: &User) -> Result<(), MissingScopes> {
+    if needed.without(user.scopes).is_empty() { Ok(()) } else { Err(MissingScopes { needed }) }
 }

@@ -17,7 +17,7 @@ use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::dispatch::{Call, Refused};
+use crate::dispatch::{Call, MissingScopes};
 use crate::{Gateway, listing};
 
 const REVISIONS: &[ProtocolVersion] = &[
@@ -50,7 +50,8 @@ pub(crate) struct Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        // There are no prompts or resources, but clients that list them regardless show a refusal as a broken server.
+        ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build())
             .with_server_info(Implementation::new("agentws", env!("CARGO_PKG_VERSION")))
             .with_instructions(&self.gateway.instructions)
     }
@@ -107,10 +108,9 @@ impl ServerHandler for Handler {
         };
         match answer {
             Ok(outcome) => Ok(result(outcome).into()),
-            Err(Refused::UnknownTool(message)) => Err(ErrorData::invalid_params(message, None)),
-            Err(Refused::MissingScopes { needed, missing }) => {
+            Err(MissingScopes { needed }) => {
                 exchange.needed_scopes.get_or_init(|| needed);
-                Err(ErrorData::invalid_request(format!("The access token lacks these scopes: {missing}"), None))
+                Err(ErrorData::invalid_request(format!("This call needs the scopes: {needed}"), None))
             }
         }
     }

@@ -94,8 +94,8 @@ async fn the_readonly_profile_neither_lists_nor_runs_anything_else() {
     assert!(tools.iter().any(|tool| tool["name"] == "read_file"));
     assert!(tools.iter().all(|tool| tool["annotations"]["readOnlyHint"] == true));
 
-    let reply = local.mcp().send_call("write_file", json!({"file_path": "a", "contents": ""})).await;
-    assert_eq!(reply.body["error"]["code"], -32602);
+    let refusal = local.mcp().failure("write_file", json!({"file_path": "a", "contents": ""})).await;
+    assert!(refusal.contains("has no tool `write_file`"), "{refusal}");
     assert!(!local.path("a").exists());
 }
 
@@ -137,8 +137,7 @@ async fn instructions_name_only_published_tools_and_end_with_the_policy() {
 }
 
 #[tokio::test]
-async fn an_unknown_tool_is_a_protocol_error_that_suggests_a_name() {
-    let reply = Local::start().mcp().send_call("readfile", json!({})).await;
-    assert_eq!(reply.body["error"]["code"], -32602);
-    assert!(reply.body["error"]["message"].as_str().unwrap().ends_with("Did you mean `read_file`?"));
+async fn an_unknown_tool_is_a_failure_that_suggests_a_name() {
+    let refusal = Local::start().mcp().failure("read_flie", json!({})).await;
+    assert!(refusal.ends_with("Did you mean `read_file`?"), "{refusal}");
 }
