@@ -95,8 +95,8 @@ data:
       authorityLifetime: 43800h
       lifetime: 2160h
     sandbox:
-      image: "ghcr.io/agentws/agentws-sandbox:0.1.0"
-      agentImage: "ghcr.io/agentws/agentws:0.1.0"
+      image: "registry.example.com/agentws/agentws-sandbox:0.1.0"
+      agentImage: "registry.example.com/agentws/agentws:0.1.0"
       pullPolicy: IfNotPresent
       pullSecrets: []
       extraCAs: ""
@@ -356,7 +356,7 @@ spec:
       containers:
         - name: gateway
           args: [gateway]
-          image: "ghcr.io/agentws/agentws:0.1.0"
+          image: "registry.example.com/agentws/agentws:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -426,7 +426,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: 6a895969d762d454d330cd264ee4ab806aaa94a7e1c76045fcc9f8fb0495fbee
+        checksum/config: 75208d5b7eb33749729f2d12cfd00f178998aa17854f9fa7ce444cf035ff9d2c
     spec:
       serviceAccountName: agentws-operator
       enableServiceLinks: false
@@ -447,8 +447,8 @@ spec:
               app.kubernetes.io/component: operator
       containers:
         - name: operator
-          args: [operator, --config, /etc/agentws/config.yaml, --admin-listen, "0.0.0.0:9090"]
-          image: "ghcr.io/agentws/agentws:0.1.0"
+          args: [operator, --config, /etc/agentws/config.yaml]
+          image: "registry.example.com/agentws/agentws:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -23,8 +23,8 @@ oidc:
   allowHttp: false
 
 image:
-  # Images are <registry>/agentws and <registry>/agentws-sandbox.
-  registry: ghcr.io/agentws
+  # Images are <registry>/agentws and <registry>/agentws-sandbox. A chart from a release names its own.
+  registry: registry.example.com/agentws
   # Default: the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent

@@ -51,7 +51,19 @@ impl Cluster {
         agentws_proto::tls::install_provider();
         let mut config = kube::Config::infer().await.unwrap();
         config.proxy_url = None;
-        Self { client: config.try_into().unwrap(), created: Mutex::default(), _lock: lock }
+        let cluster = Self { client: config.try_into().unwrap(), created: Mutex::default(), _lock: lock };
+        cluster.old_pods_gone().await;
+        cluster
+    }
+
+    /// A gateway that is stopping can still be given a call, with the settings or the rights of an earlier install.
+    pub async fn old_pods_gone(&self) {
+        let pods: Api<Pod> = Api::namespaced(self.client.clone(), RELEASE_NAMESPACE);
+        eventually("the install's old pods to go", async || {
+            let pods = pods.list_metadata(&ListParams::default()).await.unwrap();
+            pods.iter().all(|pod| pod.metadata.deletion_timestamp.is_none()).then_some(())
+        })
+        .await;
     }
 
     /// Objects of one kind in the workspace namespace.

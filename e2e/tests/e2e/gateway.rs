@@ -27,7 +27,15 @@ async fn twenty_first_calls_over_both_replicas_make_one_workspace() {
     let replicas = cluster.replica_urls().await.map(|url| alice.at(&url));
 
     let commands: Vec<_> = (0..20).map(|call| format!("echo {call} >> calls; hostname")).collect();
-    let hosts = join_all(commands.iter().zip(replicas.iter().cycle()).map(|(command, mcp)| mcp.shell(command))).await;
+    let calls = commands.iter().zip(replicas.iter().cycle()).map(async |(command, mcp)| {
+        eventually("the call to run", async || {
+            let result = mcp.call("run_command", json!({"command": command})).await;
+            assert!(!result.is_error || result.text.contains("is not ready yet"), "{}", result.text);
+            result.raw["structuredContent"]["stdout"].as_str().map(str::to_owned)
+        })
+        .await
+    });
+    let hosts = join_all(calls).await;
 
     assert!(hosts.iter().all(|host| *host == hosts[0]), "{hosts:?}");
     assert_eq!(workspaces_of(&cluster, &subject).await.len(), 1);
@@ -137,6 +145,8 @@ async fn a_call_after_the_pod_is_deleted_finds_the_files() {
 
     let pod = cluster.workspace_with_reason(&name, "Running").await.status.unwrap().pod_name.unwrap();
     kubectl(&["delete", "pod", &pod]).await;
+    let status = when_ready(&alice).await;
+    assert!(status["last_exit"].as_str().unwrap().contains("deleted"), "{status}");
     assert_eq!(alice.shell("cat file; ls /tmp/file 2>/dev/null; true").await, "kept\n");
 }
 

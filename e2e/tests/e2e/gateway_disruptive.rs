@@ -1,8 +1,8 @@
 //! What users see while the install changes around them.
 
-use std::cell::Cell;
-
 use agentws_e2e::{Cluster, RELEASE, RELEASE_NAMESPACE, eventually, helm, kubectl, setting, unique};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::gateway::when_ready;
@@ -18,35 +18,31 @@ async fn files_survive_uninstall_and_reinstall() {
     assert_eq!(kubectl(&["get", "deployments", "--namespace", RELEASE_NAMESPACE, "--output=name"]).await, "");
     helm(&["install", RELEASE, "charts/agentws", "--values", &setting("AGENTWS_E2E_VALUES"), "--wait"]).await.output();
 
+    cluster.old_pods_gone().await;
     eventually("the Service to route", async || alice.try_request("tools/list", json!({})).await.ok()).await;
     assert_eq!(alice.shell("cat file").await, "kept\n");
 }
 
 #[tokio::test]
-async fn a_call_in_flight_outlasts_a_restart_of_the_gateways() {
+async fn a_replica_that_is_stopping_finishes_its_calls() {
     let cluster = Cluster::exclusive().await;
     let alice = cluster.user(&unique("alice")).await;
     when_ready(&alice).await;
-    let [old_replica, _] = cluster.replica_urls().await.map(|url| alice.at(&url));
+    let urls = cluster.replica_urls().await;
+    let [stopping, staying] = urls.each_ref().map(|url| alice.at(url));
+    let pods = cluster.ready_pods("gateway").await;
+    let serves = |pod: &&Pod| urls[0].contains(&format!("/{}:", pod.status.as_ref().unwrap().pod_ip.as_ref().unwrap()));
+    let pod = pods.iter().find(serves).unwrap().name_any();
 
-    let is_over = Cell::new(false);
-    let in_flight = async {
-        let ran = old_replica.shell("touch began; until [ -e go ]; do sleep 0.1; done; echo finished").await;
-        is_over.set(true);
-        ran
+    let in_flight = stopping.shell("touch began; until [ -e go ]; do sleep 0.1; done; echo finished");
+    let stop = async {
+        staying.shell("until [ -e began ]; do sleep 0.1; done").await;
+        kubectl(&["delete", "pod", &pod, "--namespace", RELEASE_NAMESPACE, "--wait=false"]).await;
+        eventually("it to stop accepting", async || stopping.try_request("tools/list", json!({})).await.err()).await;
+        staying.shell("touch go").await;
     };
-    let restart = async {
-        alice.shell("until [ -e began ]; do sleep 0.1; done").await;
-        kubectl(&["rollout", "restart", "deployment/agentws-gateway", "--namespace", RELEASE_NAMESPACE]).await;
-        eventually("the old replica to stop accepting", async || {
-            old_replica.try_request("tools/list", json!({})).await.err()
-        })
-        .await;
-        assert!(!is_over.get());
-        kubectl(&["rollout", "status", "deployment/agentws-gateway", "--namespace", RELEASE_NAMESPACE]).await;
-        alice.at(&cluster.replica_urls().await[0]).shell("touch go").await;
-    };
-    assert_eq!(tokio::join!(in_flight, restart).0, "finished\n");
+    assert_eq!(tokio::join!(in_flight, stop).0, "finished\n");
+    cluster.replica_urls().await;
 }
 
 #[tokio::test]
@@ -58,8 +54,13 @@ async fn only_those_whom_a_class_admits_get_a_workspace() {
         .apply(json!({"apiVersion": "agentws.dev/v1alpha1", "kind": "AgentWorkspaceClass", "metadata": metadata, "spec": spec}))
         .await;
 
-    let outsider = cluster.user_with(&unique("bob"), json!({"groups": ["sales"]})).await;
-    let refusal = outsider.failure("workspace_list", json!({})).await;
+    let refusal = eventually("the gateway to see the class", async || {
+        let outsider = cluster.user_with(&unique("bob"), json!({"groups": ["sales"]})).await;
+        Some(outsider.call("workspace_list", json!({})).await)
+            .filter(|result| result.is_error)
+            .map(|result| result.text)
+    })
+    .await;
     assert!(refusal.contains("Ask the administrator"), "{refusal}");
     let engineer = cluster.user_with(&unique("alice"), json!({"groups": ["sales", "engineers"]})).await;
     assert_eq!(engineer.record("workspace_list", json!({})).await["workspaces"][0]["default"], true);

@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
+use tokio_util::sync::CancellationToken;
 
 use crate::server;
 
@@ -15,7 +17,7 @@ use crate::server;
 #[group(skip)]
 pub struct Options {
     /// Where to serve /livez and /readyz.
-    #[arg(long, value_name = "ADDR", env = "AGENTWS_ADMIN_LISTEN", default_value = "0.0.0.0:9090")]
+    #[arg(long, value_name = "ADDR", env = "AGENTWS_ADMIN_LISTEN", default_value = "[::]:9090")]
     admin_listen: SocketAddr,
 }
 
@@ -40,6 +42,6 @@ pub async fn start(options: &Options) -> Result<Readiness> {
         .route("/livez", get(StatusCode::OK))
         .route("/readyz", get(move || std::future::ready(probed.status())));
     let listener = server::bind(options.admin_listen, "--admin-listen").await?;
-    tokio::spawn(axum::serve(listener, probes).into_future());
+    tokio::spawn(server::serve(listener, probes, CancellationToken::new(), Duration::ZERO));
     Ok(readiness)
 }

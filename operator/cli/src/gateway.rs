@@ -19,7 +19,7 @@ const DRAIN_MARGIN: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 pub struct Options {
     /// Where to serve MCP.
-    #[arg(long, value_name = "ADDR", env = "AGENTWS_LISTEN", default_value = "0.0.0.0:8080")]
+    #[arg(long, value_name = "ADDR", env = "AGENTWS_LISTEN", default_value = "[::]:8080")]
     listen: SocketAddr,
     /// The URL that clients are given: https://HOST or https://HOST/mcp.
     #[arg(long, value_name = "URL", env = "AGENTWS_PUBLIC_URL")]
@@ -74,5 +74,6 @@ pub async fn run(options: Options) -> Result<()> {
     let http = options.sites.http_config(options.public_url, authenticator, &options.oidc);
     let router = agentws_gateway::router(tools.gateway(Arc::new(workspaces)), http);
     readiness.set_ready();
-    server::serve(listener, router, &shutdown, drain).await
+    server::serve(listener, router, shutdown, drain).await;
+    Ok(())
 }

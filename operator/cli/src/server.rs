@@ -1,27 +1,61 @@
 //! Serves HTTP until told to stop, then lets calls in flight finish.
 
-use std::net::SocketAddr;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+use axum::serve::Listener;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+const MAX_CONNECTIONS: u32 = 16 * 1024;
+/// For a connection to send its next request's headers. It is above the ten minutes for which Google's load
+/// balancers keep a connection, since closing one first fails the request that is being sent on it.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(620);
+
 pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
+    let bound = match TcpListener::bind(address).await {
+        // `[::]` takes IPv4 too, but some machines have no IPv6 at all.
+        Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    };
+    bound.with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
 }
 
-pub async fn serve(listener: TcpListener, router: Router, shutdown: &CancellationToken, drain: Duration) -> Result<()> {
-    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    let serving = axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-    let out_of_patience = async {
-        shutdown.cancelled().await;
-        tokio::time::sleep(drain).await;
+pub async fn serve(mut listener: TcpListener, router: Router, shutdown: CancellationToken, drain: Duration) {
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+    let accepting = async {
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            // axum's version waits out errors, such as a lack of descriptors.
+            let (stream, _) = Listener::accept(&mut listener).await;
+            let serving = serve_connection(stream, router.clone(), shutdown.clone());
+            tokio::spawn(async move { (serving.await, slot) });
+        }
     };
-    tokio::select! {
-        served = serving => served.context("the HTTP server failed"),
-        () = out_of_patience => Ok(()),
+    shutdown.run_until_cancelled(accepting).await;
+    drop(listener);
+    if tokio::time::timeout(drain, slots.acquire_many(MAX_CONNECTIONS)).await.is_err() {
+        tracing::warn!("stopping with requests unanswered");
     }
+}
+
+async fn serve_connection(stream: TcpStream, router: Router, shutdown: CancellationToken) -> hyper::Result<()> {
+    stream.set_nodelay(true).ok();
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    if let Some(ended) = shutdown.run_until_cancelled(connection.as_mut()).await {
+        return ended;
+    }
+    connection.as_mut().graceful_shutdown();
+    connection.await
 }

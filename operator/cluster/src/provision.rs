@@ -60,6 +60,7 @@ fn settle(written: kube::Result<AgentWorkspace>) -> Result<(), WriteError> {
     tracing::warn!(%error, "cannot write a workspace");
     Err(match error {
         kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => WriteError::Refused(status.message),
+        kube::Error::Api(status) => WriteError::Unavailable(format!("the cluster answers with status {}", status.code)),
         _ => WriteError::Unavailable("the cluster's API server does not answer".to_owned()),
     })
 }

@@ -42,6 +42,7 @@ pub(crate) struct Record {
     mode: Option<String>,
     /// The operator's account of why it is not ready.
     pub problem: Option<String>,
+    last_exit: Option<String>,
     pub sandbox: Option<Arc<Sandbox>>,
 }
 
@@ -77,6 +78,7 @@ impl Record {
             phase,
             mode: status.mode.map(|mode| format!("{mode:?}")),
             problem: not_ready.map(|ready| format!("{}: {}", ready.reason, ready.message)),
+            last_exit: status.last_exit.map(|exit| format!("{}: {}", exit.time.0, exit.message)),
             sandbox: sandbox.filter(|_| phase != Phase::Suspended),
         })
     }
@@ -89,6 +91,7 @@ impl Record {
             mode: self.mode.clone(),
             created_at: Some(self.created.to_string()),
             problem: self.problem.clone(),
+            last_exit: self.last_exit.clone(),
         }
     }
 }

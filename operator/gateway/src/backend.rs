@@ -21,6 +21,9 @@ pub struct Workspace {
     /// Why it is not running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// When and how its previous sandbox ended, such as for lack of memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_exit: Option<String>,
 }
 
 /// What `/health` tells anyone who asks.

@@ -47,7 +47,7 @@ pub struct Gateway {
     pub(crate) catalogue: Catalogue,
     pub(crate) workspaces: Arc<dyn Workspaces>,
     pub(crate) instructions: String,
-    limits: Limits,
+    pub(crate) limits: Limits,
 }
 
 /// The moments by which each stage of a call must be over.
@@ -132,8 +132,8 @@ impl Gateway {
             };
             tracing::warn!(tool = tool.name(), subject = call.user.subject, ?cause, "a call has no result");
             return Err(Failure::new(format!(
-                "The workspace did not finish this call ({cause}). It may have restarted or run out of memory; its \
-                 files are kept. The call may or may not have had its effect, so check before you repeat it."
+                "The workspace did not finish this call ({cause}). It may have restarted or run out of memory: \
+                 workspace_status says, and its files are kept. The call may or may not have had its effect, so check before you repeat it."
             )));
         }
     }

@@ -69,7 +69,11 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.gateway.catalogue.visible_to(exchange(&context)?.user.scopes).map(|entry| {
+        let user = &exchange(&context)?.user;
+        if user.scopes.is_empty() {
+            tracing::warn!(subject = user.subject, "a valid token has none of the scopes, so its user sees no tools");
+        }
+        let tools = self.gateway.catalogue.visible_to(user.scopes).map(|entry| {
             let Some(requestable) = &self.request_scopes else { return entry.listed.clone() };
             let needed = entry.definition.scopes().names();
             let scopes: Vec<_> = needed.filter(|name| requestable.iter().any(|other| other == name)).collect();

@@ -123,6 +123,18 @@ async fn scopes_decide_both_the_list_and_the_call() {
 }
 
 #[tokio::test]
+async fn clients_are_told_to_ask_only_for_scopes_that_the_provider_knows() {
+    let issuer = Issuer::start().await;
+    let local = with_issuer(&issuer).args(["--oidc-request-scope", "openid,groups"]).start();
+    let no_scopes = local.mcp_with(&issuer.token(json!({"scope": "openid"})));
+    for mcp in [&no_scopes, &Mcp::new(local.url())] {
+        let reply = mcp.send_call("list_files", json!({})).await;
+        assert!(reply.header("www-authenticate").contains(r#"scope="openid groups""#), "{reply:?}");
+    }
+    assert!(no_scopes.tools().await.is_empty() && local.log().contains("sees no tools"));
+}
+
+#[tokio::test]
 async fn scopes_come_from_each_providers_claims_and_from_groups() {
     let issuer = Issuer::start().await;
     let both = json!(["workspace:read", "workspace:write"]);

@@ -25,7 +25,7 @@ spec:
       {{- include "agentws.podSpec" (list . "operator") | nindent 6 }}
       containers:
         - name: operator
-          args: [operator, --config, /etc/agentws/config.yaml, --admin-listen, "0.0.0.0:9090"]
+          args: [operator, --config, /etc/agentws/config.yaml]
           {{- include "agentws.container" (list . "operator") | nindent 10 }}
           ports:
             - {name: admin, containerPort: 9090}

@@ -92,9 +92,9 @@ pub async fn run(options: Options) -> Result<()> {
 
     let http = options.sites.http_config(public_url, authenticator, &options.oidc);
     let router = agentws_gateway::router(tools.gateway(Arc::new(LocalWorkspace(agent.clone()))), http);
-    let served = server::serve(listener, router, &shutdown, DRAIN).await;
+    server::serve(listener, router, shutdown, DRAIN).await;
     agent.stop().await;
-    served
+    Ok(())
 }
 
 impl Options {

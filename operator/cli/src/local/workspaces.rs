@@ -30,6 +30,7 @@ impl Workspaces for LocalWorkspace {
             mode: None,
             created_at: None,
             problem: None,
+            last_exit: None,
         })
     }
 

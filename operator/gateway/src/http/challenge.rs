@@ -44,8 +44,11 @@ pub(super) fn insufficient_scope(config: &HttpConfig, needed: Scopes, held: Scop
         "The access token lacks these scopes: {}. Sign in again to grant them, or ask the administrator for them.",
         needed.without(held)
     );
-    // A client asks for exactly these next, so leaving out what it holds would trade one refusal for another.
-    let scopes = needed.union(held).to_string();
+    // A client asks the provider for exactly these next. Leaving out what it holds would trade one refusal for
+    // another, and naming a scope that the provider does not know would fail the sign-in.
+    let wanted = needed.union(held);
+    let requests = config.request_scopes.iter().filter(|name| name.parse().map_or(true, |own| wanted.contains(own)));
+    let scopes = requests.map(String::as_str).collect::<Vec<_>>().join(" ");
     challenge(config, StatusCode::FORBIDDEN, Some("insufficient_scope"), &description, &scopes)
 }
 

@@ -5,6 +5,7 @@ mod origin;
 mod public_url;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use agentws_auth::{Authenticator, Oidc};
 use axum::extract::{Request, State};
@@ -25,6 +26,7 @@ use crate::Gateway;
 use crate::mcp::{Exchange, Handler};
 
 const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";
 
@@ -52,6 +54,7 @@ struct Routes {
     config: HttpConfig,
     sites: origin::Sites,
     gateway: Arc<Gateway>,
+    request_timeout: Duration,
     mcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
@@ -66,7 +69,8 @@ pub fn router(gateway: Gateway, config: HttpConfig) -> Router {
         // `origin::Sites` checks hosts before the token is read, and can admit addresses, which a list cannot.
         .disable_allowed_hosts();
     let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), transport);
-    let routes = Arc::new(Routes { sites: origin::Sites::new(&config), config, gateway, mcp });
+    let request_timeout = BODY_TIMEOUT + gateway.limits.max_wait;
+    let routes = Arc::new(Routes { sites: origin::Sites::new(&config), config, gateway, request_timeout, mcp });
 
     let mut router = Router::new().route("/health", get(health));
     // Clients differ over a final slash, and do not follow a redirect with their token.
@@ -101,7 +105,13 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
     let accepts_stream = widen_accept(request.headers_mut());
     let exchange = Arc::new(Exchange { user, accepts_stream, needed_scopes: OnceLock::new() });
     request.extensions_mut().insert(exchange.clone());
-    let response = routes.mcp.handle(request).await;
+    let Ok(response) = tokio::time::timeout(routes.request_timeout, routes.mcp.handle(request)).await else {
+        return challenge::error(
+            StatusCode::REQUEST_TIMEOUT,
+            "timeout",
+            "The body came too slowly; the call may have run.",
+        );
+    };
     match exchange.needed_scopes.get() {
         Some(needed) => challenge::insufficient_scope(&routes.config, *needed, exchange.user.scopes),
         None => response.into_response(),
