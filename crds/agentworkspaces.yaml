@@ -247,6 +247,42 @@ spec:
                     nullable: true
                     type: array
                 type: object
+              secrets:
+                description: Secrets that a tool call may name in `secret_refs`. Each replaces the inherited secret of the same name. A change applies at once, without a restart.
+                items:
+                  description: A value that the workspace's programs may be given.
+                  properties:
+                    name:
+                      description: The name that calls use, and the variable that a program gets it in, such as `GITHUB_TOKEN`.
+                      maxLength: 253
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                    secretKeyRef:
+                      description: Where the value is.
+                      properties:
+                        key:
+                          description: The key in that Secret. Its value must be text of at most 64 KiB.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        name:
+                          description: A Secret in the workspace namespace. The operator's own, registry credentials and service account tokens are refused when they are used.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                  required:
+                  - name
+                  - secretKeyRef
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               storage:
                 description: The volume that is mounted at /home.
                 nullable: true

@@ -167,6 +167,10 @@ rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaceclasses]
     verbs: [get, list, watch]
+  # For spec.secrets. Without list or watch, it reads only what it can name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -8,6 +8,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     tonic_prost_build::configure()
         .build_transport(false)
         .generate_default_stubs(true)
+        .skip_debug([".agentws.sandbox.v1.Secret"])
         .type_attribute(".", "#[non_exhaustive]")
         .compile_fds(protox::compile([CONTRACT], ["."])?)?;
     Ok(())

@@ -22,5 +22,8 @@ pub mod v1 {
 /// The port on which an agent listens in its pod.
 pub const AGENT_PORT: u16 = 7070;
 
+/// The largest value of a secret: half of what Linux allows a variable.
+pub const MAX_SECRET_BYTES: usize = 64 * 1024;
+
 /// The largest gRPC message, in either direction.
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;

@@ -1,7 +1,10 @@
 //! Conversions between the tool types and their gRPC messages.
 
+use std::fmt;
+
 use serde_json::{Map, Value};
 
+use crate::MAX_SECRET_BYTES;
 use crate::tool::{Failure, Outcome, Output, Scopes};
 use crate::v1::{self, call_event::Event, call_result};
 
@@ -21,6 +24,28 @@ impl v1::Caller {
     /// The caller's scopes. Those that this version does not know grant nothing.
     pub fn granted(&self) -> Scopes {
         self.scopes.iter().filter_map(|name| name.parse().ok()).collect()
+    }
+}
+
+impl v1::Secret {
+    /// A secret with the outcome of reading it, if it was asked for.
+    pub fn new(name: &str, read: Option<Result<Vec<u8>, String>>) -> Self {
+        let read = read.map(|read| Self::text(&read?).map(str::to_owned));
+        let problem = read.as_ref().and_then(|read| read.as_ref().err().cloned());
+        Self { name: name.to_owned(), value: read.and_then(Result::ok), problem }
+    }
+
+    /// `value` as text that a variable can hold, or why it is not.
+    pub fn text(value: &[u8]) -> Result<&str, String> {
+        let text = str::from_utf8(value).ok().filter(|text| text.len() <= MAX_SECRET_BYTES && !text.contains('\0'));
+        text.ok_or_else(|| format!("its value must be UTF-8 text of at most {MAX_SECRET_BYTES} bytes, with no NUL"))
+    }
+}
+
+/// Without the value, so that no log or trace of a request can hold it.
+impl fmt::Debug for v1::Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Secret").field("name", &self.name).finish_non_exhaustive()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::SecretAction;
+
 /// What the agent can be asked to do.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -11,6 +13,14 @@ pub enum Command {
     Install {
         /// The file to make.
         destination: PathBuf,
+    },
+    /// Keep secrets of your own in this workspace, for `secret_refs`.
+    Secret {
+        /// The agent's state folder.
+        #[arg(long, value_name = "DIR", default_value = "/home/.agentws", global = true)]
+        state_dir: PathBuf,
+        #[command(subcommand)]
+        action: SecretAction,
     },
 }
 

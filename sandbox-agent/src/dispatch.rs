@@ -59,6 +59,7 @@ impl Dispatcher {
         if self.calls.is_closed() {
             return Err(not_started("the workspace is shutting down"));
         }
+        self.sandbox.note_activity();
         let now = Instant::now();
         let wait = Duration::from_millis(request.wait_ms.into());
         let max_result_bytes = match request.max_result_bytes as usize {
@@ -71,6 +72,7 @@ impl Dispatcher {
             deadline: now + wait - MAX_MARGIN.min(wait / 5),
             max_result_bytes,
             progress,
+            secrets: request.secrets,
         };
         let is_crowded = self.calls.len() >= MAX_CALLS;
         let this = self.clone();
@@ -80,7 +82,9 @@ impl Dispatcher {
             } else {
                 this.run(&request.tool, &request.arguments_json, call).await
             };
-            Output::bounded(outcome, max_result_bytes)
+            this.sandbox.note_activity();
+            // Masked first, since a cut could leave half of a value.
+            Output::bounded(this.sandbox.conceal(outcome), max_result_bytes)
         });
         let pending = Pending { task, progress: queued, give_up: now + wait.max(MIN_WAIT) };
         Ok(stream::unfold(Some(pending), async |pending| Some(pending?.next_event().await)))

@@ -8,6 +8,7 @@ mod cli;
 mod dispatch;
 mod install;
 mod listen;
+mod secret;
 mod serve;
 mod service;
 
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use agentws_proto::tool::{Definition, Toolbox};
 use agentws_sandbox_core::{Context, StartError};
 pub use cli::{Command, Serve};
+pub use secret::{SecretAction, SecretError};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -31,13 +33,17 @@ pub fn run(command: Command) -> ExitCode {
     // On one machine the agent shares a terminal with the gateway, which says all that a person needs.
     let is_local = matches!(&command, Command::Serve(serve) if serve.stdin_socket);
     let level = if is_local { LevelFilter::WARN } else { LevelFilter::INFO };
-    let filter = EnvFilter::builder().with_default_directive(level.into()).from_env_lossy();
+    // RUST_LOG is left to the workspace's own programs.
+    let filter = EnvFilter::builder().with_default_directive(level.into()).with_env_var("AGENTWS_LOG").from_env_lossy();
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
     logs.with_ansi(io::stderr().is_terminal()).try_init().ok();
 
     let outcome = match command {
         Command::Serve(options) => serve::run(options),
         Command::Install { destination } => install::run(&destination).map(|()| ExitCode::SUCCESS),
+        Command::Secret { state_dir, action } => {
+            action.run(&state_dir).map(|()| ExitCode::SUCCESS).map_err(Error::from)
+        }
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("sandbox-agent: {error}");
@@ -56,6 +62,8 @@ fn toolbox() -> Toolbox<Context> {
 enum Error {
     #[error(transparent)]
     OpenSandbox(#[from] StartError),
+    #[error(transparent)]
+    Secret(#[from] SecretError),
     #[error("cannot use --tls-dir: {0}")]
     LoadTls(#[from] agentws_proto::tls::Error),
     #[error("cannot listen on port {port}: {source}")]

@@ -12,6 +12,7 @@ package_of() {
     kubectl) echo kubernetes-client $kubernetes ;;
     kubelet | kube-*) echo kubernetes-server $kubernetes ;;
     node) echo nodejs 24.16.0 ;;
+    pwsh) echo powershell 7.6.6 ;;
     tilt) echo tilt 0.36.3 ;;
   esac
 }

@@ -28,6 +28,7 @@ debian_package_of() {
     ps) echo procps ;;
     python3) echo python3-venv ;;
     conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
+    less | vim) echo "$1" ;;
   esac
 }
 
@@ -73,6 +74,8 @@ install_into_cache() {
   fi
   mkdir -p "$tools/bin"
   ln -sf "$prefix/bin/$program" "$tools/bin/"
+  # Its launcher looks for the rest beside the name that it was called by.
+  [[ $program != pwsh ]] || ln -sf "$prefix/powershell/pwsh" "$tools/bin/"
   [[ $program != node ]] || ln -sf "$prefix/bin/npm" "$prefix/bin/npx" "$tools/bin/"
 }
 

@@ -7,3 +7,4 @@ mod gateway_disruptive;
 mod operator;
 mod operator_admission;
 mod operator_disruptive;
+mod processes;

@@ -136,7 +136,10 @@ async fn the_gateways_role_covers_nothing_else() {
     assert_eq!(can(&["create", "agentworkspaces"]).await, "yes\n");
     for request in [
         &["create", "pods"][..],
-        &["get", "secrets"],
+        &["list", "secrets"],
+        &["watch", "secrets"],
+        &["create", "secrets"],
+        &["patch", "secrets"],
         &["get", "secrets/agentws-authority", "--namespace=agentws"],
         &["delete", "agentworkspaces"],
         &["patch", "agentworkspaces", "--subresource=status"],

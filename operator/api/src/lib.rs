@@ -18,6 +18,8 @@ mod workspace;
 
 pub use class::{AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, SelfService};
 pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
-pub use settings::{Egress, EgressMode, EnvVar, HostMount, Mode, Resources, Scheduling, Settings, Storage};
+pub use settings::{
+    Egress, EgressMode, EnvVar, HostMount, Mode, Resources, Scheduling, SecretGrant, SecretKeyRef, Settings, Storage,
+};
 pub use status::{AgentWorkspaceStatus, LastExit, Phase, READY, Reason, UP_TO_DATE};
 pub use workspace::{AgentWorkspace, AgentWorkspaceSpec};

@@ -39,6 +39,12 @@ pub struct Settings {
     #[schemars(length(max = 128), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub env: Vec<EnvVar>,
 
+    /// Secrets that a tool call may name in `secret_refs`. Each replaces the inherited secret of the same name. A
+    /// change applies at once, without a restart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub secrets: Vec<SecretGrant>,
+
     /// The RuntimeClass of the pod, for example one for gVisor or Kata Containers.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
@@ -131,6 +137,33 @@ impl EnvVar {
     }
 }
 
+/// A value that the workspace's programs may be given.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SecretGrant {
+    /// The name that calls use, and the variable that a program gets it in, such as `GITHUB_TOKEN`.
+    #[schemars(length(max = 253), pattern(r"^[A-Za-z_][A-Za-z0-9_]*$"))]
+    pub name: String,
+
+    /// Where the value is.
+    pub secret_key_ref: SecretKeyRef,
+}
+
+/// One key of a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SecretKeyRef {
+    /// A Secret in the workspace namespace. The operator's own, registry credentials and service account tokens are
+    /// refused when they are used.
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+
+    /// The key in that Secret. Its value must be text of at most 64 KiB.
+    #[schemars(length(max = 253), pattern(r"^[-._a-zA-Z0-9]+$"))]
+    pub key: String,
+}
+
 /// Where a pod may run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -211,6 +244,9 @@ impl Settings {
         let mut env = base.env;
         env.retain(|inherited| self.env.iter().all(|own| own.name != inherited.name));
         env.extend(self.env);
+        let mut secrets = base.secrets;
+        secrets.retain(|inherited| self.secrets.iter().all(|own| own.name != inherited.name));
+        secrets.extend(self.secrets);
         Self {
             mode: self.mode.or(base.mode),
             storage: merge(self.storage, base.storage, |own, base| Storage {
@@ -224,6 +260,7 @@ impl Settings {
                 limits: base.limits.into_iter().chain(own.limits).collect(),
             }),
             env,
+            secrets,
             runtime_class_name: self.runtime_class_name.or(base.runtime_class_name),
             scheduling: merge(self.scheduling, base.scheduling, |own, base| Scheduling {
                 node_selector: base.node_selector.into_iter().chain(own.node_selector).collect(),

@@ -6,6 +6,7 @@ mod local;
 mod operator;
 mod options;
 mod process;
+mod secret;
 mod server;
 
 use std::io::Write;
@@ -19,6 +20,8 @@ use clap::Parser;
 enum Command {
     /// Serve one workspace on this machine, with no cluster.
     Local(local::Options),
+    /// Keep secrets of your own in the workspace of `agentws local`.
+    Secret(secret::Options),
     /// Serve MCP for a cluster's workspaces. The Helm chart runs this.
     Gateway(gateway::Options),
     /// Reconcile a cluster's workspaces. The Helm chart runs this.
@@ -33,6 +36,7 @@ enum Command {
 fn main() -> ExitCode {
     let ended = match Command::parse() {
         Command::Local(options) => process::run(options.log.format, local::run(options)),
+        Command::Secret(options) => secret::run(options),
         Command::Gateway(options) => process::run(options.log.format, gateway::run(options)),
         Command::Operator(options) => process::run(options.log.format, operator::run(options)),
         Command::Tools(selection) => selection.catalogue().map(|catalogue| {

@@ -6,12 +6,14 @@
 //!      └──────── provision ◀──────────┘  only on a user's first call
 //! ```
 //!
-//! A call to a running sandbox reads only the index, so it goes on working while the API server is down.
+//! A call to a running sandbox reads only the index, so it goes on working while the API server is down. Only a
+//! call that names secrets asks it for those.
 
 mod index;
 mod provision;
 mod record;
 mod sandbox;
+mod secrets;
 mod watch;
 mod workspaces;
 

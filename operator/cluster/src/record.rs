@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agentws_api::{AgentWorkspace, EffectiveOwner, Identity, Phase, READY};
+use agentws_api::{AgentWorkspace, EffectiveOwner, Identity, Phase, READY, SecretGrant};
 use agentws_auth::User;
 use agentws_gateway::Workspace;
 use k8s_openapi::jiff::Timestamp;
@@ -44,6 +44,9 @@ pub(crate) struct Record {
     pub problem: Option<String>,
     last_exit: Option<String>,
     pub sandbox: Option<Arc<Sandbox>>,
+    pub class_name: String,
+    /// Its own, without those of its class.
+    pub secrets: Vec<SecretGrant>,
 }
 
 impl Record {
@@ -80,6 +83,8 @@ impl Record {
             problem: not_ready.map(|ready| format!("{}: {}", ready.reason, ready.message)),
             last_exit: status.last_exit.map(|exit| format!("{}: {}", exit.time.0, exit.message)),
             sandbox: sandbox.filter(|_| phase != Phase::Suspended),
+            class_name: workspace.class_name().to_owned(),
+            secrets: workspace.spec.settings.secrets.clone(),
         })
     }
 

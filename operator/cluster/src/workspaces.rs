@@ -8,6 +8,7 @@ use agentws_auth::User;
 use agentws_gateway::{Counts, Workspace, Workspaces};
 use agentws_proto::Client;
 use agentws_proto::tool::{Failure, cut_middle};
+use agentws_proto::v1::Secret;
 use async_trait::async_trait;
 use kube::Api;
 use parking_lot::RwLock;
@@ -17,7 +18,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::index::Index;
 use crate::provision::{self, WriteError};
 use crate::record::{Holder, Record};
-use crate::{Config, watch};
+use crate::{Config, secrets, watch};
 
 /// How long the watch gets to show a write before it is made again.
 const REWRITE_PAUSE: Duration = Duration::from_secs(1);
@@ -177,6 +178,19 @@ impl Workspaces for ClusterWorkspaces {
             }
             timeout(pause, changed).await.ok();
         }
+    }
+
+    async fn secrets(
+        &self,
+        user: &User,
+        name: Option<&str>,
+        wanted: &[String],
+        deadline: Instant,
+    ) -> Result<Vec<Secret>, Failure> {
+        let record = self.resolve(user, name, deadline).await?.record;
+        let grants = secrets::granted(&record, &self.seen.index.read(), &self.config);
+        let api = Api::namespaced(self.api.clone().into_client(), &self.config.namespace);
+        Ok(secrets::read(&api, &grants, wanted, deadline).await)
     }
 
     fn counts(&self) -> Counts {

@@ -3,6 +3,7 @@
 use agentws_auth::User;
 use agentws_proto::Client;
 use agentws_proto::tool::Failure;
+use agentws_proto::v1::Secret;
 use async_trait::async_trait;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -47,6 +48,15 @@ pub trait Workspaces: Send + Sync {
 
     /// A connection to its agent, once it is running.
     async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Client, Failure>;
+
+    /// The secrets that the administrator gives it. Those in `wanted` are read now, and the others only named.
+    async fn secrets(
+        &self,
+        user: &User,
+        name: Option<&str>,
+        wanted: &[String],
+        deadline: Instant,
+    ) -> Result<Vec<Secret>, Failure>;
 
     fn counts(&self) -> Counts;
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agentws_auth::User;
 use agentws_proto::tool::{
-    Arguments, Definition, Failure, Outcome, Output, Profile, Scopes, WORKSPACE_ARGUMENT, cut_middle,
+    Arguments, Definition, Failure, Outcome, Output, Profile, Scope, Scopes, WORKSPACE_ARGUMENT, cut_middle,
 };
 use agentws_proto::{CallError, v1};
 use tokio::sync::mpsc;
@@ -105,6 +105,7 @@ impl Gateway {
         let workspace = call.arguments.shift_remove(WORKSPACE_ARGUMENT);
         let workspace = workspace.as_ref().and_then(|name| name.as_str());
         let caller = self.caller(&call.user, call.conversation);
+        let secrets: Vec<_> = tool.secrets_for(&call.arguments).into_iter().map(str::to_owned).collect();
         let mut request = v1::CallRequest::new(tool.name(), call.arguments, caller);
         request.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
         request.wants_progress = call.progress.is_some();
@@ -114,6 +115,9 @@ impl Gateway {
         };
         loop {
             let client = self.workspaces.connect(&call.user, workspace, deadlines.connect).await?;
+            if !secrets.is_empty() && call.user.scopes.contains(Scope::SecretsUse) {
+                request.secrets = self.workspaces.secrets(&call.user, workspace, &secrets, deadlines.work).await?;
+            }
             let wait = deadlines.work.saturating_duration_since(Instant::now());
             request.wait_ms = wait.as_millis().try_into().unwrap_or(u32::MAX);
             let cause = match timeout_at(deadlines.answer, client.call(request.clone(), on_progress)).await {

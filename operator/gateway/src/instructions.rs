@@ -12,8 +12,14 @@ const ADVICE: &[(&[&str], &str)] = &[
         "A command that outlasts the call keeps running and returns a process_id: follow it with \
          get_process_output, and do not start it again.",
     ),
+    (&["exec_vps"], "If exec_vps returns a process_id, repeat the call with it to wait for that command."),
     (&["run_command"], "In a repository, work on a branch, and run the project's tests before you say you are done."),
     (&["run_command"], "Ask the user before you deploy, publish or delete anything that you did not make."),
+    (
+        &["start_process", "terminal_open"],
+        "Use start_process for servers, and terminal_open for what needs a keyboard.",
+    ),
+    (&["run_command"], "Never ask for a secret's value: name a stored one in secret_refs."),
     (&["workspace_status"], "If the workspace does not answer, workspace_status says why."),
 ];
 

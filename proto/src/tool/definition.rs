@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ArgumentError, Arguments, Effect, Profile, Scopes, Spec, Tool, arguments, schema};
+use super::{ArgumentError, Arguments, Effect, Profile, Scope, Scopes, Spec, Tool, arguments, schema};
 
 /// The argument that picks which workspace a sandbox tool runs in. The gateway adds it and takes it off again.
 pub const WORKSPACE_ARGUMENT: &str = "workspace";
@@ -93,8 +93,21 @@ impl Definition {
     /// The scopes needed to call the tool with these normalised arguments.
     pub fn scopes_for(&self, arguments: &Arguments) -> Scopes {
         let used = arguments.iter().filter(|(_, value)| value.as_array().is_none_or(|items| !items.is_empty()));
-        let extra = used.filter_map(|(name, _)| self.schema["properties"][name]["x-scope"].as_str()?.parse().ok());
+        let extra = used.map(|(name, _)| &self.schema["properties"][name]).filter_map(|field| {
+            field.get("x-secret").map(|_| Scope::SecretsUse).or_else(|| field["x-scope"].as_str()?.parse().ok())
+        });
         self.scopes().union(extra.collect())
+    }
+
+    /// The secrets that a call with these normalised arguments names, itself or by default.
+    pub fn secrets_for<'a>(&'a self, arguments: &'a Arguments) -> Vec<&'a str> {
+        let fields = self.schema["properties"].as_object().into_iter().flatten();
+        let named = fields.filter_map(|(name, field)| {
+            let default = field.get("x-secret")?;
+            Some(arguments.get(name).unwrap_or(default))
+        });
+        let names = named.flat_map(|named| named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice));
+        names.filter_map(Value::as_str).collect()
     }
 
     /// Gives each argument its published name and declared type, or says why not. Doing it twice changes nothing.

@@ -9,7 +9,8 @@
 //! |---|---|
 //! | `x-aliases` | other names that are accepted for it, such as `["limit"]` |
 //! | `x-keep-empty` | `true` where `""` in an optional string means something, and so is not "absent" |
-//! | `x-scope` | a scope that the caller needs in order to pass it, such as `"secrets:use"` |
+//! | `x-scope` | a scope that the caller needs in order to pass it, such as `"workspace:write"` |
+//! | `x-secret` | `true` if it names secrets, which the gateway then sends along; or the name that is meant when it is absent. Passing it needs `secrets:use` |
 
 mod arguments;
 mod bound;

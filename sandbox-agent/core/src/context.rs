@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use agentws_proto::tool::Failure;
-use agentws_proto::v1::{Caller, PathPolicy};
+use agentws_proto::v1::{Caller, PathPolicy, Secret};
 use tokio::sync::mpsc;
 
 use crate::paths::{Place, Policy, View};
-use crate::process::{Job, Launch};
 use crate::{Limits, Sandbox};
 
 /// The terms of one call.
@@ -22,13 +21,15 @@ pub struct Call {
     pub max_result_bytes: usize,
     /// Where progress goes, if anyone reads it.
     pub progress: Option<mpsc::Sender<String>>,
+    /// The administrator's secrets that came with it.
+    pub secrets: Vec<Secret>,
 }
 
 /// A tool's only door to the sandbox. Clones are cheap.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) sandbox: Arc<Sandbox>,
-    call: Arc<Call>,
+    pub(crate) call: Arc<Call>,
     view: Arc<View>,
 }
 
@@ -48,6 +49,7 @@ impl Context {
                 ));
             }
         };
+        sandbox.secrets.learn(&call.secrets);
         let view = View::new(sandbox.roots.clone(), policy, &call.caller.project)?;
         Ok(Self { sandbox, call: Arc::new(call), view })
     }
@@ -80,7 +82,7 @@ impl Context {
     /// Tells the caller how the work is going, if they asked and are keeping up.
     pub fn progress(&self, message: String) {
         if let Some(sink) = &self.call.progress {
-            sink.try_send(message).ok();
+            sink.try_send(self.sandbox.secrets.mask().text(message)).ok();
         }
     }
 
@@ -92,21 +94,6 @@ impl Context {
     /// The existing folder that `path` leads to; the project if there is no path.
     pub fn resolve_folder(&self, path: Option<&str>) -> Result<Place, Failure> {
         self.view.resolve_folder(path.unwrap_or("."))
-    }
-
-    /// Starts a program, which then lives apart from this call.
-    pub async fn start(&self, launch: Launch) -> Result<Arc<Job>, Failure> {
-        self.sandbox.jobs.start(launch, self.deadline()).await
-    }
-
-    /// The job with this id, or why there is none.
-    pub fn job(&self, id: &str) -> Result<Arc<Job>, Failure> {
-        self.sandbox.jobs.get(id)
-    }
-
-    /// Drops a finished job whose result has been delivered.
-    pub fn forget(&self, job: &Job) {
-        self.sandbox.jobs.forget(job);
     }
 
     /// Runs `work` on another thread, so that it delays no other call.

@@ -12,10 +12,12 @@
 mod context;
 pub mod hash;
 mod limits;
+pub mod named;
 pub mod os;
 pub mod paths;
 pub mod process;
 mod sandbox;
+pub mod secrets;
 mod state;
 pub mod text;
 pub mod transaction;

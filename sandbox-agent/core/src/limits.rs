@@ -8,11 +8,28 @@ const MAX_READ_BYTES: &str = "MAX_READ_BYTES";
 const COMMAND_TIMEOUT_MAX: &str = "COMMAND_TIMEOUT_MAX_SECONDS";
 const DEFAULT_TIMEOUT: &str = "DEFAULT_TIMEOUT_SECONDS";
 pub(crate) const MAX_PROCESSES: &str = "MAX_PROCESSES_PER_USER";
+pub(crate) const PROCESS_IDLE_TTL: &str = "PROCESS_IDLE_TTL_SECONDS";
+const PROCESS_LOG_LIMIT: &str = "PROCESS_LOG_LIMIT";
+pub(crate) const MAX_TERMINALS: &str = "MAX_TERMINAL_SESSIONS_PER_USER";
+pub(crate) const TERMINAL_IDLE_TTL: &str = "TERMINAL_IDLE_TTL_SECONDS";
+const TERMINAL_LOG_LIMIT: &str = "TERMINAL_LOG_LIMIT";
 const FINISHED_PROCESS_RETENTION: &str = "FINISHED_PROCESS_RETENTION_SECONDS";
+const CLEANUP_INTERVAL: &str = "RESOURCE_CLEANUP_INTERVAL_SECONDS";
 
 /// The variables read here, which children do not inherit.
-pub(crate) const VARIABLES: &[&str] =
-    &[MAX_READ_BYTES, COMMAND_TIMEOUT_MAX, DEFAULT_TIMEOUT, MAX_PROCESSES, FINISHED_PROCESS_RETENTION];
+pub(crate) const VARIABLES: &[&str] = &[
+    MAX_READ_BYTES,
+    COMMAND_TIMEOUT_MAX,
+    DEFAULT_TIMEOUT,
+    MAX_PROCESSES,
+    PROCESS_IDLE_TTL,
+    PROCESS_LOG_LIMIT,
+    MAX_TERMINALS,
+    TERMINAL_IDLE_TTL,
+    TERMINAL_LOG_LIMIT,
+    FINISHED_PROCESS_RETENTION,
+    CLEANUP_INTERVAL,
+];
 
 /// Each limit is `None` where its variable is 0.
 #[derive(Clone, Debug)]
@@ -22,7 +39,13 @@ pub struct Limits {
     command_timeout_max: Option<Duration>,
     default_timeout: Option<Duration>,
     pub(crate) max_processes: Option<usize>,
+    pub(crate) process_idle_ttl: Option<Duration>,
+    pub(crate) process_log_lines: Option<usize>,
+    pub(crate) max_terminals: Option<usize>,
+    pub(crate) terminal_idle_ttl: Option<Duration>,
+    pub(crate) terminal_log_bytes: Option<usize>,
     pub(crate) finished_process_retention: Option<Duration>,
+    pub(crate) cleanup_interval: Option<Duration>,
 }
 
 impl Limits {
@@ -33,7 +56,13 @@ impl Limits {
             command_timeout_max: read(COMMAND_TIMEOUT_MAX, 3600)?.map(Duration::from_secs),
             default_timeout: read(DEFAULT_TIMEOUT, 0)?.map(Duration::from_secs),
             max_processes: read(MAX_PROCESSES, 32)?.map(count),
+            process_idle_ttl: read(PROCESS_IDLE_TTL, 14_400)?.map(Duration::from_secs),
+            process_log_lines: read(PROCESS_LOG_LIMIT, 0)?.map(count),
+            max_terminals: read(MAX_TERMINALS, 16)?.map(count),
+            terminal_idle_ttl: read(TERMINAL_IDLE_TTL, 14_400)?.map(Duration::from_secs),
+            terminal_log_bytes: read(TERMINAL_LOG_LIMIT, 2_000_000)?.map(count),
             finished_process_retention: read(FINISHED_PROCESS_RETENTION, 3600)?.map(Duration::from_secs),
+            cleanup_interval: read(CLEANUP_INTERVAL, 60)?.map(Duration::from_secs),
         })
     }
 

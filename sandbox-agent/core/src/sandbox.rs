@@ -4,8 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentws_proto::tool::Outcome;
+
 use crate::paths::Roots;
 use crate::process::{BaseEnvironment, Jobs};
+use crate::secrets::Secrets;
 use crate::state::{self, StateFolder};
 use crate::transaction::Locks;
 use crate::{Limits, os};
@@ -66,6 +69,7 @@ pub struct Sandbox {
     pub(crate) roots: Arc<Roots>,
     pub(crate) locks: Locks,
     pub(crate) jobs: Jobs,
+    pub(crate) secrets: Arc<Secrets>,
 }
 
 impl Sandbox {
@@ -82,11 +86,12 @@ impl Sandbox {
         if root == state.path() {
             return Err(StartError::RootIsState { path: root });
         }
-        let jobs = Jobs::new(&boot_id, &limits, BaseEnvironment::prepare(&state)?);
+        let secrets = Arc::new(Secrets::new(&state));
+        let jobs = Jobs::new(&boot_id, &limits, BaseEnvironment::prepare(&state)?, &state, secrets.clone());
         let roots = Roots::new(root, allowed, state.path(), settings.unrestricted)
             .map_err(|source| StartError::Folder { path: state.path().to_owned(), source })?;
         let confinement = confine(settings, &roots, &state)?;
-        Ok(Self { boot_id, confinement, limits, roots: Arc::new(roots), locks: Locks::default(), jobs })
+        Ok(Self { boot_id, confinement, limits, roots: Arc::new(roots), locks: Locks::default(), jobs, secrets })
     }
 
     /// Changes each time the agent starts.
@@ -104,9 +109,9 @@ impl Sandbox {
         &self.confinement
     }
 
-    /// Ends every process that a call has started, and starts no more.
-    pub async fn end_processes(&self) {
-        self.jobs.end_all().await;
+    /// `outcome` without the value of any secret that the agent knows.
+    pub fn conceal(&self, outcome: Outcome) -> Outcome {
+        self.secrets.mask().outcome(outcome)
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 
 /// The state folder, known to be in a format that this agent understands.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct StateFolder(PathBuf);
 
 impl StateFolder {
@@ -48,7 +48,7 @@ impl StateFolder {
             return Ok(path);
         }
         let draft = self.0.join(format!("{name}.{}.tmp", std::process::id()));
-        let mut file = fs::File::create(&draft)?;
+        let mut file = os::create_private_file(&draft)?;
         let stored = file.write_all(contents).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, &path));
         if stored.is_err() {
             fs::remove_file(&draft).ok();

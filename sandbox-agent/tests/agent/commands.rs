@@ -62,9 +62,10 @@ async fn a_command_has_its_own_session_and_inherits_nothing_open() {
 
 #[tokio::test]
 async fn children_get_an_unattended_environment_without_the_agents_settings() {
-    let settings = [("AGENTWS_TOKEN", "t"), ("MAX_READ_BYTES", "9000"), ("PAGER", "less"), ("OTHER", "kept")];
+    let settings = [("AGENTWS_TOKEN", "t"), ("MAX_READ_BYTES", "9000"), ("PAGER", "less"), ("RUST_LOG", "kept")];
     let agent = Agent::with(&[], &settings).await;
-    let seen = agent.stdout("echo $AGENTWS_TOKEN $MAX_READ_BYTES $PAGER $GIT_PAGER $GIT_TERMINAL_PROMPT $OTHER").await;
+    let seen =
+        agent.stdout("echo $AGENTWS_TOKEN $MAX_READ_BYTES $PAGER $GIT_PAGER $GIT_TERMINAL_PROMPT $RUST_LOG").await;
     assert_eq!(seen, "cat cat 0 kept\n");
 }
 
@@ -165,12 +166,78 @@ async fn output_that_swells_in_json_still_fits() {
 #[tokio::test]
 async fn many_commands_at_once_all_run_and_leave_nothing_open() {
     let agent = Agent::start().await;
-    let descriptors = || fs::read_dir(format!("/proc/{}/fd", agent.process.0.id())).unwrap().count();
-    let before = descriptors();
+    let before = agent.open_descriptors();
     let commands: Vec<_> = (0..48).map(|n| format!("echo {n}")).collect();
     for _ in 0..3 {
         let outputs = join_all(commands.iter().map(|command| agent.stdout(command))).await;
         assert!(outputs.iter().enumerate().all(|(n, output)| *output == format!("{n}\n")));
     }
-    assert_eq!(descriptors(), before);
+    assert_eq!(agent.open_descriptors(), before);
+}
+
+#[tokio::test]
+async fn a_command_that_leaves_a_child_returns_a_handle_that_ends_it() {
+    let agent = Agent::start().await;
+    for command in ["sleep 600 > /dev/null 2>&1 & echo $! > pids", "setsid sleep 600 & echo $! > pids"] {
+        let result = agent.run(command).await;
+        assert_eq!((&result["exit_code"], &result["running"]), (&json!(0), &json!(false)));
+        assert_has(result["note"].as_str().unwrap(), "in the background");
+        agent.record("stop_process", json!({"process_id": result["process_id"]})).await;
+        assert!(!is_alive(agent.pids(1).await[0]));
+    }
+}
+
+#[tokio::test]
+async fn colours_are_dropped_and_a_redrawn_line_keeps_its_last_state() {
+    let agent = Agent::start().await;
+    for (printed, read) in [
+        (r"\e[1;31mred\e[0m \e[38;5;9mé\e(B\e[m\e[K\n", "red é\n"),
+        (r"\e]8;;http://a.test\e\\link\e]8;;\e\\ \e]0;title\adone", "link done"),
+        (r"a\n10%%\r50%%\r100%%\nb\n", "a\n100%\nb\n"),
+        (r"one\e[2K\e[1Gtwo\r\e[K", "two"),
+        (r"wait é\b/\b-\n", "wait -\n"),
+        (r"dos\r\nlines\r\n", "dos\r\nlines\r\n"),
+        (r"stray \e]never ended\nnext \e\n", "stray \nnext \n"),
+    ] {
+        assert_eq!(agent.stdout(&format!("printf '{printed}'")).await, read, "{printed}");
+    }
+    let long = agent.run(r"echo start; seq 300000 | tr '\n' '\r'; printf '\nend'").await;
+    assert_eq!((&long["stdout"], &long["truncated"]), (&json!("start\n300000\r\nend"), &json!(false)));
+    assert_eq!(agent.stdout(r"printf '%05000d\rx' 0").await, format!("{}\nx", "0".repeat(5000)));
+}
+
+#[tokio::test]
+async fn arguments_reach_a_program_as_they_are_and_all_its_output_reaches_a_file() {
+    let agent = Agent::start().await;
+    let said = agent.record("run_command_advanced", json!({"argv": ["printf", "%s|", "$(x) y", "*"]})).await;
+    assert_eq!(said["stdout"], "$(x) y|*|");
+
+    let counted = agent.record("run_command_advanced", json!({"argv": ["seq", "400000"], "output_file": "a/b"})).await;
+    assert_eq!((&counted["truncated"], &counted["output_file"]), (&json!(true), &json!("a/b")));
+    let whole: String = (1..=400_000).map(|n| format!("{n}\n")).collect();
+    assert!(agent.get("a/b") == whole.as_bytes());
+
+    for (argv, reason) in [(json!([]), "names no program"), (json!("ls -l"), "item of its own"), (json!("nil"), "PATH")]
+    {
+        assert_has(agent.failure("run_command_advanced", json!({"argv": argv, "output_file": "a/b"})).await, reason);
+    }
+    assert!(agent.get("a/b") == whole.as_bytes());
+    agent.record("run_command_advanced", json!({"argv": ["echo", "short"], "output_file": "a/b"})).await;
+    assert_eq!(agent.get("a/b"), b"short\n");
+    let outside = json!({"argv": ["true"], "output_file": agent.site.path("outside/f")});
+    assert_has(agent.failure("run_command_advanced", outside).await, "outside");
+}
+
+#[tokio::test]
+async fn the_history_has_the_latest_commands_and_how_they_ended() {
+    let agent = Agent::start().await;
+    for command in ["echo first", "exit 3", "echo a\necho b"] {
+        agent.run(command).await;
+    }
+    agent.launch("sleep 600").await;
+    let history = agent.text("command_history", json!({"max_entries": 3})).await;
+    let root = agent.site.path("home/workspace").display().to_string();
+    let lines: Vec<_> =
+        history.lines().map(|line| line.trim_start_matches(char::is_numeric).replace(&root, "")).collect();
+    assert_eq!(lines, [" [exit 3] $ exit 3", " [exit 0] $ echo a", "    echo b", " [running] $ sleep 600"]);
 }

@@ -192,6 +192,28 @@ impl Agent {
         let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
         line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
     }
+
+    pub fn open_descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.process.0.id())).unwrap().count()
+    }
+
+    /// Starts a process with these arguments of `start_process`, and returns its id.
+    pub async fn start_process(&self, arguments: Value) -> String {
+        self.record("start_process", arguments).await["process_id"].as_str().unwrap().to_owned()
+    }
+
+    /// `get_process_output`.
+    pub async fn output(&self, id: &str, mut arguments: Value) -> Value {
+        arguments["process_id"] = id.into();
+        self.record("get_process_output", arguments).await
+    }
+
+    /// A process's result, once it has ended.
+    pub async fn finished(&self, id: &str) -> Value {
+        let result = self.output(id, json!({"wait_seconds": 40})).await;
+        assert_eq!(result["running"], false, "{result}");
+        result
+    }
 }
 
 /// A request with every scope and the usual limits.
@@ -268,6 +290,11 @@ pub fn is_possible(possible: bool, need: &str) -> bool {
         eprintln!("LEFT OUT: this test needs {need}");
     }
     possible
+}
+
+pub fn has_program(name: &str) -> bool {
+    let found = Command::new("sh").args(["-c", "command -v \"$0\"", name]).output().unwrap().status.success();
+    is_possible(found, name)
 }
 
 /// Whether the wrapper, which is an `unshare` command line, is permitted here.

@@ -1,31 +1,26 @@
 //! Commands that outlast their call: `get_process_output` and `stop_process`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{Agent, UNTIL_GO, assert_has, is_alive, number_after, record, request};
-
-async fn output(agent: &Agent, id: &str, mut arguments: Value) -> Value {
-    arguments["process_id"] = id.into();
-    agent.record("get_process_output", arguments).await
-}
 
 #[tokio::test]
 async fn a_slow_command_is_followed_by_cursor_to_its_end() {
     let agent = Agent::start().await;
     let id = agent.launch(&format!("printf 'ready \\xC3'; {UNTIL_GO}; printf '\\xA9'; echo done >&2; exit 4")).await;
-    let first = output(&agent, &id, json!({"wait_for_text": "ready"})).await;
+    let first = agent.output(&id, json!({"wait_for_text": "ready"})).await;
     assert_eq!(
         (&first["stdout"], &first["matched"], &first["running"]),
         (&json!("ready "), &json!(true), &json!(true))
     );
 
     let again = json!({"cursor": first["cursor"], "wait_for_text": "ready", "wait_seconds": 0});
-    assert_eq!(output(&agent, &id, again).await["matched"], false);
+    assert_eq!(agent.output(&id, again).await["matched"], false);
 
     agent.put("go", "");
-    let last = output(&agent, &id, json!({"cursor": first["cursor"], "wait_seconds": 40})).await;
+    let last = agent.output(&id, json!({"cursor": first["cursor"], "wait_seconds": 40})).await;
     assert_eq!((&last["stdout"], &last["stderr"], &last["exit_code"]), (&json!("é"), &json!("done\n"), &json!(4)));
-    assert_eq!(output(&agent, &id, json!({})).await["stdout"], "ready é");
+    assert_eq!(agent.output(&id, json!({})).await["stdout"], "ready é");
 }
 
 #[tokio::test]
@@ -33,17 +28,17 @@ async fn paging_accounts_for_every_byte_of_a_long_log() {
     let agent = Agent::start().await;
     let id = agent.launch(&format!("{UNTIL_GO}; seq 400000")).await;
     agent.put("go", "");
-    let latest = output(&agent, &id, json!({"wait_seconds": 40, "max_lines": 2})).await;
+    let latest = agent.output(&id, json!({"wait_seconds": 40, "max_lines": 2})).await;
     assert!(latest["stdout"].as_str().unwrap().ends_with(" bytes omitted ...]\n399999\n400000\n"), "{latest}");
     for line in [10, 399_000] {
-        let page = output(&agent, &id, json!({"since_line": line, "max_lines": 1})).await;
+        let page = agent.output(&id, json!({"since_line": line, "max_lines": 1})).await;
         assert_eq!(page["stdout"], format!("{}\n", line + 1));
     }
 
     let whole: String = (1..=400_000).map(|n| format!("{n}\n")).collect();
     let (mut cursor, mut offset, mut gaps) = (json!("0"), 0, 0);
     loop {
-        let page = output(&agent, &id, json!({"cursor": cursor, "max_lines": 1_000_000})).await;
+        let page = agent.output(&id, json!({"cursor": cursor, "max_lines": 1_000_000})).await;
         let mut stdout = page["stdout"].as_str().unwrap();
         if let Some(omitted) = number_after(stdout, "[... ") {
             (offset, gaps) = (offset + omitted as usize, gaps + 1);
@@ -76,7 +71,7 @@ async fn stopping_asks_first_unless_told_to_kill() {
     let agent = Agent::start().await;
     for (kill, exit_code) in [(false, 7), (true, 137)] {
         let id = agent.launch("trap 'exit 7' TERM; sleep 600 & echo $! > pids; echo ready; wait").await;
-        output(&agent, &id, json!({"wait_for_text": "ready"})).await;
+        agent.output(&id, json!({"wait_for_text": "ready"})).await;
         let stopped = agent.record("stop_process", json!({"process_id": id, "kill": kill})).await;
         assert_eq!((&stopped["exit_code"], &stopped["running"]), (&json!(exit_code), &json!(false)), "{stopped}");
         assert!(!is_alive(agent.pids(1).await[0]));
@@ -93,7 +88,7 @@ async fn stopping_a_finished_command_ends_what_it_left_and_nothing_else() {
         agent.stdout("true").await;
     }
     agent.stdout("sleep 600 & echo $! >> pids; touch go").await;
-    assert_eq!(output(&agent, &id, json!({"wait_seconds": 40})).await["exit_code"], 0);
+    assert_eq!(agent.output(&id, json!({"wait_seconds": 40})).await["exit_code"], 0);
     agent.record("stop_process", json!({"process_id": id})).await;
     assert_eq!(agent.pids(2).await.into_iter().map(is_alive).collect::<Vec<_>>(), [false, true]);
 }
@@ -122,4 +117,24 @@ async fn a_handle_that_no_longer_works_says_why() {
     agent.record("stop_process", json!({"process_id": id})).await;
     agent.stdout("sleep 1.1").await;
     assert_has(agent.failure("get_process_output", json!({"process_id": id})).await, "no longer kept");
+}
+
+#[tokio::test]
+async fn a_line_that_is_redrawn_between_reads_loses_nothing_that_follows() {
+    let agent = Agent::start().await;
+    let id = agent.launch(&format!(r"printf 'at 10%%\e['; {UNTIL_GO}; printf '0m\r50%%\r99%%\nend'")).await;
+    let first = agent.output(&id, json!({"wait_for_text": "10%"})).await;
+    agent.put("go", "");
+    let rest = agent.output(&id, json!({"cursor": first["cursor"], "wait_seconds": 40})).await;
+    assert_eq!((&first["stdout"], &rest["stdout"]), (&json!("at 10%"), &json!("\n99%\nend")));
+}
+
+#[tokio::test]
+async fn the_log_limit_keeps_the_first_and_the_last_lines() {
+    let agent = Agent::with(&[], &[("PROCESS_LOG_LIMIT", "100")]).await;
+    let result = agent.finished(&agent.start_process(json!({"command": "seq 5000"})).await).await;
+    assert_eq!((&result["total_output_lines"], &result["next_since_line"]), (&json!(5000), &json!(5000)));
+    let stdout = agent.stdout("seq 5000").await;
+    assert!(stdout.starts_with("1\n2\n") && stdout.contains("\n25\n[... ") && stdout.ends_with("4999\n5000\n"));
+    assert!((100..=127).contains(&stdout.lines().count()), "{stdout}");
 }

@@ -6,4 +6,5 @@ mod catalogue;
 mod http;
 mod local;
 mod oauth;
+mod processes;
 mod revisions;

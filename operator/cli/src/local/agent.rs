@@ -27,6 +27,7 @@ pub struct Agent {
 struct Running {
     client: Client,
     child: Child,
+    boot_id: String,
     /// The client's socket again, to close it while calls still hold clones of the client.
     socket: UnixStream,
 }
@@ -46,15 +47,26 @@ impl Agent {
     /// Starts the agent if it is not running: a command can kill it, and so can a lack of memory.
     pub async fn client(&self) -> Result<Client> {
         let mut running = self.running.lock().await;
-        match &*running {
-            Some(Running { client, .. }) if !client.is_closed() => Ok(client.clone()),
-            _ => Ok(running.insert(self.start().await.context("cannot start the agent")?).client.clone()),
+        if let Some(Running { client, .. }) = running.as_ref().filter(|running| !running.client.is_closed()) {
+            return Ok(client.clone());
         }
+        let started = self.start(running.as_mut()).await.context("cannot start the agent")?;
+        Ok(running.insert(started).client.clone())
     }
 
-    async fn start(&self) -> Result<Running> {
+    async fn start(&self, previous: Option<&mut Running>) -> Result<Running> {
         let (socket, agents_end) = UnixStream::pair()?;
-        let child = Command::new(own_executable()?)
+        let mut command = Command::new(own_executable()?);
+        if let Some(Running { child, boot_id, .. }) = previous {
+            let status = tokio::time::timeout(STOP_TIMEOUT, child.wait()).await.ok().and_then(Result::ok);
+            command.env("AGENTWS_PREVIOUS_BOOT_ID", boot_id);
+            command.envs(
+                status.map(|status| ("AGENTWS_PREVIOUS_EXIT", format!("The previous agent ended with {status}."))),
+            );
+        }
+        // This program's log filter is the agent's too, but not its commands'.
+        command.env_remove("RUST_LOG").envs(std::env::var_os("RUST_LOG").map(|filter| ("AGENTWS_LOG", filter)));
+        let child = command
             .arg0("agentws")
             .args(&self.arguments)
             .stdin(OwnedFd::from(agents_end))
@@ -62,12 +74,17 @@ impl Agent {
             // Out of reach of the terminal's Ctrl-C, so that calls in flight finish first.
             .process_group(0)
             .spawn()?;
+        // The command holds the agent's end, which would keep the socket open after the agent has gone.
+        drop(command);
         socket.set_nonblocking(true)?;
-        let client = Client::connect(tokio::net::UnixStream::from_std(socket.try_clone()?)?).await;
-        Ok(Running { client: client?, child, socket })
+        let client = Client::connect(tokio::net::UnixStream::from_std(socket.try_clone()?)?).await?;
+        let boot_id = client.describe().await?.boot_id;
+        Ok(Running { client, child, boot_id, socket })
     }
 
     pub async fn stop(&self) {
+        // If the agent has been killed, it takes a new one to end what that left running.
+        self.client().await.ok();
         let Some(Running { mut child, socket, .. }) = self.running.lock().await.take() else { return };
         socket.shutdown(std::net::Shutdown::Both).ok();
         if tokio::time::timeout(STOP_TIMEOUT, child.wait()).await.is_err() {

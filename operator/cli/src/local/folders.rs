@@ -17,13 +17,18 @@ impl Folders {
     /// Makes the folders that are missing.
     pub fn prepare(root: Option<PathBuf>, state: Option<PathBuf>) -> Result<Self> {
         let root = make(root, "workspace", "--root", &mut DirBuilder::new())?;
-        let state = make(state, "state", "--state-dir", DirBuilder::new().mode(OWNER_ONLY))?;
+        let state = Self::prepare_state(state)?;
         ensure!(
             !root.starts_with(&state),
             "the root {} is inside the state folder, which tools may not touch; choose another --root or --state-dir",
             root.display()
         );
         Ok(Self { root, state })
+    }
+
+    /// Makes the state folder if it is missing.
+    pub fn prepare_state(state: Option<PathBuf>) -> Result<PathBuf> {
+        make(state, "state", "--state-dir", DirBuilder::new().mode(OWNER_ONLY))
     }
 
     /// In the state folder, so that file tools cannot read it even where the root is the home folder.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod folders;
+mod secrets_file;
 mod welcome;
 mod workspaces;
 
@@ -17,7 +18,8 @@ use anyhow::{Context, Result, ensure};
 use crate::options::{Log, Oidc, Sites, Tools};
 use crate::{process, server};
 use agent::Agent;
-use folders::Folders;
+pub use folders::Folders;
+use secrets_file::SecretsFile;
 use workspaces::LocalWorkspace;
 
 /// Short, because a person who presses Ctrl-C is waiting.
@@ -43,6 +45,9 @@ pub struct Options {
     /// Another folder that commands may write to.
     #[arg(long, value_name = "DIR")]
     writable: Vec<PathBuf>,
+    /// A JSON object of the secrets that calls may name in secret_refs. It is read again at each use.
+    #[arg(long, value_name = "FILE", env = "SECRET_REFS_PATH")]
+    secrets_file: Option<PathBuf>,
     /// Let file tools and commands go wherever you can.
     #[arg(long)]
     unrestricted: bool,
@@ -76,6 +81,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub async fn run(options: Options) -> Result<()> {
     options.check_auth()?;
     let tools = options.tools.load()?;
+    let secrets = options.secrets_file.map(SecretsFile::open).transpose()?;
     let shutdown = process::shutdown_signal()?;
     let listener = server::bind(options.listen, "--listen").await?;
     let public_url = options.public_url.clone().map_or_else(|| url_of(listener.local_addr()?), Ok)?;
@@ -91,8 +97,8 @@ pub async fn run(options: Options) -> Result<()> {
     welcome::print(&public_url, &authenticator, &described);
 
     let http = options.sites.http_config(public_url, authenticator, &options.oidc);
-    let router = agentws_gateway::router(tools.gateway(Arc::new(LocalWorkspace(agent.clone()))), http);
-    server::serve(listener, router, shutdown, DRAIN).await;
+    let workspace = Arc::new(LocalWorkspace { agent: agent.clone(), secrets });
+    server::serve(listener, agentws_gateway::router(tools.gateway(workspace), http), shutdown, DRAIN).await;
     agent.stop().await;
     Ok(())
 }

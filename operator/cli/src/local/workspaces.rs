@@ -6,14 +6,18 @@ use agentws_auth::User;
 use agentws_gateway::{Counts, Workspace, Workspaces};
 use agentws_proto::Client;
 use agentws_proto::tool::Failure;
+use agentws_proto::v1::Secret;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::Agent;
+use super::{Agent, SecretsFile};
 
 const NAME: &str = "local";
 
-pub struct LocalWorkspace(pub Arc<Agent>);
+pub struct LocalWorkspace {
+    pub agent: Arc<Agent>,
+    pub secrets: Option<SecretsFile>,
+}
 
 #[async_trait]
 impl Workspaces for LocalWorkspace {
@@ -36,7 +40,12 @@ impl Workspaces for LocalWorkspace {
 
     async fn connect(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Client, Failure> {
         check_name(name)?;
-        self.0.client().await.map_err(|error| Failure::new(format!("{error:#}. Ask the user to restart agentws.")))
+        self.agent.client().await.map_err(|error| Failure::new(format!("{error:#}. Ask the user to restart agentws.")))
+    }
+
+    async fn secrets(&self, _: &User, _: Option<&str>, wanted: &[String], _: Instant) -> Result<Vec<Secret>, Failure> {
+        let read = self.secrets.as_ref().map_or(Ok(Vec::new()), |file| file.read(wanted));
+        read.map_err(|error| Failure::new(format!("Nothing was run: {error:#}. Ask the user to mend that.")))
     }
 
     fn counts(&self) -> Counts {

@@ -26,7 +26,7 @@ fn the_command_reference_is_current() {
     let mut page = "# Command reference\n\nGenerated from `agentws COMMAND --help`. A list is separated by commas, or \
                     its flag is repeated.\n"
         .to_owned();
-    for command in ["local", "gateway", "operator", "tools"] {
+    for command in ["local", "secret", "gateway", "operator", "tools"] {
         let help = output(&[command, "-h"]);
         let help: Vec<_> = help.lines().map(str::trim_end).collect();
         page += &format!("\n## `agentws {command}`\n\n```text\n{}\n```\n", help.join("\n"));

@@ -210,6 +210,8 @@ fn mistaken_values_are_refused_by_name() {
         (json!({"oidc": {}}), "oidc.issuer"),
         (json!({"sandbox": {"allowPriviledged": true}}), "allowPriviledged"),
         (json!({"defaultClass": {"selfService": {"group": ["dev"]}}}), "group"),
+        (json!({"sandbox": {"limits": {"MAX_PROCESSES": 8}}}), "MAX_PROCESSES"),
+        (json!({"sandbox": {"limits": {"PROCESS_IDLE_TTL_SECONDS": "10m"}}}), "PROCESS_IDLE_TTL_SECONDS"),
         (json!({"defaultClass": {"mode": "Root"}}), "mode"),
         (json!({"workspaceNamespace": "agentws"}), "workspaceNamespace"),
         (json!({"httpRoute": {"enabled": true}}), "parentRefs"),

@@ -87,3 +87,14 @@ async fn progress_goes_only_to_a_client_that_gave_a_token() {
     assert_eq!(asked.tool_result().text, "all");
     assert!(mcp.send_call("probe", json!({})).await.notifications.is_empty());
 }
+
+#[tokio::test]
+async fn a_call_carries_the_secret_that_it_names_or_the_default_and_never_prints_it() {
+    let (mcp, sandbox) = serve([text(""), text("")]).await;
+    mcp.text("probe", json!({})).await;
+    mcp.text("probe", json!({"secretRef": "OTHER"})).await;
+    let calls = sandbox.calls();
+    let sent: Vec<_> = calls.iter().flat_map(|call| &call.get_ref().secrets).map(|secret| secret.value()).collect();
+    assert_eq!(sent, ["value of DEFAULT_TOKEN", "value of OTHER"]);
+    assert!(!format!("{calls:?}").contains("value of"));
+}

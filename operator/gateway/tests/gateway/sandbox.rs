@@ -9,7 +9,7 @@ use agentws_gateway::{Catalogue, Counts, Gateway, HttpConfig, Limits, Selection,
 use agentws_proto::Client;
 use agentws_proto::tool::{Definition, Effect, Failure, Outcome, Profile, Spec, Tool};
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
-use agentws_proto::v1::{CallEvent, CallRequest};
+use agentws_proto::v1::{CallEvent, CallRequest, Secret};
 use agentws_tests::Mcp;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -96,6 +96,10 @@ impl Workspaces for Scripted {
         Err(Failure::new("a scripted sandbox has no workspace"))
     }
 
+    async fn secrets(&self, _: &User, _: Option<&str>, wanted: &[String], _: Instant) -> Result<Vec<Secret>, Failure> {
+        Ok(wanted.iter().map(|name| Secret::new(name, Some(Ok(format!("value of {name}").into())))).collect())
+    }
+
     fn counts(&self) -> Counts {
         Counts { workspaces: 0, running: 0 }
     }
@@ -103,7 +107,11 @@ impl Workspaces for Scripted {
 
 /// Stands for any sandbox tool.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Probe {}
+struct Probe {
+    #[serde(rename = "secret_ref")]
+    #[schemars(extend("x-secret" = "DEFAULT_TOKEN"))]
+    _secret: Option<String>,
+}
 
 impl Tool for Probe {
     type Context = ();

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt as _};
@@ -86,6 +86,11 @@ pub(crate) fn sync_folder(folder: &Dir) -> io::Result<()> {
         Err(Errno::INVAL | Errno::NOTSUP | Errno::ACCESS) => Ok(()),
         synced => Ok(synced?),
     }
+}
+
+/// Makes or empties a file that is for its owner alone.
+pub(crate) fn create_private_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {

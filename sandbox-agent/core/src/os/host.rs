@@ -47,6 +47,17 @@ pub fn hostname() -> String {
     std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// The kernel's version.
+#[allow(unsafe_code)]
+pub fn kernel_release() -> String {
+    // SAFETY: the record is arrays of characters, so zeroes are a valid one, and `uname` leaves each terminated.
+    unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut names);
+        std::ffi::CStr::from_ptr(names.release.as_ptr()).to_string_lossy().into_owned()
+    }
+}
+
 /// The processors of the whole machine, whatever share of them this process has.
 #[allow(unsafe_code)]
 pub(crate) fn online_cpus() -> usize {

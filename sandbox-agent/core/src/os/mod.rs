@@ -7,17 +7,28 @@ mod files;
 mod host;
 mod init;
 mod landlock;
+mod memory;
+mod procfs;
+mod pty;
+mod signal;
 mod spawn;
 mod tree;
 
 pub use files::make_executable;
 pub(crate) use files::{
-    FileId, copy_access, create_file, create_private_folder, has_other_names, may_write, open_file, open_folder,
-    open_subfolder, sync_folder,
+    FileId, copy_access, create_file, create_private_file, create_private_folder, has_other_names, may_write,
+    open_file, open_folder, open_subfolder, sync_folder,
 };
 pub(crate) use host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, find_program, online_cpus, shell};
-pub use host::{Disk, disk, hostname, stop_signal, take_stdin_socket};
+pub use host::{Disk, disk, hostname, kernel_release, stop_signal, take_stdin_socket};
 pub use init::become_init_if_first;
 pub(crate) use landlock::{Enforcement, confine_writes};
-pub(crate) use spawn::{Child, Input, Output, Spawned, spawn, withhold_inherited_descriptors};
+pub(crate) use memory::MemoryWatch;
+pub use procfs::{Listener, ProcessEntry, listeners, process_table};
+pub(crate) use pty::{MAX_LINE_BYTES, foreground_group, is_in_line_mode, resize};
+pub use pty::{Size, without_echo};
+pub use signal::Signal;
+pub(crate) use spawn::{
+    Child, Input, Output, Spawned, Wiring, has_writers, spawn, withhold_inherited_descriptors, write_now,
+};
 pub(crate) use tree::{MARK_VARIABLE, Tree};

@@ -7,12 +7,15 @@
 use std::ffi::{CString, OsStr, OsString, c_char, c_int, c_short};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::process::{Pid, WaitOptions, WaitStatus, waitpid};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, WaitOptions, WaitStatus, test_kill_process_group, waitpid};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::pty::{self, Size};
 
 pub(crate) use tokio::net::unix::pipe::{Receiver as Output, Sender as Input};
 
@@ -21,12 +24,21 @@ const SETSID: c_int = libc::POSIX_SPAWN_SETSID as c_int;
 #[cfg(target_os = "macos")]
 const SETSID: c_int = 0x0400;
 
-/// A running program and the agent's ends of its pipes.
+/// What a program's standard streams are joined to.
+#[derive(Clone, Copy)]
+pub(crate) enum Wiring {
+    /// Without a pipe for `stdin`, it reads `/dev/null`.
+    Pipes { stdin: bool },
+    /// A new terminal, which becomes its controlling one.
+    Terminal(Size),
+}
+
+/// A running program and the agent's ends of its streams. A terminal has one stream of output.
 pub(crate) struct Spawned {
     pub(crate) child: Child,
     pub(crate) stdin: Option<Input>,
     pub(crate) stdout: Output,
-    pub(crate) stderr: Output,
+    pub(crate) stderr: Option<Output>,
 }
 
 /// The leader of a session and of a process group. It stays a zombie until [`Child::wait`] returns.
@@ -38,6 +50,11 @@ pub(crate) struct Child {
 impl Child {
     pub(crate) fn id(&self) -> u32 {
         self.pid.as_raw_pid().unsigned_abs()
+    }
+
+    /// Whether its process group still has members. Ask just after [`Child::wait`], before its number can be reused.
+    pub(crate) fn has_survivors(&self) -> bool {
+        test_kill_process_group(self.pid).is_ok()
     }
 
     /// The exit code, which is 128 and the number of the signal if one ended it. Safe to cancel.
@@ -55,13 +72,13 @@ pub(super) fn exit_code(status: WaitStatus) -> i32 {
     status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0))
 }
 
-/// Starts `program`, with no controlling terminal. Without `pipe_stdin` it reads `/dev/null`.
+/// Starts `program` as the leader of a new session.
 pub(crate) fn spawn<'a>(
     program: &Path,
     arguments: &[OsString],
     environment: impl Iterator<Item = (&'a OsStr, &'a OsStr)>,
     folder: &Path,
-    pipe_stdin: bool,
+    wiring: Wiring,
 ) -> io::Result<Spawned> {
     let words = std::iter::once(program.as_os_str()).chain(arguments.iter().map(OsString::as_os_str));
     let words = words.map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
@@ -71,9 +88,20 @@ pub(crate) fn spawn<'a>(
 
     // All that can fail comes before the start, so that no child is left with nobody to reap it.
     let exits = signal(SignalKind::child())?;
-    let (stdout, stdout_end) = output_pipe()?;
-    let (stderr, stderr_end) = output_pipe()?;
-    let (stdin, stdin_end) = pipe_stdin.then(input_pipe).transpose()?.unzip();
+    let (stdin, stdout, stderr, ends) = match wiring {
+        Wiring::Pipes { stdin } => {
+            let (stdout, stdout_end) = output_pipe()?;
+            let (stderr, stderr_end) = output_pipe()?;
+            let (stdin, stdin_end) = stdin.then(input_pipe).transpose()?.unzip();
+            let stdin_end = stdin_end.unwrap_or_else(|| End::Open(c"/dev/null".into(), libc::O_RDONLY));
+            (stdin, stdout, Some(stderr), [stdin_end, stdout_end, stderr_end])
+        }
+        Wiring::Terminal(size) => {
+            let (input, output, path) = pty::open(size)?;
+            // The first terminal that a session's leader opens becomes its controlling one.
+            (Some(input), output, None, [End::Open(path, libc::O_RDWR), End::LikeStdin, End::LikeStdin])
+        }
+    };
 
     let mut actions = Owned::new(libc::posix_spawn_file_actions_init, libc::posix_spawn_file_actions_destroy)?;
     let mut attributes = Owned::new(libc::posix_spawnattr_init, libc::posix_spawnattr_destroy)?;
@@ -84,12 +112,15 @@ pub(crate) fn spawn<'a>(
     // SAFETY: `actions` and `attributes` are initialised, and their owners live to the end of this function, as do the
     // descriptors and the NUL-terminated strings. Both lists end with a null pointer.
     unsafe {
-        check(match &stdin_end {
-            Some(end) => libc::posix_spawn_file_actions_adddup2(actions, end.as_raw_fd(), 0),
-            None => libc::posix_spawn_file_actions_addopen(actions, 0, c"/dev/null".as_ptr(), libc::O_RDONLY, 0),
-        })?;
-        check(libc::posix_spawn_file_actions_adddup2(actions, stdout_end.as_raw_fd(), 1))?;
-        check(libc::posix_spawn_file_actions_adddup2(actions, stderr_end.as_raw_fd(), 2))?;
+        for (number, end) in (0..).zip(&ends) {
+            check(match end {
+                End::Pipe(end) => libc::posix_spawn_file_actions_adddup2(actions, end.as_raw_fd(), number),
+                End::Open(path, mode) => {
+                    libc::posix_spawn_file_actions_addopen(actions, number, path.as_ptr(), *mode, 0)
+                }
+                End::LikeStdin => libc::posix_spawn_file_actions_adddup2(actions, 0, number),
+            })?;
+        }
         check(libc::posix_spawn_file_actions_addchdir_np(actions, folder.as_ptr()))?;
         // Rust ignores SIGPIPE, and a child that inherited that would not stop when its reader does.
         check(libc::posix_spawnattr_setsigdefault(attributes, &signal_set(libc::sigfillset)))?;
@@ -111,15 +142,33 @@ pub(crate) fn withhold_inherited_descriptors() {
     }
 }
 
-fn output_pipe() -> io::Result<(Output, io::PipeWriter)> {
-    let (ours, theirs) = io::pipe()?;
-    rustix::io::ioctl_fionbio(&ours, true)?;
-    Ok((Output::from_owned_fd_unchecked(ours.into())?, theirs))
+/// Whether any process still has the other end open.
+pub(crate) fn has_writers(output: &Output) -> bool {
+    let mut asked = [PollFd::new(output, PollFlags::IN)];
+    poll(&mut asked, Some(&Timespec::default())).is_err() || !asked[0].revents().contains(PollFlags::HUP)
 }
 
-fn input_pipe() -> io::Result<(Input, io::PipeReader)> {
+/// Writes without asking whether the runtime has seen `input` become ready.
+pub(crate) fn write_now(input: &Input, bytes: &[u8]) -> io::Result<usize> {
+    Ok(rustix::io::write(input, bytes)?)
+}
+
+/// Where one of the child's standard streams comes from.
+enum End {
+    Pipe(OwnedFd),
+    Open(CString, c_int),
+    LikeStdin,
+}
+
+fn output_pipe() -> io::Result<(Output, End)> {
+    let (ours, theirs) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&ours, true)?;
+    Ok((Output::from_owned_fd_unchecked(ours.into())?, End::Pipe(theirs.into())))
+}
+
+fn input_pipe() -> io::Result<(Input, End)> {
     let (theirs, ours) = io::pipe()?;
-    Ok((Input::from_owned_fd(ours.into())?, theirs))
+    Ok((Input::from_owned_fd(ours.into())?, End::Pipe(theirs.into())))
 }
 
 fn pointers(strings: &[CString]) -> Vec<*mut c_char> {

@@ -3,9 +3,12 @@
 //! A process group is not enough: shells with job control, `timeout` and daemons all leave it. So on Linux a process
 //! also belongs if it is in the command's session, descends from one that belongs, or has inherited the command's mark.
 
+use std::io;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process};
+
+use super::procfs::{self, Process};
 
 /// Each command has its job's id in this variable.
 pub(crate) const MARK_VARIABLE: &str = "AGENTWS_PROCESS_ID";
@@ -18,7 +21,11 @@ const KILL_WAIT: Duration = Duration::from_secs(1);
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) struct Tree {
     leaders: Vec<Pid>,
-    mark: String,
+    /// The leaders that have a terminal.
+    terminals: Vec<Pid>,
+    mark: Option<String>,
+    /// Whether only processes that are younger than the agent can belong, which spares reading the others.
+    is_agents: bool,
     /// Those seen so far, with their start times: an orphan no longer shows whom it descends from.
     known: Vec<(Pid, u64)>,
 }
@@ -31,14 +38,53 @@ impl Tree {
 
     /// Every job whose id starts with `id_prefix`.
     pub(crate) fn of_jobs(id_prefix: &str, leaders: impl IntoIterator<Item = u32>) -> Self {
-        let leaders = leaders.into_iter().filter_map(|leader| Pid::from_raw(leader.try_into().ok()?)).collect();
-        Self { leaders, mark: format!("{MARK_VARIABLE}={id_prefix}"), known: Vec::new() }
+        Self {
+            leaders: pids(leaders),
+            terminals: Vec::new(),
+            mark: Some(format!("{MARK_VARIABLE}={id_prefix}")),
+            is_agents: true,
+            known: Vec::new(),
+        }
+    }
+
+    /// The same, for the jobs of an earlier agent.
+    pub(crate) fn of_earlier_jobs(id_prefix: &str) -> Self {
+        Self { is_agents: false, ..Self::of_jobs(id_prefix, []) }
+    }
+
+    /// Any process and its descendants, unless ending it would end the agent.
+    pub(crate) fn of_process(pid: u32) -> io::Result<Self> {
+        procfs::require()?;
+        let named = pid.try_into().ok().and_then(Pid::from_raw).and_then(procfs::owner_of_thread);
+        let process = named.and_then(Process::read).ok_or_else(|| io::Error::other("there is no such process"))?;
+        if procfs::agent_and_ancestors().any(|own| own == process.pid) {
+            return Err(io::Error::other("it is the workspace's agent, or a process that the agent runs under"));
+        }
+        test_kill_process(process.pid)?;
+        Ok(Self {
+            leaders: Vec::new(),
+            terminals: Vec::new(),
+            mark: None,
+            is_agents: false,
+            known: vec![(process.pid, process.started)],
+        })
+    }
+
+    /// Says which of the leaders have a terminal.
+    pub(crate) fn terminals(&mut self, leaders: impl IntoIterator<Item = u32>) {
+        self.terminals = pids(leaders);
+    }
+
+    /// Whether any of them is alive.
+    pub(crate) fn is_alive(&mut self) -> bool {
+        self.survey().0
     }
 
     /// Asks them to stop, and kills those that are left after `grace`. Blocks until they have gone.
-    pub(crate) fn end(mut self, grace: Duration) {
+    pub(crate) fn end(&mut self, grace: Duration) {
         let asked = Instant::now();
         if !grace.is_zero() {
+            self.hang_up(grace / 2);
             // A stopped process handles TERM only once it runs again.
             let mut any_left = self.signal(&[Signal::TERM, Signal::CONT]);
             while any_left && asked.elapsed() < grace {
@@ -47,6 +93,22 @@ impl Tree {
             }
         }
         while self.signal(&[Signal::KILL]) && asked.elapsed() < grace + KILL_WAIT {
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+
+    /// An interactive shell ends on HUP and ignores TERM. If both come at once, bash sees only the second.
+    fn hang_up(&mut self, patience: Duration) {
+        if self.terminals.is_empty() {
+            return;
+        }
+        // Their children must be known before they are orphaned.
+        self.survey();
+        for leader in &self.terminals {
+            kill_process_group(*leader, Signal::HUP).ok();
+        }
+        let asked = Instant::now();
+        while self.terminals.iter().any(|leader| Process::read(*leader).is_some()) && asked.elapsed() < patience {
             std::thread::sleep(POLL_INTERVAL);
         }
     }
@@ -76,10 +138,13 @@ impl Tree {
     #[cfg(target_os = "linux")]
     fn survey(&mut self) -> (bool, Vec<Pid>) {
         let leads = |id: Option<Pid>| id.is_some_and(|id| self.leaders.contains(&id));
-        let (mut members, mut others): (Vec<_>, Vec<_>) = procfs::younger_than_agent().partition(|process| {
+        let agent = rustix::process::getpid();
+        let since = Process::read(agent).filter(|_| self.is_agents).map_or(0, |agent| agent.started);
+        let candidates = procfs::processes().filter(|process| process.started >= since && process.pid != agent);
+        let (mut members, mut others): (Vec<_>, Vec<_>) = candidates.partition(|process| {
             leads(process.session)
                 || self.known.contains(&(process.pid, process.started))
-                || process.has_variable(&self.mark)
+                || self.mark.as_ref().is_some_and(|mark| process.variable(mark).is_some())
         });
         let mut next = 0;
         while let Some(parent) = members.get(next).map(|member| member.pid) {
@@ -92,50 +157,6 @@ impl Tree {
     }
 }
 
-#[cfg(target_os = "linux")]
-mod procfs {
-    use std::fs;
-
-    use rustix::process::{Pid, getpid};
-
-    pub(super) struct Process {
-        pub(super) pid: Pid,
-        pub(super) parent: Option<Pid>,
-        pub(super) group: Option<Pid>,
-        pub(super) session: Option<Pid>,
-        pub(super) started: u64,
-    }
-
-    /// The live processes that the agent could have started.
-    pub(super) fn younger_than_agent() -> impl Iterator<Item = Process> {
-        let agent = getpid();
-        let agent_started = Process::read(agent).map_or(0, |agent| agent.started);
-        // In the /proc of another namespace, the numbers would name other processes.
-        let is_ours = fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == agent.to_string().as_str());
-        let entries = fs::read_dir("/proc").ok().filter(|_| is_ours).into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| Process::read(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?))
-            .filter(move |process| process.started >= agent_started && process.pid != agent)
-    }
-
-    impl Process {
-        /// Returns nothing for one that has ended, whether or not it has been reaped.
-        fn read(pid: Pid) -> Option<Self> {
-            let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-            // The name before the fields may hold anything, parentheses included.
-            let fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
-            let fields: Vec<_> = fields.split_ascii_whitespace().collect();
-            let id = |index: usize| Pid::from_raw(fields.get(index)?.parse().ok().filter(|id| *id > 0)?);
-            let started = fields.get(19)?.parse().ok()?;
-            let process = Self { pid, parent: id(1), group: id(2), session: id(3), started };
-            (!matches!(fields[0], "Z" | "X")).then_some(process)
-        }
-
-        /// Whether it was started with a `NAME=value` that begins with `prefix`.
-        pub(super) fn has_variable(&self, prefix: &str) -> bool {
-            fs::read(format!("/proc/{}/environ", self.pid)).is_ok_and(|variables| {
-                variables.split_inclusive(|byte| *byte == 0).any(|variable| variable.starts_with(prefix.as_bytes()))
-            })
-        }
-    }
+fn pids(numbers: impl IntoIterator<Item = u32>) -> Vec<Pid> {
+    numbers.into_iter().filter_map(|number| Pid::from_raw(number.try_into().ok()?)).collect()
 }

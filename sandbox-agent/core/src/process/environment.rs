@@ -5,12 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use agentws_proto::tool::Failure;
+
+use super::Kind;
 use crate::state::StateFolder;
 use crate::{StartError, limits, os};
 
 /// The settings of the agent, and of the gateway that starts it on one machine. They may hold its token.
 const OWN_PREFIXES: &[&str] = &["AGENTWS_", "MCP_TOOL_"];
-const OWN_NAMES: &[&str] = &["MAX_OUTPUT", "MCP_MAX_EXPOSED_TOOLS", "RUST_LOG"];
+const OWN_NAMES: &[&str] = &["MAX_OUTPUT", "MCP_MAX_EXPOSED_TOOLS", "SECRET_REFS_PATH"];
 
 /// Nobody is there to page, edit or type a password, and output is followed as it comes.
 const UNATTENDED: &[(&str, &str)] = &[
@@ -26,6 +29,9 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("SSH_ASKPASS_REQUIRE", "never"),
     ("TERM", "dumb"),
 ];
+
+/// In a terminal, pagers, editors and prompts can all be answered.
+const ATTENDED: &[(&str, &str)] = &[("TERM", "xterm-256color")];
 
 /// Builds that count the node's processors start enough jobs to exhaust a pod's memory. `nproc` obeys the OpenMP
 /// variable. `MAKEFLAGS` is left alone, since it would make serial Makefiles parallel.
@@ -61,7 +67,6 @@ pub(crate) struct BaseEnvironment {
 impl BaseEnvironment {
     pub(crate) fn prepare(state: &StateFolder) -> Result<Self, StartError> {
         let mut variables: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| !is_own_setting(name)).collect();
-        variables.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
         let usable_cpus = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
         if usable_cpus < os::online_cpus() {
             for name in JOB_COUNT_HINTS {
@@ -79,14 +84,33 @@ impl BaseEnvironment {
         Ok(Self { variables, shell, shell_options })
     }
 
-    pub(super) fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-        self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    pub(super) fn variables(&self, kind: Kind) -> BTreeMap<&OsStr, &OsStr> {
+        let manners = if kind == Kind::Terminal { ATTENDED } else { UNATTENDED };
+        let inherited = self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
+        inherited.chain(manners.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value)))).collect()
+    }
+
+    pub(super) fn shell(&self) -> &Path {
+        &self.shell
     }
 
     /// The program and arguments that run a command line.
     pub(super) fn shell_command(&self, line: &str) -> (PathBuf, Vec<OsString>) {
         (self.shell.clone(), self.shell_options.iter().chain([&line]).map(OsString::from).collect())
     }
+}
+
+/// Fails unless a program can be given these variables.
+pub fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), Failure> {
+    for (name, value) in variables {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(Failure::new(format!("{name:?} cannot be the name of an environment variable.")));
+        }
+        if value.contains('\0') {
+            return Err(Failure::new(format!("The variable {name} cannot hold a NUL character.")));
+        }
+    }
+    Ok(())
 }
 
 fn is_own_setting(name: &OsStr) -> bool {

@@ -1,20 +1,59 @@
 //! A program that is running or has run.
 
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Log;
+use super::input::Inlet;
+use super::log::Capacity;
+use super::{Kind, Log, Screen, Size};
 use crate::{Context, os};
 
 /// How long a process has between TERM and KILL.
 pub(super) const STOP_GRACE: Duration = Duration::from_secs(2);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
+/// What a job was started as. The history keeps this after the job is forgotten.
+#[derive(Debug)]
+pub struct Origin {
+    pub(super) id: String,
+    /// Whether it has a terminal.
+    pub kind: Kind,
+    /// The number of its first process.
+    pub pid: u32,
+    /// What its caller named it.
+    pub name: Option<String>,
+    /// Its command line, without its middle if that is long.
+    pub command: String,
+    /// The folder that it started in.
+    pub folder: String,
+    pub(super) started_at: SystemTime,
+    pub(super) exit_code: OnceLock<i32>,
+}
+
+impl Origin {
+    /// What callers name it by: its id, unless it is a terminal with a name.
+    pub fn handle(&self) -> &str {
+        self.name.as_deref().filter(|_| self.kind == Kind::Terminal).unwrap_or(&self.id)
+    }
+
+    /// When it started, in seconds since 1970.
+    pub fn started_at_unix(&self) -> u64 {
+        self.started_at.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs())
+    }
+
+    /// How it ended, if it has.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.exit_code.get().copied()
+    }
+}
+
 /// What is known about a job at one moment.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct State {
-    /// Its standard output.
+    /// Its standard output, or all that its terminal was sent.
     pub stdout: Log,
     /// Its standard error.
     pub stderr: Log,
@@ -22,11 +61,22 @@ pub struct State {
     pub exit_code: Option<i32>,
     /// Whether it ran into its timeout.
     pub timed_out: bool,
+    /// Whether, when it finished, processes of its own were seen to go on.
+    pub left_children: bool,
+    /// Its screen, if it has a terminal.
+    pub screen: Option<Screen>,
+    /// What the agent has to say about it, such as why it stopped it.
+    pub note: Option<String>,
     pub(super) reaped: bool,
     pub(super) finished_at: Option<Instant>,
 }
 
 impl State {
+    pub(super) fn new(capacity: Capacity, terminal: Option<Size>) -> Self {
+        let screen = terminal.map(Screen::new);
+        Self { stdout: Log::new(capacity), stderr: Log::new(capacity), screen, ..Self::default() }
+    }
+
     /// Whether the program has yet to finish. Children that it left in the background do not count.
     pub fn is_running(&self) -> bool {
         self.finished_at.is_none()
@@ -34,22 +84,32 @@ impl State {
 }
 
 /// A program that is running or has run.
-#[derive(Debug)]
 pub struct Job {
-    id: String,
-    pid: u32,
-    pub(super) summary: String,
+    origin: Arc<Origin>,
     pub(super) state: watch::Sender<State>,
+    pub(super) inlet: Inlet,
+    last_active: Mutex<Instant>,
 }
 
 impl Job {
-    pub(super) fn new(id: String, pid: u32, summary: String) -> Self {
-        Self { id, pid, summary, state: watch::Sender::default() }
+    pub(super) fn new(origin: Arc<Origin>, state: State, input: Option<os::Input>) -> Self {
+        let (state, inlet) = (watch::Sender::new(state), Inlet::new(input));
+        Self { origin, state, inlet, last_active: Mutex::new(Instant::now()) }
     }
 
-    /// The handle that later calls name it by.
+    /// The id that later calls name it by.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.origin.id
+    }
+
+    /// See [`Origin::handle`].
+    pub fn handle(&self) -> &str {
+        self.origin.handle()
+    }
+
+    /// What it was started as.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
     }
 
     /// Looks at it. Its output is not read meanwhile, so be brief.
@@ -70,6 +130,15 @@ impl Job {
         }
     }
 
+    /// Waits as [`Job::wait`] does, until it has printed nothing for `quiet`. Returns whether that came, or its end.
+    pub async fn wait_for_quiet(&self, context: &Context, patience: Option<Duration>, quiet: Duration) -> bool {
+        let mut changes = self.state.subscribe();
+        tokio::select! {
+            () = async { while tokio::time::timeout(quiet, changes.changed()).await.is_ok() {} } => true,
+            () = self.wait(context, patience, |_| false) => !self.inspect(State::is_running),
+        }
+    }
+
     /// Ends it and all that it started, even if only background children are left: TERM and then KILL, or with
     /// `force` KILL at once. That goes on even if the call must answer first.
     pub async fn stop(&self, context: &Context, force: bool) {
@@ -79,13 +148,31 @@ impl Job {
     }
 
     pub(super) fn end_tree(&self, grace: Duration) -> tokio::task::JoinHandle<()> {
-        let tree = os::Tree::of_job(&self.id, self.leader());
+        let mut tree = os::Tree::of_job(self.id(), self.leader());
+        tree.terminals(self.terminal_leader());
         tokio::task::spawn_blocking(move || tree.end(grace))
+    }
+
+    pub(super) fn terminal_leader(&self) -> Option<u32> {
+        self.leader().filter(|_| self.origin.kind == Kind::Terminal)
+    }
+
+    pub(super) fn is(&self, handle: &str, kind: Kind) -> bool {
+        self.origin.kind == kind && (self.id() == handle || self.handle() == handle)
+    }
+
+    /// Restarts its idle time.
+    pub(super) fn touch(&self) {
+        *self.last_active.lock() = Instant::now();
+    }
+
+    pub(super) fn last_active(&self) -> Instant {
+        *self.last_active.lock()
     }
 
     /// Its process id, for as long as that cannot be another's.
     pub(super) fn leader(&self) -> Option<u32> {
-        self.inspect(|state| !state.reaped).then_some(self.pid)
+        self.inspect(|state| !state.reaped).then_some(self.origin.pid)
     }
 
     /// Never returns.
@@ -93,6 +180,8 @@ impl Job {
         let mut reported = [0; 2];
         loop {
             tokio::time::sleep(PROGRESS_INTERVAL).await;
+            // A job that a call is waiting for is not idle.
+            self.touch();
             self.inspect(|state| {
                 let logs = [&state.stdout, &state.stderr];
                 let grown = logs.iter().zip(reported).filter(|(log, reported)| log.end() > *reported);

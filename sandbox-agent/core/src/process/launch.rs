@@ -1,14 +1,16 @@
 //! What to run, and starting it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentws_proto::tool::Failure;
 
-use super::BaseEnvironment;
+use super::{BaseEnvironment, Kind, Size, check_variables};
 use crate::os;
 use crate::paths::Place;
 
@@ -17,6 +19,8 @@ use crate::paths::Place;
 pub enum Program {
     /// A command line for the shell: bash if there is one, else sh.
     Shell(String),
+    /// That shell with no command line, for a terminal.
+    InteractiveShell,
     /// A program that is looked up in `PATH` unless it is a path, and arguments that no shell sees.
     Direct {
         /// Its name or path.
@@ -26,8 +30,20 @@ pub enum Program {
     },
 }
 
-/// All that is needed to start a job.
+/// What a program reads.
 #[derive(Clone, Debug)]
+pub enum Stdin {
+    /// `/dev/null`, since some programs search an empty pipe instead of files.
+    Nothing,
+    /// These bytes.
+    Bytes(Vec<u8>),
+    /// A pipe that stays open for [`Job::send`](super::Job::send).
+    Open,
+    /// A terminal, which also takes its output.
+    Terminal(Size),
+}
+
+/// All that is needed to start a job. Start from [`Launch::new`]. It is not `Debug`, since it may hold secrets.
 pub struct Launch {
     /// What to run.
     pub program: Program,
@@ -35,55 +51,109 @@ pub struct Launch {
     pub folder: Place,
     /// Variables on top of the sandbox's own.
     pub environment: BTreeMap<String, String>,
-    /// Its whole input. Without any it reads `/dev/null`, since some programs search an empty pipe instead of files.
-    pub stdin: Option<Vec<u8>>,
+    /// What it reads.
+    pub stdin: Stdin,
     /// When to end it and all that it has started. See [`Limits::command_timeout`](crate::Limits::command_timeout).
     pub timeout: Option<Duration>,
+    /// A label. A terminal is also found by it.
+    pub name: Option<String>,
+    /// Whether to keep colour codes and carriage returns, for output that is parsed. Secrets are masked either way.
+    pub verbatim: bool,
+    /// A file that is replaced with all of its standard output, once it has started.
+    pub stdout_copy: Option<Place>,
 }
 
 impl Launch {
-    pub(super) fn spawn(&self, id: &str, base: &BaseEnvironment) -> Result<os::Spawned, Failure> {
-        if let Some(name) = self.environment.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            return Err(Failure::new(format!("{name:?} cannot be the name of an environment variable.")));
+    /// With no input, no timeout and no extra variables.
+    pub fn new(program: Program, folder: Place) -> Self {
+        Self {
+            program,
+            folder,
+            environment: BTreeMap::new(),
+            stdin: Stdin::Nothing,
+            timeout: None,
+            name: None,
+            verbatim: false,
+            stdout_copy: None,
         }
-        let mut variables: BTreeMap<&OsStr, &OsStr> = base.variables().collect();
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        if matches!(self.stdin, Stdin::Terminal(_)) { Kind::Terminal } else { Kind::Process }
+    }
+
+    pub(super) fn spawn(&self, id: &str, base: &BaseEnvironment) -> Result<os::Spawned, Failure> {
+        check_variables(&self.environment)?;
+        let mut variables = base.variables(self.kind());
         variables.extend(self.environment.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
         variables.insert(OsStr::new("PWD"), self.folder.path().as_os_str());
         variables.insert(OsStr::new(os::MARK_VARIABLE), OsStr::new(id));
         let (program, arguments) = match &self.program {
             Program::Shell(line) => base.shell_command(line),
+            Program::InteractiveShell => (base.shell().to_owned(), Vec::new()),
             Program::Direct { name, arguments } => {
                 let search_path = variables.get(OsStr::new("PATH")).copied().unwrap_or_default();
                 (self.locate(name, search_path)?, arguments.clone())
             }
         };
-        os::spawn(&program, &arguments, variables.into_iter(), self.folder.path(), self.stdin.is_some()).map_err(
-            |error| {
-                Failure::new(match error.kind() {
-                    ErrorKind::ArgumentListTooLong => "The command or a variable is too long for the system. \
+        let wiring = match self.stdin {
+            Stdin::Nothing => os::Wiring::Pipes { stdin: false },
+            Stdin::Bytes(_) | Stdin::Open => os::Wiring::Pipes { stdin: true },
+            Stdin::Terminal(size) => os::Wiring::Terminal(size),
+        };
+        os::spawn(&program, &arguments, variables.into_iter(), self.folder.path(), wiring).map_err(|error| {
+            Failure::new(match error.kind() {
+                ErrorKind::ArgumentListTooLong => "The command or a variable is too long for the system. \
                          Put the long part in a file, or pass it as `stdin`."
-                        .to_owned(),
-                    ErrorKind::InvalidInput => "A command and its variables cannot hold a NUL character.".to_owned(),
-                    _ => format!("Cannot start {} in `{}`: {error}.", program.display(), self.folder),
-                })
-            },
-        )
+                    .to_owned(),
+                ErrorKind::InvalidInput => "A command and its variables cannot hold a NUL character.".to_owned(),
+                _ => format!("Cannot start {} in `{}`: {error}.", program.display(), self.folder),
+            })
+        })
+    }
+
+    /// Opens the file for the copy, as it is.
+    pub(super) fn open_copy(&self) -> Result<Option<File>, Failure> {
+        let open = |place: &Place| {
+            let (folder, name) = place.make_parent()?;
+            match place.open_file() {
+                Err(error) if error.kind() == ErrorKind::NotFound => os::create_file(&folder, name, false),
+                regular => regular.and_then(|_| os::open_file(&folder, name, true)),
+            }
+        };
+        self.stdout_copy.as_ref().map(|place| open(place).map_err(|error| place.failure("write", &error))).transpose()
     }
 
     fn locate(&self, name: &str, search_path: &OsStr) -> Result<PathBuf, Failure> {
         if Path::new(name).iter().count() > 1 {
             return Ok(self.folder.path().join(name));
         }
-        os::find_program(name, search_path)
-            .ok_or_else(|| Failure::new(format!("`{name}` is not in this workspace's PATH. Install it first.")))
+        os::find_program(name, search_path).ok_or_else(|| {
+            let advice =
+                if name.contains(' ') { "Give each argument as an item of its own" } else { "Install it first" };
+            Failure::new(format!("`{name}` is not in this workspace's PATH. {advice}."))
+        })
     }
 }
 
 impl Program {
-    /// The start of its command line, to tell jobs apart by.
-    pub(super) fn summary(&self) -> String {
-        const MAX_CHARS: usize = 60;
-        let (Self::Shell(text) | Self::Direct { name: text, .. }) = self;
-        text.trim_start().lines().next().unwrap_or_default().chars().take(MAX_CHARS).collect()
+    /// The program that is the first of `words`, with the rest as its arguments.
+    pub fn from_words(words: impl IntoIterator<Item = String>) -> Result<Self, Failure> {
+        let mut words = words.into_iter();
+        let name = words.next().filter(|name| !name.trim().is_empty());
+        let name =
+            name.ok_or_else(|| Failure::new("`argv` names no program. Give the program, then its arguments."))?;
+        Ok(Self::Direct { name, arguments: words.map(OsString::from).collect() })
+    }
+
+    /// Its command line, for people to read.
+    pub(super) fn line(&self, base: &BaseEnvironment) -> Cow<'_, str> {
+        match self {
+            Self::Shell(line) => line.trim().into(),
+            Self::InteractiveShell => base.shell().display().to_string().into(),
+            Self::Direct { name, arguments } => {
+                arguments.iter().fold(name.clone(), |line, word| line + " " + &word.to_string_lossy()).into()
+            }
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! The output of one stream: its head and its tail, as bytes, addressed by offsets into all that was ever written.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use crate::text::{from_character_start, whole_characters};
 
-const HEAD_BYTES: usize = 256 * 1024;
-const TAIL_BYTES: usize = 768 * 1024;
-/// How far the tail may overgrow, so that it is not moved for every write.
-const SLACK_BYTES: usize = 256 * 1024;
+/// A longer line is data, not a progress bar, and is never redrawn.
+const MAX_OPEN_LINE_BYTES: usize = 4096;
 const MAX_LAST_LINE_BYTES: usize = 200;
 
 /// Which part of the output to read.
@@ -40,24 +40,77 @@ pub struct Excerpt {
     pub more: bool,
 }
 
+/// How much of a stream is kept: a quarter as its head, and the rest as its tail. The tail may overgrow by another
+/// quarter, so that it is not moved for every write.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Capacity {
+    pub(super) bytes: usize,
+    pub(super) lines: Option<usize>,
+}
+
 /// One stream's output.
 #[derive(Debug, Default)]
 pub struct Log {
-    /// The head, then the tail. What was dropped lay at `HEAD_BYTES`.
+    capacity: Capacity,
+    /// The head, then the tail. What was dropped lay at `head`.
     kept: Vec<u8>,
+    head: usize,
+    /// Counted only where the capacity limits them.
+    kept_lines: usize,
     dropped: u64,
     dropped_lines: u64,
+    /// The furthest offset that a reader has been given. What lies before it never changes.
+    promised: AtomicU64,
     closed: bool,
 }
 
 impl Log {
+    pub(super) fn new(capacity: Capacity) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
     pub(super) fn append(&mut self, bytes: &[u8]) {
         self.kept.extend_from_slice(bytes);
-        if self.kept.len() > HEAD_BYTES + TAIL_BYTES + SLACK_BYTES {
-            let middle = HEAD_BYTES..self.kept.len() - TAIL_BYTES;
-            self.dropped += middle.len() as u64;
-            self.dropped_lines += memchr::memchr_iter(b'\n', &self.kept[middle.clone()]).count() as u64;
-            self.kept.drain(middle);
+        self.kept_lines += self.capacity.lines.map_or(0, |_| count_lines(bytes) as usize);
+        let overgrows = |size: usize, limit: usize| size > limit.saturating_add(limit / 4);
+        if overgrows(self.kept.len(), self.capacity.bytes)
+            || self.capacity.lines.is_some_and(|lines| overgrows(self.kept_lines, lines))
+        {
+            self.drop_middle();
+        }
+    }
+
+    fn drop_middle(&mut self) {
+        let Capacity { bytes, lines } = self.capacity;
+        if self.dropped == 0 {
+            let head = first_bytes(&self.kept, bytes / 4);
+            self.head = lines.map_or(head, |lines| first_lines(head, lines / 4)).len();
+        }
+        let tail = last_bytes(&self.kept[self.head..], bytes - bytes / 4);
+        let tail = lines.map_or(tail, |lines| last_lines(tail, lines - lines / 4));
+        let middle = self.head..self.kept.len() - tail.len();
+        let middle_lines = count_lines(&self.kept[middle.clone()]);
+        self.dropped += middle.len() as u64;
+        self.dropped_lines += middle_lines;
+        self.kept_lines = self.kept_lines.saturating_sub(middle_lines as usize);
+        self.kept.drain(middle);
+    }
+
+    /// The line that has not ended yet, unless it is too long to be redrawn.
+    pub(super) fn open_line(&self) -> Option<&[u8]> {
+        let tail = &self.kept[self.head..];
+        let near = &tail[tail.len().saturating_sub(MAX_OPEN_LINE_BYTES)..];
+        memchr::memrchr(b'\n', near).map(|at| &near[at + 1..]).or((near.len() == tail.len()).then_some(near))
+    }
+
+    /// Takes back the end of the open line. If a reader has had that, the rest of the line starts a new one instead.
+    pub(super) fn retract(&mut self, count: usize) {
+        let length = self.kept.len() - count;
+        if length as u64 + self.dropped >= *self.promised.get_mut() {
+            self.kept.truncate(length);
+        } else {
+            let line = self.open_line().unwrap_or_default();
+            self.append(&[b"\n", &line[..line.len() - count]].concat());
         }
     }
 
@@ -70,6 +123,19 @@ impl Log {
         self.readable().len() as u64 + self.dropped
     }
 
+    /// The end, as an offset to hand to a reader.
+    pub fn bookmark(&self) -> u64 {
+        self.promised.fetch_max(self.end(), Ordering::Relaxed);
+        self.end()
+    }
+
+    /// How many lines end before `offset`.
+    pub fn lines_before(&self, offset: u64) -> u64 {
+        let (head, tail) = self.parts(offset);
+        let dropped = if offset < self.head as u64 + self.dropped { 0 } else { self.dropped_lines };
+        count_lines(&self.kept) + dropped - count_lines(head) - count_lines(tail)
+    }
+
     /// The offset that follows this many lines, or the nearest that is known.
     pub fn offset_after_lines(&self, lines: u64) -> u64 {
         let after = |bytes: &[u8], lines: u64| match lines.checked_sub(1) {
@@ -77,16 +143,23 @@ impl Log {
             Some(last) => memchr::memchr_iter(b'\n', bytes).nth(last.try_into().ok()?).map(|at| at as u64 + 1),
         };
         let (head, tail) = self.parts(0);
-        let before_tail = memchr::memchr_iter(b'\n', head).count() as u64 + self.dropped_lines;
+        let before_tail = count_lines(head) + self.dropped_lines;
         after(head, lines)
             .or_else(|| (lines <= before_tail).then_some(head.len() as u64))
             .or_else(|| Some(self.end() - tail.len() as u64 + after(tail, lines - before_tail)?))
             .unwrap_or(self.end())
     }
 
-    /// Whether `text` occurs at or after `offset`.
-    pub fn contains(&self, offset: u64, text: &str) -> bool {
-        <[_; 2]>::from(self.parts(offset)).iter().any(|part| memchr::memmem::find(part, text.as_bytes()).is_some())
+    /// Whether `text` occurs at or after `offset`. If not, `offset` moves on to where a later search must start.
+    pub fn search(&self, offset: &mut u64, text: &str) -> bool {
+        let holds = |part: &[u8]| memchr::memmem::find(part, text.as_bytes()).is_some();
+        if <[_; 2]>::from(self.parts(*offset)).into_iter().any(holds) {
+            return true;
+        }
+        // The open line may be redrawn, and the text may have begun before it.
+        let unsettled = self.open_line().map_or(0, <[u8]>::len) + text.len();
+        *offset = self.end().saturating_sub(unsettled as u64).max(*offset);
+        false
     }
 
     /// Reads about `max_bytes` at most, and never half of a character.
@@ -120,6 +193,7 @@ impl Log {
             text += &format!("{gap}[... {omitted} bytes omitted ...]\n");
         }
         text += &String::from_utf8_lossy(back);
+        self.promised.fetch_max(next, Ordering::Relaxed);
         Excerpt { text, next, truncated: omitted > 0, more: next < end }
     }
 
@@ -131,7 +205,8 @@ impl Log {
 
     /// The start of a character is held back while its end may still come.
     fn readable(&self) -> &[u8] {
-        if self.closed { &self.kept } else { whole_characters(&self.kept) }
+        let tail = &self.kept[self.head..];
+        if self.closed { &self.kept } else { &self.kept[..self.head + whole_characters(tail).len()] }
     }
 
     /// What is kept from `offset` on: the part before the dropped bytes, and the part that runs to the end.
@@ -139,9 +214,13 @@ impl Log {
         fn skip(bytes: &[u8], count: u64) -> &[u8] {
             usize::try_from(count).ok().and_then(|count| bytes.get(count..)).unwrap_or_default()
         }
-        let (head, tail) = self.readable().split_at(if self.dropped == 0 { 0 } else { HEAD_BYTES });
+        let (head, tail) = self.readable().split_at(if self.dropped == 0 { 0 } else { self.head });
         (skip(head, offset), skip(tail, offset.saturating_sub(head.len() as u64 + self.dropped)))
     }
+}
+
+fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
 fn first_bytes(bytes: &[u8], count: usize) -> &[u8] {

@@ -1,20 +1,37 @@
-//! The one way to run a program.
+//! The one way to run a program, on pipes or in a terminal.
 //!
 //! ```text
 //! Launch ─▶ Context::start ─▶ Job (in the registry, by id) ◀─ its supervisor: feeds, drains, times out, reaps
+//!
+//! output ─▶ secrets masked ─┬─▶ made plain ─▶ Log
+//!                           └─▶ Screen, if it is a terminal's
 //! ```
 //!
 //! A job belongs to the sandbox, not to the call that started it, so any later call can find it by its id.
 
+mod access;
 mod environment;
+mod input;
 mod job;
 mod launch;
 mod log;
+mod plain;
+mod pool;
 mod registry;
+mod screen;
 mod supervisor;
 
+pub use access::Activity;
 pub(crate) use environment::BaseEnvironment;
-pub use job::{Job, State};
-pub use launch::{Launch, Program};
+pub use environment::check_variables;
+pub use job::{Job, Origin, State};
+pub use launch::{Launch, Program, Stdin};
 pub use log::{Excerpt, Log, Window};
+pub use pool::Kind;
 pub(crate) use registry::Jobs;
+pub use screen::Screen;
+
+pub use crate::os::{Signal, Size};
+
+/// Environment variables, by name.
+pub type Variables = std::collections::BTreeMap<String, String>;

@@ -1,16 +1,21 @@
 //! The jobs of a sandbox, by id.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
 
-use agentws_proto::tool::Failure;
+use agentws_proto::tool::{Failure, cut_middle};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::job::STOP_GRACE;
+use super::pool::Pool;
 use super::supervisor::Supervisor;
-use super::{BaseEnvironment, Job, Launch, State};
-use crate::{Limits, limits, os};
+use super::{BaseEnvironment, Job, Kind, Launch, Origin, State, Stdin, Variables};
+use crate::named::Named;
+use crate::secrets::Secrets;
+use crate::state::StateFolder;
+use crate::{Limits, os};
 
 /// Beyond this many finished jobs, the one that finished first is forgotten early.
 const MAX_FINISHED: usize = 32;
@@ -18,115 +23,225 @@ const MAX_FINISHED: usize = 32;
 const MAX_LINGERING: usize = 200;
 /// A burst of short commands queues for this long, instead of being refused.
 const SLOT_WAIT: Duration = Duration::from_secs(2);
-const MAX_NAMED_IN_REFUSAL: usize = 10;
+const MAX_HISTORY: usize = 500;
+const MAX_LABEL_BYTES: usize = 500;
+/// The operator says here why the last pod ended.
+const PREVIOUS_EXIT_VARIABLE: &str = "AGENTWS_PREVIOUS_EXIT";
 
 pub(crate) struct Jobs {
     /// Holds the boot id, so that a handle from before a restart never names another job.
     id_prefix: String,
-    environment: BaseEnvironment,
-    max_running: usize,
+    pub(super) environment: BaseEnvironment,
+    pub(super) profiles: Named<Variables>,
+    secrets: Arc<Secrets>,
+    memory: Arc<os::MemoryWatch>,
     retention: Option<Duration>,
-    slots: Arc<Semaphore>,
+    /// Indexed by [`Kind`].
+    pools: [Pool; 2],
     lingering: Arc<Semaphore>,
     table: Mutex<Table>,
 }
 
-#[derive(Default)]
 struct Table {
     started: u64,
-    /// The oldest comes first.
+    /// The oldest comes first, in both.
     jobs: Vec<Arc<Job>>,
+    history: VecDeque<Arc<Origin>>,
+    /// The last activity but that of `jobs`.
+    last_active: Instant,
+}
+
+impl Table {
+    fn remove(&mut self, is_unwanted: impl Fn(&Job) -> bool) {
+        let removed = self.jobs.extract_if(.., |job| is_unwanted(job));
+        self.last_active = removed.map(|job| job.last_active()).fold(self.last_active, Instant::max);
+    }
 }
 
 impl Jobs {
-    pub(crate) fn new(boot_id: &str, limits: &Limits, environment: BaseEnvironment) -> Self {
-        let max_running = limits.max_processes.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
+    pub(crate) fn new(
+        boot_id: &str,
+        limits: &Limits,
+        environment: BaseEnvironment,
+        state: &StateFolder,
+        secrets: Arc<Secrets>,
+    ) -> Self {
+        let table = Table { started: 0, jobs: Vec::new(), history: VecDeque::new(), last_active: Instant::now() };
         Self {
             id_prefix: format!("{boot_id}-"),
             environment,
-            max_running,
+            profiles: Named::new(state, "environment-profiles.json"),
+            secrets,
+            memory: Arc::new(os::MemoryWatch::start()),
             retention: limits.finished_process_retention,
-            slots: Arc::new(Semaphore::new(max_running)),
+            pools: [Kind::Process, Kind::Terminal].map(|kind| Pool::new(kind, limits)),
             lingering: Arc::new(Semaphore::new(MAX_LINGERING)),
-            table: Mutex::default(),
+            table: Mutex::new(table),
         }
     }
 
-    pub(crate) async fn start(&self, launch: Launch, deadline: Instant) -> Result<Arc<Job>, Failure> {
-        let slot = self.take_slot(deadline.min(Instant::now() + SLOT_WAIT)).await?;
+    pub(super) async fn start(&self, launch: Launch, deadline: Instant) -> Result<Arc<Job>, Failure> {
+        let kind = launch.kind();
+        let slot = self.take_slot(kind, deadline.min(Instant::now() + SLOT_WAIT)).await?;
         let mut table = self.table();
+        let is_namesake =
+            |job: &Job| kind == Kind::Terminal && launch.name.as_ref().is_some_and(|name| job.is(name, kind));
+        if let Some(open) = table.jobs.iter().find(|job| is_namesake(job) && job.inspect(State::is_running)) {
+            return Err(Failure::new(format!(
+                "The terminal `{}` is open already. Use it, close it, or choose another `session_id`.",
+                open.handle()
+            )));
+        }
+        let stdout_copy = launch.open_copy()?;
         table.started += 1;
         let id = format!("{}{}", self.id_prefix, table.started);
-        let process = launch.spawn(&id, &self.environment)?;
-        let job = Arc::new(Job::new(id, process.child.id(), launch.program.summary()));
+        let mut process = launch.spawn(&id, &self.environment)?;
+        table.remove(is_namesake);
+
+        let mask = self.secrets.mask();
+        let label = |text: String| cut_middle(mask.text(text), MAX_LABEL_BYTES);
+        let origin = Arc::new(Origin {
+            id,
+            kind,
+            pid: process.child.id(),
+            name: launch.name.map(|name| cut_middle(name, MAX_LABEL_BYTES)),
+            command: label(launch.program.line(&self.environment).into_owned()),
+            folder: launch.folder.path().display().to_string(),
+            started_at: SystemTime::now(),
+            exit_code: OnceLock::new(),
+        });
+        let (input, inlet, size) = match launch.stdin {
+            Stdin::Nothing => (Vec::new(), None, None),
+            Stdin::Bytes(input) => (input, None, None),
+            Stdin::Open => (Vec::new(), process.stdin.take(), None),
+            Stdin::Terminal(size) => (Vec::new(), process.stdin.take(), Some(size)),
+        };
+        let mut capacity = self.pools[kind as usize].log;
+        capacity.lines.take_if(|_| launch.verbatim);
+        let job = Arc::new(Job::new(origin.clone(), State::new(capacity, size), inlet));
         table.jobs.push(job.clone());
-        let Launch { stdin: input, timeout, .. } = launch;
-        let lingering = self.lingering.clone();
-        tokio::spawn(Supervisor { job: job.clone(), process, input, timeout, slot, lingering }.run());
+        if table.history.len() == MAX_HISTORY {
+            table.history.pop_front();
+        }
+        table.history.push_back(origin);
+
+        let Launch { timeout, verbatim, .. } = launch;
+        let (secrets, lingering) = (self.secrets.clone(), self.lingering.clone());
+        let supervisor = Supervisor {
+            job: job.clone(),
+            process,
+            input,
+            timeout,
+            verbatim,
+            stdout_copy,
+            secrets,
+            memory: self.memory.clone(),
+            slot,
+            lingering,
+        };
+        tokio::spawn(supervisor.run());
         Ok(job)
     }
 
-    pub(crate) fn get(&self, id: &str) -> Result<Arc<Job>, Failure> {
+    pub(super) fn get(&self, id: &str, kind: Kind) -> Result<Arc<Job>, Failure> {
         let id = id.trim();
         let table = self.table();
-        if let Some(job) = table.jobs.iter().find(|job| job.id() == id) {
+        if let Some(job) = table.jobs.iter().find(|job| job.is(id, kind)) {
+            job.touch();
             return Ok(job.clone());
         }
+        let noun = kind.words().noun;
+        if let Some(other) = table.jobs.iter().find(|job| job.id() == id) {
+            let other = other.origin().kind.words().noun;
+            return Err(Failure::new(format!("`{id}` is a {other}, not a {noun}. Use the tools for a {other}.")));
+        }
+        let previous_exit = std::env::var(PREVIOUS_EXIT_VARIABLE).map(|why| format!(" {why}")).unwrap_or_default();
         let is_boot_id = |boot: &str| boot.len() + 1 == self.id_prefix.len() && u64::from_str_radix(boot, 16).is_ok();
         let number = id.split_once('-').filter(|(boot, _)| is_boot_id(boot)).and_then(|(_, n)| n.parse::<u64>().ok());
+        let was_here = table.history.iter().any(|origin| origin.kind == kind && origin.handle() == id);
         Err(Failure::new(match number {
-            Some(_) if !id.starts_with(&self.id_prefix) => format!(
-                "Process `{id}` is from before this workspace last restarted, or from another workspace. \
-                 A restart ends all processes but keeps files. Run the command again if it is still needed."
+            Some(_) if !id.starts_with(&self.id_prefix) && !was_here => format!(
+                "The {noun} `{id}` is from before this workspace last restarted, or from another workspace.\
+                 {previous_exit} A restart ends all processes but keeps files. Start it again if it is still needed."
             ),
-            Some(number) if (1..=table.started).contains(&number) => {
-                format!("Process `{id}` has finished, and its output is no longer kept.")
+            _ if was_here || number.is_some_and(|number| (1..=table.started).contains(&number)) => {
+                format!("The {noun} `{id}` has finished, and its output is no longer kept.")
             }
-            _ => format!("There is no process `{id}`. Use the `process_id` that run_command returned."),
+            // A name that the caller chose does not show when it was given.
+            None if kind == Kind::Terminal && !previous_exit.is_empty() => format!(
+                "There has been no terminal `{id}` since this workspace last restarted.{previous_exit} \
+                 Open it again if it is still needed."
+            ),
+            _ => format!("There is no {noun} `{id}`. list_processes shows those that there are."),
         }))
     }
 
-    pub(crate) fn forget(&self, job: &Job) {
-        self.table.lock().jobs.retain(|other| other.id() != job.id() || other.inspect(State::is_running));
+    pub(super) fn list(&self, kind: Kind) -> Vec<Arc<Job>> {
+        self.table().jobs.iter().filter(|job| job.origin().kind == kind).cloned().collect()
     }
 
-    pub(crate) async fn end_all(&self) {
-        self.slots.close();
-        let leaders: Vec<_> = self.table.lock().jobs.iter().filter_map(|job| job.leader()).collect();
-        let tree = os::Tree::of_jobs(&self.id_prefix, leaders);
+    pub(super) fn history(&self) -> Vec<Arc<Origin>> {
+        self.table.lock().history.iter().cloned().collect()
+    }
+
+    pub(super) fn forget(&self, job: &Job) {
+        self.table.lock().remove(|other| other.id() == job.id() && !other.inspect(State::is_running));
+    }
+
+    pub(super) fn note_activity(&self) {
+        self.table.lock().last_active = Instant::now();
+    }
+
+    pub(super) fn last_active(&self) -> Instant {
+        let table = self.table.lock();
+        table.jobs.iter().map(|job| job.last_active()).fold(table.last_active, Instant::max)
+    }
+
+    pub(super) async fn is_any_alive(&self) -> bool {
+        let is_any_running = || self.table.lock().jobs.iter().any(|job| job.inspect(State::is_running));
+        let mut left_behind = os::Tree::of_jobs(&self.id_prefix, []);
+        is_any_running()
+            || tokio::task::spawn_blocking(move || left_behind.is_alive()).await.unwrap_or(true)
+            || is_any_running()
+    }
+
+    pub(super) fn clean_up(&self) {
+        for job in self.table().jobs.iter().filter(|job| job.inspect(State::is_running)) {
+            if let Some(reason) = self.pools[job.origin().kind as usize].idleness(job) {
+                job.state.send_modify(|state| state.note = Some(reason));
+                job.end_tree(STOP_GRACE);
+            }
+        }
+    }
+
+    pub(super) async fn end_all(&self) {
+        self.pools.iter().for_each(|pool| pool.slots.close());
+        let jobs = self.table.lock().jobs.clone();
+        let mut tree = os::Tree::of_jobs(&self.id_prefix, jobs.iter().filter_map(|job| job.leader()));
+        tree.terminals(jobs.iter().filter_map(|job| job.terminal_leader()));
         tokio::task::spawn_blocking(move || tree.end(STOP_GRACE)).await.ok();
     }
 
-    async fn take_slot(&self, deadline: Instant) -> Result<OwnedSemaphorePermit, Failure> {
-        match tokio::time::timeout_at(deadline.into(), self.slots.clone().acquire_owned()).await {
+    async fn take_slot(&self, kind: Kind, deadline: Instant) -> Result<OwnedSemaphorePermit, Failure> {
+        let pool = &self.pools[kind as usize];
+        match tokio::time::timeout_at(deadline.into(), pool.slots.clone().acquire_owned()).await {
             Ok(Ok(slot)) => Ok(slot),
             Ok(Err(_)) => Err(Failure::new("The workspace is shutting down, so nothing was started. Try again.")),
-            Err(_) => {
-                let table = self.table.lock();
-                let running = table.jobs.iter().filter(|job| job.inspect(State::is_running));
-                let oldest = running.take(MAX_NAMED_IN_REFUSAL).map(|job| format!("\n{}: {}", job.id(), job.summary));
-                Err(Failure::new(format!(
-                    "Nothing was started: the limit of {} running processes ({}) is reached. \
-                     Wait for one, or end one with stop_process. The oldest are:{}",
-                    self.max_running,
-                    limits::MAX_PROCESSES,
-                    oldest.collect::<String>()
-                )))
-            }
+            Err(_) => Err(pool.refusal(&self.list(kind))),
         }
     }
 
     /// The table, without the jobs that have expired.
     fn table(&self) -> parking_lot::MutexGuard<'_, Table> {
-        let finished_at = |job: &Arc<Job>| job.inspect(|state| state.finished_at);
+        let finished_at = |job: &Job| job.inspect(|state| state.finished_at);
         let mut table = self.table.lock();
-        let mut finishes: Vec<_> = table.jobs.iter().filter_map(finished_at).collect();
+        let mut finishes: Vec<_> = table.jobs.iter().filter_map(|job| finished_at(job)).collect();
         finishes.sort_unstable();
         let crowded_out = finishes.iter().rev().nth(MAX_FINISHED);
         let is_expired = |at: Instant| {
             crowded_out.is_some_and(|last| at <= *last) || self.retention.is_some_and(|kept| at.elapsed() > kept)
         };
-        table.jobs.retain(|job| !finished_at(job).is_some_and(is_expired));
+        table.remove(|job| finished_at(job).is_some_and(is_expired));
         table
     }
 }

@@ -1,18 +1,21 @@
 //! The task that sees one job through.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use futures::future::FusedFuture;
+use futures::future::{FusedFuture, OptionFuture, join};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::job::STOP_GRACE;
-use super::{Job, Log, State};
+use super::plain::Plain;
+use super::{Job, Kind, Log, Screen, State};
 use crate::os;
+use crate::secrets::{MaskedStream, Secrets};
 
 /// How long output is awaited after the program has exited, if a child in the background keeps the pipes open.
 const DRAIN: Duration = Duration::from_millis(100);
@@ -24,8 +27,12 @@ const UNKNOWN_EXIT_CODE: i32 = -1;
 pub(super) struct Supervisor {
     pub(super) job: Arc<Job>,
     pub(super) process: os::Spawned,
-    pub(super) input: Option<Vec<u8>>,
+    pub(super) input: Vec<u8>,
     pub(super) timeout: Option<Duration>,
+    pub(super) verbatim: bool,
+    pub(super) stdout_copy: Option<File>,
+    pub(super) secrets: Arc<Secrets>,
+    pub(super) memory: Arc<os::MemoryWatch>,
     /// The job's place among those that are running.
     pub(super) slot: OwnedSemaphorePermit,
     /// Places for finished jobs whose pipes are still open.
@@ -34,39 +41,75 @@ pub(super) struct Supervisor {
 
 impl Supervisor {
     pub(super) async fn run(self) {
-        let Self { job, process: os::Spawned { mut child, stdin, stdout, stderr }, input, timeout, slot, lingering } =
-            self;
-        let stdout = collect(stdout, Arc::downgrade(&job), |state| &mut state.stdout);
-        let stderr = collect(stderr, Arc::downgrade(&job), |state| &mut state.stderr);
-        let mut pipes = pin!(futures::future::join3(stdout, stderr, feed(stdin, input)).fuse());
+        let Self { job, process, input, timeout, verbatim, stdout_copy, secrets, memory, slot, lingering } = self;
+        let os::Spawned { mut child, stdin, stdout, stderr } = process;
+        let collector = |log, copy: Option<File>| Collector {
+            job: Arc::downgrade(&job),
+            log,
+            secrets: &secrets,
+            masked: MaskedStream::default(),
+            plain: (!verbatim).then(Plain::default),
+            copy: copy.map(Into::into),
+        };
+        let outputs = join(
+            collector(|state| &mut state.stdout, stdout_copy).collect(&stdout),
+            OptionFuture::from(stderr.as_ref().map(|pipe| collector(|state| &mut state.stderr, None).collect(pipe))),
+        );
+        let mut outputs = pin!(outputs.fuse());
 
         let exit_code = {
-            let mut exit = pin!(await_exit(&job, &mut child, timeout));
-            tokio::select! {
-                biased;
-                _ = &mut pipes => exit.await,
-                exit_code = &mut exit => {
-                    tokio::time::timeout(DRAIN, &mut pipes).await.ok();
-                    exit_code
+            let (mut exit, mut feeding) =
+                (pin!(await_exit(&job, &mut child, timeout)), pin!(feed(stdin, input).fuse()));
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = &mut outputs, if !outputs.is_terminated() => {}
+                    () = &mut feeding, if !feeding.is_terminated() => {}
+                    exit_code = &mut exit => break exit_code,
                 }
             }
         };
+        // Output that nobody can add to is read to its end, however busy the machine is.
+        while !outputs.is_terminated()
+            && tokio::time::timeout(DRAIN, &mut outputs).await.is_err()
+            && !stderr.iter().chain([&stdout]).any(os::has_writers)
+        {}
+        let left_children = !outputs.is_terminated() || child.has_survivors();
         drop((child, slot));
-        job.state.send_modify(|state| {
-            state.stdout.close();
-            state.stderr.close();
-            state.exit_code = Some(exit_code);
-            state.finished_at = Some(Instant::now());
-        });
+        if exit_code != 0
+            && let Some(limit) = memory.limit_if_exceeded()
+        {
+            let note =
+                format!("The workspace ran out of memory at its limit of {}Mi, and a process was killed.", limit >> 20);
+            job.state.send_modify(|state| state.note = Some(note));
+        }
+        finish(&job, exit_code, left_children);
+        let kind = job.origin().kind;
         drop(job);
 
-        // A server that was left in the background would die of SIGPIPE if nobody read its output.
-        if !pipes.is_terminated()
+        // A server that was left in the background would die of SIGPIPE if nobody read its output. A terminal is
+        // closed instead, as its window would be.
+        if !outputs.is_terminated()
+            && kind == Kind::Process
             && let Ok(_place) = lingering.try_acquire()
         {
-            pipes.await;
+            outputs.await;
         }
     }
+}
+
+fn finish(job: &Job, exit_code: i32, left_children: bool) {
+    job.close_input();
+    job.touch();
+    job.origin().exit_code.set(exit_code).ok();
+    job.state.send_modify(|state| {
+        state.stdout.close();
+        state.stderr.close();
+        state.screen.iter_mut().for_each(Screen::finish);
+        state.exit_code = Some(exit_code);
+        state.left_children = left_children && !state.timed_out;
+        state.finished_at = Some(Instant::now());
+    });
 }
 
 async fn await_exit(job: &Job, child: &mut os::Child, timeout: Option<Duration>) -> i32 {
@@ -85,30 +128,85 @@ async fn await_exit(job: &Job, child: &mut os::Child, timeout: Option<Duration>)
     tokio::join!(job.end_tree(STOP_GRACE), reaped).1
 }
 
-async fn feed(pipe: Option<os::Input>, input: Option<Vec<u8>>) {
-    if let Some((mut pipe, input)) = pipe.zip(input) {
+async fn feed(pipe: Option<os::Input>, input: Vec<u8>) {
+    if let Some(mut pipe) = pipe {
         // A program need not read all of its input.
         pipe.write_all(&input).await.ok();
     }
 }
 
-/// Reads a pipe to its end, into the job's log for as long as anyone remembers the job.
-async fn collect(pipe: os::Output, job: Weak<Job>, log: fn(&mut State) -> &mut Log) {
-    while pipe.readable().await.is_ok() {
-        // The buffer is not held across a wait, so an idle job costs none.
-        let read = {
-            let mut buffer = [0; READ_BYTES];
-            pipe.try_read(&mut buffer).inspect(|count| {
-                if let Some(job) = job.upgrade().filter(|_| *count > 0) {
-                    job.state.send_modify(|state| log(state).append(&buffer[..*count]));
+/// Takes one stream of output to where it goes.
+struct Collector<'a> {
+    job: Weak<Job>,
+    log: fn(&mut State) -> &mut Log,
+    secrets: &'a Secrets,
+    masked: MaskedStream,
+    plain: Option<Plain>,
+    copy: Option<tokio::fs::File>,
+}
+
+impl Collector<'_> {
+    /// Reads to the end, which a terminal reports as an error.
+    async fn collect(mut self, pipe: &os::Output) {
+        if let Some(file) = &self.copy
+            && let Err(error) = file.set_len(0).await
+        {
+            self.abandon_copy(&error);
+        }
+        while pipe.readable().await.is_ok() {
+            // The buffer is not held across a wait, so an idle job costs none.
+            let read = {
+                let mut buffer = [0; READ_BYTES];
+                pipe.try_read(&mut buffer).map(|count| (count > 0).then(|| self.take(&buffer[..count])))
+            };
+            match read {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Ok(None) | Err(_) => break,
+                Ok(Some(to_copy)) => {
+                    self.copy(&to_copy).await;
+                    // A program that floods its output must not keep the thread from other calls.
+                    tokio::task::yield_now().await;
                 }
-            })
-        };
-        match read {
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-            Ok(0) | Err(_) => break,
-            // A program that floods its output must not keep the thread from other calls.
-            Ok(_) => tokio::task::yield_now().await,
+            }
+        }
+        let held_back = self.take(&[]);
+        self.copy(&held_back).await;
+    }
+
+    /// Records output for as long as anyone remembers the job. Returns what the copy is to get, if there is one.
+    fn take(&mut self, output: &[u8]) -> Vec<u8> {
+        let output = self.masked.push(&self.secrets.mask(), output);
+        if let Some(job) = self.job.upgrade().filter(|_| !output.is_empty()) {
+            job.touch();
+            let mut answers = String::new();
+            job.state.send_modify(|state| {
+                answers.extend(state.screen.as_mut().map(|screen| screen.draw(&output)));
+                match &mut self.plain {
+                    Some(plain) => {
+                        plain.width = state.screen.as_ref().map(|screen| screen.size().columns.get().into());
+                        plain.write(&output, (self.log)(state));
+                    }
+                    None => (self.log)(state).append(&output),
+                }
+            });
+            if !answers.is_empty() {
+                job.inlet.answer(answers.as_bytes());
+            }
+        }
+        if self.copy.is_some() { output.into_owned() } else { Vec::new() }
+    }
+
+    async fn copy(&mut self, output: &[u8]) {
+        let Some(file) = &mut self.copy else { return };
+        if let Err(error) = async { file.write_all(output).await.and(file.flush().await) }.await {
+            self.abandon_copy(&error);
+        }
+    }
+
+    fn abandon_copy(&mut self, error: &io::Error) {
+        self.copy = None;
+        if let Some(job) = self.job.upgrade() {
+            job.state.send_modify(|state| state.note = Some(format!("The output file is incomplete: {error}.")));
         }
     }
 }

@@ -1,48 +1,45 @@
-//! `get_process_output`.
+//! `get_process_output` and `wait_for_process_output`.
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Effect, Outcome, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::{Effect, Outcome, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{Job, State, Window};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::report::{Cursor, Report};
+use super::report::{Cursor, Report, status};
 
 const DEFAULT_LINES: usize = 300;
+const DEFAULT_WAIT_SECONDS: u64 = 30;
 
-/// Get a process's state and output, and optionally wait for it to exit or to print some text. With `cursor` it
-/// returns what came after that (`more: true` if still more is waiting); without, the latest lines.
+/// Get a process's state and its output after `cursor` (`more: true` if more is waiting), or else its latest lines.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GetProcessOutput {
-    /// The `process_id` of an earlier result.
+    /// From an earlier result.
     process_id: String,
-    /// The `cursor` of an earlier result, or "0" for the start.
+    /// From an earlier result, or "0" for the start.
     cursor: Option<String>,
     /// Most lines of each stream. Default 300.
     #[schemars(range(min = 1), extend("x-aliases" = ["limit"]))]
     max_lines: Option<usize>,
     /// Instead of `cursor`: how many lines of stdout to skip.
     since_line: Option<u64>,
-    /// Wait up to this long for it to exit; a long wait ends early, so check `running`. Default: no wait.
+    /// Longest wait for its exit; check `running`. Default: none.
     #[schemars(extend("x-aliases" = ["timeout_seconds", "timeout"]))]
     wait_seconds: Option<u64>,
-    /// Wait until this text is in the output (after `cursor`, if given). `matched` says whether it came.
+    /// Wait for this text after `cursor`; see `matched`.
     #[schemars(extend("x-aliases" = ["text"]))]
     wait_for_text: Option<String>,
 }
 
 impl Tool for GetProcessOutput {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        name: "get_process_output",
-        scopes: &[Scope::CommandRun],
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt, Profile::Minimal],
-    };
+    const SPEC: Spec = super::manages(
+        "get_process_output",
+        Effect::ReadOnly,
+        &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.job(&self.process_id)?;
@@ -56,9 +53,15 @@ impl Tool for GetProcessOutput {
             Some(Cursor { stdout, stderr }) => [stdout, stderr].map(|offset| Window::From { offset, lines }),
             None => [Window::Latest { lines }; 2],
         };
-        let mut report = job.inspect(|state| Report::new(state, windows, Some(job.id()), context));
-        report.matched = matched;
-        report.into_outcome()
+        job.inspect(|state| {
+            let mut report = Report::new(state, windows, Some(job.id()), context);
+            report.add("matched", matched);
+            report.add("pid", job.origin().pid);
+            report.add("status", status(state));
+            report.add("total_output_lines", state.stdout.lines_before(u64::MAX));
+            report.add("next_since_line", state.stdout.lines_before(report.next.stdout));
+            report.into_outcome()
+        })
     }
 }
 
@@ -76,13 +79,39 @@ impl GetProcessOutput {
         let mut matched = false;
         let search = |state: &State| {
             for (log, offset) in [&state.stdout, &state.stderr].into_iter().zip(&mut unsearched) {
-                matched |= log.contains(*offset, text);
-                // The text may have begun in what has been searched.
-                *offset = log.end().saturating_sub(text.len() as u64).max(*offset);
+                matched |= log.search(offset, text);
             }
             matched
         };
         job.wait(context, patience, search).await;
         Some(matched)
+    }
+}
+
+/// Wait until a process prints some text, or exits. Returns `matched` and its output, as get_process_output does.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct WaitForProcessOutput {
+    /// The `process_id` of an earlier result.
+    process_id: String,
+    /// The text to wait for, on stdout or stderr.
+    text: String,
+    /// Longest wait. Default 30; a long wait ends early, so check `running`.
+    timeout_seconds: Option<u64>,
+    /// How many lines of stdout to skip: the `next_since_line` of an earlier result.
+    since_line: Option<u64>,
+    /// Instead of `since_line`: the `cursor` of an earlier result, which covers stderr too.
+    cursor: Option<String>,
+}
+
+impl Tool for WaitForProcessOutput {
+    type Context = Context;
+    const SPEC: Spec = super::manages("wait_for_process_output", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let Self { process_id, text, timeout_seconds, since_line, cursor } = self;
+        let (wait_seconds, wait_for_text) = (timeout_seconds.or(Some(DEFAULT_WAIT_SECONDS)), Some(text));
+        GetProcessOutput { process_id, cursor, max_lines: None, since_line, wait_seconds, wait_for_text }
+            .run(context)
+            .await
     }
 }

@@ -7,11 +7,12 @@ use agentws_proto::tool::{Failure, Outcome, Output};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{State, Window};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 /// Room for a report's other fields, and for the notes that mark cuts.
-const OVERHEAD_BYTES: usize = 320;
+const OVERHEAD_BYTES: usize = 512;
 /// A stream always gets this much, so that a cursor always gets on.
-const MIN_STREAM_BYTES: usize = 16;
+pub(super) const MIN_STREAM_BYTES: usize = 16;
 
 /// How far a caller has read in both streams.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,12 +40,12 @@ impl FromStr for Cursor {
 
 #[derive(Serialize)]
 pub(super) struct Report {
-    exit_code: Option<i32>,
+    pub(super) exit_code: Option<i32>,
     stdout: String,
     stderr: String,
     timed_out: bool,
     truncated: bool,
-    running: bool,
+    pub(super) running: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     process_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,39 +54,45 @@ pub(super) struct Report {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     more: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) matched: Option<bool>,
+    pub(super) note: Option<String>,
+    /// What only some tools report.
+    #[serde(flatten)]
+    extra: Map<String, Value>,
+    #[serde(skip)]
+    pub(super) next: Cursor,
 }
 
 impl Report {
     /// Reads a window of stdout and one of stderr, within the call's room. With a `handle`, it says how to go on.
     pub(super) fn new(state: &State, windows: [Window; 2], handle: Option<&str>, context: &Context) -> Self {
-        let limit = context.max_result_bytes().saturating_sub(OVERHEAD_BYTES);
-        let mut room = limit;
-        let (stdout, stderr) = loop {
+        let (stdout, stderr) = fit(room(context), |room| {
             // Each stream has half of the room, and whatever the other leaves.
             let share = |taken: usize| room.saturating_sub(taken).max(MIN_STREAM_BYTES);
             let stderr_half = state.stderr.read(windows[1], share(room / 2)).text.len();
             let stdout = state.stdout.read(windows[0], share(stderr_half.min(room / 2)));
             let stderr = state.stderr.read(windows[1], share(stdout.text.len()));
-            // Escapes make JSON longer than the text, by up to six times.
-            let size = json_size(&stdout.text) + json_size(&stderr.text);
-            if size <= limit || room <= MIN_STREAM_BYTES {
-                break (stdout, stderr);
-            }
-            room = (room as f64 * 0.98 * limit as f64 / size as f64) as usize;
-        };
+            (json_size(&stdout.text) + json_size(&stderr.text), (stdout, stderr))
+        });
+        let next = Cursor { stdout: stdout.next, stderr: stderr.next };
         Self {
             exit_code: state.exit_code,
             timed_out: state.timed_out,
             truncated: stdout.truncated || stderr.truncated,
             running: state.is_running(),
             process_id: handle.map(str::to_owned),
-            cursor: handle.map(|_| Cursor { stdout: stdout.next, stderr: stderr.next }.to_string()),
+            cursor: handle.map(|_| next.to_string()),
             more: stdout.more || stderr.more,
-            matched: None,
+            note: state.note.clone(),
+            extra: Map::new(),
+            next,
             stdout: stdout.text,
             stderr: stderr.text,
         }
+    }
+
+    /// Adds a field, unless it is null.
+    pub(super) fn add(&mut self, name: &str, value: impl Into<Value>) {
+        self.extra.extend(Some(value.into()).filter(|value| !value.is_null()).map(|value| (name.to_owned(), value)));
     }
 
     pub(super) fn into_outcome(self) -> Outcome {
@@ -93,6 +100,33 @@ impl Report {
     }
 }
 
-fn json_size(text: &str) -> usize {
+/// The room for output in this call's result.
+pub(super) fn room(context: &Context) -> usize {
+    context.max_result_bytes().saturating_sub(OVERHEAD_BYTES)
+}
+
+/// Gives `read` less and less room until the size that it returns is within `limit`. Escapes make JSON longer than
+/// its text, by up to six times.
+pub(super) fn fit<T>(limit: usize, read: impl Fn(usize) -> (usize, T)) -> T {
+    let mut room = limit;
+    loop {
+        let (size, excerpt) = read(room);
+        if size <= limit || room <= MIN_STREAM_BYTES {
+            return excerpt;
+        }
+        room = (room as f64 * 0.98 * limit as f64 / size as f64) as usize;
+    }
+}
+
+pub(super) fn status(state: &State) -> &'static str {
+    if state.is_running() { "running" } else { "exited" }
+}
+
+pub(super) fn without_nulls(mut record: Value) -> Value {
+    record.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    record
+}
+
+pub(super) fn json_size(text: &str) -> usize {
     serde_json::to_string(text).map_or(text.len(), |json| json.len())
 }

@@ -1,64 +1,95 @@
-//! `run_command`.
+//! `run_command` and `run_command_advanced`.
 
-use std::collections::BTreeMap;
-
-use agentws_proto::tool::{Effect, Failure, Outcome, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::{Failure, Outcome, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::{Launch, Program, Window};
+use agentws_sandbox_core::process::{Launch, Program, Stdin, Window};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::report::Report;
+use super::surroundings::{Surroundings, shell};
 
-/// Run a command in a new bash shell (sh if there is none), with no terminal. Returns `exit_code`, `stdout` and
-/// `stderr`; long output loses its middle. A command that outlasts the call goes on: the result then has
-/// `running: true`, and a `process_id` and `cursor` for get_process_output. Do not run it again.
+const LEFT_CHILDREN: &str = "It left processes in the background. They have no timeout; stop_process ends them.";
+
+/// Run a command in a new bash shell, with no terminal. Long output loses its middle. One that outlasts the call goes
+/// on: do not rerun it, but pass its `process_id` and `cursor` to get_process_output.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct RunCommand {
     /// The command line.
     command: String,
-    /// Folder to run it in. Default: the project.
-    cwd: Option<String>,
-    /// Kill it and its children after this long. Default: the longest allowed, normally 3600.
+    #[serde(flatten)]
+    terms: Terms,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Terms {
+    #[serde(flatten)]
+    surroundings: Surroundings,
+    /// If still running then, kill it and its children. Default: normally 3600.
     timeout_seconds: Option<u64>,
-    /// Extra environment variables.
-    #[serde(default)]
-    environment: BTreeMap<String, String>,
-    /// Text for its standard input. Default: none.
+    /// Text for its standard input.
     stdin: Option<String>,
+}
+
+impl Terms {
+    fn launch(&mut self, program: Program, context: &Context) -> Result<Launch, Failure> {
+        let mut launch = self.surroundings.launch(program, context)?;
+        launch.stdin = self.stdin.take().map_or(Stdin::Nothing, |text| Stdin::Bytes(text.into_bytes()));
+        launch.timeout = context.limits().command_timeout(self.timeout_seconds);
+        Ok(launch)
+    }
 }
 
 impl Tool for RunCommand {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        name: "run_command",
-        scopes: &[Scope::WorkspaceRead, Scope::CommandRun],
-        effect: Effect::Destructive,
-        open_world: true,
-        starts_programs: true,
-        profiles: &[Profile::Chatgpt, Profile::Minimal],
-    };
+    const SPEC: Spec = super::starts("run_command", &[Profile::Chatgpt, Profile::Minimal]);
 
-    async fn run(self, context: &Context) -> Outcome {
-        if self.command.trim().is_empty() {
-            return Err(Failure::new("`command` is empty. Give the command line to run."));
-        }
-        let launch = Launch {
-            program: Program::Shell(self.command),
-            folder: context.resolve_folder(self.cwd.as_deref())?,
-            environment: self.environment,
-            stdin: self.stdin.map(String::into_bytes),
-            timeout: context.limits().command_timeout(self.timeout_seconds),
-        };
-        let job = context.start(launch).await?;
-        job.wait(context, None, |_| false).await;
-        let (report, is_running) = job.inspect(|state| {
-            let handle = state.is_running().then(|| job.id());
-            (Report::new(state, [Window::Ends; 2], handle, context), state.is_running())
-        });
-        if !is_running {
-            context.forget(&job);
-        }
+    async fn run(mut self, context: &Context) -> Outcome {
+        run(self.terms.launch(shell(self.command)?, context)?, context).await?.into_outcome()
+    }
+}
+
+/// Run a program with arguments that no shell interprets. Otherwise as run_command.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct RunCommandAdvanced {
+    /// The program, then each argument.
+    argv: Vec<String>,
+    #[serde(flatten)]
+    terms: Terms,
+    /// A file to replace with all of stdout, relative to the project.
+    #[schemars(extend("x-scope" = "workspace:write"))]
+    output_file: Option<String>,
+}
+
+impl Tool for RunCommandAdvanced {
+    type Context = Context;
+    const SPEC: Spec = super::starts("run_command_advanced", &[]);
+
+    async fn run(mut self, context: &Context) -> Outcome {
+        let mut launch = self.terms.launch(Program::from_words(self.argv)?, context)?;
+        launch.stdout_copy = self.output_file.map(|path| context.resolve(&path)).transpose()?;
+        let output_file = launch.stdout_copy.as_ref().map(ToString::to_string);
+        let Surroundings { secret_refs, profile, .. } = self.terms.surroundings;
+        let mut report = run(launch, context).await?;
+        report.add("output_file", output_file);
+        report.add("secret_refs_used", secret_refs);
+        report.add("profile", profile);
         report.into_outcome()
     }
+}
+
+/// Runs a command for as long as the call can wait. It stays in the registry only if it, or a child, goes on.
+pub(super) async fn run(launch: Launch, context: &Context) -> Result<Report, Failure> {
+    let job = context.start(launch).await?;
+    job.wait(context, None, |_| false).await;
+    let (mut report, left_children) = job.inspect(|state| {
+        let handle = (state.is_running() || state.left_children).then(|| job.id());
+        (Report::new(state, [Window::Ends; 2], handle, context), state.left_children)
+    });
+    if left_children {
+        report.note.get_or_insert_with(|| LEFT_CHILDREN.to_owned());
+    } else if !report.running {
+        context.forget(&job);
+    }
+    Ok(report)
 }

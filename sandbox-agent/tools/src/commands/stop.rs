@@ -1,12 +1,13 @@
-//! `stop_process`.
+//! `stop_process`, `signal_process` and `forget_process`.
 
-use agentws_proto::tool::{Effect, Outcome, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::Window;
+use agentws_sandbox_core::process::{Signal, State, Window};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
-use super::report::Report;
+use super::report::{Report, status};
 
 const LAST_LINES: usize = 20;
 
@@ -22,19 +23,56 @@ pub(super) struct StopProcess {
 
 impl Tool for StopProcess {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        name: "stop_process",
-        scopes: &[Scope::CommandRun],
-        effect: Effect::Overwrites,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt, Profile::Minimal],
-    };
+    const SPEC: Spec =
+        super::manages("stop_process", Effect::Overwrites, &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.job(&self.process_id)?;
         job.stop(context, self.kill == Some(true)).await;
         let windows = [Window::Latest { lines: LAST_LINES }; 2];
         job.inspect(|state| Report::new(state, windows, Some(job.id()), context)).into_outcome()
+    }
+}
+
+/// Send a signal to a running process and its process group, without waiting for the effect.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SignalProcess {
+    /// The `process_id` of an earlier result.
+    process_id: String,
+    /// TERM (the default), INT, HUP, KILL, QUIT, USR1, USR2, STOP or CONT.
+    #[schemars(extend("x-aliases" = ["signal"]))]
+    signal_name: Option<String>,
+}
+
+impl Tool for SignalProcess {
+    type Context = Context;
+    const SPEC: Spec = super::manages("signal_process", Effect::Destructive, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let signal: Signal = self.signal_name.as_deref().unwrap_or("TERM").parse()?;
+        let job = context.job(&self.process_id)?;
+        job.signal(signal)?;
+        Output::record(json!({"process_id": job.id(), "signal": signal.to_string(), "status": job.inspect(status)}))
+    }
+}
+
+/// Drop a finished process and its output from the list.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ForgetProcess {
+    /// The `process_id` of an earlier result.
+    process_id: String,
+}
+
+impl Tool for ForgetProcess {
+    type Context = Context;
+    const SPEC: Spec = super::manages("forget_process", Effect::Overwrites, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let job = context.job(&self.process_id)?;
+        if job.inspect(State::is_running) {
+            return Err(Failure::new(format!("`{}` is still running. End it with stop_process first.", job.id())));
+        }
+        context.forget(&job);
+        Ok(Output::Text(format!("Forgot `{}`.", job.id())))
     }
 }

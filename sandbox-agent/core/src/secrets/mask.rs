@@ -1,0 +1,148 @@
+//! Replacing the values of secrets with their names.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use agentws_proto::tool::{Failure, Outcome, Output};
+use aho_corasick::{AhoCorasick, MatchKind};
+use serde_json::{Map, Value};
+
+/// Anything shorter occurs by chance all over ordinary output.
+const MIN_VALUE_BYTES: usize = 4;
+/// Each line of a value is masked too, since terminals and numbered listings change what lies between them.
+const MIN_LINE_BYTES: usize = 8;
+/// Rotated values stay masked until they and their successors fill this.
+const MAX_KNOWN_BYTES: usize = 4 * 1024 * 1024;
+/// Holding back every possible start of a value would hide the last key that was typed. So a stream may show this
+/// much of one, and never more than a quarter.
+const MAX_SHOWN_BYTES: usize = 3;
+
+/// The texts to hide.
+#[derive(Default)]
+pub(crate) struct Mask {
+    /// Each with what stands for it, the newest first.
+    known: Vec<(String, String)>,
+    /// Finds those texts, and also their stand-ins, so that masking twice changes nothing more.
+    finder: Option<AhoCorasick>,
+}
+
+impl Mask {
+    /// This mask with the given names and values too, unless it has them all.
+    pub(super) fn widened<'a>(&self, secrets: impl IntoIterator<Item = (&'a String, &'a String)>) -> Option<Self> {
+        let mut seen: HashSet<_> = self.known.iter().map(|(text, _)| text.as_str()).collect();
+        let mut known = Vec::new();
+        for (name, value) in secrets {
+            let whole = Some(value.trim()).filter(|whole| whole.len() >= MIN_VALUE_BYTES);
+            let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE_BYTES);
+            let new = whole.into_iter().chain(lines).filter(|text| seen.insert(text));
+            known.extend(new.map(|text| (text.to_owned(), format!("[REDACTED:{name}]"))));
+        }
+        if known.is_empty() {
+            return None;
+        }
+        let mut size = 0;
+        known.extend(self.known.iter().cloned());
+        known.retain(|(text, _)| {
+            size += text.len();
+            size <= MAX_KNOWN_BYTES
+        });
+        let patterns = known.iter().map(|(text, _)| text).chain(known.iter().map(|(_, stand_in)| stand_in));
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
+        Some(Self { finder: Some(finder.expect("a finder can hold far more than MAX_KNOWN_BYTES")), known })
+    }
+
+    pub(crate) fn text(&self, text: String) -> String {
+        let (mut masked, mut done) = (String::new(), 0);
+        for (found, stand_in) in self.find(text.as_bytes()) {
+            masked.extend([&text[done..found.start], stand_in]);
+            done = found.end;
+        }
+        if done == 0 { text } else { masked + &text[done..] }
+    }
+
+    pub(crate) fn outcome(&self, outcome: Outcome) -> Outcome {
+        if self.known.is_empty() {
+            return outcome;
+        }
+        match outcome {
+            Ok(Output::Text(text)) => Ok(Output::Text(self.text(text))),
+            Ok(Output::Record(fields)) => Ok(Output::Record(self.fields(fields))),
+            Ok(Output::Image { mime_type, data, caption }) => {
+                Ok(Output::Image { mime_type, data, caption: self.text(caption) })
+            }
+            Ok(_) => Err(Failure::new("This kind of result cannot be masked. This is a fault in agentws; report it.")),
+            Err(failure) => Err(Failure::new(self.text(failure.into_message()))),
+        }
+    }
+
+    /// A record's own field names are left alone, since a client reads them.
+    fn fields(&self, fields: Map<String, Value>) -> Map<String, Value> {
+        fields.into_iter().map(|(name, value)| (name, self.value(value))).collect()
+    }
+
+    fn value(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.text(text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.value(item)).collect(),
+            Value::Object(fields) => self.fields(fields).into(),
+            scalar => scalar,
+        }
+    }
+
+    fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a str)> {
+        let matches = self.finder.iter().flat_map(move |finder| finder.find_iter(bytes));
+        matches.filter_map(|found| Some((found.range(), self.known.get(found.pattern().as_usize())?.1.as_str())))
+    }
+
+    /// Where, from `from` on, a value may have begun that `bytes` ends too soon to hold; else the end.
+    fn unfinished(&self, bytes: &[u8], from: usize) -> usize {
+        let starts = self.known.iter().filter_map(|(text, _)| {
+            let (text, earliest) = (text.as_bytes(), (bytes.len() + 1).saturating_sub(text.len()).max(from));
+            let mut candidates = memchr::memchr_iter(text[0], &bytes[earliest..]).map(|at| earliest + at);
+            candidates.find(|at| text.starts_with(&bytes[*at..]))
+        });
+        starts.min().unwrap_or(bytes.len())
+    }
+
+    fn may_show(&self, start: &[u8]) -> bool {
+        let is_telling = |text: &String| text.len() < 4 * start.len() && text.as_bytes().starts_with(start);
+        start.len() <= MAX_SHOWN_BYTES && !self.known.iter().any(|(text, _)| is_telling(text))
+    }
+}
+
+/// Masks a stream, in which a value may be split across reads.
+#[derive(Default)]
+pub(crate) struct MaskedStream {
+    /// The end of what has come, if it may be the start of a value.
+    pending: Vec<u8>,
+    /// How much of `pending` has been passed on.
+    shown: usize,
+}
+
+impl MaskedStream {
+    /// What can be passed on now that `more` has come. No more bytes mean the end of the stream.
+    pub(crate) fn push<'a>(&mut self, mask: &Mask, more: &'a [u8]) -> Cow<'a, [u8]> {
+        if mask.known.is_empty() {
+            return more.into();
+        }
+        let bytes = [&self.pending, more].concat();
+        let unfinished = |from| if more.is_empty() { bytes.len() } else { mask.unfinished(&bytes, from) };
+        let (mut masked, mut done, mut open) = (Vec::new(), self.shown, unfinished(0));
+        for (found, stand_in) in mask.find(&bytes) {
+            if found.start >= open {
+                break;
+            }
+            masked.extend_from_slice(&bytes[done.min(found.start)..found.start]);
+            masked.extend_from_slice(stand_in.as_bytes());
+            done = found.end;
+            if open < done {
+                open = unfinished(done);
+            }
+        }
+        let until = if mask.may_show(&bytes[open..]) { bytes.len() } else { open.max(done) };
+        masked.extend_from_slice(&bytes[done..until]);
+        *self = Self { pending: bytes[open..].to_vec(), shown: until - open };
+        masked.into()
+    }
+}

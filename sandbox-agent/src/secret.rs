@@ -1,0 +1,80 @@
+//! `secret`: how a user keeps their own secrets in a workspace, from outside the chat.
+
+use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::path::Path;
+
+use agentws_proto::MAX_SECRET_BYTES;
+use agentws_proto::tool::Failure;
+use agentws_sandbox_core::secrets::OwnSecrets;
+use agentws_sandbox_core::{StartError, os};
+
+/// What to do with the user's own secrets.
+#[derive(Debug, clap::Subcommand)]
+pub enum SecretAction {
+    /// Store a secret, or replace it. The value is read from standard input, without its last line ending.
+    Set {
+        /// The name of the variable that programs get it in, such as GITHUB_TOKEN.
+        name: String,
+    },
+    /// Print the names of the stored secrets.
+    List,
+    /// Remove a secret.
+    Delete {
+        /// Its name.
+        name: String,
+    },
+}
+
+/// Why the secrets were left as they were.
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    /// The state folder cannot be used.
+    #[error(transparent)]
+    OpenState(#[from] StartError),
+    /// Standard input cannot be read.
+    #[error("cannot read the value from standard input: {0}")]
+    ReadValue(io::Error),
+    /// The store has refused.
+    #[error(transparent)]
+    Store(#[from] Failure),
+}
+
+impl SecretAction {
+    /// Does it in the store of the agent that has this state folder.
+    pub fn run(self, state_dir: &Path) -> Result<(), SecretError> {
+        let secrets = OwnSecrets::open(state_dir)?;
+        match self {
+            Self::Set { name } => {
+                OwnSecrets::check_name(&name)?;
+                secrets.set(&name, &read_value(&name).map_err(SecretError::ReadValue)?)?;
+                eprintln!("Stored {name}. A tool call can now name it in secret_refs.");
+            }
+            Self::List => {
+                let lines: String = secrets.names()?.into_iter().map(|name| name + "\n").collect();
+                // A reader that stops early, such as `head`, is no error.
+                io::stdout().write_all(lines.as_bytes()).ok();
+            }
+            Self::Delete { name } => {
+                secrets.delete(&name)?;
+                eprintln!("Deleted {name}.");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_value(name: &str) -> io::Result<Vec<u8>> {
+    // Enough to tell a value that is too long from one that fits before its CRLF.
+    let mut input = io::stdin().lock().take(MAX_SECRET_BYTES as u64 + 3);
+    let mut value = Vec::new();
+    if io::stdin().is_terminal() {
+        os::without_echo(|| {
+            eprint!("Value of {name} (one line, not shown): ");
+            input.read_until(b'\n', &mut value)
+        })?;
+    } else {
+        input.read_to_end(&mut value)?;
+    }
+    let line = value.strip_suffix(b"\r\n").or_else(|| value.strip_suffix(b"\n"));
+    Ok(line.unwrap_or(&value).to_vec())
+}

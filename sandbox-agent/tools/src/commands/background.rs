@@ -1,0 +1,108 @@
+//! `start_process`, `start_process_advanced` and `send_process_input`.
+
+use agentws_proto::tool::{Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::{Program, Stdin};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::listing::describe;
+use super::surroundings::{Surroundings, shell};
+
+/// Start a server or watcher in the background, with no timeout. Returns a `process_id` at once; get_process_output
+/// can wait for it to be ready.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct StartProcess {
+    /// The command line.
+    command: String,
+    #[serde(flatten)]
+    terms: Terms,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(super) struct Terms {
+    #[serde(flatten)]
+    pub(super) surroundings: Surroundings,
+    /// A label for listings.
+    name: Option<String>,
+    /// Keep stdin open for send_process_input.
+    allow_stdin: Option<bool>,
+}
+
+impl Terms {
+    pub(super) async fn start(self, program: Program, context: &Context) -> Result<Value, Failure> {
+        let mut launch = self.surroundings.launch(program, context)?;
+        launch.name = self.name;
+        launch.stdin = if self.allow_stdin == Some(true) { Stdin::Open } else { Stdin::Nothing };
+        let mut started = describe(&*context.start(launch).await?);
+        started["secret_refs_used"] = self.surroundings.secret_refs.into();
+        Ok(started)
+    }
+}
+
+impl Tool for StartProcess {
+    type Context = Context;
+    const SPEC: Spec = super::starts("start_process", &[Profile::Chatgpt, Profile::Minimal]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        Output::record(self.terms.start(shell(self.command)?, context).await?)
+    }
+}
+
+/// Start a program in the background, with arguments that no shell interprets. Otherwise as start_process.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct StartProcessAdvanced {
+    /// The program, then each argument.
+    argv: Vec<String>,
+    #[serde(flatten)]
+    terms: Terms,
+}
+
+impl Tool for StartProcessAdvanced {
+    type Context = Context;
+    const SPEC: Spec = super::starts("start_process_advanced", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        Output::record(self.terms.start(Program::from_words(self.argv)?, context).await?)
+    }
+}
+
+/// Write to the stdin of a process started with `allow_stdin`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SendProcessInput {
+    /// From start_process.
+    process_id: String,
+    /// The text.
+    #[schemars(extend("x-keep-empty" = true, "x-aliases" = ["input", "text"]))]
+    data: Option<String>,
+    /// Add a newline. Default true.
+    append_newline: Option<bool>,
+    /// Then close stdin (end of file).
+    close_stdin: Option<bool>,
+}
+
+impl Tool for SendProcessInput {
+    type Context = Context;
+    const SPEC: Spec = super::drives("send_process_input", &[Profile::Chatgpt, Profile::Minimal]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let job = context.job(&self.process_id)?;
+        let closes = self.close_stdin == Some(true);
+        if self.data.is_none() && !closes {
+            return Err(Failure::new("Give `data` to send, or `close_stdin: true`."));
+        }
+        let newline = self.data.is_some() && self.append_newline != Some(false);
+        let text = self.data.unwrap_or_default() + if newline { "\n" } else { "" };
+        job.send(context, text.as_bytes()).await?;
+        if closes {
+            job.close_input();
+        }
+        Output::record(json!({
+            "process_id": job.id(),
+            "characters_sent": text.chars().count(),
+            "newline_appended": newline,
+            "stdin_enabled": job.has_input(),
+        }))
+    }
+}

@@ -1,0 +1,68 @@
+//! `exec_vps`, the whole of the `exec` profile.
+
+use agentws_proto::tool::{Outcome, Output, Profile, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::{Excerpt, Launch, Log, Window};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::surroundings::shell;
+
+const MAX_STREAM_BYTES: usize = 1024 * 1024;
+/// Room for the note that marks a cut.
+const NOTE_BYTES: usize = 64;
+
+/// Run a shell command in the workspace. Returns `exit_code`, `stdout`, `stderr` (1 MiB of each), `timed_out` and
+/// `truncated`. A command that outlasts the call goes on, and the result also has `running` and `process_id`: repeat
+/// the call with that `process_id` to wait for it.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ExecVps {
+    /// The command line.
+    command: String,
+    /// Kill it and its children after this many seconds. Default: the longest allowed, normally 3600.
+    #[schemars(range(min = 0), extend("x-aliases" = ["timeout_seconds"]))]
+    timeout: Option<f64>,
+    /// Wait for this earlier command, and do not run `command`.
+    process_id: Option<String>,
+}
+
+impl Tool for ExecVps {
+    type Context = Context;
+    const SPEC: Spec = super::starts("exec_vps", &[Profile::Exec]);
+    /// JSON spells a control character in six bytes.
+    const MAX_RESULT_BYTES: Option<usize> = Some(2 * 6 * MAX_STREAM_BYTES + 1024);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let job = match &self.process_id {
+            Some(id) => context.job(id)?,
+            None => {
+                let mut launch = Launch::new(shell(self.command)?, context.resolve_folder(None)?);
+                launch.timeout = context.limits().command_timeout(self.timeout.map(|seconds| seconds.ceil() as u64));
+                context.start(launch).await?
+            }
+        };
+        job.wait(context, None, |_| false).await;
+        let mut result = job.inspect(|state| {
+            let [stdout, stderr] = [&state.stdout, &state.stderr].map(capped);
+            json!({
+                "exit_code": state.exit_code,
+                "stdout": stdout.text,
+                "stderr": stderr.text,
+                "timed_out": state.timed_out,
+                "truncated": stdout.truncated || stderr.truncated,
+            })
+        });
+        if result["exit_code"].is_null() {
+            result["running"] = true.into();
+            result["process_id"] = job.id().into();
+        } else if self.process_id.is_none() {
+            context.forget(&job);
+        }
+        Output::record(result)
+    }
+}
+
+fn capped(log: &Log) -> Excerpt {
+    log.read(Window::Ends, MAX_STREAM_BYTES - if log.end() > MAX_STREAM_BYTES as u64 { NOTE_BYTES } else { 0 })
+}

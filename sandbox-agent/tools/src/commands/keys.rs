@@ -1,0 +1,75 @@
+//! The bytes that an xterm sends for a named key.
+
+use agentws_proto::tool::Failure;
+
+const ESCAPE: &str = "\x1b";
+
+const PLAIN: &[(&[&str], &str)] = &[
+    (&["enter", "return"], "\r"),
+    (&["tab"], "\t"),
+    (&["shifttab", "backtab"], "\x1b[Z"),
+    (&["escape", "esc"], ESCAPE),
+    (&["space"], " "),
+    (&["backspace"], "\x7f"),
+    (&["insert"], "\x1b[2~"),
+    (&["delete", "del"], "\x1b[3~"),
+    (&["pageup", "pgup"], "\x1b[5~"),
+    (&["pagedown", "pgdn"], "\x1b[6~"),
+];
+
+/// Each with the last letter of its code, whose start depends on the terminal's mode.
+const CURSOR: &[(&str, char)] =
+    &[("up", 'A'), ("down", 'B'), ("right", 'C'), ("left", 'D'), ("home", 'H'), ("end", 'F')];
+
+const FUNCTION: [&str; 12] = ["OP", "OQ", "OR", "OS", "[15~", "[17~", "[18~", "[19~", "[20~", "[21~", "[23~", "[24~"];
+
+/// `application` is whether the program has asked for the other codes for the arrow keys.
+pub(super) fn encode(name: &str, application: bool) -> Result<String, Failure> {
+    let code = match without_modifier(name, &["alt", "meta", "m"]) {
+        Some(key) => unmodified(key, application).map(|code| format!("{ESCAPE}{code}")),
+        None => match without_modifier(name, &["ctrl", "control", "c"])
+            .or(name.strip_prefix('^').filter(|key| !key.is_empty()))
+        {
+            Some(key) => with_control(key),
+            None => unmodified(name, application),
+        },
+    };
+    code.ok_or_else(|| {
+        Failure::new(format!(
+            "Nothing was sent: `{name}` is not a key. Use Enter, Tab, Shift-Tab, Escape, Space, Backspace, Delete, \
+             Insert, Up, Down, Left, Right, Home, End, PageUp, PageDown, F1 to F12, one character, or one after \
+             Ctrl- or Alt-. Text goes in `data`."
+        ))
+    })
+}
+
+fn without_modifier<'a>(name: &'a str, spellings: &[&str]) -> Option<&'a str> {
+    let (modifier, key) = name.split_once(['-', '+', '_'])?;
+    spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(modifier)).then_some(key)
+}
+
+fn with_control(key: &str) -> Option<String> {
+    match key.to_ascii_uppercase().as_bytes() {
+        [letter @ b'@'..=b'_'] => Some(char::from(letter - b'@').into()),
+        b"SPACE" => Some("\0".to_owned()),
+        other => {
+            let (_, last) = CURSOR.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(other))?;
+            Some(format!("{ESCAPE}[1;5{last}"))
+        }
+    }
+}
+
+fn unmodified(key: &str, application: bool) -> Option<String> {
+    if key.chars().count() == 1 {
+        return Some(key.to_owned());
+    }
+    let name = key.to_ascii_lowercase().replace(['-', '+', '_', ' '], "").replace("arrow", "");
+    if let Some((_, code)) = PLAIN.iter().find(|(names, _)| names.contains(&name.as_str())) {
+        return Some((*code).to_owned());
+    }
+    if let Some((_, last)) = CURSOR.iter().find(|(known, _)| *known == name) {
+        return Some(format!("{ESCAPE}{}{last}", if application { 'O' } else { '[' }));
+    }
+    let number: usize = name.strip_prefix('f')?.parse().ok()?;
+    Some(format!("{ESCAPE}{}", FUNCTION.get(number.checked_sub(1)?)?))
+}

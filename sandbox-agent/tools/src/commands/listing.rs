@@ -1,0 +1,104 @@
+//! `list_processes`, `terminal_list` and `command_history`.
+
+use agentws_proto::tool::{Effect, Outcome, Output, Profile, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::{Job, Kind, Origin};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::report::{status, without_nulls};
+
+const DEFAULT_HISTORY: usize = 50;
+
+/// A job without its output.
+pub(super) fn describe(job: &Job) -> Value {
+    let origin = job.origin();
+    let own = job.inspect(|state| match &state.screen {
+        None => json!({
+            "process_id": job.id(),
+            "name": origin.name,
+            "status": status(state),
+            "stdin_enabled": job.has_input(),
+            "total_output_lines": state.stdout.lines_before(u64::MAX),
+            "note": state.note,
+        }),
+        Some(screen) => json!({
+            "session_id": job.handle(),
+            "rows": screen.size().rows,
+            "cols": screen.size().columns,
+            "total_chars": state.stdout.end(),
+            "note": state.note,
+        }),
+    });
+    let mut described = without_nulls(own);
+    described["pid"] = origin.pid.into();
+    described["running"] = origin.exit_code().is_none().into();
+    described["exit_code"] = origin.exit_code().into();
+    described["command"] = origin.command.as_str().into();
+    described["cwd"] = origin.folder.as_str().into();
+    described["started_at_unix"] = origin.started_at_unix().into();
+    described
+}
+
+fn describe_all(kind: Kind, context: &Context) -> Vec<Value> {
+    context.jobs(kind).iter().map(|job| describe(job)).collect()
+}
+
+/// List background processes and commands that outlasted their call, running or lately finished.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ListProcesses {}
+
+impl Tool for ListProcesses {
+    type Context = Context;
+    const SPEC: Spec = super::manages("list_processes", Effect::ReadOnly, &[Profile::Chatgpt, Profile::Minimal]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let terminals: Vec<_> = context.jobs(Kind::Terminal).iter().map(|job| job.handle().to_owned()).collect();
+        // The default profile has no terminal_list.
+        Output::record(json!({"processes": describe_all(Kind::Process, context), "terminal_session_ids": terminals}))
+    }
+}
+
+/// List the terminals that are open or have lately ended.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TerminalList {}
+
+impl Tool for TerminalList {
+    type Context = Context;
+    const SPEC: Spec = super::manages("terminal_list", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        Output::record(json!({"sessions": describe_all(Kind::Terminal, context)}))
+    }
+}
+
+/// The programs that tools have run since the workspace last started, oldest first. What was typed in a terminal is
+/// not included.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct CommandHistory {
+    /// How many of the latest. Default 50; 500 are kept.
+    #[schemars(range(min = 1), extend("x-aliases" = ["limit"]))]
+    max_entries: Option<usize>,
+}
+
+impl Tool for CommandHistory {
+    type Context = Context;
+    const SPEC: Spec = super::manages("command_history", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let history = context.job_history();
+        let skipped = history.len().saturating_sub(self.max_entries.unwrap_or(DEFAULT_HISTORY));
+        let lines: String = history[skipped..].iter().map(|origin| history_line(origin)).collect();
+        Ok(Output::Text(if lines.is_empty() {
+            "Nothing has been run since the workspace started.".to_owned()
+        } else {
+            lines
+        }))
+    }
+}
+
+fn history_line(origin: &Origin) -> String {
+    let end = origin.exit_code().map_or("running".to_owned(), |code| format!("exit {code}"));
+    format!("{} [{end}] {}$ {}\n", origin.started_at_unix(), origin.folder, origin.command.replace('\n', "\n    "))
+}

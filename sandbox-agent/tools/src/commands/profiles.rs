@@ -1,0 +1,110 @@
+//! Environment profiles: sets of variables that are saved under a name.
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_sandbox_core::process::{Variables, check_variables};
+use agentws_sandbox_core::{Context, named};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+const NOUN: &str = "environment profile";
+/// The inherited variables that a preview shows, by their start. Others may hold credentials.
+const PREVIEWED: &[&str] = &["HOME=", "PATH=", "VIRTUAL_ENV=", "GOROOT=", "GOPATH=", "XDG_", "AGENT_"];
+
+const fn changes(name: &'static str) -> Spec {
+    Spec { scopes: &[Scope::CommandRun, Scope::WorkspaceWrite], ..super::manages(name, Effect::Overwrites, &[]) }
+}
+
+/// The variables of the profile, if one is named.
+pub(super) fn variables(profile: Option<&str>, context: &Context) -> Result<Variables, Failure> {
+    let Some(name) = profile else { return Ok(Variables::new()) };
+    let mut profiles = context.environment_profiles().read()?;
+    profiles.remove(name).ok_or_else(|| named::unknown(NOUN, name, profiles.keys()))
+}
+
+/// Save variables under a name, for the `profile` argument of commands, processes and terminals. It replaces a profile
+/// of that name, and lasts across restarts. Not for secrets.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EnvironmentProfileSet {
+    /// Letters, digits, `_`, `.` and `-`.
+    name: String,
+    /// The variables. Values are literal: `$PATH` is not expanded.
+    environment: Variables,
+}
+
+impl Tool for EnvironmentProfileSet {
+    type Context = Context;
+    const SPEC: Spec = changes("environment_profile_set");
+
+    async fn run(self, context: &Context) -> Outcome {
+        named::check_name("name", &self.name)?;
+        check_variables(&self.environment)?;
+        let save = move |context: &Context| {
+            context.environment_profiles().change(|profiles| {
+                profiles.insert(self.name.clone(), self.environment);
+                Output::record(json!({"saved": self.name, "profiles": profiles.keys().collect::<Vec<_>>()}))
+            })
+        };
+        context.blocking(save).await
+    }
+}
+
+/// List the saved environment profiles and their variables.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EnvironmentProfileList {}
+
+impl Tool for EnvironmentProfileList {
+    type Context = Context;
+    const SPEC: Spec = super::manages("environment_profile_list", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let profiles = context.environment_profiles().read()?;
+        Output::record(json!({"profiles": profiles.keys().collect::<Vec<_>>(), "values": profiles}))
+    }
+}
+
+/// Show the variables that a command would get from a profile and `environment`, with inherited ones such as PATH.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EnvironmentProfilePreview {
+    /// The profile. Default: none.
+    #[schemars(extend("x-aliases" = ["profile"]))]
+    name: Option<String>,
+    /// Variables on top of the profile's.
+    #[serde(default)]
+    environment: Variables,
+}
+
+impl Tool for EnvironmentProfilePreview {
+    type Context = Context;
+    const SPEC: Spec = super::manages("environment_profile_preview", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        check_variables(&self.environment)?;
+        let mut shown = context.base_variables();
+        shown.retain(|name, _| PREVIEWED.iter().any(|start| format!("{name}=").starts_with(start)));
+        shown.extend(variables(self.name.as_deref(), context)?.into_iter().chain(self.environment));
+        Output::record(json!({"profile": self.name, "environment": shown}))
+    }
+}
+
+/// Delete a saved environment profile.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EnvironmentProfileDelete {
+    /// The profile.
+    name: String,
+}
+
+impl Tool for EnvironmentProfileDelete {
+    type Context = Context;
+    const SPEC: Spec = changes("environment_profile_delete");
+
+    async fn run(self, context: &Context) -> Outcome {
+        let delete = move |context: &Context| {
+            context.environment_profiles().change(|profiles| {
+                profiles.remove(&self.name).ok_or_else(|| named::unknown(NOUN, &self.name, profiles.keys()))?;
+                Output::record(json!({"deleted": self.name, "profiles": profiles.keys().collect::<Vec<_>>()}))
+            })
+        };
+        context.blocking(delete).await
+    }
+}

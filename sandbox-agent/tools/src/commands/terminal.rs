@@ -1,0 +1,166 @@
+//! Opening, typing in, resizing, signalling and closing terminals.
+
+use std::num::NonZeroU16;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_sandbox_core::process::{Program, Screen, Signal, Size, Stdin};
+use agentws_sandbox_core::{Context, named};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::keys;
+use super::listing::describe;
+use super::report::without_nulls;
+use super::surroundings::Surroundings;
+
+const DEFAULT_ROWS: NonZeroU16 = NonZeroU16::new(40).unwrap();
+const DEFAULT_COLUMNS: NonZeroU16 = NonZeroU16::new(120).unwrap();
+/// A wide character needs two columns, and scrolling two rows.
+const MIN_SIDE: u16 = 2;
+const MAX_ROWS: u16 = 200;
+const MAX_COLUMNS: u16 = 500;
+
+/// Open a terminal (PTY) that lasts across calls, for a shell, REPL, debugger, editor or prompt. Returns `session_id`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TerminalOpen {
+    /// The program, then each argument. Default: bash.
+    #[serde(default)]
+    argv: Vec<String>,
+    /// A name for it. Default: generated.
+    session_id: Option<String>,
+    #[serde(flatten)]
+    surroundings: Surroundings,
+    /// Default 40.
+    #[schemars(range(min = MIN_SIDE, max = MAX_ROWS))]
+    rows: Option<NonZeroU16>,
+    /// Default 120.
+    #[schemars(range(min = MIN_SIDE, max = MAX_COLUMNS), extend("x-aliases" = ["columns"]))]
+    cols: Option<NonZeroU16>,
+}
+
+impl Tool for TerminalOpen {
+    type Context = Context;
+    const SPEC: Spec = super::starts("terminal_open", &[Profile::Chatgpt]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.session_id.iter().try_for_each(|name| named::check_name("session_id", name))?;
+        // Not a login shell: Debian's profile would replace the PATH that the image or the caller has set.
+        let program = if self.argv.is_empty() { Program::InteractiveShell } else { Program::from_words(self.argv)? };
+        let mut launch = self.surroundings.launch(program, context)?;
+        let size = Size { rows: self.rows.unwrap_or(DEFAULT_ROWS), columns: self.cols.unwrap_or(DEFAULT_COLUMNS) };
+        launch.stdin = Stdin::Terminal(size);
+        launch.name = self.session_id;
+        Output::record(describe(&*context.start(launch).await?))
+    }
+}
+
+/// Type in a terminal: `data`, then `keys`. Pass the returned `next_since_char` to terminal_read for the response.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TerminalWrite {
+    /// From terminal_open.
+    session_id: String,
+    /// Text to type.
+    #[schemars(extend("x-keep-empty" = true, "x-aliases" = ["input", "text"]))]
+    data: Option<String>,
+    /// Press Enter after `data`. Default false.
+    append_newline: Option<bool>,
+    /// Keys such as Enter, Tab, Escape, Up, PageDown, F1, Ctrl-C, Alt-b.
+    #[serde(default)]
+    keys: Vec<String>,
+}
+
+impl Tool for TerminalWrite {
+    type Context = Context;
+    const SPEC: Spec = super::drives("terminal_write", &[Profile::Chatgpt]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let job = context.terminal(&self.session_id)?;
+        let application = job.inspect(|state| state.screen.as_ref().is_some_and(Screen::has_application_keys));
+        let enter = (self.append_newline == Some(true)).then_some("Enter");
+        let mut typed = self.data.unwrap_or_default();
+        for key in enter.into_iter().chain(self.keys.iter().map(String::as_str)) {
+            typed += &keys::encode(key, application)?;
+        }
+        if typed.is_empty() {
+            return Err(Failure::new("There is nothing to type. Give `data` or `keys`."));
+        }
+        let before = job.inspect(|state| state.stdout.bookmark());
+        let warning = job.send(context, typed.as_bytes()).await?;
+        Output::record(without_nulls(json!({
+            "session_id": job.handle(),
+            "bytes_written": typed.len(),
+            "next_since_char": before,
+            "note": warning,
+        })))
+    }
+}
+
+/// Change a terminal's size.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TerminalResize {
+    /// From terminal_open.
+    session_id: String,
+    /// Its height.
+    #[schemars(range(min = MIN_SIDE, max = MAX_ROWS))]
+    rows: NonZeroU16,
+    /// Its width.
+    #[schemars(range(min = MIN_SIDE, max = MAX_COLUMNS), extend("x-aliases" = ["columns"]))]
+    cols: NonZeroU16,
+}
+
+impl Tool for TerminalResize {
+    type Context = Context;
+    const SPEC: Spec = super::manages("terminal_resize", Effect::Ensures, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let job = context.terminal(&self.session_id)?;
+        job.resize(Size { rows: self.rows, columns: self.cols })?;
+        Output::record(json!({"session_id": job.handle(), "rows": self.rows, "cols": self.cols}))
+    }
+}
+
+/// Send a signal to the program in a terminal's foreground.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TerminalSignal {
+    /// From terminal_open.
+    session_id: String,
+    /// Such as SIGINT (the default), SIGTERM or SIGKILL.
+    #[schemars(extend("x-aliases" = ["signal"]))]
+    signal_name: Option<String>,
+}
+
+impl Tool for TerminalSignal {
+    type Context = Context;
+    const SPEC: Spec = super::manages("terminal_signal", Effect::Destructive, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let signal: Signal = self.signal_name.as_deref().unwrap_or("INT").parse()?;
+        let job = context.terminal(&self.session_id)?;
+        job.signal(signal)?;
+        Output::record(json!({"session_id": job.handle(), "signal": signal.to_string()}))
+    }
+}
+
+/// Close a terminal, ending everything started in it.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TerminalClose {
+    /// From terminal_open.
+    session_id: String,
+    /// Send KILL at once.
+    #[schemars(extend("x-aliases" = ["force"]))]
+    kill: Option<bool>,
+}
+
+impl Tool for TerminalClose {
+    type Context = Context;
+    const SPEC: Spec = super::manages("terminal_close", Effect::Overwrites, &[Profile::Chatgpt]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let job = context.terminal(&self.session_id)?;
+        job.stop(context, self.kill == Some(true)).await;
+        context.forget(&job);
+        let exit_code = job.origin().exit_code();
+        Output::record(json!({"session_id": job.handle(), "exit_code": exit_code, "closed": exit_code.is_some()}))
+    }
+}
