@@ -8,7 +8,7 @@ use agentws_proto::tool::Outcome;
 use agentws_proto::v1::Secret;
 use serde_json::{Value, json};
 
-use crate::harness::{Agent, BINARY, assert_has, failure, record, request, request_by};
+use crate::harness::{Agent, BINARY, assert_has, failure, has_program, record, request, request_by};
 use crate::terminals::Terminal;
 
 const VALUE: &str = "tok_0123456789abcdef";
@@ -97,7 +97,6 @@ async fn no_tool_shows_a_value() {
         agent.text("command_history", json!({})).await,
         terminal.types("echo $TOKEN", &["Enter"], "ready> ").await.to_string(),
         agent.record("run_command_advanced", copied).await.to_string(),
-        String::from_utf8(agent.get("copy")).unwrap(),
     ] {
         assert!(shown.contains(MASKED) && !shown.contains("tok_") && !shown.contains("abcdef"), "{shown}");
     }
@@ -112,6 +111,43 @@ async fn no_tool_shows_a_value() {
         agent.put("go", "");
     };
     record(agent.client.call(slow, check).await.unwrap());
+}
+
+#[tokio::test]
+async fn an_output_file_gets_the_programs_own_bytes() {
+    let agent = agent_with(VALUE).await;
+    let arguments = json!({"argv": ["printenv", "TOKEN"], "secret_refs": ["TOKEN"], "output_file": "copy"});
+    assert_eq!(agent.record("run_command_advanced", arguments).await["stdout"], format!("{MASKED}\n"));
+    assert_eq!(agent.get("copy"), format!("{VALUE}\n").as_bytes());
+}
+
+#[tokio::test]
+async fn a_value_with_a_colour_inside_is_masked_where_a_screen_wraps_it_or_a_read_cuts_it() {
+    let agent = agent_with(VALUE).await;
+    agent.put("f", format!("é key = {VALUE};{VALUE}.\n"));
+    let grep = Terminal::open(&agent, json!({"argv": ["grep", "--color", "tok_", "f"], "cols": 20})).await;
+    assert_eq!(grep.ended().await["screen"], format!("é key = {MASKED}\n;{MASKED}\n."));
+    let first = grep.call("terminal_read", json!({"since_char": 0, "max_chars": 19})).await;
+    let rest = grep.call("terminal_read", json!({"since_char": first["next_since_char"]})).await;
+    assert_eq!(first["output"], "é key = [REDACTED:");
+    assert_eq!(rest["output"], format!("TOKEN];{MASKED}.\n"));
+
+    let flood = agent.stdout("yes \"$(cat f)\" | head -n 40000 | grep --color=always tok_").await;
+    assert!(flood.contains("omitted") && !flood.contains("tok_") && !flood.contains("def"));
+}
+
+#[tokio::test]
+async fn a_value_that_vim_wraps_is_masked() {
+    if !has_program("vim") {
+        return;
+    }
+    let agent = agent_with(VALUE).await;
+    agent.put("f", format!("{:>50}{VALUE} end\n", "key = "));
+    let vim = Terminal::open(&agent, json!({"argv": ["vim", "-u", "NONE", "-N", "f"], "cols": 60})).await;
+    let read = vim.shows(" end").await;
+    for shown in ["output", "screen"].map(|field| read[field].as_str().unwrap()) {
+        assert!(shown.contains(MASKED) && !shown.contains("tok_") && !shown.contains("abcdef"), "{shown}");
+    }
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ pub struct Launch {
     pub name: Option<String>,
     /// Whether to keep colour codes and carriage returns, for output that is parsed. Secrets are masked either way.
     pub verbatim: bool,
-    /// A file that is replaced with all of its standard output, once it has started.
+    /// A file that is emptied once it has started, and gets all of its standard output, unmasked.
     pub stdout_copy: Option<Place>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::secrets::Mask;
 use crate::text::{from_character_start, whole_characters};
 
 /// A longer line is data, not a progress bar, and is never redrawn.
@@ -111,6 +112,30 @@ impl Log {
         } else {
             let line = self.open_line().unwrap_or_default();
             self.append(&[b"\n", &line[..line.len() - count]].concat());
+        }
+    }
+
+    /// The offset before which nothing is redrawn any more.
+    pub(super) fn settled(&self) -> u64 {
+        (self.kept.len() - self.open_line().map_or(0, <[u8]>::len)) as u64 + self.dropped
+    }
+
+    /// Masks the values that end after `offset`, except for any part that a reader has had.
+    pub(super) fn conceal(&mut self, offset: u64, mask: &Mask) {
+        let Some(longest) = mask.longest() else { return };
+        let promised = *self.promised.get_mut();
+        let index = |offset: u64| (offset.saturating_sub(self.dropped) as usize).clamp(self.head, self.kept.len());
+        let (start, new, unread) = (index(offset.saturating_sub(longest as u64)), index(offset), index(promised));
+        let (mut masked, mut done) = (Vec::new(), start);
+        for (found, stand_in) in mask.find(&self.kept[start..]) {
+            if start + found.end > new.max(unread) {
+                masked.extend_from_slice(&self.kept[done..unread.max(start + found.start)]);
+                masked.extend_from_slice(stand_in.as_bytes());
+                done = start + found.end;
+            }
+        }
+        if done > start {
+            self.kept.splice(start..done, masked);
         }
     }
 

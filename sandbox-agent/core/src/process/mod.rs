@@ -3,7 +3,7 @@
 //! ```text
 //! Launch ─▶ Context::start ─▶ Job (in the registry, by id) ◀─ its supervisor: feeds, drains, times out, reaps
 //!
-//! output ─▶ secrets masked ─┬─▶ made plain ─▶ Log
+//! output ─▶ secrets masked ─┬─▶ made plain ─▶ masked again ─▶ Log
 //!                           └─▶ Screen, if it is a terminal's
 //! ```
 //!

@@ -30,6 +30,10 @@ pub(super) struct Plain {
     within: Within,
     /// Where in its row the next text goes, if the cursor has moved back.
     column: Option<usize>,
+    /// Whether the control sequence has had a `;`, so that its number is not its first.
+    has_separator: bool,
+    /// How many columns a jump of the cursor has left out before the open line.
+    indent: usize,
     /// A terminal's width. A pipe has none.
     pub(super) width: Option<usize>,
 }
@@ -48,7 +52,10 @@ impl Plain {
                 (Within::Payload, BELL) => (Within::Text, 1),
                 (Within::Payload, _) if byte != ESCAPE && byte != b'\n' => (Within::Payload, 1),
                 (_, ..b' ' | 0x7f..) => (Within::Text, 0),
-                (Within::Escape, b'[') => (Within::Control(0), 1),
+                (Within::Escape, b'[') | (Within::Control(_), b';') => {
+                    self.has_separator = byte == b';';
+                    (Within::Control(0), 1)
+                }
                 (Within::Escape, b']' | b'P' | b'X' | b'^' | b'_') => (Within::Payload, 1),
                 (Within::Escape | Within::Designation, b' '..=b'/') => (Within::Designation, 1),
                 (Within::Control(number), b'0'..=b'9') => {
@@ -95,9 +102,15 @@ impl Plain {
             // A whole row that is wiped stays until something replaces it, so that a last state is not lost.
             (b'K', Some(1..)) if number == 0 => self.erase_from_cursor(log),
             // A program that draws all over the screen goes on in another row.
-            (b'H' | b'f' | b'd', _) if log.open_line().is_none_or(|line| !line.is_empty()) => {
+            (b'H' | b'f' | b'd', _) => {
                 self.column = None;
-                log.append(b"\n");
+                if let Some(length) = self.wrap_filler(log) {
+                    return log.retract(length);
+                }
+                self.indent = if self.has_separator { count - 1 } else { 0 };
+                if log.open_line().is_none_or(|line| !line.is_empty()) {
+                    log.append(b"\n");
+                }
             }
             _ => {}
         }
@@ -110,6 +123,9 @@ impl Plain {
             // In a pipe, CRLF is how the data ends its lines.
             log.append(b"\r");
         }
+        if self.indent > 0 && text.contains(&b'\n') {
+            self.indent = 0;
+        }
         log.append(text);
     }
 
@@ -119,6 +135,15 @@ impl Plain {
             Some(count) => log.retract(count),
             None => log.append(b"\n"),
         }
+    }
+
+    /// Vim makes a row wrap by writing its last character twice, and then moves back over the second. This is the
+    /// length of that one, if the open line ends so.
+    fn wrap_filler(&self, log: &Log) -> Option<usize> {
+        let (width, line) = (self.width?, log.open_line()?);
+        let (before, last) = line.split_at(characters(line).last()?);
+        let starts_row = self.indent.saturating_add(characters(before).count()).is_multiple_of(width);
+        (starts_row && before.ends_with(last)).then_some(last.len())
     }
 
     /// The part of the open line that the cursor can move in: in a terminal, what follows the last wrap.

@@ -169,13 +169,14 @@ impl Collector<'_> {
                 }
             }
         }
-        let held_back = self.take(&[]);
-        self.copy(&held_back).await;
+        self.take(&[]);
     }
 
     /// Records output for as long as anyone remembers the job. Returns what the copy is to get, if there is one.
-    fn take(&mut self, output: &[u8]) -> Vec<u8> {
-        let output = self.masked.push(&self.secrets.mask(), output);
+    /// That is not masked: a dump or an archive with a stand-in inside would be corrupt.
+    fn take(&mut self, raw: &[u8]) -> Vec<u8> {
+        let mask = self.secrets.mask();
+        let output = self.masked.push(&mask, raw);
         if let Some(job) = self.job.upgrade().filter(|_| !output.is_empty()) {
             job.touch();
             let mut answers = String::new();
@@ -184,7 +185,11 @@ impl Collector<'_> {
                 match &mut self.plain {
                     Some(plain) => {
                         plain.width = state.screen.as_ref().map(|screen| screen.size().columns.get().into());
-                        plain.write(&output, (self.log)(state));
+                        let log = (self.log)(state);
+                        let settled = log.settled();
+                        plain.write(&output, log);
+                        // A value with a colour code inside, as from grep, is whole only now.
+                        log.conceal(settled, &mask);
                     }
                     None => (self.log)(state).append(&output),
                 }
@@ -193,7 +198,7 @@ impl Collector<'_> {
                 job.inlet.answer(answers.as_bytes());
             }
         }
-        if self.copy.is_some() { output.into_owned() } else { Vec::new() }
+        if self.copy.is_some() { raw.to_vec() } else { Vec::new() }
     }
 
     async fn copy(&mut self, output: &[u8]) {

@@ -61,6 +61,28 @@ impl Mask {
         if done == 0 { text } else { masked + &text[done..] }
     }
 
+    /// Masks the rows of a screen, where a value may go on in the next row. Each row stays in its place.
+    pub(super) fn rows(&self, text: &str) -> String {
+        let joined = text.replace('\n', "");
+        let mut values = self.find(joined.as_bytes()).peekable();
+        let (mut masked, mut at) = (String::new(), 0);
+        for character in text.chars() {
+            match values.peek().filter(|(found, _)| character != '\n' && found.contains(&at)) {
+                Some((found, stand_in)) if found.start == at => masked.push_str(stand_in),
+                Some(_) => {}
+                None => masked.push(character),
+            }
+            at += if character == '\n' { 0 } else { character.len_utf8() };
+            values.next_if(|(found, _)| found.end <= at);
+        }
+        masked
+    }
+
+    /// The length of the longest text to hide, if there is any.
+    pub(crate) fn longest(&self) -> Option<usize> {
+        self.known.iter().map(|(text, _)| text.len()).max()
+    }
+
     pub(crate) fn outcome(&self, outcome: Outcome) -> Outcome {
         if self.known.is_empty() {
             return outcome;
@@ -90,7 +112,8 @@ impl Mask {
         }
     }
 
-    fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a str)> {
+    /// Where each value is, and what stands for it.
+    pub(crate) fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a str)> {
         let matches = self.finder.iter().flat_map(move |finder| finder.find_iter(bytes));
         matches.filter_map(|found| Some((found.range(), self.known.get(found.pattern().as_usize())?.1.as_str())))
     }

@@ -100,6 +100,11 @@ impl Context {
         self.sandbox.secrets.mask().text(text)
     }
 
+    /// The same for the rows of a screen, whose edge may cut a value in two.
+    pub fn conceal_rows(&self, text: &str) -> String {
+        self.sandbox.secrets.mask().rows(text)
+    }
+
     fn may_use_secrets(&self) -> bool {
         self.caller().granted().contains(Scope::SecretsUse)
     }

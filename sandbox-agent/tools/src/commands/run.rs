@@ -56,7 +56,7 @@ pub(super) struct RunCommandAdvanced {
     argv: Vec<String>,
     #[serde(flatten)]
     terms: Terms,
-    /// A file to replace with all of stdout, relative to the project.
+    /// A file for all of stdout, relative to the project. It is emptied at the start, so it cannot be an input.
     #[schemars(extend("x-scope" = "workspace:write"))]
     output_file: Option<String>,
 }

@@ -45,7 +45,8 @@ impl Tool for TerminalRead {
             None => Window::Latest { lines: usize::MAX },
         };
         job.inspect(|state| {
-            let screen = cut_middle(state.screen.as_ref().map(Screen::text).unwrap_or_default(), room(context) / 2);
+            let screen = context.conceal_rows(&state.screen.as_ref().map(Screen::text).unwrap_or_default());
+            let screen = cut_middle(screen, room(context) / 2);
             let most = self.max_chars.unwrap_or(usize::MAX).max(char::MAX_LEN_UTF8);
             let output = fit(room(context).saturating_sub(json_size(&screen)), |room| {
                 let output = state.stdout.read(window, room.max(MIN_STREAM_BYTES).min(most));
