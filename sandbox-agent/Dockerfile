@@ -32,6 +32,11 @@ RUN apt-get update \
       bash ca-certificates curl file gcc git jq less libc6-dev make nodejs npm openssh-client patch procps \
       python3 python3-pip python3-venv ripgrep unzip vim-tiny xz-utils \
  && rm -rf /var/lib/apt/lists/*
+# The fonts cover Latin, Greek, Cyrillic, Chinese, Japanese, Korean and emoji, so that screenshots show no empty boxes.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      chromium fonts-liberation fonts-noto-color-emoji fonts-wqy-microhei \
+ && rm -rf /var/lib/apt/lists/*
 # A volume's files may belong to another user id, after a change of mode or a restore, and git refuses those by default.
 RUN groupadd --gid 1000 agent \
  && useradd --uid 1000 --gid 1000 --create-home --shell /bin/bash agent \

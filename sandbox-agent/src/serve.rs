@@ -63,7 +63,7 @@ async fn shut_down(sandbox: &Sandbox, dispatcher: &Dispatcher, server: &Server) 
     server.report_not_serving().await;
     tracing::info!("shutting down");
     timeout(CALL_GRACE, dispatcher.idle()).await.ok();
-    sandbox.end_processes().await;
+    tokio::join!(sandbox.end_processes(), agentws_sandbox_browser::shut_down());
     if timeout(WRITE_GRACE, dispatcher.idle()).await.is_err() {
         tracing::warn!("exiting with calls unfinished");
     }

@@ -4,6 +4,7 @@
 #   ensure_tools helm jq ...   puts these programs on PATH
 #   ensure_python              puts a Python with tests/requirements.txt on PATH
 #   ensure_node_modules DIR    installs DIR's locked npm packages
+#   ensure_web_app             builds the React application that the browser tests drive
 #
 # A program comes from PATH, else from Debian, conda-forge (where micromamba is present) or its maker's release.
 # Only Debian's packages are installed outside the cache folder.
@@ -26,8 +27,9 @@ debian_package_of() {
     flock | nsenter | setsid | unshare) echo util-linux ;;
     ip) echo iproute2 ;;
     ps) echo procps ;;
+    fonts) echo fonts-liberation ;;
     python3) echo python3-venv ;;
-    conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
+    chromium | conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
     less | vim) echo "$1" ;;
   esac
 }
@@ -35,6 +37,7 @@ debian_package_of() {
 is_usable() {
   case $1 in
     cni-plugins) [[ -x /usr/lib/cni/bridge ]] ;;
+    fonts) ! have apt-get || [[ -d /usr/share/fonts/truetype/liberation ]] ;;
     node) have node && node -e 'process.exit(parseInt(process.versions.node) >= 24 ? 0 : 1)' ;;
     python3) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
     *) have "$1" ;;
@@ -132,4 +135,9 @@ install_node_modules() {
 ensure_node_modules() {
   ensure_tools node openssl
   with_lock tools refresh "$1/node_modules" "$(digest <"$1/package-lock.json")" install_node_modules "$1"
+}
+
+ensure_web_app() {
+  ensure_node_modules "$repo/tests/web-app"
+  (cd "$repo/tests/web-app" && quietly node_modules/.bin/vite build)
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod browser;
 mod gateway;
 mod gateway_disruptive;
 mod operator;

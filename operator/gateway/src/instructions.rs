@@ -20,6 +20,11 @@ const ADVICE: &[(&[&str], &str)] = &[
         "Use start_process for servers, and terminal_open for what needs a keyboard.",
     ),
     (&["run_command"], "Never ask for a secret's value: name a stored one in secret_refs."),
+    (
+        &["browser_session_open", "browser_session_interact"],
+        "Check a web page with browser_session_open, and give browser_session_interact several actions at once.",
+    ),
+    (&["cdp_list_targets", "cdp_call"], "For the browser, take a target from cdp_list_targets and use cdp_call."),
     (&["workspace_status"], "If the workspace does not answer, workspace_status says why."),
 ];
 

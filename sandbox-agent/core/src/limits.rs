@@ -15,6 +15,9 @@ pub(crate) const TERMINAL_IDLE_TTL: &str = "TERMINAL_IDLE_TTL_SECONDS";
 const TERMINAL_LOG_LIMIT: &str = "TERMINAL_LOG_LIMIT";
 const FINISHED_PROCESS_RETENTION: &str = "FINISHED_PROCESS_RETENTION_SECONDS";
 const CLEANUP_INTERVAL: &str = "RESOURCE_CLEANUP_INTERVAL_SECONDS";
+const MAX_BROWSER_SESSIONS: &str = "MAX_BROWSER_SESSIONS_PER_USER";
+const BROWSER_IDLE_TTL: &str = "BROWSER_IDLE_TTL_SECONDS";
+const BROWSER_LOG_LIMIT: &str = "BROWSER_LOG_LIMIT";
 
 /// The variables read here, which children do not inherit.
 pub(crate) const VARIABLES: &[&str] = &[
@@ -29,6 +32,9 @@ pub(crate) const VARIABLES: &[&str] = &[
     TERMINAL_LOG_LIMIT,
     FINISHED_PROCESS_RETENTION,
     CLEANUP_INTERVAL,
+    MAX_BROWSER_SESSIONS,
+    BROWSER_IDLE_TTL,
+    BROWSER_LOG_LIMIT,
 ];
 
 /// Each limit is `None` where its variable is 0.
@@ -46,6 +52,12 @@ pub struct Limits {
     pub(crate) terminal_log_bytes: Option<usize>,
     pub(crate) finished_process_retention: Option<Duration>,
     pub(crate) cleanup_interval: Option<Duration>,
+    /// How many browser sessions may be open.
+    pub max_browser_sessions: Option<usize>,
+    /// How long an unused one stays open.
+    pub browser_idle_ttl: Option<Duration>,
+    /// How many log entries of each kind one keeps.
+    pub browser_log_entries: Option<usize>,
 }
 
 impl Limits {
@@ -63,6 +75,9 @@ impl Limits {
             terminal_log_bytes: read(TERMINAL_LOG_LIMIT, 2_000_000)?.map(count),
             finished_process_retention: read(FINISHED_PROCESS_RETENTION, 3600)?.map(Duration::from_secs),
             cleanup_interval: read(CLEANUP_INTERVAL, 60)?.map(Duration::from_secs),
+            max_browser_sessions: read(MAX_BROWSER_SESSIONS, 12)?.map(count),
+            browser_idle_ttl: read(BROWSER_IDLE_TTL, 7200)?.map(Duration::from_secs),
+            browser_log_entries: read(BROWSER_LOG_LIMIT, 500)?.map(count),
         })
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use agentws_proto::tool::Outcome;
 
 use crate::paths::Roots;
-use crate::process::{BaseEnvironment, Jobs};
+use crate::process::{Awake, BaseEnvironment, Jobs};
 use crate::secrets::Secrets;
 use crate::state::{self, StateFolder};
 use crate::transaction::Locks;
@@ -69,6 +69,7 @@ pub struct Sandbox {
     pub(crate) roots: Arc<Roots>,
     pub(crate) locks: Locks,
     pub(crate) jobs: Jobs,
+    pub(crate) awake: Awake,
     pub(crate) secrets: Arc<Secrets>,
 }
 
@@ -91,7 +92,16 @@ impl Sandbox {
         let roots = Roots::new(root, allowed, state.path(), settings.unrestricted)
             .map_err(|source| StartError::Folder { path: state.path().to_owned(), source })?;
         let confinement = confine(settings, &roots, &state)?;
-        Ok(Self { boot_id, confinement, limits, roots: Arc::new(roots), locks: Locks::default(), jobs, secrets })
+        Ok(Self {
+            boot_id,
+            confinement,
+            limits,
+            roots: Arc::new(roots),
+            locks: Locks::default(),
+            awake: Awake::default(),
+            jobs,
+            secrets,
+        })
     }
 
     /// Changes each time the agent starts.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod background;
+mod browser;
 mod calls;
 mod commands;
 mod confinement;

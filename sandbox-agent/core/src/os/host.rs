@@ -66,7 +66,7 @@ pub(crate) fn online_cpus() -> usize {
 }
 
 /// Looks for a program in the absolute folders of a `PATH` value.
-pub(crate) fn find_program(name: &str, search_path: &OsStr) -> Option<PathBuf> {
+pub fn find_program(name: &str, search_path: &OsStr) -> Option<PathBuf> {
     let is_program = |file: &PathBuf| {
         file.is_absolute() && file.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };

@@ -8,6 +8,7 @@ mod host;
 mod init;
 mod landlock;
 mod memory;
+mod piped;
 mod procfs;
 mod pty;
 mod signal;
@@ -19,11 +20,12 @@ pub(crate) use files::{
     FileId, copy_access, create_file, create_private_file, create_private_folder, has_other_names, may_write,
     open_file, open_folder, open_subfolder, sync_folder,
 };
-pub(crate) use host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, find_program, online_cpus, shell};
-pub use host::{Disk, disk, hostname, kernel_release, stop_signal, take_stdin_socket};
+pub(crate) use host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, online_cpus, shell};
+pub use host::{Disk, disk, find_program, hostname, kernel_release, stop_signal, take_stdin_socket};
 pub use init::become_init_if_first;
 pub(crate) use landlock::{Enforcement, confine_writes};
 pub(crate) use memory::MemoryWatch;
+pub use piped::{Piped, Pipes};
 pub use procfs::{Listener, ProcessEntry, listeners, process_table};
 pub(crate) use pty::{MAX_LINE_BYTES, foreground_group, is_in_line_mode, resize};
 pub use pty::{Size, without_echo};

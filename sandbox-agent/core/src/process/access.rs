@@ -22,10 +22,17 @@ pub struct Activity {
     pub last: Instant,
 }
 
+/// While one is held, the sandbox counts as running something.
+#[derive(Default)]
+pub struct Awake(Arc<()>);
+
 impl Sandbox {
     /// Whether anything is running, and when something last happened. It knows nothing of calls in flight.
     pub async fn activity(&self) -> Activity {
-        Activity { is_running: self.jobs.is_any_alive().await, last: self.jobs.last_active() }
+        Activity {
+            is_running: Arc::strong_count(&self.awake.0) > 1 || self.jobs.is_any_alive().await,
+            last: self.jobs.last_active(),
+        }
     }
 
     /// Counts this moment as activity.
@@ -56,6 +63,11 @@ impl Sandbox {
 }
 
 impl Context {
+    /// For work that outlives its call and is not a job.
+    pub fn stay_awake(&self) -> Awake {
+        Awake(self.sandbox.awake.0.clone())
+    }
+
     /// Starts a program, which then lives apart from this call.
     pub async fn start(&self, launch: Launch) -> Result<Arc<Job>, Failure> {
         self.sandbox.jobs.start(launch, self.deadline()).await

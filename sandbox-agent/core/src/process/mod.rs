@@ -21,7 +21,7 @@ mod registry;
 mod screen;
 mod supervisor;
 
-pub use access::Activity;
+pub use access::{Activity, Awake};
 pub(crate) use environment::BaseEnvironment;
 pub use environment::check_variables;
 pub use job::{Job, Origin, State};

@@ -20,7 +20,7 @@ use crate::paths::Place;
 use crate::{Context, hash};
 
 /// A file's old contents are held in memory while it changes.
-const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
+pub const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
 /// The expected hash of a file that should not exist yet.
 const MISSING: &str = "__missing__";
 

@@ -1,0 +1,44 @@
+//! The browser tools: Chromium, driven over the DevTools protocol (CDP).
+//!
+//! ```text
+//! tools ─▶ Visit (one call's turn at a session) ─▶ actions, outline, screenshot… ─▶ frames ─▶ page/*.js
+//!             │                                                                      │
+//!           pool ─▶ Browser ─▶ Session ◀─ events ◀─────────── cdp::Connection ◀──────┘
+//! ```
+//!
+//! Events are applied to a session's state in the order in which they come, and calls wait on that state. Only the
+//! fields that are used are read, so a newer Chromium's additions break nothing.
+
+mod action;
+mod attached;
+mod browser;
+mod cdp;
+mod chromium;
+mod evaluate;
+mod events;
+mod frames;
+mod input;
+mod journal;
+mod navigate;
+mod outline;
+mod perform;
+mod pool;
+mod route;
+mod screenshot;
+mod session;
+mod tools;
+mod transfer;
+mod visit;
+
+pub use pool::shut_down;
+pub use tools::register;
+
+/// The text of a JSON string, and nothing for any other value.
+fn text(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// At most `most` characters of `text`, with a mark if there were more.
+fn shorten(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -1,0 +1,213 @@
+//! The session tools of the default profile.
+
+use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_sandbox_core::{Context, named};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{ACTS, DEFAULT_PROFILE, LOADS, LOG_ENTRIES, LOOKS, Named, Opening, number, text_limit};
+use crate::action::{Action, Locator};
+use crate::outline::View;
+use crate::screenshot::Subject;
+use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Visit};
+use crate::{navigate, pool};
+
+pub(super) fn register(tools: &mut Toolbox<Context>) {
+    tools.add::<Open>().add::<Interact>().add::<Inspect>().add::<Screenshot>();
+    tools.add::<Evaluate>().add::<Logs>().add::<Close>();
+    tools.alias::<Evaluate>("browser_session_frame_evaluate", &[]);
+}
+
+/// Open a page in the workspace's Chromium, where localhost is the workspace. Returns a session_id and the page's
+/// outline, with a ref such as [e12] on each control.
+#[derive(Deserialize, JsonSchema)]
+struct Open {
+    #[serde(flatten)]
+    opening: Opening,
+    /// A name to give it. An open session keeps its cookies and size.
+    session_id: Option<String>,
+    /// Most bytes of outline.
+    #[serde(default = "text_limit")]
+    text_limit: usize,
+}
+
+impl Tool for Open {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "browser_session_open", profiles: DEFAULT_PROFILE, ..LOADS };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let id = self.session_id.unwrap_or_else(pool::unused_name);
+        named::check_name("session_id", &id)?;
+        navigate::address(context, &self.opening.url, "")?;
+        let mut visit = if pool::find(&id).is_ok_and(|session| session.state.borrow().lost.is_none()) {
+            let visit = Visit::resume(context, &id, self.opening.timeout_seconds).await?;
+            visit.dismiss_dialogs().await?;
+            self.opening.load(&visit).await?;
+            visit
+        } else {
+            pool::check_room(context, &id)?;
+            let visit = self.opening.visit(context).await?;
+            pool::keep(context, &id, &visit.session)?;
+            visit
+        };
+        let page = visit.describe(View::within(self.text_limit)).await.unwrap_or_else(|failure| failure.to_string());
+        visit.finish(Ok(Output::Text(format!("session_id: {id}\n{page}"))))
+    }
+}
+
+/// Do actions in order, stopping at a failure. Each waits for its element, found by ref or another locator, so send
+/// a whole form at once. Returns what changed in the outline, and new errors.
+#[derive(Deserialize, JsonSchema)]
+struct Interact {
+    #[serde(flatten)]
+    session: Named,
+    /// Such as {"action":"fill","ref":"e3","value":"hi"}.
+    actions: Vec<Action>,
+    /// How long to wait in all.
+    #[serde(default = "number::<DEFAULT_TIMEOUT_SECONDS>")]
+    timeout_seconds: u32,
+    /// Most bytes of outline.
+    #[serde(default = "text_limit")]
+    text_limit: usize,
+}
+
+impl Tool for Interact {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "browser_session_interact", profiles: DEFAULT_PROFILE, ..ACTS };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let mut visit = self.session.visit_intact(context, self.timeout_seconds).await?;
+        visit.interact(&self.actions, View { only_changes: true, ..View::within(self.text_limit) }).await
+    }
+}
+
+/// Get the outline of a session's page, or a part of it.
+#[derive(Deserialize, JsonSchema)]
+struct Inspect {
+    #[serde(flatten)]
+    session: Named,
+    /// Only this element.
+    r#ref: Option<String>,
+    /// Only this element, by CSS.
+    selector: Option<String>,
+    /// Only lines with this text.
+    search: Option<String>,
+    /// Lines to skip.
+    offset: Option<usize>,
+    /// Most bytes of outline.
+    #[serde(default = "text_limit")]
+    text_limit: usize,
+}
+
+impl Tool for Inspect {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "browser_session_inspect", profiles: DEFAULT_PROFILE, ..LOOKS };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let scope = Locator::either(self.r#ref, self.selector);
+        let view =
+            View { scope, search: self.search, offset: self.offset.unwrap_or(0), ..View::within(self.text_limit) };
+        self.session.visit(context).await?.outline(view).await
+    }
+}
+
+/// See a session's viewport, one element or the whole page, as an image.
+#[derive(Deserialize, JsonSchema)]
+struct Screenshot {
+    #[serde(flatten)]
+    session: Named,
+    /// Only this element.
+    r#ref: Option<String>,
+    /// Only this element, by CSS.
+    selector: Option<String>,
+    /// The whole page.
+    full_page: Option<bool>,
+    /// Pixels to skip at the top of the whole page.
+    offset: Option<u32>,
+}
+
+impl Tool for Screenshot {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "browser_session_screenshot", profiles: DEFAULT_PROFILE, ..LOOKS };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let subject = match Locator::either(self.r#ref, self.selector) {
+            Some(locator) => Subject::Element(locator),
+            None if self.full_page.unwrap_or(self.offset.is_some()) => Subject::Page(self.offset.unwrap_or(0)),
+            None => Subject::Viewport,
+        };
+        let visit = self.session.visit(context).await?;
+        visit.finish(visit.screenshot(subject).await)
+    }
+}
+
+/// Run JavaScript in a session's page, and get its result as JSON.
+#[derive(Deserialize, JsonSchema)]
+struct Evaluate {
+    #[serde(flatten)]
+    session: Named,
+    /// An expression, statements or a function. It may await.
+    script: String,
+    /// CSS for an iframe to run it in.
+    frame_selector: Option<String>,
+}
+
+impl Tool for Evaluate {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "browser_session_evaluate", profiles: DEFAULT_PROFILE, ..ACTS };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let frame = Locator::either(None, self.frame_selector);
+        self.session.visit(context).await?.evaluation(frame.as_ref(), &self.script).await
+    }
+}
+
+/// Get a session's console messages, page errors, failed requests and error responses.
+#[derive(Deserialize, JsonSchema)]
+struct Logs {
+    #[serde(flatten)]
+    session: Named,
+    /// The newest this many of each.
+    max_entries: Option<usize>,
+    /// Also list every request.
+    requests: Option<bool>,
+}
+
+impl Tool for Logs {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "browser_session_logs", profiles: DEFAULT_PROFILE, ..LOOKS };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let visit = self.session.visit(context).await?;
+        let most = self.max_entries.unwrap_or(LOG_ENTRIES);
+        let requests = if self.requests == Some(true) { visit.requests(most) } else { Value::Null };
+        visit.record(Ok(requests), visit.logs(most))
+    }
+}
+
+/// Close a browser session, with its cookies and storage.
+#[derive(Deserialize, JsonSchema)]
+struct Close {
+    #[serde(flatten)]
+    session: Named,
+}
+
+impl Tool for Close {
+    type Context = Context;
+    const SPEC: Spec = Spec {
+        name: "browser_session_close",
+        effect: Effect::Overwrites,
+        open_world: false,
+        starts_programs: false,
+        profiles: DEFAULT_PROFILE,
+        ..LOADS
+    };
+
+    async fn run(self, _: &Context) -> Outcome {
+        let id = self.session.session_id;
+        pool::find(&id)?;
+        pool::forget(&id);
+        Ok(Output::Text(format!("Closed {id}.")))
+    }
+}

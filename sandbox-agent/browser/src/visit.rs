@@ -1,0 +1,208 @@
+//! One call's turn at a session, and the bounds on all that it waits for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_proto::tool::{Failure, Outcome, Output, Scope};
+use agentws_sandbox_core::Context;
+use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use crate::journal::Kind;
+use crate::navigate::{self, LoadState};
+use crate::outline::Shown;
+use crate::session::{Session, State, Tab, Viewport};
+use crate::{cdp, pool};
+
+pub(crate) const DEFAULT_TIMEOUT_SECONDS: u32 = 20;
+/// The end of a call's time that is kept for describing the page, unless that is over a third of it.
+const REPORT_TIME: Duration = Duration::from_secs(10);
+/// A command gets this long even after the timeout, so that a busy machine is not taken for a stuck page.
+const MIN_COMMAND_TIME: Duration = Duration::from_secs(4);
+
+/// Why a step did not finish. Each reads as the end of a sentence.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Stop {
+    #[error("a dialog is open: {0}. Answer it with the action accept_dialog or dismiss_dialog")]
+    Dialog(String),
+    #[error("the page did not answer in time")]
+    Late,
+    /// Trying again may help.
+    #[error("{0}")]
+    NotYet(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        Self::new(format!("That did not work: {stop}."))
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure.into_message().trim_end_matches('.').to_owned())
+    }
+}
+
+pub(crate) struct Visit<'a> {
+    pub(crate) context: &'a Context,
+    pub(crate) session: Arc<Session>,
+    pub(crate) shown: OwnedMutexGuard<Shown>,
+    /// When to stop waiting and retrying.
+    pub(crate) until: Instant,
+    /// When it began, by the journal's clock.
+    pub(crate) began_ms: u64,
+    /// What a crash took, if the caller has not been told.
+    pub(crate) loss: Option<String>,
+}
+
+impl<'a> Visit<'a> {
+    /// Starts a session, which ends with the visit unless it is given a name.
+    pub(crate) async fn fresh(context: &'a Context, viewport: Viewport, seconds: u32) -> Result<Self, Failure> {
+        let session = Session::open(context, viewport).await?;
+        let mut lost = Vec::new();
+        for (id, other) in pool::named() {
+            other.state.send_modify(|state| {
+                if state.lost.is_some() && !std::mem::replace(&mut state.is_loss_told, true) {
+                    lost.push(id);
+                }
+            });
+        }
+        let loss = (!lost.is_empty()).then(|| {
+            format!("After a crash, the tabs, cookies and storage of these sessions are lost: {}.", lost.join(", "))
+        });
+        let mut visit = Self::enter(context, session, seconds).await?;
+        visit.loss = loss;
+        Ok(visit)
+    }
+
+    /// Takes a turn at a named session. One that has crashed is opened again where it was.
+    pub(crate) async fn resume(context: &'a Context, id: &str, seconds: u32) -> Result<Self, Failure> {
+        let old = Self::enter(context, pool::find(id)?, seconds).await?;
+        let (lost, url) = old.read(|state| (state.lost, state.url().to_owned()));
+        let Some(cause) = lost else { return Ok(old) };
+        let session = Session::open(context, old.session.viewport).await?;
+        pool::keep(context, id, &session)?;
+        let mut visit = Self::enter(context, session, seconds).await?;
+        let reloaded = match visit.goto(&url, LoadState::Load).await {
+            Ok(()) | Err(Stop::Dialog(_)) => format!("It was opened again at {url}"),
+            Err(stop) => format!("It is open again, but {stop}"),
+        };
+        visit.loss = Some(format!("{cause}, so session {id} lost its tabs, cookies, storage and routes. {reloaded}."));
+        Ok(visit)
+    }
+
+    async fn enter(context: &'a Context, session: Arc<Session>, seconds: u32) -> Result<Self, Failure> {
+        let deadline = Instant::from(context.deadline());
+        let shown = timeout_at(deadline, session.turn.clone().lock_owned())
+            .await
+            .map_err(|_| Failure::new("Nothing was done: another call is using this session. Try again."))?;
+        if session.state.borrow().reads_files {
+            navigate::permit_files(context)?;
+        }
+        *session.awake.lock() = Some(context.stay_awake());
+        let now = Instant::now();
+        let latest = deadline - REPORT_TIME.min((deadline - now) / 3);
+        let until = if seconds == 0 { latest } else { latest.min(now + Duration::from_secs(seconds.into())) };
+        let began_ms = session.state.borrow().journal.now_ms();
+        Ok(Self { context, session, shown, until, began_ms, loss: None })
+    }
+
+    /// Adds to a result what the caller must know of a crash.
+    pub(crate) fn finish(&self, outcome: Outcome) -> Outcome {
+        let Some(loss) = &self.loss else { return outcome };
+        match outcome {
+            Ok(Output::Text(text)) => Ok(Output::Text(format!("{loss}\n{text}"))),
+            Ok(Output::Record(mut fields)) => {
+                fields.insert("notice".to_owned(), loss.as_str().into());
+                Ok(Output::Record(fields))
+            }
+            Ok(Output::Image { mime_type, data, caption }) => {
+                Ok(Output::Image { mime_type, data, caption: format!("{loss}\n{caption}") })
+            }
+            Ok(other) => Ok(other),
+            Err(failure) => Err(Failure::new(format!("{loss}\n{failure}"))),
+        }
+    }
+
+    pub(crate) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.session.state.borrow())
+    }
+
+    /// Looks at the current tab.
+    pub(crate) fn tab<T: Default>(&self, look: impl FnOnce(&Tab) -> T) -> T {
+        self.read(|state| state.tabs.last().map(look).unwrap_or_default())
+    }
+
+    pub(crate) fn note(&self, kind: Kind, text: String) {
+        self.session.state.send_modify(|state| state.journal.note(kind, text));
+    }
+
+    /// The moment `time` from now, or the timeout if that is sooner.
+    pub(crate) fn within(&self, time: Duration) -> Instant {
+        self.until.min(Instant::now() + time)
+    }
+
+    /// Sends a command to the current tab.
+    pub(crate) async fn tell(&self, method: &str, params: Value) -> Result<Value, Stop> {
+        self.command(&self.tab(|tab| tab.channel().to_owned()), method, params).await
+    }
+
+    pub(crate) async fn command(&self, channel: &str, method: &str, params: Value) -> Result<Value, Stop> {
+        // A command that was queued behind a dialog would take effect later, after it was reported as failed.
+        self.read(obstacle).map_or(Ok(()), Err)?;
+        self.answer(self.session.connection.call(channel, method, params)).await
+    }
+
+    pub(crate) async fn answer<T>(&self, call: impl Future<Output = Result<T, cdp::Error>>) -> Result<T, Stop> {
+        let limit = self.until.max(Instant::now() + MIN_COMMAND_TIME);
+        self.race(limit, call).await?.map_err(|error| match error {
+            cdp::Error::Closed => crashed("The browser crashed"),
+            // Nearly always, the document that the command was for has been replaced.
+            cdp::Error::Refused(reason) => Stop::NotYet(reason),
+        })
+    }
+
+    pub(crate) async fn wait_for(&self, limit: Instant, holds: impl Fn(&State) -> bool) -> Result<(), Stop> {
+        let mut states = self.session.state.subscribe();
+        self.race(limit, async { drop(states.wait_for(holds).await) }).await
+    }
+
+    /// Runs `work` until `limit`, a dialog or a crash, each of which would leave it waiting for ever.
+    pub(crate) async fn race<T>(&self, limit: Instant, work: impl Future<Output = T>) -> Result<T, Stop> {
+        let mut states = self.session.state.subscribe();
+        let blocked =
+            async { states.wait_for(|state| obstacle(state).is_some()).await.ok().and_then(|s| obstacle(&s)) };
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            Some(stop) = blocked => Err(stop),
+            () = sleep_until(limit.min(self.context.deadline().into())) => Err(Stop::Late),
+        }
+    }
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        *self.session.last_used.lock() = std::time::Instant::now();
+    }
+}
+
+fn obstacle(state: &State) -> Option<Stop> {
+    state.lost.map(crashed).or_else(|| state.dialog().map(|(_, dialog)| Stop::Dialog(dialog.to_owned())))
+}
+
+fn crashed(cause: &str) -> Stop {
+    Stop::Failed(format!("{}. The next call opens the page again", cause.to_lowercase()))
+}
+
+/// For what only some arguments of a tool need.
+pub(crate) fn require(context: &Context, scope: Scope, purpose: &str) -> Result<(), Failure> {
+    if context.caller().granted().contains(scope) {
+        return Ok(());
+    }
+    Err(Failure::new(format!("{purpose} needs the scope {}, which you lack. Ask an administrator.", scope.name())))
+}
