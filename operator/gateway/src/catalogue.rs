@@ -49,6 +49,8 @@ pub(crate) struct Entry {
 pub struct Catalogue {
     pub(crate) profile: Profile,
     pub(crate) own_tools: Toolbox<tools::Context>,
+    /// All that the agent has, published or not, for the gateway's own tools to call.
+    pub(crate) sandbox_tools: HashMap<&'static str, Definition>,
     entries: Vec<Entry>,
     positions: HashMap<&'static str, usize>,
 }
@@ -58,8 +60,8 @@ impl Catalogue {
     pub fn new(sandbox_tools: Vec<Definition>, selection: &Selection) -> Result<Self, SelectionError> {
         let own_tools = tools::toolbox();
         let own = own_tools.definitions().iter().map(|definition| (definition.clone(), RunsIn::Gateway));
-        let remote = sandbox_tools.into_iter().map(|tool| (tool.with_workspace_argument(), RunsIn::Sandbox));
-        let mut tools: Vec<_> = own.chain(remote).collect();
+        let remote = sandbox_tools.iter().map(|tool| (tool.clone().with_workspace_argument(), RunsIn::Sandbox));
+        let mut tools: Vec<_> = own.chain(remote).filter(|(definition, _)| definition.is_listed()).collect();
 
         for (setting, names) in [("MCP_TOOL_INCLUDE", &selection.include), ("MCP_TOOL_EXCLUDE", &selection.exclude)] {
             let known = || tools.iter().map(|(definition, _)| definition.name());
@@ -87,7 +89,8 @@ impl Catalogue {
             assert!(earlier.is_none(), "the gateway and the agent both own `{}`", definition.name());
             entries.push(Entry { listed: listing::listed(&definition), definition, runs_in });
         }
-        Ok(Self { profile: selection.profile, own_tools, entries, positions })
+        let sandbox_tools = sandbox_tools.into_iter().map(|tool| (tool.name(), tool)).collect();
+        Ok(Self { profile: selection.profile, own_tools, sandbox_tools, entries, positions })
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Entry> {

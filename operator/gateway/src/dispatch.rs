@@ -64,7 +64,7 @@ impl Gateway {
         Self { instructions: instructions::instructions(&catalogue, policy), catalogue, workspaces, limits }
     }
 
-    pub(crate) async fn call(&self, mut call: Call) -> Result<Outcome, MissingScopes> {
+    pub(crate) async fn call(self: &Arc<Self>, mut call: Call) -> Result<Outcome, MissingScopes> {
         let Some(entry) = self.catalogue.get(&call.tool) else { return Ok(Err(self.unknown_tool(&call))) };
         let definition = &entry.definition;
         require(definition.scopes(), &call.user)?;
@@ -79,12 +79,23 @@ impl Gateway {
         let outcome = match entry.runs_in {
             RunsIn::Sandbox => self.call_sandbox(definition, call, max_bytes, deadlines).await,
             RunsIn::Gateway => {
-                let context = tools::Context { user: call.user, workspaces: self.workspaces.clone(), deadlines };
-                self.catalogue.own_tools.run(&call.tool, call.arguments, &context).await
+                let Call { user, tool, arguments, conversation, progress } = call;
+                let (gateway, workspaces) = (self.clone(), self.workspaces.clone());
+                let context = tools::Context { user, workspaces, deadlines, gateway, conversation, progress };
+                self.catalogue.own_tools.run(&tool, arguments, &context).await
             }
         };
         // The agent bounds its results too, but nothing from a sandbox is trusted.
         Ok(Output::bounded(outcome, max_bytes))
+    }
+
+    /// Makes a call on behalf of one of the gateway's own tools. The agent checks its arguments and scopes.
+    pub(crate) async fn call_inner(&self, call: Call, deadlines: Deadlines) -> Outcome {
+        let definition = self.catalogue.sandbox_tools.get(call.tool.as_str()).ok_or_else(|| {
+            Failure::new(format!("The agent has no `{}`. This is a fault in agentws; report it.", call.tool))
+        })?;
+        let max_bytes = definition.max_result_bytes(self.limits.max_result_bytes);
+        Output::bounded(self.call_sandbox(definition, call, max_bytes, deadlines).await, max_bytes)
     }
 
     fn deadlines(&self) -> Deadlines {

@@ -12,6 +12,7 @@ pub const WORKSPACE_ARGUMENT: &str = "workspace";
 pub struct Definition {
     spec: Spec,
     alias_of: Option<&'static str>,
+    is_listed: bool,
     description: String,
     schema: Value,
     max_result_bytes: Option<usize>,
@@ -28,6 +29,7 @@ impl Definition {
         Self {
             spec: T::SPEC,
             alias_of: None,
+            is_listed: true,
             description: derived["description"].as_str().unwrap_or_default().to_owned(),
             schema,
             max_result_bytes: T::MAX_RESULT_BYTES,
@@ -36,6 +38,10 @@ impl Definition {
 
     pub(super) fn renamed(self, name: &'static str, profiles: &'static [Profile]) -> Self {
         Self { alias_of: Some(self.spec.name), spec: Spec { name, profiles, ..self.spec }, ..self }
+    }
+
+    pub(super) fn unlisted(self) -> Self {
+        Self { is_listed: false, ..self }
     }
 
     /// The same tool with the optional [`WORKSPACE_ARGUMENT`].
@@ -61,6 +67,11 @@ impl Definition {
         self.alias_of
     }
 
+    /// Whether a client may be offered the tool. One that is not listed is only ever called by another tool.
+    pub fn is_listed(&self) -> bool {
+        self.is_listed
+    }
+
     /// What a model reads about the tool.
     pub fn description(&self) -> &str {
         &self.description
@@ -79,6 +90,7 @@ impl Definition {
     /// Whether `profile` holds the tool.
     pub fn is_in(&self, profile: Profile) -> bool {
         match profile {
+            _ if !self.is_listed => false,
             Profile::Full => true,
             Profile::Readonly => self.spec.effect == Effect::ReadOnly && self.alias_of.is_none(),
             listed => self.spec.profiles.contains(&listed),

@@ -5,15 +5,32 @@ mod workspace;
 use std::sync::Arc;
 
 use agentws_auth::User;
-use agentws_proto::tool::Toolbox;
+use agentws_proto::tool::{Arguments, Outcome, Toolbox, WORKSPACE_ARGUMENT};
+use serde_json::Value;
+use tokio::sync::mpsc;
 
-use crate::Workspaces;
-use crate::dispatch::Deadlines;
+use crate::dispatch::{Call, Deadlines};
+use crate::{Gateway, Workspaces};
 
 pub(crate) struct Context {
     pub user: Arc<User>,
     pub workspaces: Arc<dyn Workspaces>,
     pub deadlines: Deadlines,
+    pub gateway: Arc<Gateway>,
+    pub conversation: Option<String>,
+    pub progress: Option<mpsc::Sender<String>>,
+}
+
+impl Context {
+    /// Runs one of the agent's tools, listed or not, as this call's user and within its time. `arguments` is an
+    /// object, in which null means absent.
+    pub async fn call_sandbox(&self, workspace: Option<&str>, tool: &str, arguments: Value) -> Outcome {
+        let mut arguments = if let Value::Object(fields) = arguments { fields } else { Arguments::new() };
+        arguments.insert(WORKSPACE_ARGUMENT.to_owned(), workspace.into());
+        let (user, conversation, progress) = (self.user.clone(), self.conversation.clone(), self.progress.clone());
+        let call = Call { user, tool: tool.to_owned(), arguments, conversation, progress };
+        self.gateway.call_inner(call, self.deadlines).await
+    }
 }
 
 pub(crate) fn toolbox() -> Toolbox<Context> {
