@@ -68,6 +68,7 @@ impl Dispatcher {
         };
         let (progress, queued) = request.wants_progress.then(|| mpsc::channel(MAX_QUEUED_PROGRESS)).unzip();
         let call = Call {
+            tool: request.tool.clone(),
             caller: request.caller.unwrap_or_default(),
             deadline: now + wait - MAX_MARGIN.min(wait / 5),
             max_result_bytes,

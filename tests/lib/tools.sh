@@ -29,6 +29,7 @@ debian_package_of() {
     ps) echo procps ;;
     fonts) echo fonts-liberation ;;
     python3) echo python3-venv ;;
+    rg) echo ripgrep ;;
     chromium | conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
     less | vim) echo "$1" ;;
   esac

@@ -6,7 +6,12 @@ use crate::Catalogue;
 
 /// Advice, after the tools that it needs. Some clients read only the first 512 characters, so order matters.
 const ADVICE: &[(&[&str], &str)] = &[
-    (&["list_files"], "Start with list_files, and read a file before you change it."),
+    (&["list_projects", "open_project"], "Choose a project with list_projects and open_project."),
+    (&["list_files"], "Look around with list_files, and read a file before you change it."),
+    (
+        &["prepare_changes", "apply_changes"],
+        "To change files, call prepare_changes, show the user its diffs, and call apply_changes only once they agree.",
+    ),
     (
         &["run_command", "get_process_output"],
         "A command that outlasts the call keeps running and returns a process_id: follow it with \
@@ -20,6 +25,9 @@ const ADVICE: &[(&[&str], &str)] = &[
         "Use start_process for servers, and terminal_open for what needs a keyboard.",
     ),
     (&["run_command"], "Never ask for a secret's value: name a stored one in secret_refs."),
+    (&["replace_in_file", "apply_patch"], "Edit with replace_in_file or apply_patch, not with a command."),
+    (&["undo_changes"], "undo_changes reverts what file tools did."),
+    (&["create_snapshot"], "Call create_snapshot before a risky step."),
     (
         &["browser_session_open", "browser_session_interact"],
         "Check a web page with browser_session_open, and give browser_session_interact several actions at once.",

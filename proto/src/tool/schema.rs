@@ -65,7 +65,9 @@ fn flatten_branches(node: &mut Map<String, Value>, combinator: &str, mut branche
         (Some(choice), _) => Some(vec![choice.clone()]),
         (None, listed) => listed?.as_array().cloned(),
     };
-    if let [Value::Object(only)] = &branches[..] {
+    if let [Value::Object(only)] = &branches[..]
+        && !only.contains_key("const")
+    {
         node.shift_remove(combinator);
         for (key, value) in only {
             node.entry(key).or_insert_with(|| value.clone());

@@ -26,10 +26,14 @@ pub(crate) fn destination(context: &Context, path: &str) -> Result<Place, Failur
 pub(crate) async fn save(context: &Context, place: Place, bytes: Vec<u8>) -> Result<Value, Failure> {
     let saving = context.transact(vec![place.clone()], move |transaction| {
         let saved = json!({"path": place.to_string(), "size_bytes": bytes.len(), "sha256": hash::sha256(&bytes)});
-        transaction[0].write(bytes);
+        transaction.file(&place)?.write(bytes);
         Ok(saved)
     });
-    saving.await
+    let mut done = saving.await?;
+    if let Some(warning) = done.warning {
+        done.value["warning"] = warning.into();
+    }
+    Ok(done.value)
 }
 
 impl Visit<'_> {

@@ -13,6 +13,8 @@ use crate::{Limits, Sandbox};
 /// The terms of one call.
 #[derive(Debug)]
 pub struct Call {
+    /// The name by which the tool was called.
+    pub tool: String,
     /// Who is calling.
     pub caller: Caller,
     /// When the tool should answer, with a handle if its work goes on.
@@ -30,7 +32,7 @@ pub struct Call {
 pub struct Context {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) call: Arc<Call>,
-    view: Arc<View>,
+    pub(crate) view: Arc<View>,
 }
 
 impl Context {
@@ -50,13 +52,22 @@ impl Context {
             }
         };
         sandbox.secrets.learn(&call.secrets);
-        let view = View::new(sandbox.roots.clone(), policy, &call.caller.project)?;
+        let from_root = View::new(sandbox.roots.clone(), policy);
+        let view = if call.caller.project.is_empty() {
+            sandbox.open_project_of(&call.caller).map_or(from_root.clone(), |open| from_root.within(&open))
+        } else {
+            from_root.within(from_root.resolve_folder(&call.caller.project)?.path())
+        };
         Ok(Self { sandbox, call: Arc::new(call), view })
     }
 
     /// Who is calling.
     pub fn caller(&self) -> &Caller {
         &self.call.caller
+    }
+
+    pub(crate) fn tool(&self) -> &str {
+        &self.call.tool
     }
 
     /// When to answer. It leaves a little time to build the result.
@@ -91,9 +102,19 @@ impl Context {
         self.view.resolve(path)
     }
 
+    /// As [`Self::resolve`], but a symlink at the end of `path` is not followed: this is what to move or delete.
+    pub fn resolve_entry(&self, path: &str) -> Result<Place, Failure> {
+        self.view.resolve_entry(path)
+    }
+
     /// The existing folder that `path` leads to; the project if there is no path.
     pub fn resolve_folder(&self, path: Option<&str>) -> Result<Place, Failure> {
         self.view.resolve_folder(path.unwrap_or("."))
+    }
+
+    /// The same call, with relative paths starting at the existing folder that `path` leads to.
+    pub fn within(&self, path: Option<&str>) -> Result<Self, Failure> {
+        Ok(Self { view: self.view.within(self.resolve_folder(path)?.path()), ..self.clone() })
     }
 
     /// Runs `work` on another thread, so that it delays no other call.

@@ -9,6 +9,18 @@ pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// The hash of all that `reader` gives, in constant memory.
+pub fn sha256_of(reader: impl Read) -> io::Result<String> {
+    let mut hashing = Hashing::new(reader);
+    io::copy(&mut hashing, &mut io::sink())?;
+    Ok(hashing.finish())
+}
+
+/// Whether `text` has the form of a hash.
+pub(crate) fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// A reader that hashes what passes through it, so that a hash always belongs to the bytes that were read.
 pub struct Hashing<R> {
     reader: R,

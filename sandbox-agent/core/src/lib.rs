@@ -1,7 +1,7 @@
 //! The primitives that sandbox tools are written on. They alone enforce the limits.
 //!
 //! ```text
-//!                      ┌─ resolve ──▶ Place ──▶ open_file, Folder (listing), transact (writing)
+//!                      ┌─ resolve ──▶ Place ──▶ open_file, Folder (listing), transact (writing, history)
 //! Sandbox ─▶ Context ──┤
 //! (shared)   (a call)  └─ start ────▶ Job ────▶ wait, read, stop
 //! ```
@@ -11,17 +11,21 @@
 
 mod context;
 pub mod hash;
+pub mod history;
 mod limits;
 pub mod named;
 pub mod os;
 pub mod paths;
 pub mod process;
+pub mod projects;
 mod sandbox;
 pub mod secrets;
 mod state;
+mod store;
 pub mod text;
 pub mod transaction;
 
 pub use context::{Call, Context};
 pub use limits::Limits;
 pub use sandbox::{Sandbox, Settings, StartError};
+pub use store::timestamp;

@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::StartError;
 
 const MAX_READ_BYTES: &str = "MAX_READ_BYTES";
+pub(crate) const MAX_UNDO_BYTES: &str = "MAX_UNDO_BYTES";
+pub(crate) const MAX_SNAPSHOT_BYTES: &str = "MAX_SNAPSHOT_BYTES";
 const COMMAND_TIMEOUT_MAX: &str = "COMMAND_TIMEOUT_MAX_SECONDS";
 const DEFAULT_TIMEOUT: &str = "DEFAULT_TIMEOUT_SECONDS";
 pub(crate) const MAX_PROCESSES: &str = "MAX_PROCESSES_PER_USER";
@@ -22,6 +24,8 @@ const BROWSER_LOG_LIMIT: &str = "BROWSER_LOG_LIMIT";
 /// The variables read here, which children do not inherit.
 pub(crate) const VARIABLES: &[&str] = &[
     MAX_READ_BYTES,
+    MAX_UNDO_BYTES,
+    MAX_SNAPSHOT_BYTES,
     COMMAND_TIMEOUT_MAX,
     DEFAULT_TIMEOUT,
     MAX_PROCESSES,
@@ -42,6 +46,8 @@ pub(crate) const VARIABLES: &[&str] = &[
 pub struct Limits {
     /// The most of a file that one read returns.
     pub max_read_bytes: Option<usize>,
+    pub(crate) max_undo_bytes: Option<u64>,
+    pub(crate) max_snapshot_bytes: Option<u64>,
     command_timeout_max: Option<Duration>,
     default_timeout: Option<Duration>,
     pub(crate) max_processes: Option<usize>,
@@ -65,6 +71,8 @@ impl Limits {
         let count = |limit: u64| usize::try_from(limit).unwrap_or(usize::MAX);
         Ok(Self {
             max_read_bytes: read(MAX_READ_BYTES, 500_000)?.map(count),
+            max_undo_bytes: read(MAX_UNDO_BYTES, 256 << 20)?,
+            max_snapshot_bytes: read(MAX_SNAPSHOT_BYTES, 1 << 30)?,
             command_timeout_max: read(COMMAND_TIMEOUT_MAX, 3600)?.map(Duration::from_secs),
             default_timeout: read(DEFAULT_TIMEOUT, 0)?.map(Duration::from_secs),
             max_processes: read(MAX_PROCESSES, 32)?.map(count),

@@ -8,8 +8,10 @@ use agentws_proto::tool::Outcome;
 
 use crate::paths::Roots;
 use crate::process::{Awake, BaseEnvironment, Jobs};
+use crate::projects::Projects;
 use crate::secrets::Secrets;
 use crate::state::{self, StateFolder};
+use crate::store::Store;
 use crate::transaction::Locks;
 use crate::{Limits, os};
 
@@ -68,6 +70,8 @@ pub struct Sandbox {
     pub(crate) limits: Limits,
     pub(crate) roots: Arc<Roots>,
     pub(crate) locks: Locks,
+    pub(crate) store: Store,
+    pub(crate) projects: Projects,
     pub(crate) jobs: Jobs,
     pub(crate) awake: Awake,
     pub(crate) secrets: Arc<Secrets>,
@@ -92,12 +96,15 @@ impl Sandbox {
         let roots = Roots::new(root, allowed, state.path(), settings.unrestricted)
             .map_err(|source| StartError::Folder { path: state.path().to_owned(), source })?;
         let confinement = confine(settings, &roots, &state)?;
+        let (store, projects) = (Store::new(&state), Projects::load(&state, roots.root()));
         Ok(Self {
             boot_id,
             confinement,
             limits,
             roots: Arc::new(roots),
             locks: Locks::default(),
+            store,
+            projects,
             awake: Awake::default(),
             jobs,
             secrets,

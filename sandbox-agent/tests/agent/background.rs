@@ -116,6 +116,7 @@ async fn a_sandbox_is_in_use_while_a_job_or_a_child_that_it_left_is_alive() {
     let settings = Settings { root, state_dir, allowed: vec![], unrestricted: false, writable: None };
     let sandbox = Arc::new(Sandbox::open(&settings).unwrap());
     let call = Call {
+        tool: String::new(),
         caller: request("", json!({})).caller.unwrap(),
         deadline: Instant::now() + Duration::from_secs(60),
         max_result_bytes: 1000,

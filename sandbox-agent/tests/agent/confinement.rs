@@ -14,6 +14,13 @@ async fn assert_refused(agent: &Agent, path: &str, reason: &str) {
     assert_has(agent.failure("write_file", json!({"file_path": path, "contents": "changed"})).await, reason);
     assert_has(agent.failure("list_files", json!({"directory": path})).await, reason);
     assert_has(agent.failure("run_command", json!({"command": "true", "cwd": path})).await, reason);
+    assert_has(agent.failure("regex_search", json!({"pattern": ".", "directory": path})).await, reason);
+    assert_has(agent.failure("copy_path", json!({"source": path, "destination": "copy"})).await, reason);
+    assert_has(agent.failure("chmod_path", json!({"path": path, "mode": "777"})).await, reason);
+    assert_has(agent.failure("open_project", json!({"path": path})).await, reason);
+    assert_has(agent.failure("delete_path", json!({"path": format!("{path}/x")})).await, reason);
+    assert_has(agent.failure("move_path", json!({"source": "f", "destination": format!("{path}/x")})).await, reason);
+    assert_has(agent.failure("apply_patch", json!({"patch": format!("*** Add File: {path}/x\n+x")})).await, reason);
 }
 
 #[tokio::test]
@@ -123,6 +130,10 @@ async fn a_fifo_never_hangs_a_call() {
     assert_has(agent.failure("write_file", json!({"file_path": "pipe", "contents": "x"})).await, "not a regular file");
     assert_has(agent.failure("list_files", json!({"directory": "pipe"})).await, "where a folder is needed");
     assert_has(agent.text("list_files", json!({})).await, "pipe (FIFO");
+    assert_has(agent.text("regex_search", json!({"pattern": "x"})).await, "No match in 0 files");
+    assert_has(agent.failure("copy_path", json!({"source": "pipe", "destination": "b"})).await, "not a regular file");
+    assert_has(agent.failure("file_hash", json!({"file_path": "pipe"})).await, "not a regular file");
+    assert_eq!(agent.record("create_file_snapshot", json!({})).await["files"], 0);
 }
 
 #[tokio::test]

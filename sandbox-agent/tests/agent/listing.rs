@@ -76,3 +76,14 @@ async fn what_is_not_a_full_folder_is_explained() {
     assert_has(agent.failure("list_files", json!({"directory": "doc"})).await, "Did you mean `docs`?");
     assert_has(agent.failure("list_files", json!({"directory": "docs/a"})).await, "a file where a folder is needed");
 }
+
+#[tokio::test]
+async fn a_tree_stops_at_its_depth_and_a_directory_shows_what_is_ignored() {
+    let agent = Agent::start().await;
+    agent.put("a/b/c/d", "");
+    agent.put("a/.gitignore", "*.log");
+    agent.put("a/x.log", "");
+    assert!(agent.text("tree", json!({"depth": 2})).await.starts_with("a/\na/.gitignore\na/b/\n[Ignored"));
+    assert_has(agent.text("get_repo_tree", json!({"repository": "a"})).await, "a/b/c/d\n");
+    assert_eq!(agent.text("list_directory", json!({"path": "a"})).await, "a/.gitignore\na/b/\na/x.log\n");
+}

@@ -1,7 +1,7 @@
 //! `read_file`.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 
 use serde_json::json;
 
@@ -80,6 +80,11 @@ async fn a_ten_gigabyte_log_is_read_without_being_scanned() {
     let page = agent.read("huge.log").await;
     assert_has(&page, "300: entry\n[Lines 1-300. Go on with start_line=301.]\nSHA-256: not computed");
 
+    log.seek(SeekFrom::End(0)).unwrap();
+    log.write_all(b"\nalmost\nlast\n").unwrap();
+    let tail = agent.text("tail_file", json!({"path": "huge.log", "lines": 2})).await;
+    assert!(tail.starts_with("-2: almost\n-1: last\n[The last 2 lines, numbered from the end.]"), "{tail}");
+
     let mut far = request("read_file", json!({"file_path": "huge.log", "start_line": 30_000}));
     far.wait_ms = 50;
     assert_has(failure(agent.send(far).await), "not reached in time");
@@ -131,4 +136,39 @@ async fn a_missing_path_suggests_the_nearest_names() {
     ] {
         assert_has(agent.failure("read_file", json!({"file_path": asked})).await, advice);
     }
+}
+
+#[tokio::test]
+async fn a_range_or_a_tail_is_read_in_any_encoding() {
+    let agent = Agent::start().await;
+    let text: String = (1..=50_000).map(|number| format!("é{number}\r\n")).collect();
+    agent.put("utf8", &text);
+    agent.put("utf16", format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
+    for path in ["utf8", "utf16"] {
+        let range = agent.text("read_file_range", json!({"path": path, "startLine": 2, "endLine": 3})).await;
+        assert!(range.starts_with("2: é2\n3: é3\n[Lines 2-3 of 50000."), "{range}");
+        let hash = sha256(&agent, path).await;
+        assert_eq!(
+            agent.text("read_file", json!({"file_path": path, "tail_lines": 2})).await,
+            format!("49999: é49999\n50000: é50000\n[Lines 49999-50000 of 50000.]\nSHA-256: {hash}")
+        );
+        let most = agent.text("tail_file", json!({"path": path, "lines": 50_000})).await;
+        assert!(most.len() <= 80_000 && most.contains("50000: é50000\n") && most.contains("No more fit"));
+        assert!(most.lines().filter_map(|line| line.split_once(": é")).all(|(number, text)| number == text));
+    }
+    assert_has(agent.failure("read_file", json!({"path": "utf8", "start_line": 3, "end_line": 2})).await, "is before");
+    agent.put("min.js", "é".repeat(200_000) + "end");
+    assert_has(agent.text("tail_file", json!({"path": "min.js"})).await, "éend\n[Lines 1-1 of 1. Only the end");
+}
+
+#[tokio::test]
+async fn several_files_share_one_result_and_a_missing_one_spoils_nothing() {
+    let agent = Agent::start().await;
+    agent.stdout("seq 100000 > long; echo short > short").await;
+    let result = agent.text("read_files", json!({"file_paths": ["long", "shrot", "short"]})).await;
+    assert!(result.starts_with("==> long <==\n1: 1\n") && (70_000..=80_000).contains(&result.len()));
+    for part in ["Go on with start_line=", "Did you mean `short`?", "==> short <==\n1: short\n"] {
+        assert_has(&result, part);
+    }
+    assert_has(agent.failure("read_files", json!({"file_paths": "nothing"})).await, "does not exist");
 }

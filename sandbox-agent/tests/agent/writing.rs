@@ -33,7 +33,7 @@ async fn a_file_keeps_its_mark_encoding_and_line_endings() {
         (b"\xEF\xBB\xBFk=1\n", "\u{FEFF}k=2\n", b"\xEF\xBB\xBFk=2\n"),
         (b"\xFF\xFEo\0k\0\r\0\n\0", "no\n", b"\xFF\xFEn\0o\0\r\0\n\0"),
         (b"\xFE\xFF\0o\0k", "no", b"\xFE\xFF\0n\0o"),
-        (b"caf\xE9\nn=1\n", "café\nn=2\n", b"caf\xE9\nn=2\n"),
+        (b"caf\xE9\nn=1\n", "café\nn=2\n", b"caf\xC3\xA9\nn=2\n"),
         (b"a\r\nb\r\n", "a\nx\ny", b"a\r\nx\r\ny"),
         (b"a\r\nb\r\n", "a\r\nx\r\n", b"a\r\nx\r\n"),
         (b"\0\xE9\r\n", "é\n", b"\xC3\xA9\n"),
@@ -46,11 +46,22 @@ async fn a_file_keeps_its_mark_encoding_and_line_endings() {
 }
 
 #[tokio::test]
-async fn text_that_a_legacy_file_cannot_hold_is_refused() {
+async fn a_conversion_is_reported_and_can_be_overridden() {
     let agent = Agent::start().await;
-    agent.put("f", b"caf\xE9\n");
-    assert_has(agent.failure("write_file", json!({"file_path": "f", "contents": "café ☕"})).await, "has no '☕'");
-    assert_eq!(agent.get("f"), b"caf\xE9\n");
+    agent.put("f", b"\xEF\xBB\xBF#!/bin/sh\r\n");
+    let result = agent.write("f", "#!/bin/sh\n").await;
+    assert_has(&result, "kept as UTF-8 with BOM");
+    assert_has(&result, "given CRLF endings");
+    let plain = json!({"file_path": "f", "contents": "#!/bin/sh\n", "line_endings": "LF", "encoding": "utf8"});
+    agent.text("write_file", plain).await;
+    assert_eq!(agent.get("f"), b"#!/bin/sh\n");
+
+    let legacy =
+        |text: &str| json!({"file_path": "f", "contents": text, "line_endings": "crlf", "encoding": "windows-1252"});
+    agent.text("write_file", legacy("café\n")).await;
+    assert_has(agent.failure("write_file", legacy("café ☕")).await, "has no '☕'");
+    assert_eq!(agent.get("f"), b"caf\xE9\r\n");
+    assert_has(agent.write("f", "☕").await, "was not UTF-8, and now is");
 }
 
 #[tokio::test]
@@ -138,5 +149,29 @@ async fn a_full_disk_leaves_the_old_file_whole() {
         let too_much = json!({"file_path": path, "contents": "x".repeat(200_000)});
         assert_has(agent.failure("write_file", too_much).await, "the disk is full");
     }
+    let huge = "x".repeat(200_000);
+    let edit = json!({"file_path": "d/a", "old_text": "old", "new_text": huge});
+    assert_has(agent.failure("replace_in_file", edit).await, "the disk is full");
+    // The file with two links is rewritten in place, so this one fails after the others have been published.
+    let patch =
+        format!("*** Add File: d/0/new\n+x\n*** Update File: d/a\n-old\n+new\n*** Update File: d/b\n-old\n+{huge}");
+    assert_has(agent.failure("apply_patch", json!({"patch": patch})).await, "put back as they were");
     assert_eq!(agent.stdout("cd d; ls -A; cat a b").await, "a\nb\nc\nold\nold\n");
+}
+
+#[tokio::test]
+async fn deleting_makes_room_on_a_disk_that_is_too_full_for_undo() {
+    if !can_unshare(&["unshare", "-rm"]) {
+        return;
+    }
+    let site = Site::new();
+    let mount = r#"mount -t tmpfs -o size=256k none home && exec "$@""#;
+    let command = site.serve(&["unshare", "-rm", "sh", "-c", mount, "sh"]);
+    let agent = Agent::spawn(site, command).await;
+    agent.stdout("mkdir app; echo old > small; cat /dev/zero > big || true").await;
+    assert_has(agent.failure("write_file", json!({"file_path": "small", "contents": "new"})).await, "disk is full");
+    assert_has(agent.failure("create_file_snapshot", json!({})).await, "disk is full");
+    assert_has(agent.text("delete_path", json!({"path": "big"})).await, "cannot be undone: the disk is nearly full");
+    agent.write("small", "new").await;
+    assert_eq!(agent.stdout("ls -A; cat small").await, "app\nsmall\nnew");
 }

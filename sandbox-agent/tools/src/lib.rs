@@ -2,12 +2,14 @@
 
 mod commands;
 mod files;
+mod projects;
 
 use agentws_proto::tool::Toolbox;
 use agentws_sandbox_core::Context;
 
 /// Adds every family, in the order in which a model sees the tools.
 pub fn register(tools: &mut Toolbox<Context>) {
+    projects::register(tools);
     files::register(tools);
     commands::register(tools);
 }

@@ -8,3 +8,4 @@ mod local;
 mod oauth;
 mod processes;
 mod revisions;
+mod snapshots;

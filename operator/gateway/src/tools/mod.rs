@@ -1,5 +1,6 @@
 //! The tools that run in the gateway, because they are about workspaces and not inside one.
 
+mod snapshots;
 mod workspace;
 
 use std::sync::Arc;
@@ -36,5 +37,6 @@ impl Context {
 pub(crate) fn toolbox() -> Toolbox<Context> {
     let mut tools = Toolbox::default();
     tools.add::<workspace::WorkspaceStatus>().add::<workspace::WorkspaceList>();
+    tools.add::<snapshots::CreateSnapshot>().add::<snapshots::ListSnapshots>().add::<snapshots::RestoreSnapshot>();
     tools
 }

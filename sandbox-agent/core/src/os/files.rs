@@ -1,13 +1,18 @@
 //! Opening files by folder handle. Nothing here follows a symlink or waits for the other end of a FIFO.
 
-use std::ffi::OsStr;
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt as _};
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
+
+use crate::paths::Kind;
 
 const ALWAYS: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 /// A path handle can pass through a folder that may not be listed.
@@ -17,7 +22,7 @@ const FOLDER: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::DIR
 const FOLDER: OFlags = ALWAYS.union(OFlags::DIRECTORY);
 
 /// Tells files apart, whatever names they go by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FileId(u64, u64);
 
 impl From<&fs::Metadata> for FileId {
@@ -30,6 +35,58 @@ impl From<&Metadata> for FileId {
     fn from(metadata: &Metadata) -> Self {
         Self(metadata.dev(), metadata.ino())
     }
+}
+
+/// What is known of a file, a folder or a symlink itself without opening it.
+#[derive(Clone, Copy, Debug)]
+pub struct Stat {
+    /// What it is.
+    pub kind: Kind,
+    /// In bytes.
+    pub size: u64,
+    /// The permission bits.
+    pub mode: u32,
+    /// When its contents last changed.
+    pub modified: SystemTime,
+    pub(crate) id: FileId,
+    pub(crate) has_other_names: bool,
+    owner: (u32, u32),
+}
+
+impl Stat {
+    pub(crate) fn shares_device_with(&self, other: &Self) -> bool {
+        self.id.0 == other.id.0
+    }
+}
+
+impl From<&Metadata> for Stat {
+    fn from(metadata: &Metadata) -> Self {
+        let kind = match metadata.file_type() {
+            kind if kind.is_file() => Kind::File,
+            kind if kind.is_dir() => Kind::Folder,
+            kind if kind.is_symlink() => Kind::Symlink,
+            _ => Kind::Special,
+        };
+        Self {
+            kind,
+            size: metadata.len(),
+            mode: metadata.mode() & 0o7777,
+            modified: metadata.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std()),
+            id: metadata.into(),
+            has_other_names: kind == Kind::File && metadata.nlink() > 1,
+            owner: (metadata.uid(), metadata.gid()),
+        }
+    }
+}
+
+/// Whether an error means that nothing is at a path, which is also so if a file or a symlink is on the way to it.
+pub(crate) fn is_absent(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    error.kind() == io::ErrorKind::NotFound || matches!(Errno::from_io_error(error), Some(Errno::NOTDIR | Errno::LOOP))
+}
+
+pub(crate) fn path_from_bytes(bytes: Vec<u8>) -> PathBuf {
+    OsString::from_vec(bytes).into()
 }
 
 /// Opens an absolute path in which no component may be a symlink.
@@ -53,21 +110,57 @@ pub(crate) fn open_file(folder: &Dir, name: &OsStr, write: bool) -> io::Result<F
     Ok(rustix::fs::openat(folder, name, ALWAYS | access, Mode::empty())?.into())
 }
 
-/// Makes a file that did not exist. A private one is for its owner alone until [`copy_access`] opens it up.
+/// Makes a file that did not exist. A private one is for its owner alone until [`set_file_mode`] opens it up.
 pub(crate) fn create_file(folder: &Dir, name: &OsStr, private: bool) -> io::Result<File> {
     let mode = Mode::from_raw_mode(if private { 0o600 } else { 0o666 });
     Ok(rustix::fs::openat(folder, name, ALWAYS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?.into())
 }
 
-/// Gives `file` the owner, group and mode in `model`.
-pub(crate) fn copy_access(model: &fs::Metadata, file: &File) -> io::Result<()> {
+/// Gives `file` the owner and group in `model`.
+pub(crate) fn copy_owner(model: &Stat, file: &File) -> io::Result<()> {
     let own = file.metadata()?;
-    if (own.uid(), own.gid()) != (model.uid(), model.gid()) {
-        // An owner that this user namespace cannot name fails differently, but is just as far out of reach.
-        std::os::unix::fs::fchown(file, Some(model.uid()), Some(model.gid()))
-            .map_err(|error| io::Error::new(io::ErrorKind::PermissionDenied, error))?;
+    if (own.uid(), own.gid()) == model.owner {
+        return Ok(());
     }
-    file.set_permissions(model.permissions())
+    // An owner that this user namespace cannot name fails differently, but is just as far out of reach.
+    std::os::unix::fs::fchown(file, Some(model.owner.0), Some(model.owner.1))
+        .map_err(|error| io::Error::new(io::ErrorKind::PermissionDenied, error))
+}
+
+pub(crate) fn set_file_mode(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(fs::Permissions::from_mode(mode))
+}
+
+/// Works on a file that may not be opened, too.
+pub(crate) fn set_mode(folder: &Dir, name: &OsStr, mode: u32) -> io::Result<()> {
+    folder.set_permissions(name, cap_std::fs::Permissions::from_std(fs::Permissions::from_mode(mode)))
+}
+
+/// Makes files durable: the first few one by one, and the rest with one call for each file system.
+#[derive(Default)]
+pub(crate) struct Flush {
+    files: usize,
+    file_systems: HashMap<u64, File>,
+}
+
+impl Flush {
+    /// Flushing a file system also waits for what other programs wrote, so it pays only for many files.
+    const MAX_SINGLE_FILES: usize = if cfg!(target_os = "linux") { 200 } else { usize::MAX };
+
+    pub(crate) fn add(&mut self, file: File) -> io::Result<()> {
+        self.files += 1;
+        if self.files <= Self::MAX_SINGLE_FILES {
+            return file.sync_all();
+        }
+        self.file_systems.entry(file.metadata()?.dev()).or_insert(file);
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        self.file_systems.values().try_for_each(rustix::fs::syncfs)?;
+        Ok(())
+    }
 }
 
 /// Renaming over a file needs no right to the file itself, so that right is asked for apart.

@@ -15,11 +15,11 @@ mod signal;
 mod spawn;
 mod tree;
 
-pub use files::make_executable;
 pub(crate) use files::{
-    FileId, copy_access, create_file, create_private_file, create_private_folder, has_other_names, may_write,
-    open_file, open_folder, open_subfolder, sync_folder,
+    FileId, Flush, copy_owner, create_file, create_private_file, create_private_folder, has_other_names, is_absent,
+    may_write, open_file, open_folder, open_subfolder, path_from_bytes, set_file_mode, set_mode, sync_folder,
 };
+pub use files::{Stat, make_executable};
 pub(crate) use host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, online_cpus, shell};
 pub use host::{Disk, disk, find_program, hostname, kernel_release, stop_signal, take_stdin_socket};
 pub use init::become_init_if_first;

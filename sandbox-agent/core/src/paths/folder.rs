@@ -3,7 +3,7 @@
 //! The `ignore` crate matches the patterns, but its walker opens paths by name: it would follow a symlink that was
 //! swapped in, and wait for ever on a FIFO called `.gitignore`.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::sync::Arc;
 
@@ -50,6 +50,8 @@ pub struct Entries {
     pub entries: Vec<Entry>,
     /// False if the folder holds too many to read them all.
     pub complete: bool,
+    /// The names that the policy withholds.
+    pub withheld: Vec<OsString>,
 }
 
 /// A folder, with the ignore rules that apply in it. It holds no descriptor, and can go to another thread.
@@ -94,9 +96,9 @@ impl Folder {
 }
 
 /// Reads a folder with no regard for ignore files.
-pub(super) fn read(place: &Place, max_entries: usize) -> io::Result<Entries> {
+pub(crate) fn read(place: &Place, max_entries: usize) -> io::Result<Entries> {
     let mut found = place.open_folder()?.entries()?;
-    let mut entries = Vec::new();
+    let (mut entries, mut withheld) = (Vec::new(), Vec::new());
     for entry in found.by_ref().take(max_entries) {
         let entry = entry?;
         // Folders need their identity, and some file systems give no kinds at all.
@@ -112,20 +114,26 @@ pub(super) fn read(place: &Place, max_entries: usize) -> io::Result<Entries> {
                 Err(error) => return Err(error),
             }
         };
-        entries.extend(place.entry(&entry.file_name(), folder).map(|place| Entry { place, kind, ignored: false }));
+        let name = entry.file_name();
+        match place.entry(&name, folder) {
+            Some(place) => entries.push(Entry { place, kind, ignored: false }),
+            None => withheld.push(name),
+        }
     }
     entries.sort_by(|left, right| left.place.path().as_os_str().cmp(right.place.path().as_os_str()));
-    Ok(Entries { entries, complete: found.next().is_none() })
+    Ok(Entries { entries, complete: found.next().is_none(), withheld })
 }
 
 /// The rules in force in `folder`, given those of its parent.
 fn rules_in(mut rules: Vec<Arc<Gitignore>>, folder: &Place) -> Vec<Arc<Gitignore>> {
+    let Ok(opened) = folder.open_folder() else { return rules };
+    let has = |name: &str| opened.symlink_metadata(name).is_ok();
     // As in git, a repository does not follow the rules of one that it lies in.
-    if folder.open_folder().is_ok_and(|opened| opened.symlink_metadata(".git").is_ok()) {
+    if has(".git") {
         rules.clear();
     }
     let mut builder = GitignoreBuilder::new(folder.path());
-    for text in IGNORE_FILES.iter().filter_map(|name| read_ignore_file(folder, name)) {
+    for text in IGNORE_FILES.iter().filter(|name| has(name)).filter_map(|name| read_ignore_file(folder, name)) {
         for line in text.trim_start_matches('\u{FEFF}').lines() {
             // Git skips a pattern that it cannot parse, too.
             builder.add_line(None, line).ok();

@@ -12,7 +12,11 @@ mod place;
 mod reviewed;
 mod suggest;
 mod view;
+mod walk;
 
+pub(crate) use folder::read as read_folder;
 pub use folder::{Entries, Entry, Folder, Kind};
 pub use place::Place;
+pub(crate) use place::irregular;
 pub(crate) use view::{Policy, Roots, View};
+pub use walk::{Opener, Walk};

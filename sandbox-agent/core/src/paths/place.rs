@@ -11,9 +11,9 @@ use agentws_proto::tool::Failure;
 use cap_std::fs::Dir;
 
 use super::{View, suggest};
-use crate::os::{self, FileId};
+use crate::os::{self, FileId, Stat};
 
-/// An absolute path that has passed a call's policy. No folder on the way to it is a symlink; it may not exist.
+/// An absolute path that has passed a call's policy. It is never opened through a symlink, and may not exist.
 ///
 /// It displays as a model should name it: relative to the project where it lies inside.
 #[derive(Clone, Debug)]
@@ -39,13 +39,54 @@ impl Place {
         if kind.is_dir() {
             return Err(ErrorKind::IsADirectory.into());
         }
-        let irregular = || io::Error::other("it is a FIFO, a socket or a device, not a regular file");
         if !kind.is_file() {
             return Err(irregular());
         }
-        let file = os::open_file(&folder, name, false)?;
-        let metadata = file.metadata()?;
-        if metadata.is_file() { Ok((file, metadata)) } else { Err(irregular()) }
+        open_regular(&folder, name)
+    }
+
+    /// What is here. A symlink is not followed.
+    pub fn stat(&self) -> io::Result<Stat> {
+        let metadata = match self.path.parent() {
+            Some(_) => self.open_parent().and_then(|(folder, name)| folder.symlink_metadata(name)),
+            None => self.open_folder()?.dir_metadata(),
+        };
+        Ok(Stat::from(&metadata?))
+    }
+
+    /// What the symlink here says.
+    pub fn read_link(&self) -> io::Result<PathBuf> {
+        let (folder, name) = self.open_parent()?;
+        folder.read_link_contents(name)
+    }
+
+    /// A path below this one, if the call may use it. No symlink in it is followed.
+    pub fn join(&self, relative: impl AsRef<Path>) -> Result<Self, Failure> {
+        self.view.exact(&self.path.join(relative))
+    }
+
+    /// Fails if this is, or holds, a folder that the agent cannot work without.
+    pub(crate) fn require_movable(&self) -> Result<(), Failure> {
+        let Some(fixture) = self.view.fixture_in(&self.path) else { return Ok(()) };
+        Err(Failure::new(format!(
+            "`{self}` is or holds {fixture}, so it cannot be moved or deleted. Name the entries in it instead."
+        )))
+    }
+
+    /// The folders above this one, nearest first, whatever the policy says of them.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> {
+        self.path.ancestors().skip(1).map(|path| Self::new(self.view.clone(), path.to_owned()))
+    }
+
+    /// Whether it lies in a folder that the call may use.
+    pub(crate) fn is_allowed(&self) -> bool {
+        self.view.base_of(&self.path).is_some()
+    }
+
+    /// An unused hidden name in this folder.
+    pub(crate) fn temporary(&self) -> io::Result<Self> {
+        let name = format!(".agentws-{:016x}.tmp", getrandom::u64().map_err(io::Error::other)?);
+        Ok(Self::new(self.view.clone(), self.path.join(name)))
     }
 
     /// Says why `action` (such as "read") failed here, and what to do next.
@@ -60,6 +101,9 @@ impl Place {
             }
             ErrorKind::PermissionDenied => {
                 format!("Cannot {action} `{self}`: permission denied. Check the mode and owner of it and its folder.")
+            }
+            ErrorKind::CrossesDevices => {
+                format!("Cannot {action} `{self}` to another file system. Copy it there, then delete it.")
             }
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
                 format!("Cannot {action} `{self}`: the disk is full. The file is unchanged. Free some space and retry.")
@@ -123,6 +167,17 @@ impl Place {
         }
         Ok(opened)
     }
+}
+
+/// Opens what was a regular file a moment ago, and checks that it still is.
+pub(super) fn open_regular(folder: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
+    let file = os::open_file(folder, name, false)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata)) } else { Err(irregular()) }
+}
+
+pub(crate) fn irregular() -> io::Error {
+    io::Error::other("it is a FIFO, a socket or a device, not a regular file")
 }
 
 fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {

@@ -21,6 +21,7 @@ pub(crate) struct Roots {
     allowed: Vec<PathBuf>,
     /// Known by identity, since a bind mount or a file system that ignores case gives it other names.
     state: FileId,
+    state_path: PathBuf,
     home: Option<PathBuf>,
     unrestricted: bool,
 }
@@ -28,7 +29,8 @@ pub(crate) struct Roots {
 impl Roots {
     pub(crate) fn new(root: PathBuf, others: Vec<PathBuf>, state: &Path, unrestricted: bool) -> io::Result<Self> {
         let allowed = std::iter::once(root).chain(others).collect();
-        Ok(Self { allowed, state: FileId::from(&state.metadata()?), home: std::env::home_dir(), unrestricted })
+        let (state_path, state) = (state.to_owned(), FileId::from(&state.metadata()?));
+        Ok(Self { allowed, state, state_path, home: std::env::home_dir(), unrestricted })
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -52,6 +54,16 @@ pub(crate) struct View {
     roots: Arc<Roots>,
     policy: Policy,
     project: PathBuf,
+    /// Set if the project cannot be used. Relative paths then fail, since anywhere else is not where they were meant.
+    is_project_lost: bool,
+}
+
+/// Which symlinks in a path are followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Follow {
+    All,
+    AllButLast,
+    None,
 }
 
 /// The end of a walk along a path.
@@ -64,29 +76,64 @@ struct Walked {
 }
 
 impl View {
-    /// An empty `project` is the root.
-    pub(crate) fn new(roots: Arc<Roots>, policy: Policy, project: &str) -> Result<Arc<Self>, Failure> {
-        let from_root = Arc::new(Self { project: roots.root().to_owned(), roots: roots.clone(), policy });
-        if project.is_empty() {
-            return Ok(from_root);
-        }
-        let project = from_root.resolve_folder(project)?.path().to_owned();
-        Ok(Arc::new(Self { roots, policy, project }))
+    /// The view from the root.
+    pub(crate) fn new(roots: Arc<Roots>, policy: Policy) -> Arc<Self> {
+        Arc::new(Self { project: roots.root().to_owned(), roots, policy, is_project_lost: false })
     }
 
-    pub(super) fn project(&self) -> &Path {
+    /// The same view from another project, whose path was free of symlinks when it was opened.
+    pub(crate) fn within(self: &Arc<Self>, project: &Path) -> Arc<Self> {
+        let is_project_lost =
+            project != self.roots.root() && !self.exact(project).is_ok_and(|place| place.open_folder().is_ok());
+        Arc::new(Self { roots: self.roots.clone(), policy: self.policy, project: project.to_owned(), is_project_lost })
+    }
+
+    pub(crate) fn project(&self) -> &Path {
         &self.project
     }
 
+    pub(crate) fn policy(&self) -> Policy {
+        self.policy
+    }
+
     pub(crate) fn resolve(self: &Arc<Self>, asked: &str) -> Result<Place, Failure> {
+        self.permit(&self.absolute(asked)?, Follow::All, asked)
+    }
+
+    pub(crate) fn resolve_entry(self: &Arc<Self>, asked: &str) -> Result<Place, Failure> {
+        self.permit(&self.absolute(asked)?, Follow::AllButLast, asked)
+    }
+
+    /// A path that was resolved earlier. A symlink that has since appeared in it is not followed, so opening it fails.
+    pub(crate) fn exact(self: &Arc<Self>, absolute: &Path) -> Result<Place, Failure> {
+        self.permit(&self.project.join(absolute), Follow::None, &absolute.to_string_lossy())
+    }
+
+    /// What `path` is or holds that must stay where it is.
+    pub(super) fn fixture_in(&self, path: &Path) -> Option<&'static str> {
+        if self.roots.allowed.iter().any(|folder| folder.starts_with(path)) {
+            Some("a root of the workspace")
+        } else {
+            self.roots.state_path.starts_with(path).then_some("the agent's own state")
+        }
+    }
+
+    fn absolute(&self, asked: &str) -> Result<PathBuf, Failure> {
         if asked.is_empty() || asked.len() > MAX_PATH_BYTES || asked.contains('\0') {
             return Err(Failure::new(format!("A path has 1 to {MAX_PATH_BYTES} bytes, and no NUL character.")));
         }
-        let absolute = match (Path::new(asked).strip_prefix("~"), &self.roots.home) {
-            (Ok(rest), Some(home)) => self.project.join(home).join(rest),
-            _ => self.project.join(asked),
-        };
-        let walked = self.walk(&absolute).ok_or_else(|| {
+        match (Path::new(asked).strip_prefix("~"), &self.roots.home) {
+            (Ok(rest), Some(home)) => Ok(self.project.join(home).join(rest)),
+            _ if self.is_project_lost && Path::new(asked).is_relative() => Err(Failure::new(format!(
+                "The open project, {}, is gone or out of reach, so nothing was done. Choose another with open_project.",
+                self.project.display()
+            ))),
+            _ => Ok(self.project.join(asked)),
+        }
+    }
+
+    fn permit(self: &Arc<Self>, absolute: &Path, follow: Follow, asked: &str) -> Result<Place, Failure> {
+        let walked = self.walk(absolute, follow).ok_or_else(|| {
             Failure::new(format!("`{asked}` leads through a loop of symlinks. Name the file that they should lead to."))
         })?;
         let Some(base) = self.base_of(&walked.path) else {
@@ -150,7 +197,7 @@ impl View {
     }
 
     /// Follows symlinks as the kernel would, but goes on past what is missing. Returns nothing for a loop.
-    fn walk(&self, absolute: &Path) -> Option<Walked> {
+    fn walk(&self, absolute: &Path, follow: Follow) -> Option<Walked> {
         let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
         let mut ahead = backwards(absolute);
         let mut walked = Walked::default();
@@ -163,8 +210,9 @@ impl View {
                 Some(Component::Prefix(_) | Component::RootDir) => walked.path.push(&step),
                 Some(Component::Normal(name)) => {
                     walked.path.push(name);
+                    let follows = follow == Follow::All || (follow == Follow::AllButLast && !ahead.is_empty());
                     match walked.path.symlink_metadata() {
-                        Ok(found) if found.is_symlink() => {
+                        Ok(found) if found.is_symlink() && follows => {
                             links += 1;
                             ahead.extend(backwards(&walked.path.read_link().ok().filter(|_| links <= MAX_SYMLINKS)?));
                             walked.path.pop();

@@ -1,6 +1,7 @@
 //! Keeps two calls from changing one file at once. The locks live here because gateway replicas share no memory.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentws_proto::tool::Failure;
@@ -12,7 +13,6 @@ use crate::paths::Place;
 /// Even a call with no time left may wait for another's write, which takes a few milliseconds.
 const MIN_WAIT: Duration = Duration::from_millis(100);
 
-#[derive(Clone, PartialEq)]
 struct Key {
     path: PathBuf,
     /// Set for a file with hard links, which other paths reach too.
@@ -35,22 +35,27 @@ impl Key {
 
 #[derive(Default)]
 pub(crate) struct Locks {
-    held: Mutex<Vec<Key>>,
+    held: Mutex<Vec<Arc<[Key]>>>,
     released: Condvar,
 }
 
 pub(super) struct Held<'a> {
     locks: &'a Locks,
-    keys: Vec<Key>,
+    keys: Arc<[Key]>,
 }
 
 impl Locks {
     /// Takes all of the locks or none, so that two calls cannot each wait for the other. Blocks.
     pub(super) fn acquire(&self, places: &[Place], deadline: Instant) -> Result<Held<'_>, Failure> {
-        let keys: Vec<_> = places.iter().map(Key::of).collect();
+        let mut places: Vec<_> = places.iter().collect();
+        places.sort_by_key(|place| place.path());
+        places.dedup_by(|inner, outer| inner.path().starts_with(outer.path()));
+        let keys: Arc<[Key]> = places.iter().copied().map(Key::of).collect();
         let deadline = deadline.max(Instant::now() + MIN_WAIT);
         let mut held = self.held.lock();
-        while let Some(busy) = keys.iter().position(|key| held.iter().any(|other| key.overlaps(other))) {
+        while let Some(busy) =
+            keys.iter().position(|key| held.iter().flat_map(|keys| &**keys).any(|other| key.overlaps(other)))
+        {
             if self.released.wait_until(&mut held, deadline).timed_out() {
                 let place = &places[busy];
                 return Err(Failure::new(format!(
@@ -58,14 +63,14 @@ impl Locks {
                 )));
             }
         }
-        held.extend(keys.iter().cloned());
+        held.push(keys.clone());
         Ok(Held { locks: self, keys })
     }
 }
 
 impl Drop for Held<'_> {
     fn drop(&mut self) {
-        self.locks.held.lock().retain(|key| !self.keys.contains(key));
+        self.locks.held.lock().retain(|keys| !Arc::ptr_eq(keys, &self.keys));
         self.locks.released.notify_all();
     }
 }

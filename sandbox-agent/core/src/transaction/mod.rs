@@ -1,127 +1,174 @@
-//! The one way to change a file.
+//! The one way to change files.
 //!
 //! ```text
-//! lock ─▶ load ─▶ the tool plans, in memory ─▶ stage every file ─▶ publish every file
+//! lock ─▶ the tool plans, in memory ─▶ stage ─▶ keep what will be lost ─▶ publish, or roll back ─▶ record for undo
 //! ```
 //!
 //! Nothing on disk changes until the plan has succeeded, and staging meets a full disk before any file is replaced.
 
+mod draft;
 mod locks;
-mod replace;
+mod publish;
+mod stage;
+mod tree;
 
-use std::fs::Metadata;
-use std::io::{self, Read};
+use std::collections::{BTreeMap, HashMap, btree_map};
+use std::io::ErrorKind;
+use std::path::PathBuf;
 
-use agentws_proto::tool::Failure;
+use agentws_proto::tool::{Failure, Output};
+pub(crate) use draft::{Body, Node};
+pub use draft::{Draft, MAX_FILE_BYTES};
 pub(crate) use locks::Locks;
-use replace::Staged;
+use publish::Journal;
+pub(crate) use stage::Staged;
 
+use crate::Context;
+use crate::history::Recording;
 use crate::paths::Place;
-use crate::{Context, hash};
 
-/// A file's old contents are held in memory while it changes.
-pub const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
-/// The expected hash of a file that should not exist yet.
-const MISSING: &str = "__missing__";
+/// What one transaction may read into memory.
+const MAX_LOADED_BYTES: u64 = 4 * MAX_FILE_BYTES;
 
-/// A locked file: what it holds, and what it is to hold.
-pub struct Draft {
-    place: Place,
-    original: Option<Original>,
-    replacement: Option<Vec<u8>>,
+/// A plan for some locked paths. It answers questions as if what is planned had been done.
+pub struct Transaction<'a> {
+    pub(crate) context: &'a Context,
+    /// A folder comes just before what it holds.
+    pub(crate) drafts: BTreeMap<PathBuf, Draft>,
+    /// A rename, which comes before the drafts. Its source has a draft in which nothing is there.
+    pub(crate) moved: Option<(Place, Place)>,
+    /// The change that this one reverts.
+    pub(crate) undoes: Option<String>,
+    /// Why undo could not bring back all that this removes.
+    pub(crate) beyond_undo: Option<String>,
+    loaded_bytes: u64,
 }
 
-struct Original {
-    contents: Vec<u8>,
-    metadata: Metadata,
+/// A transaction that is on disk.
+#[derive(serde::Serialize)]
+pub struct Done<T> {
+    /// What the plan returned.
+    #[serde(flatten)]
+    pub value: T,
+    /// A sentence for the caller, if the change cannot be undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
-impl Draft {
-    fn load(place: Place) -> Result<Self, Failure> {
-        let original = match place.open_file().and_then(|(file, metadata)| read_whole(file, metadata)) {
-            Ok(original) => Some(original),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => return Err(place.failure("change", &error)),
-        };
-        Ok(Self { place, original, replacement: None })
-    }
-
-    /// Where the file is.
-    pub fn place(&self) -> &Place {
-        &self.place
-    }
-
-    /// What the file held when it was locked; nothing if it did not exist.
-    pub fn original(&self) -> Option<&[u8]> {
-        self.original.as_ref().map(|original| original.contents.as_slice())
-    }
-
-    /// Fails unless the file is the version that the caller saw, if they name one.
-    pub fn expect_sha256(&self, expected: Option<&str>) -> Result<(), Failure> {
-        let Some(expected) = expected.map(str::trim) else { return Ok(()) };
-        if expected != MISSING && (expected.len() != 64 || !expected.bytes().all(|byte| byte.is_ascii_hexdigit())) {
-            return Err(Failure::new("The expected SHA-256 must be the 64 hex digits that read_file ends with."));
-        }
-        let place = &self.place;
-        match self.original().map(hash::sha256) {
-            None if expected == MISSING => Ok(()),
-            Some(actual) if actual.eq_ignore_ascii_case(expected) => Ok(()),
-            None => Err(Failure::new(format!(
-                "`{place}` does not exist, so nothing was written. To create it, leave out the expected SHA-256."
-            ))),
-            Some(_) => Err(Failure::new(format!(
-                "`{place}` has changed: it does not have the expected SHA-256, so nothing was written. \
-                 Read it again, and make the change on what it holds now."
-            ))),
-        }
-    }
-
-    /// Plans for the file to hold `contents`. Missing folders above it are made.
-    pub fn write(&mut self, contents: Vec<u8>) {
-        self.replacement = Some(contents).filter(|contents| self.original() != Some(contents));
+impl From<Done<String>> for Output {
+    fn from(done: Done<String>) -> Self {
+        Self::Text(done.warning.map(|warning| format!("[{warning}]\n")).unwrap_or_default() + &done.value)
     }
 }
 
 impl Context {
-    /// Locks `places`, lets `plan` change their drafts (in the same order), and commits them if it succeeds.
+    /// Locks `places` and all below them, lets `plan` say what they should become, and does all of that or none.
     ///
     /// When this returns, the change is on disk.
     pub async fn transact<T: Send + 'static>(
         &self,
         places: Vec<Place>,
-        plan: impl FnOnce(&mut [Draft]) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<T, Failure> {
-        self.blocking(move |context| {
-            let _held = context.sandbox.locks.acquire(&places, context.deadline())?;
-            let mut drafts = places.into_iter().map(Draft::load).collect::<Result<Vec<_>, _>>()?;
-            let planned = plan(&mut drafts)?;
-            commit(&drafts)?;
-            Ok(planned)
+        plan: impl FnOnce(&mut Transaction) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<Done<T>, Failure> {
+        self.blocking(move |context| context.transact_here(&places, plan)).await
+    }
+
+    /// [`Self::transact`], for work that is already on a thread of its own.
+    pub fn transact_here<T>(
+        &self,
+        places: &[Place],
+        plan: impl FnOnce(&mut Transaction) -> Result<T, Failure>,
+    ) -> Result<Done<T>, Failure> {
+        let _held = self.sandbox.locks.acquire(places, self.deadline())?;
+        let mut transaction = Transaction::new(self);
+        let value = plan(&mut transaction)?;
+        Ok(Done { value, warning: transaction.commit()? })
+    }
+}
+
+impl<'a> Transaction<'a> {
+    pub(crate) fn new(context: &'a Context) -> Self {
+        Self { context, drafts: BTreeMap::new(), moved: None, undoes: None, beyond_undo: None, loaded_bytes: 0 }
+    }
+
+    /// The draft of whatever is at `place`, without reading it.
+    pub fn entry(&mut self, place: &Place) -> Result<&mut Draft, Failure> {
+        Ok(match self.drafts.entry(place.path().to_owned()) {
+            btree_map::Entry::Occupied(known) => known.into_mut(),
+            btree_map::Entry::Vacant(new) => new.insert(Draft::find(place)?),
         })
-        .await
     }
-}
 
-fn commit(drafts: &[Draft]) -> Result<(), Failure> {
-    let mut staged = Vec::new();
-    for Draft { place, original, replacement } in drafts {
-        if let Some(contents) = replacement {
-            let file = Staged::new(place, original.as_ref(), contents);
-            staged.push((place, file.map_err(|error| place.failure("write", &error))?));
+    /// The draft of a regular file, with its contents, or of a file that does not exist yet.
+    pub fn file(&mut self, place: &Place) -> Result<&mut Draft, Failure> {
+        self.loaded_bytes += self.entry(place)?.load().map_err(|error| place.failure("change", &error))?;
+        if self.loaded_bytes > MAX_LOADED_BYTES {
+            let most = MAX_LOADED_BYTES >> 20;
+            return Err(Failure::new(format!("These files hold over {most} MiB. Change fewer in one call.")));
         }
+        self.entry(place)
     }
-    staged.into_iter().try_for_each(|(place, file)| file.publish().map_err(|error| place.failure("write", &error)))
-}
 
-fn read_whole(file: impl Read, metadata: Metadata) -> io::Result<Original> {
-    let mut contents = Vec::new();
-    if metadata.len() > MAX_FILE_BYTES
-        || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut contents)? as u64 > MAX_FILE_BYTES
-    {
-        return Err(io::Error::other(format!(
-            "it is larger than the {} MiB that file tools change. Use a command instead",
-            MAX_FILE_BYTES >> 20
-        )));
+    /// The files as they are without this plan, for reading.
+    #[must_use]
+    pub fn untouched(&self) -> Self {
+        Self::new(self.context)
     }
-    Ok(Original { contents, metadata })
+
+    /// Whether the plan does anything.
+    pub fn has_changes(&self) -> bool {
+        self.moved.is_some() || self.changed().next().is_some()
+    }
+
+    pub(crate) fn changed(&self) -> impl DoubleEndedIterator<Item = &Draft> {
+        self.drafts.values().filter(|draft| draft.is_changed())
+    }
+
+    /// Plans the folders that new entries need, and refuses a plan that contradicts itself.
+    pub(crate) fn complete(&mut self) -> Result<(), Failure> {
+        let made = self.changed().filter(|draft| draft.kind().is_some()).map(|draft| &draft.place);
+        for place in made.chain(self.moved.iter().map(|(_, to)| to)).cloned().collect::<Vec<_>>() {
+            for folder in place.ancestors() {
+                let draft = self.entry(&folder)?;
+                match draft.after {
+                    Node::Folder { .. } => break,
+                    Node::Missing if folder.is_allowed() => draft.make_folder(),
+                    Node::Missing => return Err(folder.failure("write", &ErrorKind::NotFound.into())),
+                    _ => return Err(place.failure("write", &ErrorKind::NotADirectory.into())),
+                }
+            }
+        }
+        let mut rewritten = HashMap::new();
+        for draft in self.changed() {
+            let place = &draft.place;
+            if draft.loses_folder() && !draft.goes_whole && !self.is_emptied(place) {
+                return Err(place.failure("replace", &ErrorKind::IsADirectory.into()));
+            }
+            if let Some((stat, body)) = draft.stat.filter(|stat| stat.has_other_names).zip(draft.new_body())
+                && let Some((twin, _)) = rewritten.insert(stat.id, (place, body)).filter(|(_, other)| *other != body)
+            {
+                return Err(Failure::new(format!(
+                    "`{twin}` and `{place}` are hard links to one file. Change just one."
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns a warning if the change cannot be undone. That is no reason to refuse it: it may be what frees the disk.
+    fn commit(mut self) -> Result<Option<String>, Failure> {
+        self.complete()?;
+        if !self.has_changes() {
+            return Ok(None);
+        }
+        let mut staged = self.stage()?;
+        let recording = Recording::begin(&self, &staged);
+        let mut journal = Journal::default();
+        if let Err(failure) = journal.publish(&self, &mut staged) {
+            return Err(journal.roll_back(failure));
+        }
+        let recorded = recording.and_then(Recording::finish);
+        journal.clean_up()?;
+        Ok(recorded.err().map(|reason| format!("This change cannot be undone: {reason}.")))
+    }
 }

@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
+use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Entry, Folder, Kind, Place};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::FOOTER_BYTES;
+use super::{FOOTER_BYTES, reads};
 
 const DEFAULT_ENTRIES: usize = 800;
+const DEFAULT_TREE_ENTRIES: usize = 400;
+const DEFAULT_TREE_DEPTH: usize = 3;
 /// Bounds the memory of one walk: the entries that it skips and those that it shows.
 const MAX_WALKED_ENTRIES: usize = 100_000;
 /// This many entries are walked even by a call that has no time left.
@@ -19,7 +22,7 @@ const ALWAYS_WALKED_ENTRIES: usize = 1000;
 
 /// List files and folders, one path a line; folders end in `/`. Folders that ignore files exclude, `.git` and
 /// `node_modules` are named but not entered. A listing that is cut keeps the shallowest entries.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct ListFiles {
     /// Folder to list. Default: the project.
     directory: Option<String>,
@@ -32,22 +35,63 @@ pub(super) struct ListFiles {
     offset: Option<usize>,
     /// Also list what is ignored. Default false.
     include_ignored: Option<bool>,
+    #[serde(skip)]
+    depth: Option<usize>,
 }
 
 impl Tool for ListFiles {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        name: "list_files",
-        scopes: &[Scope::WorkspaceRead],
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt, Profile::Minimal],
-    };
+    const SPEC: Spec = reads("list_files", &[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         let top = context.resolve_folder(self.directory.as_deref())?;
         context.blocking(move |context| Ok(Output::Text(self.walk(&top, context)?.render(&top)))).await
+    }
+}
+
+/// List what one folder holds, ignored files included, one path a line. Folders end in `/`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ListDirectory {
+    /// Folder to list. Default: the project.
+    path: Option<String>,
+    /// Entries to skip, to go on after a listing that was cut.
+    offset: Option<usize>,
+}
+
+impl Tool for ListDirectory {
+    type Context = Context;
+    const SPEC: Spec = reads("list_directory", &[Semantic]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let (directory, offset, include_ignored) = (self.path, self.offset, Some(true));
+        ListFiles { directory, offset, include_ignored, depth: Some(1), ..ListFiles::default() }.run(context).await
+    }
+}
+
+/// Show the top levels of a folder, one path a line, without what ignore files exclude. Folders end in `/`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Tree {
+    /// Folder to show. Default: the project.
+    #[schemars(extend("x-aliases" = ["repository", "repository_id", "repo_id"]))]
+    directory: Option<String>,
+    /// How many levels to show. Default 3.
+    #[schemars(range(min = 1), extend("x-aliases" = ["max_depth"]))]
+    depth: Option<usize>,
+    /// Most entries to return. Default 400.
+    #[schemars(range(min = 1))]
+    max_entries: Option<usize>,
+    /// Entries to skip, to go on after a listing that was cut.
+    offset: Option<usize>,
+}
+
+impl Tool for Tree {
+    type Context = Context;
+    const SPEC: Spec = reads("tree", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let Self { directory, depth, max_entries, offset } = self;
+        let (depth, max_entries) = (depth.or(Some(DEFAULT_TREE_DEPTH)), max_entries.or(Some(DEFAULT_TREE_ENTRIES)));
+        ListFiles { directory, depth, max_entries, offset, ..ListFiles::default() }.run(context).await
     }
 }
 
@@ -70,8 +114,9 @@ impl ListFiles {
         let end = offset.saturating_add(self.max_entries.unwrap_or(DEFAULT_ENTRIES)).min(MAX_WALKED_ENTRIES);
         let room = context.max_result_bytes().saturating_sub(FOOTER_BYTES);
         let mut listing = Listing::default();
-        let mut waiting = VecDeque::from([(None::<Folder>, top.clone())]);
-        while let Some((parent, place)) = waiting.pop_front() {
+        let max_depth = if self.recursive == Some(false) { 1 } else { self.depth.unwrap_or(usize::MAX) };
+        let mut waiting = VecDeque::from([(None::<Folder>, top.clone(), 1)]);
+        while let Some((parent, place, depth)) = waiting.pop_front() {
             if listing.walked > ALWAYS_WALKED_ENTRIES && context.is_late() {
                 return Ok(Listing { is_cut: true, ..listing });
             }
@@ -103,8 +148,8 @@ impl ListFiles {
                     listing.lines.push((entry.place.path().to_owned(), line));
                 }
                 listing.walked += 1;
-                if entry.kind == Kind::Folder && !entry.ignored && self.recursive != Some(false) {
-                    waiting.push_back((Some(folder.clone()), entry.place));
+                if entry.kind == Kind::Folder && !entry.ignored && depth < max_depth {
+                    waiting.push_back((Some(folder.clone()), entry.place, depth + 1));
                 }
             }
         }
@@ -112,7 +157,7 @@ impl ListFiles {
     }
 }
 
-fn line_for(entry: &Entry) -> String {
+pub(super) fn line_for(entry: &Entry) -> String {
     let mark = match entry.kind {
         Kind::File => "",
         Kind::Folder if entry.ignored => "/ (ignored)",

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod measure;
+mod search;
 
 use std::process::Stdio;
 
@@ -40,6 +41,7 @@ async fn main() {
         assert!(ran.status.success());
     };
     let mut commands = measure::latencies(async || assert_eq!(ours.shell("true").await, ""), start_shell).await;
+    let mut searches = search::against_rg(&ours).await;
 
     println!("| Measure | agentws | Baseline | Ratio |\n|---|---|---|---|");
     let row = |name: &str, samples: &mut [measure::Samples; 2], percent, digits| {
@@ -50,6 +52,7 @@ async fn main() {
     row("the same, p99 in ms", &mut reads, 99, 2);
     row(&format!("the same, {CALLERS} callers, calls a second"), &mut load, 50, 0);
     row("`run_command true`, p50 in ms", &mut commands, 50, 2);
+    row("`regex_search`, 20 MB in 2,000 files, p50 in ms", &mut searches, 50, 1);
     println!("\nResident before the load: agent {agent:.1} MiB, gateway {gateway:.1} MiB, operator {operator:.1} MiB");
 }
 

@@ -21,7 +21,12 @@ impl Samples {
 
 /// The milliseconds of each call, one call at a time.
 pub async fn latencies(ours: impl AsyncFn(), baseline: impl AsyncFn()) -> [Samples; 2] {
-    in_turns(async || one_at_a_time(&ours).await, async || one_at_a_time(&baseline).await).await
+    latencies_of(CALLS_IN_A_ROUND, ours, baseline).await
+}
+
+/// The same, with so many calls in a round.
+pub async fn latencies_of(calls: usize, ours: impl AsyncFn(), baseline: impl AsyncFn()) -> [Samples; 2] {
+    in_turns(async || one_at_a_time(calls, &ours).await, async || one_at_a_time(calls, &baseline).await).await
 }
 
 /// The calls a second in each round.
@@ -40,9 +45,9 @@ async fn in_turns(ours: impl AsyncFn() -> Vec<f64>, baseline: impl AsyncFn() -> 
     samples
 }
 
-async fn one_at_a_time(call: &impl AsyncFn()) -> Vec<f64> {
+async fn one_at_a_time(calls: usize, call: &impl AsyncFn()) -> Vec<f64> {
     let mut milliseconds = Vec::new();
-    for _ in 0..CALLS_IN_A_ROUND {
+    for _ in 0..calls {
         let start = Instant::now();
         call().await;
         milliseconds.push(start.elapsed().as_secs_f64() * 1000.0);

@@ -3,12 +3,19 @@
 //! A file is a byte order mark, which a model never sees, and a *body*. The body of a UTF-16 file is its text in
 //! UTF-8. Any other body is the file's own bytes, so that splicing it changes nothing else.
 
+mod diff;
+mod document;
+mod nearest;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::io::{BufRead, BufReader};
 
+pub use diff::{Side, diff};
+pub use document::{Document, Edit, TextError, with_line_feeds};
 use encoding_rs::WINDOWS_1252;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+pub use nearest::{line_list, nearest};
 
 /// As in git, a NUL this near the start marks a file as binary.
 const SNIFFED_BYTES: usize = 8000;
@@ -61,7 +68,7 @@ impl Encoding {
         }
     }
 
-    /// Streams the body, given what follows the mark.
+    /// Streams the body, given what follows the mark. Broken UTF-16 is replaced, so an edit starts from a [`Document`].
     pub fn body<'a>(self, after_mark: impl BufRead + 'a) -> Box<dyn BufRead + 'a> {
         let utf16 = match self {
             Self::Utf16Le => encoding_rs::UTF_16LE,
@@ -136,12 +143,13 @@ impl Style {
     }
 
     /// A whole file in this style. Text that has a CRLF of its own keeps its line endings as they are.
-    pub fn encode(self, text: &str) -> Result<Vec<u8>, char> {
-        if self.crlf && !text.contains("\r\n") {
+    pub fn encode(self, text: &str) -> Result<Vec<u8>, TextError> {
+        let encoded = if self.crlf && !text.contains("\r\n") {
             self.encoding.encode(&text.replace('\n', "\r\n"))
         } else {
             self.encoding.encode(text)
-        }
+        };
+        encoded.map_err(TextError::Lacking)
     }
 }
 

@@ -1,0 +1,156 @@
+//! Change sets: transactions that are planned now, shown, and made later.
+
+use std::io;
+
+use agentws_proto::tool::Failure;
+
+use super::state::{Difference, State};
+use super::{Snapshot, name_some, unusable};
+use crate::paths::{Place, Policy};
+use crate::store::{Record, Shelf, StoredPath};
+use crate::transaction::{Body, Done, MAX_FILE_BYTES, Node, Transaction};
+use crate::{Context, text};
+
+const CHANGE_SETS: Shelf = Shelf { folder: "change-sets", id_prefix: "set", kept: 50 };
+const MAX_SHELF_BYTES: u64 = 4 * MAX_FILE_BYTES;
+const CONTEXT_LINES: usize = 3;
+
+/// How much one change set may hold. Its total counts contents both before and after.
+struct Bounds {
+    files: usize,
+    file_bytes: usize,
+    total_bytes: usize,
+}
+
+/// Little enough for a person to read before they approve it.
+const REVIEWED: Bounds = Bounds { files: 20, file_bytes: 512 << 10, total_bytes: 2 << 20 };
+const STANDARD: Bounds = Bounds { files: 200, file_bytes: 16 << 20, total_bytes: 64 << 20 };
+
+/// A change set that waits to be applied.
+pub struct ChangeSet {
+    /// What names it.
+    pub id: String,
+    /// A unified diff of all its files.
+    pub diff: String,
+}
+
+/// What applying a change set did.
+pub struct Applied {
+    /// The files that changed.
+    pub files: Vec<Place>,
+    /// The state before.
+    pub snapshot: Snapshot,
+}
+
+impl Context {
+    /// Stores what `plan` would do to loaded files, and changes none of them. Blocks.
+    pub fn prepare_changes(
+        &self,
+        plan: impl FnOnce(&mut Transaction) -> Result<(), Failure>,
+    ) -> Result<ChangeSet, Failure> {
+        let mut planned = Transaction::new(self);
+        plan(&mut planned)?;
+        let bytes = self.require_within_bounds(&planned)?;
+        planned.complete()?;
+        let (store, mut lease) = (&self.sandbox.store, self.lease()?);
+        let mut differences = Vec::new();
+        for draft in planned.changed().filter(|draft| !matches!(draft.after, Node::Folder { .. })) {
+            let [before, after] =
+                [&draft.before, &draft.after].map(|node| State::keep(node, store, &mut lease).map_err(unusable));
+            differences.push(Difference {
+                path: StoredPath(draft.place.path().to_owned()),
+                before: before?,
+                after: after?,
+            });
+        }
+        let record = Record::new(&CHANGE_SETS, self.sandbox.root(), self.view.project(), ()).map_err(unusable)?;
+        lease.file(&CHANGE_SETS, &record, &differences, bytes, Some(MAX_SHELF_BYTES)).map_err(unusable)?;
+        Ok(ChangeSet { diff: self.diff_of(&differences)?, id: record.id })
+    }
+
+    /// A change set that was prepared earlier. Blocks.
+    pub fn change_set(&self, id: &str) -> Result<ChangeSet, Failure> {
+        let _lease = self.lease()?;
+        let (record, differences) = self.pending(id)?;
+        Ok(ChangeSet { diff: self.diff_of(&differences)?, id: record.id })
+    }
+
+    /// Takes a snapshot and applies a change set, unless one of its files has changed since it was prepared. Blocks.
+    pub fn apply_changes(&self, id: &str) -> Result<Done<Applied>, Failure> {
+        let _lease = self.lease()?;
+        let (record, differences) = self.pending(id)?;
+        let steps = differences.iter().map(|step| Ok((self.view.exact(&step.path.0)?, &step.before, &step.after)));
+        let steps = steps.collect::<Result<Vec<_>, Failure>>()?;
+        let files: Vec<_> = steps.iter().map(|(place, ..)| place.clone()).collect();
+        let project = self.view.exact(&record.project.0)?;
+        let done = self.transact_here(&[&files[..], std::slice::from_ref(&project)].concat(), |plan| {
+            let surprises = plan.replay(&steps)?;
+            let stale = [surprises.changed, surprises.already_done].concat();
+            if !stale.is_empty() {
+                return Err(Failure::new(format!(
+                    "Nothing was applied, because {} changed after the change set was prepared. Read what is there \
+                     now, and prepare the changes again.",
+                    name_some(&stale, stale.len())
+                )));
+            }
+            Ok(Applied { snapshot: self.snapshot_before(&record.id, &project, &files)?, files: files.clone() })
+        })?;
+        self.sandbox.store.discard(&record);
+        Ok(done)
+    }
+
+    fn pending(&self, id: &str) -> Result<(Record<()>, Vec<Difference>), Failure> {
+        let record = self.records(&CHANGE_SETS)?.into_iter().find(|record| record.id == id.trim()).ok_or_else(|| {
+            Failure::new(format!(
+                "No change set `{id}` is pending: it was applied or has expired, or the id is wrong. Check the files, \
+                 and use prepare_changes if they still need the change."
+            ))
+        })?;
+        let differences = record.body().map_err(unusable)?;
+        Ok((record, differences))
+    }
+
+    /// Returns the bytes that the change set holds.
+    fn require_within_bounds(&self, planned: &Transaction) -> Result<u64, Failure> {
+        let bounds = if self.view.policy() == Policy::Reviewed { REVIEWED } else { STANDARD };
+        let refuse = |reason: String| Err(Failure::new(format!("Nothing was prepared: {reason}.")));
+        let (mut files, mut total) = (0, 0);
+        for draft in planned.changed() {
+            let sides = [draft.original(), draft.contents()].map(Option::unwrap_or_default);
+            let place = &draft.place;
+            if sides.iter().any(|side| side.len() > bounds.file_bytes) {
+                return refuse(format!(
+                    "`{place}` is over the {} KiB that a file in a change set may hold",
+                    bounds.file_bytes >> 10
+                ));
+            }
+            if sides.iter().any(|side| text::Encoding::detect(side).is_none()) {
+                return refuse(format!("`{place}` is binary, so no diff could show the change. Leave it out"));
+            }
+            (files, total) = (files + 1, total + sides[0].len() + sides[1].len());
+        }
+        match files {
+            0 => refuse("these operations leave every file as it is".to_owned()),
+            _ if files > bounds.files => refuse(format!("a change set holds at most {} files. Split it", bounds.files)),
+            _ if total > bounds.total_bytes => refuse(format!(
+                "a change set holds at most {} MiB, before and after. Split it",
+                bounds.total_bytes >> 20
+            )),
+            _ => Ok(total as u64),
+        }
+    }
+
+    fn diff_of(&self, differences: &[Difference]) -> Result<String, Failure> {
+        let contents = |state: &State| match state {
+            State::File { sha256, .. } => Body::Stored(sha256.clone()).bytes(&self.sandbox.store).map(Some),
+            _ => Ok::<_, io::Error>(None),
+        };
+        let one = |step: &Difference| {
+            let name = self.view.exact(&step.path.0)?.to_string();
+            let (old, new) = (contents(&step.before).map_err(unusable)?, contents(&step.after).map_err(unusable)?);
+            let [old, new] = [&old, &new].map(|bytes| (name.as_str(), bytes.as_ref().map(|bytes| bytes.as_slice())));
+            Ok(text::diff(old, new, CONTEXT_LINES))
+        };
+        differences.iter().map(one).collect()
+    }
+}

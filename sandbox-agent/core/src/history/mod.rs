@@ -1,0 +1,53 @@
+//! Undo, change sets and file snapshots.
+//!
+//! Each is a record in the store of what some paths held or are to hold, and each is put into effect by a transaction.
+//! A record's paths pass the caller's policy again whenever it is used.
+
+mod change_sets;
+mod snapshots;
+mod state;
+mod undo;
+
+use std::io;
+
+use agentws_proto::tool::Failure;
+pub use change_sets::{Applied, ChangeSet};
+use serde::de::DeserializeOwned;
+pub use snapshots::{Restored, Snapshot};
+pub use undo::Change;
+pub(crate) use undo::Recording;
+
+use crate::Context;
+use crate::paths::Place;
+use crate::store::{Lease, Record, Shelf};
+
+const MAX_NAMED_PATHS: usize = 5;
+
+impl Context {
+    fn records<S: DeserializeOwned>(&self, shelf: &Shelf) -> Result<Vec<Record<S>>, Failure> {
+        self.sandbox.store.records(shelf, self.sandbox.root()).map_err(unusable)
+    }
+
+    fn lease(&self) -> Result<Lease<'_>, Failure> {
+        self.sandbox.store.lease().map_err(unusable)
+    }
+}
+
+fn unusable(error: io::Error) -> Failure {
+    Failure::new(match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "The disk is full, or too nearly so to keep copies of files. Nothing was changed. Free some space and retry."
+                .to_owned()
+        }
+        _ => format!("The workspace's file history cannot be used: {error}. Nothing was changed."),
+    })
+}
+
+/// Names the first few of `count` places.
+fn name_some(places: &[Place], count: usize) -> String {
+    let named: Vec<_> = places.iter().take(MAX_NAMED_PATHS).map(|place| format!("`{place}`")).collect();
+    match count.saturating_sub(named.len()) {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

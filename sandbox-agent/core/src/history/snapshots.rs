@@ -1,0 +1,312 @@
+//! File snapshots: what a project held, without `.git` and what it ignores.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use agentws_proto::tool::Failure;
+use serde::{Deserialize, Serialize};
+
+use super::state::State;
+use super::unusable;
+use crate::Context;
+use crate::limits::MAX_SNAPSHOT_BYTES;
+use crate::paths::{Kind, Place, Walk};
+use crate::store::{Record, Shelf, StoredPath};
+use crate::transaction::{Done, Draft, MAX_FILE_BYTES, Transaction};
+
+const REQUESTED: Shelf = Shelf { folder: "snapshots", id_prefix: "files", kept: 50 };
+/// Kept apart, so that they never push out one that somebody asked for.
+const AUTOMATIC: Shelf = Shelf { folder: "automatic-snapshots", id_prefix: "files", kept: 20 };
+const MAX_ENTRIES: usize = 100_000;
+/// Beyond this, the snapshot before a change set holds just that set's files, so that applying it stays quick.
+const QUICK: Bounds = Bounds { entries: 10_000, bytes: 128 << 20 };
+const MAX_NAMED_LEFT_OUT: usize = 20;
+
+struct Bounds {
+    entries: usize,
+    bytes: u64,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Summary {
+    name: Option<String>,
+    files: usize,
+    bytes: u64,
+    partial: bool,
+    left_out: Vec<String>,
+}
+
+/// Paths are absolute.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Manifest {
+    held: Vec<(StoredPath, State)>,
+    /// What was there but is not held. A restore leaves these alone, even if they are no longer ignored.
+    passed_over: Vec<StoredPath>,
+}
+
+/// A file snapshot, as a result shows it.
+#[derive(Serialize)]
+pub struct Snapshot {
+    /// What names it.
+    pub snapshot_id: String,
+    kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    project: String,
+    created_at: String,
+    files: usize,
+    size_bytes: u64,
+    /// Whether it holds only the files of one change set.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    partial: bool,
+    /// Some of the files that were too large, or unreadable.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<String>,
+    /// The older snapshots that were dropped to make room for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    expired: Vec<String>,
+}
+
+impl From<&Record<Summary>> for Snapshot {
+    fn from(record: &Record<Summary>) -> Self {
+        let Summary { name, files, bytes, partial, left_out } = record.summary.clone();
+        let (snapshot_id, created_at) = (record.id.clone(), crate::timestamp(record.created));
+        let (project, expired) = (record.project.0.to_string_lossy().into_owned(), Vec::new());
+        Self {
+            snapshot_id,
+            kind: "files",
+            name,
+            project,
+            created_at,
+            files,
+            size_bytes: bytes,
+            partial,
+            left_out,
+            expired,
+        }
+    }
+}
+
+/// What a restore did.
+#[derive(Serialize)]
+pub struct Restored {
+    snapshot_id: String,
+    kind: &'static str,
+    project: String,
+    files_restored: usize,
+    files_deleted: usize,
+    /// Restoring this one goes back to the state before.
+    previous_snapshot_id: String,
+    /// Files that were not replaced, because they could not be saved first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_alone: Vec<String>,
+}
+
+/// What a snapshot is about to hold.
+#[derive(Default)]
+struct Survey {
+    drafts: BTreeMap<StoredPath, Draft>,
+    passed_over: Vec<StoredPath>,
+    is_partial: bool,
+}
+
+impl Survey {
+    /// Returns nothing for a project that is beyond `bounds`.
+    fn of(project: &Place, bounds: &Bounds) -> Result<Option<Self>, Failure> {
+        let mut survey = Self::default();
+        let mut walk = match Walk::new(project.clone(), false) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Some(survey)),
+            walk => walk.map_err(|error| project.failure("read", &error))?,
+        };
+        let mut bytes = 0;
+        for entry in walk.by_ref() {
+            let path = StoredPath(entry.place.path().to_owned());
+            match Some(&entry)
+                .filter(|entry| !entry.ignored && entry.kind != Kind::Special)
+                .map(|entry| Draft::find(&entry.place))
+            {
+                Some(Ok(draft)) => {
+                    bytes += Some(file_size(&draft)).filter(|size| *size <= MAX_FILE_BYTES).unwrap_or(0);
+                    survey.drafts.insert(path, draft);
+                }
+                _ => survey.passed_over.push(path),
+            }
+            if bytes > bounds.bytes || survey.drafts.len() + survey.passed_over.len() > bounds.entries {
+                return Ok(None);
+            }
+        }
+        survey.passed_over.extend(walk.into_unseen().into_iter().map(StoredPath));
+        Ok(Some(survey))
+    }
+
+    /// Adds places that are about to change, whether or not they are ignored or exist.
+    fn with<'a>(mut self, places: impl IntoIterator<Item = &'a Place>) -> Result<Self, Failure> {
+        for place in places {
+            if let std::collections::btree_map::Entry::Vacant(new) =
+                self.drafts.entry(StoredPath(place.path().to_owned()))
+            {
+                new.insert(Draft::find(place)?);
+            }
+        }
+        Ok(self)
+    }
+}
+
+fn file_size(draft: &Draft) -> u64 {
+    draft.stat.filter(|stat| stat.kind == Kind::File).map_or(0, |stat| stat.size)
+}
+
+impl Context {
+    /// Takes a snapshot of the open project. If nothing differs from its last, that one is returned. Blocks.
+    pub fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot, Failure> {
+        let project = self.resolve_folder(None)?;
+        let take = |_: &mut Transaction| self.save(&REQUESTED, name, &project, self.survey(&project)?);
+        Ok(self.transact_here(std::slice::from_ref(&project), take)?.value.0)
+    }
+
+    /// The snapshots of the open project and of those in it, newest first. Blocks.
+    pub fn snapshots(&self) -> Result<Vec<Snapshot>, Failure> {
+        let records = self.snapshot_records()?;
+        Ok(records
+            .iter()
+            .filter(|record| record.project.0.starts_with(self.view.project()))
+            .map(Snapshot::from)
+            .collect())
+    }
+
+    /// Makes a snapshot's project as it was, after taking another. `wanted` is an id, or a name in the open project.
+    /// Blocks.
+    pub fn restore_snapshot(&self, wanted: &str) -> Result<Done<Restored>, Failure> {
+        let _lease = self.lease()?;
+        let is_wanted = |record: &Record<Summary>| {
+            record.id == wanted
+                || (record.summary.name.as_deref() == Some(wanted) && record.project.0 == self.view.project())
+        };
+        let record = self.snapshot_records()?.into_iter().find(is_wanted).ok_or_else(|| {
+            Failure::new(format!("There is no snapshot `{wanted}` here. list_snapshots shows those that there are."))
+        })?;
+        let target: Manifest = record.body().map_err(unusable)?;
+        let project = self.view.exact(&record.project.0)?;
+        // What this call's policy withholds stays as it is.
+        let held: Vec<_> =
+            target.held.iter().filter_map(|(path, state)| Some((self.view.exact(&path.0).ok()?, state))).collect();
+        let locked: Vec<_> = held.iter().map(|(place, _)| place).chain([&project]).cloned().collect();
+        self.transact_here(&locked, |plan| {
+            let survey = if record.summary.partial {
+                Survey { is_partial: true, ..Survey::default() }
+            } else {
+                self.survey(&project)?
+            };
+            let survey = survey.with(held.iter().map(|(place, _)| place))?;
+            let (previous, now) =
+                self.save(&AUTOMATIC, Some(format!("before-restoring-{}", record.id)), &project, survey)?;
+            let mut now: BTreeMap<_, _> = now.held.into_iter().map(|(path, state)| (path.0, state)).collect();
+            let (mut left_alone, mut unwanted_folders) = (Vec::new(), Vec::new());
+            for (place, state) in &held {
+                match (now.remove(place.path()), state) {
+                    (None, _) => left_alone.push(place.to_string()),
+                    (Some(present), _) if present == **state => {}
+                    (Some(State::Folder { .. }), State::Missing) => unwanted_folders.push(place.clone()),
+                    (Some(State::File { sha256: present, .. }), State::File { sha256, mode: Some(mode) })
+                        if present == *sha256 =>
+                    {
+                        plan.entry(place)?.set_mode(*mode);
+                    }
+                    _ => state.impose(plan.entry(place)?),
+                }
+            }
+            let passed_over: BTreeSet<&Path> = target.passed_over.iter().map(|path| path.0.as_path()).collect();
+            for (path, state) in
+                now.iter().filter(|(path, _)| !path.ancestors().any(|above| passed_over.contains(above)))
+            {
+                let place = self.view.exact(path)?;
+                match state {
+                    State::Folder { .. } => unwanted_folders.push(place),
+                    _ => plan.entry(&place)?.delete(),
+                }
+            }
+            unwanted_folders.sort_by(|left, right| right.path().cmp(left.path()));
+            unwanted_folders.iter().try_for_each(|folder| plan.remove_if_emptied(folder).map(drop))?;
+            let is_file = |kind| matches!(kind, Some(Kind::File | Kind::Symlink));
+            Ok(Restored {
+                snapshot_id: record.id.clone(),
+                kind: previous.kind,
+                project: previous.project,
+                files_restored: plan.changed().filter(|draft| is_file(draft.kind())).count(),
+                files_deleted: plan
+                    .changed()
+                    .filter(|draft| is_file(draft.before.kind()) && !is_file(draft.kind()))
+                    .count(),
+                previous_snapshot_id: previous.snapshot_id,
+                left_alone,
+            })
+        })
+    }
+
+    /// The snapshot that a change set leaves.
+    pub(super) fn snapshot_before(
+        &self,
+        change_set: &str,
+        project: &Place,
+        files: &[Place],
+    ) -> Result<Snapshot, Failure> {
+        let bounds = Bounds { bytes: QUICK.bytes.min(self.limits().max_snapshot_bytes.unwrap_or(u64::MAX)), ..QUICK };
+        let survey = Survey::of(project, &bounds)?.unwrap_or_else(|| Survey { is_partial: true, ..Survey::default() });
+        Ok(self.save(&AUTOMATIC, Some(format!("before-{change_set}")), project, survey.with(files)?)?.0)
+    }
+
+    fn snapshot_records(&self) -> Result<Vec<Record<Summary>>, Failure> {
+        let mut records = self.records::<Summary>(&AUTOMATIC)?;
+        records.extend(self.records(&REQUESTED)?);
+        records.retain(|record| self.view.exact(&record.project.0).is_ok());
+        records.sort_by_key(|record| std::cmp::Reverse(record.created));
+        Ok(records)
+    }
+
+    fn survey(&self, project: &Place) -> Result<Survey, Failure> {
+        let bounds = Bounds { entries: MAX_ENTRIES, bytes: self.limits().max_snapshot_bytes.unwrap_or(u64::MAX) };
+        Survey::of(project, &bounds)?.ok_or_else(|| {
+            Failure::new(format!(
+                "Nothing was done: {} is too large for a file snapshot, which holds at most {MAX_ENTRIES} entries and \
+                 {} bytes ({MAX_SNAPSHOT_BYTES}). Open a smaller project, or name its bulky folders in `.gitignore`.",
+                project.path().display(),
+                bounds.bytes
+            ))
+        })
+    }
+
+    fn save(
+        &self,
+        shelf: &Shelf,
+        name: Option<String>,
+        project: &Place,
+        survey: Survey,
+    ) -> Result<(Snapshot, Manifest), Failure> {
+        let (store, mut lease) = (&self.sandbox.store, self.lease()?.durable());
+        let mut summary = Summary { name, partial: survey.is_partial, ..Summary::default() };
+        let mut manifest = Manifest { held: Vec::new(), passed_over: survey.passed_over };
+        for (path, draft) in survey.drafts {
+            let mut is_readable = true;
+            let state =
+                State::of(&draft.before, |body| lease.keep(&body.bytes(store).inspect_err(|_| is_readable = false)?));
+            if is_readable && draft.kind() != Some(Kind::Special) {
+                summary.files += usize::from(matches!(draft.kind(), Some(Kind::File | Kind::Symlink)));
+                summary.bytes += file_size(&draft);
+                manifest.held.push((path, state.map_err(unusable)?));
+            } else {
+                summary.left_out.extend((summary.left_out.len() < MAX_NAMED_LEFT_OUT).then(|| draft.place.to_string()));
+                manifest.passed_over.push(path);
+            }
+        }
+        let last = self.records::<Summary>(shelf)?.into_iter().find(|record| record.project.0 == project.path());
+        if let Some(same) =
+            last.filter(|last| last.summary == summary && last.body().is_ok_and(|held: Manifest| held == manifest))
+        {
+            return Ok((Snapshot::from(&same), manifest));
+        }
+        let bytes = summary.bytes;
+        let record = Record::new(shelf, self.sandbox.root(), project.path(), summary).map_err(unusable)?;
+        let expired = lease.file(shelf, &record, &manifest, bytes, None).map_err(unusable)?;
+        Ok((Snapshot { expired, ..Snapshot::from(&record) }, manifest))
+    }
+}

@@ -1,0 +1,189 @@
+//! The open project, at which relative paths start.
+//!
+//! Each caller has one. A conversation begins with its caller's, and from then on has its own, so that opening a
+//! project in one chat never moves another.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use agentws_proto::tool::Failure;
+use agentws_proto::v1::Caller;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::paths::Place;
+use crate::state::StateFolder;
+use crate::store::{StoredPath, tag};
+use crate::{Context, Sandbox};
+
+/// A file of any other version is not read, and is replaced by the next change.
+const VERSION: u32 = 1;
+/// Over all callers. Those that were used longest ago are forgotten.
+const MAX_CHOICES: usize = 500;
+const MAX_NAMED: usize = 200;
+
+/// Both lists have the latest last.
+#[derive(Default, Serialize, Deserialize)]
+struct Saved {
+    version: u32,
+    choices: Vec<Choice>,
+    named: Vec<Named>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Choice {
+    caller: String,
+    conversation: Option<String>,
+    /// Nothing for the root.
+    path: Option<StoredPath>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Named {
+    caller: String,
+    name: String,
+    path: StoredPath,
+}
+
+impl Saved {
+    /// Finds a choice, and marks it as the latest used.
+    fn recall(&mut self, caller: &str, conversation: Option<&str>) -> Option<Option<StoredPath>> {
+        let is_wanted = |choice: &Choice| choice.caller == caller && choice.conversation.as_deref() == conversation;
+        let position = self.choices.iter().rposition(is_wanted)?;
+        self.choices[position..].rotate_left(1);
+        self.choices.last().map(|choice| choice.path.clone())
+    }
+
+    fn choose(&mut self, caller: &str, conversation: Option<String>, path: Option<StoredPath>) {
+        self.choices.retain(|choice| choice.caller != caller || choice.conversation != conversation);
+        self.choices.push(Choice { caller: caller.to_owned(), conversation, path });
+        self.choices.drain(..self.choices.len().saturating_sub(MAX_CHOICES));
+    }
+}
+
+/// The choices made in one root. Each root has a file of its own, since one state folder can serve several.
+pub(crate) struct Projects {
+    state: StateFolder,
+    file_name: String,
+    saved: Mutex<Saved>,
+    /// Held while the file is written, so that an older list never replaces a newer.
+    saving: Mutex<()>,
+}
+
+impl Projects {
+    pub(crate) fn load(state: &StateFolder, root: &Path) -> Self {
+        let file_name = format!("projects-{}.json", tag(&[root.as_os_str().as_encoded_bytes()]));
+        let read = fs::read(state.path().join(&file_name)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let saved = read
+            .filter(|saved: &Saved| saved.version == VERSION)
+            .unwrap_or(Saved { version: VERSION, ..Saved::default() });
+        Self { state: state.clone(), file_name, saved: Mutex::new(saved), saving: Mutex::new(()) }
+    }
+
+    /// A choice that cannot be saved still holds until the agent ends, so a full disk does not stop anyone's work.
+    fn save(&self) {
+        let _saving = self.saving.lock();
+        let json = serde_json::to_vec(&*self.saved.lock()).map_err(io::Error::from);
+        if let Err(error) = json.and_then(|json| self.state.store(&self.file_name, &json)) {
+            tracing::warn!(%error, "cannot save the open projects");
+        }
+    }
+}
+
+pub(crate) fn caller_key(caller: &Caller) -> String {
+    tag(&[caller.issuer.as_bytes(), caller.subject.as_bytes()])
+}
+
+fn conversation_key(caller: &Caller) -> Option<String> {
+    (!caller.conversation.is_empty()).then(|| tag(&[caller.conversation.as_bytes()]))
+}
+
+impl Sandbox {
+    /// Returns nothing for the root.
+    pub(crate) fn open_project_of(self: &Arc<Self>, caller: &Caller) -> Option<PathBuf> {
+        let (key, conversation) = (caller_key(caller), conversation_key(caller));
+        let mut saved = self.projects.saved.lock();
+        let callers = saved.recall(&key, None).flatten();
+        let path = match conversation.as_deref().map(|conversation| saved.recall(&key, Some(conversation))) {
+            None => callers,
+            Some(Some(own)) => own,
+            Some(None) => {
+                saved.choose(&key, conversation, callers.clone());
+                let sandbox = self.clone();
+                tokio::task::spawn_blocking(move || sandbox.projects.save());
+                callers
+            }
+        };
+        path.map(|path| path.0)
+    }
+}
+
+/// A project that a caller has opened.
+pub struct Project {
+    /// What they call it.
+    pub name: String,
+    /// Where it was when they opened it.
+    pub path: PathBuf,
+}
+
+impl Context {
+    /// Where relative paths start.
+    pub fn project_path(&self) -> &Path {
+        self.view.project()
+    }
+
+    /// The same call, with relative paths starting at the root.
+    #[must_use]
+    pub fn at_root(&self) -> Self {
+        let mut context = self.clone();
+        context.view = self.view.within(self.sandbox.root());
+        context
+    }
+
+    /// The projects that the caller has opened and not closed, the latest first.
+    pub fn opened_projects(&self) -> Vec<Project> {
+        let key = caller_key(self.caller());
+        let saved = self.sandbox.projects.saved.lock();
+        let own = saved.named.iter().rev().filter(|named| named.caller == key);
+        own.map(|named| Project { name: named.name.clone(), path: named.path.0.clone() }).collect()
+    }
+
+    /// Makes `folder` the open project from the next call on. `name` passes to it from any project that had it.
+    pub async fn open_project(&self, folder: &Place, name: String) -> Result<(), Failure> {
+        let (caller, conversation) = (caller_key(self.caller()), conversation_key(self.caller()));
+        let path = StoredPath(folder.path().to_owned());
+        self.change_projects(move |saved| {
+            saved.choose(&caller, None, Some(path.clone()));
+            saved.choose(&caller, conversation, Some(path.clone()));
+            saved.named.retain(|named| named.caller != caller || (named.name != name && named.path != path));
+            saved.named.push(Named { caller, name, path });
+            saved.named.drain(..saved.named.len().saturating_sub(MAX_NAMED));
+        })
+        .await
+    }
+
+    /// Forgets a project. If it is open, the root takes its place, except in the caller's other conversations.
+    pub async fn close_project(&self, project: Project) -> Result<(), Failure> {
+        let (caller, conversation) = (caller_key(self.caller()), conversation_key(self.caller()));
+        let path = StoredPath(project.path);
+        self.change_projects(move |saved| {
+            saved.named.retain(|named| named.caller != caller || named.path != path);
+            for choice in &mut saved.choices {
+                if choice.caller == caller && (choice.conversation.is_none() || choice.conversation == conversation) {
+                    choice.path.take_if(|open| *open == path);
+                }
+            }
+        })
+        .await
+    }
+
+    async fn change_projects(&self, change: impl FnOnce(&mut Saved) + Send) -> Result<(), Failure> {
+        change(&mut self.sandbox.projects.saved.lock());
+        self.blocking(|context| {
+            context.sandbox.projects.save();
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,191 @@
+//! Records: a line of JSON that says what one is, then a line that holds it. A listing reads only the first.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use time::format_description::well_known::Rfc3339;
+
+use super::{BLOCK_BYTES, Lease, OBJECTS, Store};
+use crate::{hash, os};
+
+/// A record of any other version is left alone, and not listed.
+const VERSION: u32 = 1;
+/// On one shelf, over all roots and projects.
+const MAX_RECORDS: usize = 1000;
+
+/// One kind of record.
+pub(crate) struct Shelf {
+    pub folder: &'static str,
+    pub id_prefix: &'static str,
+    /// How many are kept for each project.
+    pub kept: usize,
+}
+
+/// What a record is.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record<S> {
+    version: u32,
+    pub id: String,
+    pub created: SystemTime,
+    /// One state folder can serve different roots, and a record means nothing in another.
+    root: StoredPath,
+    pub project: StoredPath,
+    pub summary: S,
+    #[serde(skip)]
+    file: PathBuf,
+}
+
+impl<S> Record<S> {
+    pub(crate) fn new(shelf: &Shelf, root: &Path, project: &Path, summary: S) -> io::Result<Self> {
+        Ok(Self {
+            version: VERSION,
+            id: format!("{}-{:010x}", shelf.id_prefix, getrandom::u64().map_err(io::Error::other)? >> 24),
+            created: SystemTime::now(),
+            root: StoredPath(root.to_owned()),
+            project: StoredPath(project.to_owned()),
+            summary,
+            file: PathBuf::new(),
+        })
+    }
+
+    pub(crate) fn body<B: DeserializeOwned>(&self) -> io::Result<B> {
+        let mut reader = BufReader::new(File::open(&self.file)?);
+        reader.skip_until(b'\n')?;
+        Ok(serde_json::from_reader(reader)?)
+    }
+}
+
+/// A path in a record: a string, or its bytes where it is not UTF-8.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "Spelling", into = "Spelling")]
+pub(crate) struct StoredPath(pub PathBuf);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Spelling {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<Spelling> for StoredPath {
+    fn from(spelling: Spelling) -> Self {
+        match spelling {
+            Spelling::Text(text) => Self(text.into()),
+            Spelling::Bytes(bytes) => Self(os::path_from_bytes(bytes)),
+        }
+    }
+}
+
+impl From<StoredPath> for Spelling {
+    fn from(path: StoredPath) -> Self {
+        path.0.into_os_string().into_string().map_or_else(|raw| Self::Bytes(raw.into_encoded_bytes()), Self::Text)
+    }
+}
+
+/// A moment in RFC 3339, in UTC and to the second.
+pub fn timestamp(moment: SystemTime) -> String {
+    let seconds = moment.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs());
+    let moment =
+        i64::try_from(seconds).ok().and_then(|seconds| time::OffsetDateTime::from_unix_timestamp(seconds).ok());
+    moment.and_then(|moment| moment.format(&Rfc3339).ok()).unwrap_or_default()
+}
+
+/// A short name for some bytes, fit for a file name.
+pub(crate) fn tag(parts: &[&[u8]]) -> String {
+    hash::sha256(&parts.join(&0))[..24].to_owned()
+}
+
+/// A record's file name, `SEQUENCE.PROJECT.BYTES.ID`, which holds all that expiry needs.
+struct Filed {
+    sequence: u64,
+    project: String,
+    bytes: u64,
+    id: String,
+    path: PathBuf,
+}
+
+impl Filed {
+    fn parse(path: PathBuf) -> Option<Self> {
+        let [sequence, project, bytes, id] = path.file_name()?.to_str()?.split('.').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (project, id) = (project.to_owned(), id.to_owned());
+        Some(Self { sequence: sequence.parse().ok()?, bytes: bytes.parse().ok()?, project, id, path })
+    }
+}
+
+impl Store {
+    /// The readable records of `root`, newest first.
+    pub(crate) fn records<S: DeserializeOwned>(&self, shelf: &Shelf, root: &Path) -> io::Result<Vec<Record<S>>> {
+        let read = |filed: Filed| {
+            let first_line = BufReader::new(File::open(&filed.path).ok()?).lines().next()?.ok()?;
+            let record = Record { file: filed.path, ..serde_json::from_str(&first_line).ok()? };
+            (record.version == VERSION && record.root.0 == root).then_some(record)
+        };
+        Ok(self.filed(shelf)?.into_iter().filter_map(read).collect())
+    }
+
+    pub(crate) fn discard<S>(&self, record: &Record<S>) {
+        if let Some(filed) = Filed::parse(record.file.clone()) {
+            self.expire(&filed);
+        }
+    }
+
+    fn filed(&self, shelf: &Shelf) -> io::Result<Vec<Filed>> {
+        let mut filed: Vec<_> = match fs::read_dir(self.folder.join(shelf.folder)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            names => names?.filter_map(|name| Filed::parse(name.ok()?.path())).collect(),
+        };
+        filed.sort_by_key(|filed| std::cmp::Reverse(filed.sequence));
+        Ok(filed)
+    }
+
+    fn expire(&self, filed: &Filed) {
+        if fs::remove_file(&filed.path).is_ok() {
+            self.garbage.fetch_add(filed.bytes, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Lease<'_> {
+    /// Files a record whose objects hold `bytes`. Returns the ids of those that expire to keep the shelf in bounds.
+    pub(crate) fn file<S: Serialize>(
+        &mut self,
+        shelf: &Shelf,
+        record: &Record<S>,
+        body: &impl Serialize,
+        bytes: u64,
+        max_shelf_bytes: Option<u64>,
+    ) -> io::Result<Vec<String>> {
+        let folder = self.store.folder.join(shelf.folder);
+        os::create_private_folder(&folder)?;
+        let text = format!("{}\n{}\n", serde_json::to_string(record)?, serde_json::to_string(body)?);
+        let older = self.store.filed(shelf)?;
+        let sequence = older.first().map_or(1, |newest| newest.sequence.saturating_add(1));
+        let project = tag(&[&record.root, &record.project].map(|path| path.0.as_os_str().as_encoded_bytes()));
+        let mut total = bytes + BLOCK_BYTES.max(text.len() as u64);
+        self.write(&folder.join(format!("{sequence:010}.{project}.{total}.{}", record.id)), text.as_bytes())?;
+        self.unnamed_bytes = 0;
+        if let Some(flush) = self.flush.take() {
+            flush.finish()?;
+            [self.store.folder.join(OBJECTS), folder].iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
+        }
+
+        let (mut of_project, mut expired) = (1, Vec::new());
+        for (position, filed) in older.into_iter().enumerate() {
+            of_project += usize::from(filed.project == project);
+            total = total.saturating_add(filed.bytes);
+            let is_over = position + 1 >= MAX_RECORDS || max_shelf_bytes.is_some_and(|most| total > most);
+            if is_over || (filed.project == project && of_project > shelf.kept) {
+                self.store.expire(&filed);
+                expired.push(filed.id);
+            }
+        }
+        Ok(expired)
+    }
+}

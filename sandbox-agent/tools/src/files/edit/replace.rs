@@ -1,0 +1,95 @@
+//! `replace_in_file`.
+
+use agentws_proto::tool::Profile::{Chatgpt, Minimal};
+use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::text::{Edit, line_list, nearest, with_line_feeds};
+use agentws_sandbox_core::transaction::{Draft, MAX_FILE_BYTES};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::files::{counted, writes};
+
+const MAX_REPLACEMENTS: usize = 100_000;
+
+/// Replace exact text in a file; every other byte stays. `old_text` must occur once, unless you say otherwise. Returns
+/// a diff.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ReplaceInFile {
+    /// Path of the file.
+    file_path: String,
+    /// The text to find, with its indentation and without line numbers.
+    old_text: String,
+    /// The text to put in its place.
+    new_text: String,
+    /// Replace exactly this many occurrences, or fail.
+    #[schemars(range(min = 1))]
+    expected_replacements: Option<usize>,
+    /// Replace every occurrence.
+    replace_all: Option<bool>,
+    /// Edit only if the file still has this SHA-256.
+    expected_sha256: Option<String>,
+}
+
+impl Tool for ReplaceInFile {
+    type Context = Context;
+    const SPEC: Spec = writes("replace_in_file", Effect::Destructive, &[Chatgpt, Minimal]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let count = self.expected_replacements.or((self.replace_all != Some(true)).then_some(1));
+        let replacement = Replacement { old: self.old_text, new: self.new_text, count };
+        super::edit(context, &self.file_path, self.expected_sha256, move |draft| replacement.apply(draft)).await
+    }
+}
+
+/// Literal text for literal text, whatever the line endings of either.
+pub(in crate::files) struct Replacement {
+    pub old: String,
+    pub new: String,
+    /// How often the old text must occur; nothing for at least once.
+    pub count: Option<usize>,
+}
+
+impl Replacement {
+    pub(in crate::files) fn apply(&self, draft: &mut Draft) -> Result<(), Failure> {
+        let (place, document) = (draft.place(), draft.document()?);
+        let text = document.text();
+        let old = with_line_feeds(self.old.strip_prefix('\u{FEFF}').unwrap_or(&self.old));
+        if old.is_empty() {
+            return Err(Failure::new(
+                "`old_text` is empty. To insert text, replace a line next to the spot with both.",
+            ));
+        }
+        let mut starts: Vec<_> = text.match_indices(&*old).map(|(start, _)| start).take(MAX_REPLACEMENTS + 1).collect();
+        if let ([only], Some(1)) = (&starts[..], self.count) {
+            // A second occurrence that overlaps the first makes it just as unclear which is meant.
+            let next = text.ceil_char_boundary(only + 1);
+            starts.extend(text[next..].find(&*old).map(|ahead| next + ahead));
+        }
+        if starts.is_empty() {
+            return Err(Failure::new(format!(
+                "`old_text` is not in `{place}`, so nothing was changed. {}",
+                nearest(text, &old)
+            )));
+        }
+        if starts.len() > MAX_REPLACEMENTS || starts.len().saturating_mul(self.new.len()) as u64 > MAX_FILE_BYTES {
+            return Err(Failure::new(format!(
+                "`old_text` occurs too often in `{place}` for this tool. Use a command."
+            )));
+        }
+        if let Some(expected) = self.count.filter(|expected| *expected != starts.len()) {
+            let line_of = |start: &usize| 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..*start]).count();
+            return Err(Failure::new(format!(
+                "`old_text` occurs {} in `{place}`, not {expected} (lines: {}), so nothing was changed. Add \
+                 neighbouring text to single one out, or pass expected_replacements to replace them all.",
+                counted(starts.len(), "time"),
+                line_list(starts.iter().map(line_of))
+            )));
+        }
+        let edits: Vec<_> =
+            starts.iter().map(|start| Edit::new(*start..start + old.len(), self.new.as_str())).collect();
+        let bytes = document.splice(&edits).map_err(|error| error.at(place))?;
+        draft.write(bytes);
+        Ok(())
+    }
+}

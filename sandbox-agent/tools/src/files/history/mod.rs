@@ -1,0 +1,14 @@
+//! Undo, change sets and the sandbox's half of file snapshots.
+
+mod change_sets;
+mod snapshots;
+mod undo;
+
+use agentws_proto::tool::Toolbox;
+use agentws_sandbox_core::Context;
+
+pub(super) fn register(tools: &mut Toolbox<Context>) {
+    tools.add::<undo::UndoChanges>();
+    tools.add::<change_sets::PrepareChanges>().add::<change_sets::GetChangeDiff>().add::<change_sets::ApplyChanges>();
+    tools.unlisted::<snapshots::Create>().unlisted::<snapshots::List>().unlisted::<snapshots::Restore>();
+}

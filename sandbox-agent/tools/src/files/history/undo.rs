@@ -1,0 +1,76 @@
+//! `undo_changes`.
+
+use agentws_proto::tool::Profile::{Chatgpt, Semantic};
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::history::Change;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::files::{counted, writes};
+
+const MAX_LISTED: usize = 50;
+
+/// List recent changes made by file tools (with no arguments), or revert some. Changes made by commands are not
+/// recorded. An undo is a change too, so it can be undone.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct UndoChanges {
+    /// Revert this change.
+    #[schemars(extend("x-aliases" = ["id"]))]
+    change_id: Option<String>,
+    /// Revert your last so many changes in this project.
+    #[schemars(extend("x-aliases" = ["last", "steps"]))]
+    count: Option<usize>,
+    /// Revert even if that overwrites later edits.
+    force: Option<bool>,
+}
+
+impl Tool for UndoChanges {
+    type Context = Context;
+    const SPEC: Spec = writes("undo_changes", Effect::Destructive, &[Chatgpt, Semantic]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        context.blocking(move |context| self.undo(context).map(Output::Text)).await
+    }
+}
+
+impl UndoChanges {
+    fn undo(&self, context: &Context) -> Result<String, Failure> {
+        let changes = context.changes()?;
+        let chosen: Vec<_> = match (self.change_id.as_deref().map(str::trim), self.count.unwrap_or(0)) {
+            (None, 0) => return Ok(list(&changes)),
+            (None, count) => {
+                let last: Vec<_> = changes.iter().filter(|change| change.is_next_to_undo()).take(count).collect();
+                if last.len() < count {
+                    let there_are = counted(last.len(), "change");
+                    return Err(Failure::new(format!(
+                        "Nothing was undone: you have {there_are} to undo here.\n{}",
+                        list(&changes)
+                    )));
+                }
+                last
+            }
+            (Some(id), 0 | 1) => vec![changes.iter().find(|change| change.id() == id).ok_or_else(|| {
+                Failure::new(format!("There is no change `{id}`; it may have expired.\n{}", list(&changes)))
+            })?],
+            (Some(_), _) => return Err(Failure::new("Give either `change_id` or `count`, not both.")),
+        };
+        let mut report = String::new();
+        for change in chosen {
+            let done = context
+                .undo(change, self.force == Some(true))
+                .map_err(|failure| Failure::new(format!("{report}{failure}")))?;
+            report += &format!("Undid {change}\n");
+            report.extend(done.warning.map(|warning| format!("[{warning}]\n")));
+        }
+        Ok(report)
+    }
+}
+
+fn list(changes: &[Change]) -> String {
+    let listed = changes.iter().filter(|change| change.is_in_project()).take(MAX_LISTED);
+    match listed.map(|change| format!("{change}\n")).collect::<String>() {
+        lines if lines.is_empty() => "No changes are recorded in this project.".to_owned(),
+        lines => format!("{lines}[Newest first. To revert, pass `change_id` or `count`.]"),
+    }
+}

@@ -1,0 +1,163 @@
+//! Facts about files.
+
+use std::io::{self, Read};
+
+use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::paths::{Kind, Place};
+use agentws_sandbox_core::{Context, text, timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::Digest;
+
+use super::reads;
+
+const HASH_BUFFER_BYTES: usize = 256 * 1024;
+const DEFAULT_CONTEXT_LINES: usize = 3;
+
+/// Show the type, size, mode and time of change of a file, a folder or a symlink itself.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct StatPath {
+    /// The path.
+    path: String,
+}
+
+impl Tool for StatPath {
+    type Context = Context;
+    const SPEC: Spec = reads("stat_path", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let place = context.resolve_entry(&self.path)?;
+        let stat = place.stat().map_err(|error| place.failure("inspect", &error))?;
+        let kind = match stat.kind {
+            Kind::File => "file",
+            Kind::Folder => "directory",
+            Kind::Symlink => "symlink",
+            Kind::Special => "special",
+        };
+        Output::record(json!({
+            "path": place.to_string(),
+            "type": kind,
+            "size_bytes": stat.size,
+            "mode": format!("{:04o}", stat.mode),
+            "modified_time": timestamp(stat.modified),
+            "modified_time_unix": stat.modified.duration_since(std::time::UNIX_EPOCH).map_or(0, |since| since.as_secs()),
+        }))
+    }
+}
+
+/// Show what a symlink says, and where that leads. `resolved_target` is null if file tools cannot go there.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ReadSymlink {
+    /// Path of the symlink.
+    path: String,
+}
+
+impl Tool for ReadSymlink {
+    type Context = Context;
+    const SPEC: Spec = reads("read_symlink", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let link = context.resolve_entry(&self.path)?;
+        let target = link.read_link().map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidInput => Failure::new(format!("`{link}` is not a symlink.")),
+            _ => link.failure("read", &error),
+        })?;
+        let resolved = context.resolve(&self.path).ok();
+        Output::record(json!({
+            "path": link.to_string(),
+            "link_target": target.to_string_lossy(),
+            "resolved_target": resolved.as_ref().map(|place| place.path().to_string_lossy()),
+        }))
+    }
+}
+
+/// Compute the checksum of a file of any size.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct FileHash {
+    /// Path of the file.
+    file_path: String,
+    /// Default sha256.
+    algorithm: Option<Algorithm>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Algorithm {
+    Sha256,
+    Sha512,
+    Sha1,
+    Md5,
+}
+
+impl Tool for FileHash {
+    type Context = Context;
+    const SPEC: Spec = reads("file_hash", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let place = context.resolve(&self.file_path)?;
+        let algorithm = self.algorithm.unwrap_or(Algorithm::Sha256);
+        let digest_of = match algorithm {
+            Algorithm::Sha256 => digest::<sha2::Sha256>,
+            Algorithm::Sha512 => digest::<sha2::Sha512>,
+            Algorithm::Sha1 => digest::<sha1::Sha1>,
+            Algorithm::Md5 => digest::<md5::Md5>,
+        };
+        let hash = move |context: &Context| {
+            let (digest, size) = digest_of(&place, context).map_err(|error| place.failure("hash", &error))?;
+            Output::record(
+                json!({"path": place.to_string(), "algorithm": algorithm, "digest": digest, "size_bytes": size}),
+            )
+        };
+        context.blocking(hash).await
+    }
+}
+
+fn digest<D: Digest>(place: &Place, context: &Context) -> io::Result<(String, u64)> {
+    let (mut file, _) = place.open_file()?;
+    let (mut hasher, mut buffer, mut size) = (D::new(), vec![0; HASH_BUFFER_BYTES], 0);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok((hex::encode(hasher.finalize()), size)),
+            _ if size > 0 && context.is_late() => return Err(io::Error::other("it takes too long. Use a command")),
+            count => {
+                hasher.update(&buffer[..count]);
+                size += count as u64;
+            }
+        }
+    }
+}
+
+/// Compare two files, as a unified diff.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct DiffFiles {
+    /// The old file.
+    left_path: String,
+    /// The new file.
+    right_path: String,
+    /// Unchanged lines to show around each change. Default 3.
+    #[schemars(range(max = 10_000))]
+    context_lines: Option<usize>,
+}
+
+impl Tool for DiffFiles {
+    type Context = Context;
+    const SPEC: Spec = reads("diff_files", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let compare = move |context: &Context| {
+            let load = |path| {
+                let place = context.resolve(path)?;
+                Ok::<_, Failure>((
+                    place.to_string(),
+                    place.read_whole().map_err(|error| place.failure("read", &error))?,
+                ))
+            };
+            let (left, right) = (load(&self.left_path)?, load(&self.right_path)?);
+            let context_lines = self.context_lines.unwrap_or(DEFAULT_CONTEXT_LINES);
+            let diff = text::diff((&left.0, Some(&left.1)), (&right.0, Some(&right.1)), context_lines);
+            Ok(Output::Text(if diff.is_empty() { "The files are identical.".to_owned() } else { diff }))
+        };
+        context.blocking(compare).await
+    }
+}

@@ -1,0 +1,96 @@
+//! Turning a file's hunks into edits. Context lines always come from the file, never from the patch.
+
+use agentws_proto::tool::Failure;
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::text::{Document, Edit, line_list, nearest};
+
+use super::locate::{Locator, Miss};
+use super::parse::{FilePatch, Hunk, Line, Sign};
+
+/// Each line that is searched takes memory of its own.
+const MAX_LINES: usize = 2_000_000;
+
+pub(super) struct Patched {
+    pub contents: Vec<u8>,
+    /// The lines, from 1, at which a hunk matched only loosely.
+    pub loose: Vec<usize>,
+}
+
+pub(super) fn apply(file: &FilePatch, contents: &[u8], place: &Place, context: &Context) -> Result<Patched, Failure> {
+    let hunks = &file.hunks;
+    if hunks.is_empty() {
+        return Ok(Patched { contents: contents.to_vec(), loose: Vec::new() });
+    }
+    let document = Document::parse(contents).map_err(|error| error.at(place))?;
+    let lines: Vec<_> = document.text().split_terminator('\n').take(MAX_LINES + 1).collect();
+    if lines.len() > MAX_LINES {
+        return Err(Failure::new(format!("`{place}` has over {MAX_LINES} lines. Use replace_in_file or a command.")));
+    }
+    let crlf: Vec<_> = document.crlf_lines().collect();
+    let lacks_newline = !lines.is_empty() && !document.text().ends_with('\n');
+    let mut locator = Locator::new(&lines);
+    let (mut edits, mut loose, mut final_newline) = (Vec::new(), Vec::new(), None);
+    for (index, hunk) in hunks.iter().enumerate() {
+        if index > 0 && context.is_late() {
+            return Err(Failure::new(format!("Placing the hunks of `{place}` takes too long. Send fewer at a time.")));
+        }
+        let found = locator.place(hunk).map_err(|miss| {
+            Failure::new(format!("Hunk {} of `{place}` {}", index + 1, explain(miss, hunk, document.text())))
+        })?;
+        loose.extend(found.is_loose.then_some(found.start + 1));
+        if hunk.old_lacks_newline || hunk.new_lacks_newline {
+            final_newline = Some(!hunk.new_lacks_newline);
+        }
+        // Git numbers every hunk, and marks a missing final newline. A model that imitates it seldom does both.
+        let misses_marker = found.start + hunk.old_lines().len() == lines.len() && lacks_newline && !hunk.is_at_end;
+        let is_from_git = file.is_git && hunk.hint.is_some() && !misses_marker;
+        edits.extend(edits_of(hunk, found.start, &crlf, is_from_git));
+    }
+    edits.sort_by_key(|edit: &Edit| (edit.range.start, edit.range.end));
+    if edits.windows(2).any(|pair| pair[0].range.end > pair[1].range.start) {
+        return Err(Failure::new(format!("Two hunks of `{place}` change the same lines. Join them into one.")));
+    }
+    Ok(Patched { contents: document.splice_lines(edits, final_newline).map_err(|error| error.at(place))?, loose })
+}
+
+/// One edit for each run of removed and added lines.
+fn edits_of(hunk: &Hunk, start: usize, crlf: &[bool], is_from_git: bool) -> Vec<Edit<'static>> {
+    // A diff that has carriage returns just where the file does means its line endings, if it has any or git made it.
+    let has_return = |line: &Line| line.text.ends_with('\r');
+    let mut old = hunk.lines.iter().filter(|line| line.sign != Sign::Added).zip(&crlf[start..]);
+    let verbatim =
+        (is_from_git || hunk.lines.iter().any(has_return)) && old.all(|(line, crlf)| has_return(line) == *crlf);
+    let (mut at, mut edits) = (start, Vec::new());
+    for run in hunk.lines.chunk_by(|left, right| (left.sign == Sign::Kept) == (right.sign == Sign::Kept)) {
+        let end = at + run.iter().filter(|line| line.sign != Sign::Added).count();
+        if run[0].sign != Sign::Kept {
+            let text: String =
+                run.iter().filter(|line| line.sign == Sign::Added).flat_map(|line| [line.text, "\n"]).collect();
+            edits.push(Edit { range: at..end, text: text.into(), verbatim });
+        }
+        at = end;
+    }
+    edits
+}
+
+fn explain(miss: Miss, hunk: &Hunk, text: &str) -> String {
+    match miss {
+        Miss::Anchor(anchor) => format!("follows `@@ {anchor}`, but no such line is there. {}", nearest(text, anchor)),
+        Miss::Lines => format!("does not match the file. {}", nearest(text, &hunk.old_lines().join("\n"))),
+        Miss::Ambiguous(starts) => format!(
+            "fits at lines {}. Add context lines, or an `@@ ` line that quotes the function or class above it.",
+            line_list(starts.iter().map(|start| start + 1))
+        ),
+    }
+}
+
+/// All that the hunks of a new file add.
+pub(super) fn added_text(hunks: &[Hunk]) -> String {
+    let added = hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.sign == Sign::Added);
+    let mut text: String = added.flat_map(|line| [line.text, "\n"]).collect();
+    if hunks.last().is_some_and(|hunk| hunk.new_lacks_newline) {
+        text.pop();
+    }
+    text
+}

@@ -1,0 +1,112 @@
+//! Finding files by name.
+
+use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
+use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::paths::{Kind, Walk};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::globs::{Globs, has_wildcards};
+use super::{DEFAULT_RESULTS, MANY_RESULTS};
+use crate::files::list::line_for;
+use crate::files::{FOOTER_BYTES, reads};
+
+/// Find files and folders by name, sorted by path. Skips what ignore files exclude.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct FindFile {
+    /// A glob such as `*.py` or `src/**/test_*`, or part of a name. Case matters only if it has a capital.
+    #[schemars(extend("x-aliases" = ["glob", "name", "query"]))]
+    pattern: String,
+    /// Folder to search. Default: the project.
+    directory: Option<String>,
+    /// Default 200.
+    #[schemars(range(min = 1), extend("x-aliases" = ["limit"]))]
+    max_results: Option<usize>,
+    /// Also find what is ignored.
+    include_ignored: Option<bool>,
+    #[serde(skip)]
+    files_only: bool,
+}
+
+impl Tool for FindFile {
+    type Context = Context;
+    const SPEC: Spec = reads("find_file", &[Chatgpt, Minimal]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        context.blocking(move |context| self.find(context).map(Output::Text)).await
+    }
+}
+
+impl FindFile {
+    fn find(&self, context: &Context) -> Result<String, Failure> {
+        let top = context.resolve_folder(self.directory.as_deref())?;
+        let pattern = self.pattern.trim();
+        let mut globs = vec![pattern.to_owned()];
+        // Brackets are also part of real names, such as `[id].tsx`.
+        if !pattern.contains(['*', '?', '{']) {
+            let part = format!("**/*{}*", globset::escape(pattern.trim_start_matches("./").trim_matches('/')));
+            globs.retain(|glob| has_wildcards(glob));
+            globs.push(part);
+        }
+        let globs = Globs::new(&globs, &top, !pattern.contains(char::is_uppercase))?;
+        let mut walk = Walk::new(top.clone(), self.include_ignored == Some(true))
+            .map_err(|error| top.failure("search", &error))?;
+        let room = context.max_result_bytes().saturating_sub(FOOTER_BYTES);
+        let (mut text, mut count, mut is_any_ignored) = (String::new(), 0, false);
+        for entry in walk.by_ref() {
+            if context.is_late() {
+                return Ok(text + "[Time ran out before the search ended. Search a smaller folder.]\n");
+            }
+            is_any_ignored |= entry.ignored;
+            if entry.ignored || (self.files_only && entry.kind == Kind::Folder) || !globs.admit(&entry.place) {
+                continue;
+            }
+            let line = line_for(&entry);
+            if count == self.max_results.unwrap_or(DEFAULT_RESULTS) || text.len() + line.len() > room {
+                return Ok(
+                    text + &format!("[There are more than these {count}. Narrow the pattern, or raise max_results.]\n")
+                );
+            }
+            text += &line;
+            count += 1;
+        }
+        if count == 0 {
+            let ignored = if is_any_ignored && self.include_ignored != Some(true) {
+                " Ignored files were not searched."
+            } else {
+                ""
+            };
+            text = format!("[Nothing in `{top}` has such a name.{ignored}]\n");
+        }
+        if walk.partial_folders() > 0 {
+            text += &format!("[Folders that could not be read in full: {}.]\n", walk.partial_folders());
+        }
+        Ok(text)
+    }
+}
+
+/// Find files by glob, sorted by path. Skips what ignore files exclude.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct FindFiles {
+    /// A glob such as `**/*.ts`. Default: every file.
+    pattern: Option<String>,
+    /// Folder to search. Default: the project.
+    #[schemars(extend("x-aliases" = ["path", "directory"]))]
+    cwd: Option<String>,
+    /// Default 500.
+    #[schemars(range(min = 1))]
+    max_results: Option<usize>,
+}
+
+impl Tool for FindFiles {
+    type Context = Context;
+    const SPEC: Spec = reads("find_files", &[Semantic]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let (pattern, max_results) = (self.pattern.unwrap_or_default(), self.max_results.or(Some(MANY_RESULTS)));
+        FindFile { pattern, directory: self.cwd, max_results, include_ignored: None, files_only: true }
+            .run(context)
+            .await
+    }
+}
