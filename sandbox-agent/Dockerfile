@@ -1,6 +1,7 @@
 # The default sandbox: Debian with common development tools and the agent.
 #
 #   docker build -f sandbox-agent/Dockerfile .
+#   docker build -f sandbox-agent/Dockerfile --target full .
 #   docker build -f sandbox-agent/Dockerfile --build-arg ORIGIN=prebuilt FOLDER_WITH_THE_PROGRAM
 ARG ORIGIN=source
 
@@ -26,7 +27,7 @@ COPY sandbox-agent /
 
 FROM $ORIGIN AS programs
 
-FROM debian:bookworm-slim
+FROM debian:bookworm-slim AS base
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       bash ca-certificates curl file gcc git jq less libc6-dev make nodejs npm openssh-client patch procps \
@@ -41,6 +42,10 @@ RUN apt-get update \
 RUN groupadd --gid 1000 agent \
  && useradd --uid 1000 --gid 1000 --create-home --shell /bin/bash agent \
  && git config --system safe.directory '*'
+# database_query reaches PostgreSQL through this library.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends libpq5 \
+ && rm -rf /var/lib/apt/lists/*
 LABEL org.opencontainers.image.title="agentws-sandbox" org.opencontainers.image.licenses="Apache-2.0"
 # The root file system is read-only, so `npm install --global` goes to the volume, where it also persists.
 ENV HOME=/home/agent \
@@ -49,4 +54,29 @@ ENV HOME=/home/agent \
     PATH=/home/agent/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 USER 1000:1000
 ENTRYPOINT ["/usr/local/bin/sandbox-agent"]
+
+FROM base AS full
+USER root
+RUN apt-get update \
+ && mkdir -p /usr/share/man/man1 \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      default-jdk-headless g++ gh maven pkg-config postgresql-client sqlite3 \
+ && rm -rf /var/lib/apt/lists/*
+RUN HOME=/tmp/npm npm install --global --prefix /usr/local pnpm@9 yarn@1 && rm -rf /tmp/npm
+COPY --from=docker:28-cli /usr/local/bin/docker /usr/local/bin/
+COPY --from=docker:28-cli /usr/local/libexec/docker/cli-plugins /usr/local/libexec/docker/cli-plugins
+COPY --from=golang:1.25-bookworm /usr/local/go /usr/local/go
+# The toolchain is used without rustup, which would need to write beside it.
+RUN --mount=from=rust:1.95-bookworm,target=/rust \
+    export RUSTUP_HOME=/tmp/rustup CARGO_HOME=/tmp/cargo \
+ && cp -a /rust/usr/local/rustup /rust/usr/local/cargo /tmp/ \
+ && /tmp/cargo/bin/rustup component add clippy rustfmt \
+ && mv /tmp/rustup/toolchains/* /usr/local/rust \
+ && rm -rf /tmp/rustup /tmp/cargo
+ENV PATH=$PATH:/usr/local/go/bin:/usr/local/rust/bin
+USER 1000:1000
+COPY --from=programs /sandbox-agent /usr/local/bin/
+
+# The last stage is the default.
+FROM base AS slim
 COPY --from=programs /sandbox-agent /usr/local/bin/

@@ -32,8 +32,9 @@ pub fn install_provider() {
     provider().install_default().ok();
 }
 
+/// The one provider of ciphers that agentws uses.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it builds quickly with only a C compiler")]
-fn provider() -> rustls::crypto::CryptoProvider {
+pub fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

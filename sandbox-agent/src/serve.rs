@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use agentws_sandbox_core::{Sandbox, Settings, os};
+use agentws_proto::v1;
+use agentws_sandbox_core::{Call, Context, Sandbox, Settings, os};
 use tokio::time::timeout;
 
 use crate::dispatch::Dispatcher;
@@ -34,6 +35,7 @@ pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
         let stop = os::stop_signal().map_err(Error::SetUpProcess)?;
         let dispatcher = Arc::new(Dispatcher::new(sandbox.clone(), crate::toolbox()));
         tokio::spawn(sandbox.clone().clean_up());
+        restore_system_packages(&sandbox).await;
         let server = Server::new(dispatcher.clone()).await;
         match port.zip(tls_dir) {
             Some((port, tls_dir)) => {
@@ -49,6 +51,18 @@ pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
     // A thread that is stuck on a dead disk must not keep the agent alive.
     runtime.shutdown_background();
     served
+}
+
+/// Only starts the work, so that calls are served meanwhile.
+async fn restore_system_packages(sandbox: &Arc<Sandbox>) {
+    let mut caller = v1::Caller::default();
+    caller.set_path_policy(v1::PathPolicy::Standard);
+    let (tool, deadline) = (String::new(), Instant::now());
+    let call = Call { tool, caller, deadline, max_result_bytes: 0, progress: None, secrets: Vec::new() };
+    let started = async { agentws_sandbox_tools::restore_system_packages(&Context::new(sandbox.clone(), call)?).await };
+    if let Err(failure) = started.await {
+        tracing::warn!(%failure, "cannot install the workspace's apt packages again");
+    }
 }
 
 async fn until(stop: impl Future<Output = ()>, work: impl Future) {

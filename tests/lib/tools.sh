@@ -26,6 +26,8 @@ debian_package_of() {
     etcd) echo etcd-server ;;
     flock | nsenter | setsid | unshare) echo util-linux ;;
     ip) echo iproute2 ;;
+    pip) echo python3-pip ;;
+    postgres) echo postgresql ;;
     ps) echo procps ;;
     fonts) echo fonts-liberation ;;
     python3) echo python3-venv ;;
@@ -40,6 +42,8 @@ is_usable() {
     cni-plugins) [[ -x /usr/lib/cni/bridge ]] ;;
     fonts) ! have apt-get || [[ -d /usr/share/fonts/truetype/liberation ]] ;;
     node) have node && node -e 'process.exit(parseInt(process.versions.node) >= 24 ? 0 : 1)' ;;
+    postgres) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
+    pip) /usr/bin/python3 -c 'import pip' 2>/dev/null ;;
     python3) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
     *) have "$1" ;;
   esac

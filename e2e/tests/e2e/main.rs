@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod browser;
+mod developer;
 mod gateway;
 mod gateway_disruptive;
 mod operator;

@@ -20,6 +20,7 @@ const RESEND_PAUSE: Duration = Duration::from_millis(50);
 const MAX_MARGIN: Duration = Duration::from_secs(1);
 const MAX_NAME_BYTES: usize = 128;
 const MAX_PROGRESS_BYTES: usize = 500;
+const TOOL_WITH_POLICY: &str = "project_context";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -48,6 +49,7 @@ pub struct Gateway {
     pub(crate) workspaces: Arc<dyn Workspaces>,
     pub(crate) instructions: String,
     pub(crate) limits: Limits,
+    policy: Option<String>,
 }
 
 /// The moments by which each stage of a call must be over.
@@ -61,7 +63,8 @@ pub(crate) struct Deadlines {
 impl Gateway {
     /// `policy` is the administrator's text for models.
     pub fn new(catalogue: Catalogue, workspaces: Arc<dyn Workspaces>, limits: Limits, policy: Option<&str>) -> Self {
-        Self { instructions: instructions::instructions(&catalogue, policy), catalogue, workspaces, limits }
+        let instructions = instructions::instructions(&catalogue, policy);
+        Self { instructions, catalogue, workspaces, limits, policy: policy.map(|policy| policy.trim().to_owned()) }
     }
 
     pub(crate) async fn call(self: &Arc<Self>, mut call: Call) -> Result<Outcome, MissingScopes> {
@@ -76,7 +79,7 @@ impl Gateway {
         require(definition.scopes_for(&call.arguments), &call.user)?;
 
         let deadlines = self.deadlines();
-        let outcome = match entry.runs_in {
+        let mut outcome = match entry.runs_in {
             RunsIn::Sandbox => self.call_sandbox(definition, call, max_bytes, deadlines).await,
             RunsIn::Gateway => {
                 let Call { user, tool, arguments, conversation, progress } = call;
@@ -85,6 +88,10 @@ impl Gateway {
                 self.catalogue.own_tools.run(&tool, arguments, &context).await
             }
         };
+        // It is added here, so that a sandbox cannot speak for the administrator.
+        if let (TOOL_WITH_POLICY, Ok(Output::Record(fields))) = (definition.name(), &mut outcome) {
+            fields.insert("policy".to_owned(), self.policy.clone().into());
+        }
         // The agent bounds its results too, but nothing from a sandbox is trusted.
         Ok(Output::bounded(outcome, max_bytes))
     }

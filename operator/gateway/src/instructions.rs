@@ -7,6 +7,7 @@ use crate::Catalogue;
 /// Advice, after the tools that it needs. Some clients read only the first 512 characters, so order matters.
 const ADVICE: &[(&[&str], &str)] = &[
     (&["list_projects", "open_project"], "Choose a project with list_projects and open_project."),
+    (&["project_context"], "Then call project_context."),
     (&["list_files"], "Look around with list_files, and read a file before you change it."),
     (
         &["prepare_changes", "apply_changes"],
@@ -26,6 +27,8 @@ const ADVICE: &[(&[&str], &str)] = &[
     ),
     (&["run_command"], "Never ask for a secret's value: name a stored one in secret_refs."),
     (&["replace_in_file", "apply_patch"], "Edit with replace_in_file or apply_patch, not with a command."),
+    (&["project_verify"], "project_verify runs the tests and other checks."),
+    (&["run_project_check"], "Call run_project_check only when the user asks for a check."),
     (&["undo_changes"], "undo_changes reverts what file tools did."),
     (&["create_snapshot"], "Call create_snapshot before a risky step."),
     (

@@ -74,6 +74,7 @@ pub struct Sandbox {
     pub(crate) projects: Projects,
     pub(crate) jobs: Jobs,
     pub(crate) awake: Awake,
+    pub(crate) state: StateFolder,
     pub(crate) secrets: Arc<Secrets>,
 }
 
@@ -108,6 +109,7 @@ impl Sandbox {
             awake: Awake::default(),
             jobs,
             secrets,
+            state,
         })
     }
 

@@ -8,6 +8,7 @@ mod calls;
 mod change_sets;
 mod commands;
 mod confinement;
+mod developer;
 mod editing;
 mod harness;
 mod images;

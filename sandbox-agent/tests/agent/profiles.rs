@@ -26,8 +26,8 @@ async fn a_profile_outlasts_the_agent_and_reaches_commands_processes_and_termina
 
     let preview =
         agent.record("environment_profile_preview", json!({"name": "dev", "environment": {"B": "own"}})).await;
-    let expected =
-        json!({"A": "$HOME", "B": "own", "HOME": agent.site.path("home"), "PATH": "/usr/local/bin:/usr/bin:/bin"});
+    let path = format!("/usr/local/bin:/usr/bin:/bin:{}", agent.site.path("home/.local/bin").display());
+    let expected = json!({"A": "$HOME", "B": "own", "HOME": agent.site.path("home"), "PATH": path});
     assert_eq!(preview["environment"], expected);
     let listed = agent.record("environment_profile_list", json!({})).await;
     assert_eq!(listed, json!({"profiles": ["dev"], "values": {"dev": {"A": "$HOME", "B": "b"}}}));

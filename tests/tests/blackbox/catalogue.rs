@@ -141,3 +141,9 @@ async fn an_unknown_tool_is_a_failure_that_suggests_a_name() {
     let refusal = Local::start().mcp().failure("read_flie", json!({})).await;
     assert!(refusal.ends_with("Did you mean `read_file`?"), "{refusal}");
 }
+
+#[tokio::test]
+async fn the_project_context_carries_the_policy() {
+    let local = Local::builder().file("policy", "Ask first.\n").args(["--policy-file", "policy"]).start();
+    assert_eq!(local.mcp().record("project_context", json!({})).await["policy"], "Ask first.");
+}

@@ -101,3 +101,13 @@ pub fn take_stdin_socket() -> io::Result<impl AsyncRead + AsyncWrite + Send + Un
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     tokio::net::UnixStream::from_std(socket)
 }
+
+/// Whether Kubernetes started this process.
+pub fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}
+
+/// Whether this process may change the system.
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}

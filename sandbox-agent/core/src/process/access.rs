@@ -1,5 +1,6 @@
 //! Jobs as a call, and the agent itself, reach them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -69,7 +70,8 @@ impl Context {
     }
 
     /// Starts a program, which then lives apart from this call.
-    pub async fn start(&self, launch: Launch) -> Result<Arc<Job>, Failure> {
+    pub async fn start(&self, mut launch: Launch) -> Result<Arc<Job>, Failure> {
+        self.prepare_git(&mut launch.environment);
         self.sandbox.jobs.start(launch, self.deadline()).await
     }
 
@@ -111,8 +113,20 @@ impl Context {
 
     /// Whether commands find a program of this name.
     pub fn has_program(&self, name: &str) -> bool {
+        self.find_program(name).is_some()
+    }
+
+    /// Where commands find a program of this name.
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
         let variables = self.sandbox.jobs.environment.variables(Kind::Process);
-        variables.get(std::ffi::OsStr::new("PATH")).is_some_and(|path| os::find_program(name, path).is_some())
+        os::find_program(name, variables.get(std::ffi::OsStr::new("PATH"))?)
+    }
+
+    /// The certificate authorities that commands trust, in PEM. Blocks.
+    pub fn trusted_authorities(&self) -> Vec<u8> {
+        let chosen = self.base_variables().remove("SSL_CERT_FILE");
+        let mut files = chosen.as_deref().into_iter().chain(os::SYSTEM_CA_BUNDLES.iter().copied());
+        files.find_map(|path| std::fs::read(path).ok()).unwrap_or_default()
     }
 
     /// Ends any process of this machine and its descendants, as [`Job::stop`] does, but never the agent.

@@ -13,7 +13,7 @@ use crate::{StartError, limits, os};
 
 /// The settings of the agent, and of the gateway that starts it on one machine. They may hold its token.
 const OWN_PREFIXES: &[&str] = &["AGENTWS_", "MCP_TOOL_"];
-const OWN_NAMES: &[&str] = &["MAX_OUTPUT", "MCP_MAX_EXPOSED_TOOLS", "SECRET_REFS_PATH"];
+const OWN_NAMES: &[&str] = &["MAX_OUTPUT", "MCP_MAX_EXPOSED_TOOLS", "REPOSITORIES_CONFIG", "SECRET_REFS_PATH"];
 
 /// Nobody is there to page, edit or type a password, and output is followed as it comes.
 const UNATTENDED: &[(&str, &str)] = &[
@@ -80,7 +80,9 @@ impl BaseEnvironment {
                 Err(error) => tracing::warn!(%error, "commands will not trust the extra certificate authorities"),
             }
         }
-        let (shell, shell_options) = os::shell(variables.entry("PATH".into()).or_insert(os::DEFAULT_PATH.into()));
+        let search_path = variables.entry("PATH".into()).or_insert(os::DEFAULT_PATH.into());
+        add_installed_programs(search_path);
+        let (shell, shell_options) = os::shell(search_path);
         Ok(Self { variables, shell, shell_options })
     }
 
@@ -111,6 +113,16 @@ pub fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), Failu
         }
     }
     Ok(())
+}
+
+/// The package tools put programs in the home folder, which not every image has on its PATH.
+fn add_installed_programs(search_path: &mut OsString) {
+    let installed = env::home_dir().map(|home| home.join(".local/bin"));
+    if let Some(folder) = installed.filter(|folder| env::split_paths(search_path).all(|listed| listed != *folder))
+        && let Ok(longer) = env::join_paths(env::split_paths(search_path).chain([folder]))
+    {
+        *search_path = longer;
+    }
 }
 
 fn is_own_setting(name: &OsStr) -> bool {

@@ -17,6 +17,7 @@ mod terminal_read;
 
 use agentws_proto::tool::{Effect, Profile, Scope, Spec, Toolbox};
 use agentws_sandbox_core::Context;
+pub(crate) use run::run as run_to_report;
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools

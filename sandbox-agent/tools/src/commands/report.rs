@@ -39,7 +39,7 @@ impl FromStr for Cursor {
 }
 
 #[derive(Serialize)]
-pub(super) struct Report {
+pub(crate) struct Report {
     pub(super) exit_code: Option<i32>,
     stdout: String,
     stderr: String,

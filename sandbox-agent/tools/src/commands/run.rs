@@ -79,7 +79,7 @@ impl Tool for RunCommandAdvanced {
 }
 
 /// Runs a command for as long as the call can wait. It stays in the registry only if it, or a child, goes on.
-pub(super) async fn run(launch: Launch, context: &Context) -> Result<Report, Failure> {
+pub(crate) async fn run(launch: Launch, context: &Context) -> Result<Report, Failure> {
     let job = context.start(launch).await?;
     job.wait(context, None, |_| false).await;
     let (mut report, left_children) = job.inspect(|state| {

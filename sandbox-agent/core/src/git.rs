@@ -1,0 +1,118 @@
+//! What every program's git is told: who the user is, and which token belongs to which host.
+//!
+//! A token stays in a variable. git is given a helper that names the variable, for that one origin.
+
+use std::fmt::Write;
+
+use agentws_proto::v1::Caller;
+
+use crate::process::Variables;
+use crate::{Context, hash, os};
+
+/// The secret for the GitHub server.
+pub const GITHUB_TOKEN: &str = "GITHUB_TOKEN";
+/// The start of the name of a secret for another host.
+pub const HOST_TOKEN_PREFIX: &str = "GIT_TOKEN_";
+/// The GitHub server, unless the administrator names another.
+pub const PUBLIC_GITHUB: &str = "https://github.com";
+
+const SERVER_VARIABLE: &str = "GITHUB_SERVER_URL";
+const SYSTEM_CONFIG_VARIABLE: &str = "GIT_CONFIG_SYSTEM";
+const COUNT_VARIABLE: &str = "GIT_CONFIG_COUNT";
+/// Where builds of git keep the file that ours stands in for. git skips those that are missing.
+const SYSTEM_CONFIGS: &[&str] = &["/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig"];
+/// As the last helper, it runs only when no other has answered.
+const ADVISING_HELPER: &str = "!f() { test \"$1\" != get || echo 'agentws: git was given no token for this host. \
+    The user can store one outside the chat, with `agentws secret set GITHUB_TOKEN`, or for another host under a name \
+    like GIT_TOKEN_GITLAB_COM. A command must name it in secret_refs, and a git tool must name in secret_ref a \
+    GIT_TOKEN_ that the administrator gave.' >&2; }; f";
+
+/// The GitHub server's origin, with no slash at its end. Only the agent's own environment can change it.
+pub fn github_server() -> String {
+    let named = std::env::var(SERVER_VARIABLE).unwrap_or_default().trim().trim_end_matches('/').to_ascii_lowercase();
+    match named.as_str() {
+        "" => PUBLIC_GITHUB.to_owned(),
+        url if url.contains("://") => named,
+        host => format!("https://{host}"),
+    }
+}
+
+/// The name of the secret for an HTTPS host. A dash is doubled, so that no two hosts share a name.
+pub fn host_token_name(host: &str) -> String {
+    format!("{HOST_TOKEN_PREFIX}{}", host.to_ascii_uppercase().replace('-', "__").replace('.', "_"))
+}
+
+/// Adds settings that override every configuration file, after any that `variables` holds already.
+pub fn configure(variables: &mut Variables, settings: impl IntoIterator<Item = (String, String)>) {
+    let inherited = variables.get(COUNT_VARIABLE).cloned().or_else(|| std::env::var(COUNT_VARIABLE).ok());
+    let mut count: u64 = inherited.and_then(|count| count.parse::<u32>().ok()).unwrap_or(0).into();
+    for (key, value) in settings {
+        variables.insert(format!("GIT_CONFIG_KEY_{count}"), key);
+        variables.insert(format!("GIT_CONFIG_VALUE_{count}"), value);
+        count += 1;
+    }
+    variables.insert(COUNT_VARIABLE.to_owned(), count.to_string());
+}
+
+impl Context {
+    /// Adds git's settings to the variables of a program that is about to start.
+    pub(crate) fn prepare_git(&self, variables: &mut Variables) {
+        let config = system_config(self.caller());
+        let file_name = format!("gitconfig-{}", &hash::sha256(config.as_bytes())[..16]);
+        match self.sandbox.state.store(&file_name, config.as_bytes()) {
+            Ok(path) => drop(variables.entry(SYSTEM_CONFIG_VARIABLE.to_owned()).or_insert(path.display().to_string())),
+            // Commands must run on a full disk, or nobody could make room on it.
+            Err(error) => tracing::warn!(%error, "git will have no fallback identity"),
+        }
+        let server = github_server();
+        let mut settings = vec![("credential.helper".to_owned(), ADVISING_HELPER.to_owned())];
+        for (name, origin) in variables.keys().filter_map(|name| Some((name, origin_of(name, &server)?))) {
+            let key = format!("credential.{origin}.helper");
+            let answer = format!("printf 'username=x-access-token\\npassword=%s\\n' \"${name}\"");
+            // An empty value drops the other helpers, one of which could save the token to a file.
+            settings.extend([
+                (key.clone(), String::new()),
+                (key, format!("!f() {{ test \"$1\" != get || {answer}; }}; f")),
+            ]);
+        }
+        configure(variables, settings);
+        if let Some(token) = variables.get(GITHUB_TOKEN).cloned().filter(|_| server != PUBLIC_GITHUB) {
+            let host = server.split_once("://").map_or(server.as_str(), |(_, host)| host);
+            variables.entry("GH_HOST".to_owned()).or_insert(host.to_owned());
+            variables.entry("GH_ENTERPRISE_TOKEN".to_owned()).or_insert(token);
+        }
+    }
+}
+
+/// The one origin that is offered the token in a variable of this name.
+fn origin_of(name: &str, github_server: &str) -> Option<String> {
+    if name == GITHUB_TOKEN {
+        return Some(github_server.to_owned());
+    }
+    let is_plain =
+        |host: &&str| !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let host = name.strip_prefix(HOST_TOKEN_PREFIX).filter(is_plain)?;
+    Some(format!("https://{}", host.to_ascii_lowercase().replace("__", "-").replace('_', ".")))
+}
+
+/// The lowest level of git's configuration, so that whatever the user or the image sets comes first.
+fn system_config(caller: &Caller) -> String {
+    let name = [&caller.name, &caller.subject].into_iter().find(|name| !name.trim().is_empty());
+    let email = Some(caller.email.clone()).filter(|email| !email.is_empty()).or_else(|| std::env::var("EMAIL").ok());
+    let email = email.unwrap_or_else(|| "agentws@users.noreply.invalid".to_owned());
+    let name = name.map_or("agentws", String::as_str);
+    let mut config = format!("[user]\nname = {}\nemail = {}\n", quoted(name), quoted(&email));
+    if os::is_in_pod() {
+        // A volume's files may belong to another user id, after a change of mode or a restore.
+        config.push_str("[safe]\ndirectory = *\n");
+    }
+    let chosen = std::env::var(SYSTEM_CONFIG_VARIABLE).ok();
+    for path in chosen.as_deref().map_or(SYSTEM_CONFIGS.to_vec(), |path| vec![path]) {
+        writeln!(config, "[include]\npath = {}", quoted(path)).ok();
+    }
+    config
+}
+
+fn quoted(value: &str) -> String {
+    format!("\"{}\"", value.replace(char::is_control, " ").replace('\\', "\\\\").replace('"', "\\\""))
+}

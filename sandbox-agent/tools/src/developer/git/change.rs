@@ -1,0 +1,242 @@
+//! Changes to a repository that need no network. Its hooks run, as they would for a person.
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::Stdin;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{DEFAULT_AND_SEMANTIC, Repository, Where, arguments};
+use crate::developer::programs::{Words, command_line, operand, script, words};
+use crate::developer::{CHANGE, DEFAULT, RUN, SEMANTIC, local};
+
+impl Repository<'_> {
+    async fn run(&self, arguments: Words) -> Outcome {
+        self.change(self.launch(arguments)?).await
+    }
+}
+
+/// List the local and remote branches. With `args`, make, rename or delete one.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitBranch {
+    #[serde(flatten)]
+    place: Where,
+    /// Names and common options, such as `["-d", "old"]`.
+    #[serde(default)]
+    #[schemars(extend("x-scope" = "workspace:write"))]
+    args: Vec<String>,
+}
+
+impl Tool for GitBranch {
+    type Context = Context;
+    const SPEC: Spec = local("git_branch", RUN, Effect::Destructive, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let repository = self.place.open(context).await?;
+        let args = if self.args.is_empty() { words(["--all", "-vv"]) } else { self.args };
+        repository.run([words(["branch", "--no-color"]), arguments::BRANCH.check(args, &repository)?].concat()).await
+    }
+}
+
+/// Switch to a branch, tag or commit. git refuses if that would lose uncommitted changes.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitCheckout {
+    /// Its name.
+    branch: String,
+    /// Make the branch first, at HEAD.
+    create: Option<bool>,
+    #[serde(flatten)]
+    place: Where,
+}
+
+impl Tool for GitCheckout {
+    type Context = Context;
+    const SPEC: Spec = local("git_checkout", CHANGE, Effect::Overwrites, DEFAULT);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let branch = operand("branch", &self.branch)?;
+        // Without `--`, the name of a file would discard its changes.
+        let arguments =
+            if self.create == Some(true) { ["checkout", "-b", &branch] } else { ["checkout", &branch, "--"] };
+        self.place.open(context).await?.run(words(arguments)).await
+    }
+}
+
+/// Stage changes. Ignored files are left out.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitAdd {
+    #[serde(flatten)]
+    place: Where,
+    /// Exact paths, relative to `cwd`; `.` for everything there.
+    #[serde(default)]
+    #[schemars(extend("x-aliases" = ["path", "files"]))]
+    paths: Vec<String>,
+    /// Patterns and common options, such as `-A`.
+    #[serde(default)]
+    args: Vec<String>,
+}
+
+impl Tool for GitAdd {
+    type Context = Context;
+    const SPEC: Spec = local("git_add", CHANGE, Effect::Overwrites, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        if self.paths.is_empty() && self.args.is_empty() {
+            return Err(Failure::new("Nothing was staged. Give `paths`, such as [\".\"] for everything."));
+        }
+        let repository = self.place.open(context).await?;
+        let args = arguments::ADD.check(self.args, &repository)?;
+        repository.run([words(["add"]), args, repository.pathspecs(&self.paths)?].concat()).await
+    }
+}
+
+/// Commit `paths`. Without them, commit what is staged, or every change if nothing is. Hooks run.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitCommit {
+    /// The commit message. Required unless `args` gives it.
+    message: Option<String>,
+    /// Commit only these, relative to `cwd`.
+    #[serde(default)]
+    #[schemars(extend("x-aliases" = ["path", "files"]))]
+    paths: Vec<String>,
+    #[serde(flatten)]
+    place: Where,
+    /// Common options, such as `--amend`. With any, only `paths` are staged for you.
+    #[serde(default)]
+    args: Vec<String>,
+}
+
+impl Tool for GitCommit {
+    type Context = Context;
+    const SPEC: Spec = local("git_commit", CHANGE, Effect::Destructive, DEFAULT_AND_SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let message = self.message.filter(|message| !message.trim().is_empty());
+        if message.is_none() && self.args.is_empty() {
+            return Err(Failure::new("The argument `message` is required. Say what changed, and why."));
+        }
+        let repository = self.place.open(context).await?;
+        let paths = repository.pathspecs(&self.paths)?;
+        let staging = match paths.split_first() {
+            // A path that `git rm` has removed cannot be added, and needs no adding. Commit reports a wrong one.
+            Some((_, specs)) => {
+                format!("for path in {}; do git add --all -- \"$path\" 2>/dev/null; done; ", command_line(specs))
+            }
+            None if self.args.is_empty() => "if git diff --cached --quiet; then git add --all || exit; fi; ".to_owned(),
+            None => String::new(),
+        };
+        let from_stdin = words(message.as_ref().map(|_| "--file=-"));
+        let args = arguments::COMMIT.check(self.args, &repository)?;
+        let commit = command_line(&[words(["git", "commit"]), from_stdin, args, paths].concat());
+        let mut launch = script(staging + &commit, &repository.folder, context);
+        launch.stdin = message.map_or(Stdin::Nothing, |message| Stdin::Bytes(message.into_bytes()));
+        repository.change(launch).await
+    }
+}
+
+/// Discard the unstaged changes to tracked files. They cannot be brought back.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitRestore {
+    /// A file or folder, relative to `cwd`. Default: all of `cwd`.
+    path: Option<String>,
+    /// Unstage it instead, and keep the changes.
+    staged: Option<bool>,
+    #[serde(flatten)]
+    place: Where,
+}
+
+impl Tool for GitRestore {
+    type Context = Context;
+    const SPEC: Spec = local("git_restore", CHANGE, Effect::Overwrites, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let repository = self.place.open(context).await?;
+        let target = if self.staged == Some(true) { "--staged" } else { "--worktree" };
+        let paths = repository.pathspecs(&[self.path.unwrap_or_else(|| ".".to_owned())])?;
+        repository.run([words(["restore", target]), paths].concat()).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum StashAction {
+    Push,
+    Pop,
+    List,
+    Drop,
+}
+
+/// Put uncommitted changes aside, untracked files included; bring back or drop the latest; or list them.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitStash {
+    /// Default: push.
+    action: Option<StashAction>,
+    /// A label, for push.
+    message: Option<String>,
+    #[serde(flatten)]
+    place: Where,
+}
+
+impl Tool for GitStash {
+    type Context = Context;
+    const SPEC: Spec = local("git_stash", CHANGE, Effect::Destructive, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let label = words(self.message.map(|message| format!("--message={message}")));
+        let arguments = match self.action.unwrap_or(StashAction::Push) {
+            StashAction::Push => [words(["stash", "push", "--include-untracked"]), label].concat(),
+            StashAction::Pop => words(["stash", "pop"]),
+            StashAction::List => words(["stash", "list"]),
+            StashAction::Drop => words(["stash", "drop"]),
+        };
+        self.place.open(context).await?.run(arguments).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum WorktreeAction {
+    List,
+    Add,
+    Remove,
+}
+
+/// List, add or remove work trees. One with uncommitted changes is not removed.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitWorktree {
+    /// What to do.
+    action: WorktreeAction,
+    /// The work tree's folder, relative to `cwd`, for add and remove.
+    path: Option<String>,
+    /// The branch to check out, for add. It is made if there is none of that name.
+    branch: Option<String>,
+    #[serde(flatten)]
+    place: Where,
+}
+
+impl Tool for GitWorktree {
+    type Context = Context;
+    const SPEC: Spec = local("git_worktree", CHANGE, Effect::Destructive, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let repository = self.place.open(context).await?;
+        let path = || {
+            let path = self.path.as_deref().ok_or_else(|| Failure::new("The argument `path` is required for that."))?;
+            Ok::<_, Failure>(repository.resolve(path)?.path().to_string_lossy().into_owned())
+        };
+        let arguments = match (&self.action, &self.branch) {
+            (WorktreeAction::List, _) => words(["worktree", "list"]),
+            (WorktreeAction::Remove, _) => words(["worktree", "remove", &path()?]),
+            (WorktreeAction::Add, None) => words(["worktree", "add", &path()?]),
+            (WorktreeAction::Add, Some(branch)) => {
+                let branch = operand("branch", branch)?;
+                let (own, remote) = (format!("refs/heads/{branch}"), format!("refs/remotes/*/{branch}"));
+                match repository.line(&["for-each-ref", &own, &remote]).await? {
+                    Some(_) => words(["worktree", "add", &path()?, &branch]),
+                    None => words(["worktree", "add", "-b", &branch, &path()?]),
+                }
+            }
+        };
+        repository.run(arguments).await
+    }
+}

@@ -1,0 +1,220 @@
+//! Clone, fetch, pull and push, with the user's token for the remote's host.
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::git::{GITHUB_TOKEN, HOST_TOKEN_PREFIX, github_server, host_token_name};
+use agentws_sandbox_core::process::Variables;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::Where;
+use crate::developer::programs::{self, Words, operand, words};
+use crate::developer::{CHANGE, DEFAULT, RUN, outward};
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(in crate::developer) struct Token {
+    /// Stored secret with the token. Default: the host's, such as GITHUB_TOKEN.
+    #[schemars(extend("x-secret" = "GITHUB_TOKEN"))]
+    pub(in crate::developer) secret_ref: Option<String>,
+}
+
+impl Token {
+    /// The variable that carries the token for `url`. A secret whose name states no host is the GitHub server's.
+    fn variables(&self, url: &str, context: &Context) -> Result<Variables, Failure> {
+        let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            return Ok(Variables::new());
+        };
+        let is_github = Url::parse(&github_server()).is_ok_and(|server| server.origin() == url.origin());
+        let usual = if is_github { GITHUB_TOKEN.into() } else { host_token_name(url.host_str().unwrap_or_default()) };
+        let token = match &self.secret_ref {
+            None => context.optional_secret(&usual)?,
+            Some(name) if *name == usual || (is_github && !name.starts_with(HOST_TOKEN_PREFIX)) => {
+                Some(context.secret(name)?)
+            }
+            Some(name) => {
+                return Err(Failure::new(format!(
+                    "The secret `{name}` is not for {}, so nothing was sent. That host's is called {usual}. For GitHub \
+                     Enterprise, an administrator sets GITHUB_SERVER_URL.",
+                    url.origin().ascii_serialization()
+                )));
+            }
+        };
+        Ok(token.map(|token| (usual, token.trim().to_owned())).into_iter().collect())
+    }
+}
+
+/// A remote's name or address, without credentials, which git would keep in its configuration.
+fn address(argument: &str, value: &str) -> Result<String, Failure> {
+    /// Longer than anyone's name, and shorter than the tokens that GitHub takes in its place.
+    const MAX_USER_BYTES: usize = 39;
+    let has_secret = |url: Url| url.password().is_some() || url.username().len() > MAX_USER_BYTES;
+    if Url::parse(value.trim()).is_ok_and(has_secret) {
+        return Err(Failure::new(format!(
+            "`{argument}` holds a password or a token, so nothing was run. Leave it out. The user can store it outside \
+             the chat, with `agentws secret set`."
+        )));
+    }
+    operand(argument, value)
+}
+
+/// A branch, and not a refspec, by which a push could force or delete.
+fn branch_name(branch: Option<&str>) -> Result<Words, Failure> {
+    if branch.is_some_and(|branch| branch.trim().starts_with('+') || branch.contains([':', '*'])) {
+        return Err(Failure::new("`branch` must be one branch's name, with no `+`, `:` or `*`. Nothing was run."));
+    }
+    branch.into_iter().map(|branch| operand("branch", branch)).collect()
+}
+
+/// Clone a repository. A private one uses the user's stored token or SSH key.
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::developer) struct GitClone {
+    /// Its URL, or `owner/name` on GitHub.
+    #[schemars(extend("x-aliases" = ["repository"]))]
+    url: String,
+    /// New folder. Default: its name, in the workspace's root.
+    #[schemars(extend("x-aliases" = ["directory", "path"]))]
+    destination: Option<String>,
+    /// Branch or tag to check out.
+    branch: Option<String>,
+    /// Fetch only this many commits.
+    #[schemars(range(min = 1))]
+    depth: Option<u32>,
+    #[serde(flatten)]
+    token: Token,
+}
+
+impl GitClone {
+    fn source(&self, context: &Context) -> Result<String, Failure> {
+        let url = address("url", &self.url)?;
+        let file = Url::parse(&url).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+        if file.is_none() && url.split('/').next().is_some_and(|start| start.contains(':')) {
+            return Ok(url);
+        }
+        let path = file.as_ref().map_or(url.as_str().into(), |path| path.to_string_lossy());
+        match (context.resolve_folder(Some(&path)), &url.split('/').collect::<Vec<_>>()[..]) {
+            (Ok(_), _) if file.is_some() => Ok(url),
+            (Ok(folder), _) => Ok(folder.path().to_string_lossy().into_owned()),
+            (Err(failure), _) if file.is_some() || url.starts_with(['.', '/', '~']) => Err(failure),
+            (_, [owner, name]) => Ok(format!("{}/{owner}/{}.git", github_server(), name.trim_end_matches(".git"))),
+            (_, [host, _, ..]) if host.contains('.') => Ok(format!("https://{url}")),
+            (Err(failure), _) => Err(failure),
+        }
+    }
+}
+
+impl Tool for GitClone {
+    type Context = Context;
+    const SPEC: Spec = outward("git_clone", CHANGE, Effect::Adds, DEFAULT);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let source = self.source(context)?;
+        let name = source.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+        let destination = match &self.destination {
+            Some(path) => context.resolve(path)?,
+            None => context.at_root().resolve(name.rsplit(['/', ':']).next().unwrap_or(name))?,
+        };
+        let path = destination.path().to_string_lossy();
+        let mut command = words(["git", "clone"]);
+        command.extend(branch_name(self.branch.as_deref())?.iter().map(|branch| format!("--branch={branch}")));
+        command.extend(self.depth.map(|depth| format!("--depth={depth}")));
+        command.extend(words(["--", &source, &path]));
+        let mut launch = programs::launch(command, &context.at_root().resolve_folder(None)?, context)?;
+        launch.environment = self.token.variables(&source, context)?;
+        let mut report = programs::run(launch, context).await?;
+        report["path"] = path.into();
+        Output::record(report)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(in crate::developer) struct Remote {
+    /// Default: origin.
+    pub(in crate::developer) remote: Option<String>,
+    #[serde(flatten)]
+    pub(in crate::developer) place: Where,
+    #[serde(flatten)]
+    pub(in crate::developer) token: Token,
+}
+
+impl Remote {
+    /// Runs `command`, then the remote's name, then `branch`.
+    async fn exchange(self, command: Words, branch: Option<&str>, context: &Context) -> Outcome {
+        let remote = address("remote", self.remote.as_deref().unwrap_or("origin"))?;
+        let branch = branch_name(branch)?;
+        let repository = self.place.open(context).await?;
+        let direction = if command.iter().any(|word| word == "push") { "--push" } else { "--no-push" };
+        let url = repository.line(&["remote", "get-url", direction, &remote]).await?;
+        let environment = self.token.variables(url.as_ref().unwrap_or(&remote), context)?;
+        let mut launch = repository.launch([command, vec![remote], branch].concat())?;
+        launch.environment = environment;
+        repository.change(launch).await
+    }
+}
+
+/// Fetch a remote's branches and tags, and change no file.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitFetch {
+    #[serde(flatten)]
+    remote: Remote,
+}
+
+impl Tool for GitFetch {
+    type Context = Context;
+    const SPEC: Spec = outward("git_fetch", RUN, Effect::Ensures, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.remote.exchange(words(["fetch"]), None, context).await
+    }
+}
+
+/// Bring a remote's commits into the current branch.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GitPull {
+    /// The remote's branch. Default: the upstream.
+    branch: Option<String>,
+    /// Default: true. False merges.
+    rebase: Option<bool>,
+    #[serde(flatten)]
+    remote: Remote,
+}
+
+impl Tool for GitPull {
+    type Context = Context;
+    const SPEC: Spec = outward("git_pull", CHANGE, Effect::Destructive, DEFAULT);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let way = if self.rebase == Some(false) { "--no-rebase" } else { "--rebase" };
+        self.remote.exchange(words(["pull", way]), self.branch.as_deref(), context).await
+    }
+}
+
+/// Push a branch to the remote's branch of the same name. It never forces.
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::developer) struct GitPush {
+    /// Default: the current one.
+    pub(in crate::developer) branch: Option<String>,
+    /// Track it there. Default: only if it tracks nothing yet.
+    pub(in crate::developer) set_upstream: Option<bool>,
+    #[serde(flatten)]
+    pub(in crate::developer) remote: Remote,
+}
+
+impl Tool for GitPush {
+    type Context = Context;
+    const SPEC: Spec = outward("git_push", CHANGE, Effect::Adds, DEFAULT);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let branch = self.branch.as_deref().unwrap_or("HEAD");
+        let sets_upstream = match self.set_upstream {
+            Some(chosen) => chosen,
+            None => {
+                let upstream = format!("{}@{{upstream}}", operand("branch", branch)?);
+                let repository = self.remote.place.open(context).await?;
+                repository.line(&["rev-parse", "--quiet", "--verify", &upstream]).await?.is_none()
+            }
+        };
+        let command = words(["push"].into_iter().chain(sets_upstream.then_some("--set-upstream")));
+        self.remote.exchange(command, Some(branch), context).await
+    }
+}

@@ -1,0 +1,125 @@
+//! The GitHub tools that start something: git, `gh`, or a workflow.
+
+use std::collections::BTreeMap;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::git::{GITHUB_TOKEN, github_server};
+use reqwest::Method;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::api::{Target, stored_token};
+use super::pulls::API;
+use crate::developer::git::remote::{GitClone, GitPush, Remote, Token};
+use crate::developer::outward;
+use crate::developer::programs::{self, words};
+
+const CHANGE: &[Scope] = &[Scope::GithubWrite, Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::CommandRun];
+
+/// Clone a GitHub repository. A private one uses the user's GITHUB_TOKEN.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GithubClone {
+    #[serde(flatten)]
+    clone: GitClone,
+}
+
+impl Tool for GithubClone {
+    type Context = Context;
+    const SPEC: Spec = outward("github_clone", CHANGE, Effect::Adds, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.clone.run(context).await
+    }
+}
+
+/// Push a branch to origin with the user's GitHub token, and track it there. It never forces.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GithubPushBranch {
+    /// The branch.
+    branch: String,
+    #[serde(flatten)]
+    place: crate::developer::git::Where,
+    #[serde(flatten)]
+    token: Token,
+}
+
+impl Tool for GithubPushBranch {
+    type Context = Context;
+    const SPEC: Spec = outward("github_push_branch", CHANGE, Effect::Adds, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let remote = Remote { remote: None, place: self.place, token: self.token };
+        GitPush { branch: Some(self.branch), set_upstream: Some(true), remote }.run(context).await
+    }
+}
+
+/// Start a GitHub Actions workflow that has a `workflow_dispatch` trigger.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GithubWorkflowRun {
+    /// Its file name, such as `ci.yml`, or its id.
+    workflow: String,
+    /// Branch or tag to run it on. Default: the repository's default branch.
+    #[serde(rename = "ref")]
+    revision: Option<String>,
+    /// Its inputs.
+    #[serde(default)]
+    #[schemars(extend("x-aliases" = ["inputs"]))]
+    fields: BTreeMap<String, String>,
+    #[serde(flatten)]
+    target: Target,
+}
+
+impl Tool for GithubWorkflowRun {
+    type Context = Context;
+    const SPEC: Spec = outward("github_workflow_run", API, Effect::Destructive, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let api = self.target.connect(context).await?;
+        let revision = match self.revision {
+            Some(revision) => revision,
+            None => api.default_branch().await?,
+        };
+        let workflow = self.workflow.trim().trim_start_matches(".github/workflows/");
+        let url = api.url(&["actions", "workflows", workflow, "dispatches"]);
+        api.send(Method::POST, url, Some(json!({"ref": revision, "inputs": self.fields}))).await?;
+        Output::record(json!({"started": true, "repository": api.repository, "workflow": workflow, "ref": revision}))
+    }
+}
+
+/// Run GitHub's `gh`, with the user's stored token or their own `gh auth login`. Returns what run_command does.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GithubCli {
+    /// The arguments after `gh`. No shell interprets them.
+    args: Vec<String>,
+    /// Folder to run in. Default: the project.
+    cwd: Option<String>,
+    /// Kill it after this long. Default: the longest allowed.
+    timeout_seconds: Option<u64>,
+    #[serde(flatten)]
+    token: Token,
+}
+
+impl Tool for GithubCli {
+    type Context = Context;
+    const SPEC: Spec =
+        outward("github_cli", &[Scope::GithubWrite, Scope::WorkspaceRead, Scope::CommandRun], Effect::Destructive, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        if !context.has_program("gh") {
+            return Err(Failure::new(
+                "`gh` is not in this workspace; the full image has it. The other github_ tools work without it.",
+            ));
+        }
+        let token = stored_token(self.token.secret_ref.as_deref(), context)?;
+        if token.is_some() && self.args.iter().any(|item| item.starts_with("--hostname")) {
+            return Err(Failure::new(format!("Leave out --hostname: the token is for {} alone.", github_server())));
+        }
+        let folder = context.resolve_folder(self.cwd.as_deref())?;
+        let mut launch = programs::launch([words(["gh"]), self.args].concat(), &folder, context)?;
+        launch.timeout = context.limits().command_timeout(self.timeout_seconds);
+        launch.environment.extend(token.map(|token| (GITHUB_TOKEN.to_owned(), token.trim().to_owned())));
+        programs::report(launch, context).await
+    }
+}

@@ -1,0 +1,19 @@
+//! GitHub and GitHub Enterprise: pull requests and workflows through the API, and the rest through git and `gh`.
+
+mod api;
+mod commands;
+mod pulls;
+
+use agentws_proto::tool::Toolbox;
+use agentws_sandbox_core::Context;
+
+pub(super) fn register(tools: &mut Toolbox<Context>) {
+    tools
+        .add::<commands::GithubClone>()
+        .add::<commands::GithubPushBranch>()
+        .add::<pulls::GithubCreatePullRequest>()
+        .add::<pulls::GithubPullRequestChecks>()
+        .add::<pulls::GithubMergePullRequest>()
+        .add::<commands::GithubWorkflowRun>()
+        .add::<commands::GithubCli>();
+}

@@ -1,0 +1,93 @@
+//! An HTTP client for one call, so that an idle agent holds none, and the words for what can go wrong.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use agentws_proto::tool::Failure;
+use agentws_sandbox_core::Context;
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Response};
+use url::Url;
+
+use crate::developer::advice;
+
+pub(in crate::developer) const MAX_REDIRECTS: usize = 10;
+/// Shorter than the usual timeouts, so that an address that drops packets is told from a slow server.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const USER_AGENT: &str = concat!("agentws/", env!("CARGO_PKG_VERSION"));
+
+pub(in crate::developer) fn parse_url(text: &str) -> Result<Url, Failure> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| Failure::new("`url` must be a whole URL that starts with http:// or https://."))
+}
+
+/// `seconds`, or what is left of the call if that is less.
+pub(in crate::developer) fn patience(seconds: u64, context: &Context) -> Duration {
+    Duration::from_secs(seconds).min(context.deadline().saturating_duration_since(Instant::now()))
+}
+
+/// It obeys the proxy variables, except for a `url` in the workspace itself, which no proxy could reach.
+pub(in crate::developer) async fn client(url: &Url, redirects: Policy, context: &Context) -> Result<Client, Failure> {
+    let is_local = url.host_str().is_some_and(is_loopback);
+    context
+        .blocking(move |context| {
+            agentws_proto::tls::install_provider();
+            let authorities = Certificate::from_pem_bundle(&context.trusted_authorities()).unwrap_or_default();
+            let builder = Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT).referer(false);
+            let builder = builder.redirect(redirects).tls_certs_only(authorities);
+            let built = if is_local { builder.no_proxy() } else { builder }.build();
+            built.map_err(|error| Failure::new(format!("Cannot set up an HTTP client: {}.", root_cause(&error))))
+        })
+        .await
+}
+
+/// The start of a response's body, and whether there was more.
+pub(in crate::developer) async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        let room = limit - body.len();
+        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        if chunk.len() > room {
+            return Ok((body, true));
+        }
+    }
+    Ok((body, false))
+}
+
+pub(in crate::developer) fn failure(error: &reqwest::Error, url: &Url) -> Failure {
+    let url = error.url().unwrap_or(url);
+    let (origin, cause) = (url.origin().ascii_serialization(), root_cause(error));
+    Failure::new(if error.is_redirect() {
+        format!("{origin} redirected more than {MAX_REDIRECTS} times. Check the URL.")
+    } else if cause.contains("certificate") {
+        format!(
+            "{origin} has a certificate that is not trusted: {cause}. An administrator can add a private authority."
+        )
+    } else if error.is_connect() {
+        unreachable(url.host_str().unwrap_or_default(), &format!("Cannot connect to {origin}: {cause}."))
+    } else if error.is_timeout() {
+        format!(
+            "{origin} did not finish in time; the request may have had its effect. Raise `timeout_seconds`, or for \
+             longer than a call can wait, use curl in run_command."
+        )
+    } else {
+        format!("The request to {origin} failed: {cause}.")
+    })
+}
+
+/// `problem`, and its likely cause.
+pub(super) fn unreachable(host: &str, problem: &str) -> String {
+    let advice =
+        if is_loopback(host) { Some("Check that the server is running, and its port.") } else { advice::egress() };
+    [Some(problem), advice].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,149 @@
+//! `tls_certificate`.
+
+use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+
+use agentws_proto::tls::provider;
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::{Context, hash};
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_rustls::TlsConnector;
+use x509_parser::extensions::GeneralName;
+
+use super::{FETCH, client, connects, probes};
+
+const DEFAULT_SECONDS: u64 = 10;
+
+/// Show a server's TLS certificate, even a bad one: names, issuer, dates, and whether the workspace trusts it. It
+/// passes no proxy.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TlsCertificate {
+    /// A name or an address.
+    #[schemars(extend("x-aliases" = ["host"]))]
+    hostname: String,
+    /// Default: 443.
+    #[schemars(range(min = 1))]
+    port: Option<u16>,
+    /// Default: 10.
+    #[schemars(range(min = 1))]
+    timeout_seconds: Option<u64>,
+}
+
+impl Tool for TlsCertificate {
+    type Context = Context;
+    const SPEC: Spec = connects("tls_certificate", FETCH, Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let (host, port) = (probes::host(&self.hostname)?, self.port.unwrap_or(443));
+        let failure = |cause: &dyn std::fmt::Display| {
+            Failure::new(format!("No TLS 1.2 or 1.3 handshake with {host} on port {port}: {cause}. Check the port."))
+        };
+        let name = ServerName::try_from(host.to_owned()).map_err(|error| failure(&error))?;
+        let inspector = Arc::new(context.blocking(Inspector::new).await?);
+        let config = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions();
+        let config =
+            config.map_err(|error| failure(&error))?.dangerous().with_custom_certificate_verifier(inspector.clone());
+        let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
+        let patience = || client::patience(self.timeout_seconds.unwrap_or(DEFAULT_SECONDS), context);
+        let stream = probes::connect(host, port, patience()).await.map_err(Failure::new)?;
+        let handshake = tokio::time::timeout(patience(), connector.connect(name, stream)).await;
+        let stream = handshake.map_err(|_| failure(&"no answer in time"))?.map_err(|error| failure(&error))?;
+        let (_, session) = stream.get_ref();
+        let certificate = session.peer_certificates().and_then(|chain| describe(chain.first()?));
+        Output::record(json!({
+            "hostname": host,
+            "port": port,
+            "protocol": session.protocol_version().and_then(|version| version.as_str()).map(|name| name.replace('_', ".")),
+            "cipher": session.negotiated_cipher_suite().and_then(|suite| suite.suite().as_str()),
+            "trusted": inspector.problem.get().is_none(),
+            "problem": inspector.problem.get(),
+            "certificate": certificate.ok_or_else(|| failure(&"its certificate cannot be read"))?,
+        }))
+    }
+}
+
+fn describe(der: &CertificateDer) -> Option<Value> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    let alternatives = certificate.subject_alternative_name().ok().flatten();
+    let names = alternatives.iter().flat_map(|names| &names.value.general_names).filter_map(|name| match name {
+        GeneralName::DNSName(name) => Some((*name).to_owned()),
+        GeneralName::IPAddress(bytes) => {
+            let short = <[u8; 4]>::try_from(*bytes).map(IpAddr::from);
+            short.or_else(|_| <[u8; 16]>::try_from(*bytes).map(IpAddr::from)).ok().map(|address| address.to_string())
+        }
+        _ => None,
+    });
+    let validity = certificate.validity();
+    Some(json!({
+        "subject": certificate.subject().to_string(),
+        "issuer": certificate.issuer().to_string(),
+        "names": names.collect::<Vec<_>>(),
+        "serial": certificate.raw_serial_as_string(),
+        "not_before": validity.not_before.to_string(),
+        "not_after": validity.not_after.to_string(),
+        "sha256": hash::sha256(der),
+    }))
+}
+
+/// Notes why a certificate is not trusted, and lets the handshake finish. Nothing is ever sent on the connection.
+#[derive(Debug)]
+struct Inspector {
+    verifier: Arc<WebPkiServerVerifier>,
+    problem: OnceLock<String>,
+}
+
+impl Inspector {
+    fn new(context: &Context) -> Result<Self, Failure> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&context.trusted_authorities()).flatten());
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into()).build();
+        let missing =
+            |_| Failure::new("This workspace has no certificate authorities. Its image needs ca-certificates.");
+        Ok(Self { verifier: verifier.map_err(missing)?, problem: OnceLock::new() })
+    }
+}
+
+impl ServerCertVerifier for Inspector {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Err(problem) = self.verifier.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            self.problem.get_or_init(|| problem.to_string());
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.verifier.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.verifier.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.verifier.supported_verify_schemes()
+    }
+}

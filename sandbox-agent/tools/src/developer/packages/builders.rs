@@ -1,0 +1,130 @@
+//! One tool for each npm and Gradle operation, for profiles that have no shell.
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::Context;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::install::INSTALL;
+use crate::developer::programs::{self, Words, words};
+use crate::developer::project::survey::gradle;
+use crate::developer::{CHANGE, RUN, SEMANTIC, outward};
+
+async fn run(command: Words, cwd: Option<&str>, context: &Context) -> Outcome {
+    let launch = programs::launch(command, &context.resolve_folder(cwd)?, context)?;
+    let mut report = programs::run(launch, context).await?;
+    report["code"] = report["exit_code"].clone();
+    Output::record(report)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Npm {
+    /// More arguments. No shell interprets them.
+    #[serde(default)]
+    args: Vec<String>,
+    /// Folder to run in. Default: the project.
+    cwd: Option<String>,
+}
+
+impl Npm {
+    async fn run(self, operation: &[&str], context: &Context) -> Outcome {
+        run([words(["npm"]), words(operation), self.args].concat(), self.cwd.as_deref(), context).await
+    }
+}
+
+/// Run `npm init --yes`. Returns `code`, `stdout` and `stderr`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NpmInit(Npm);
+
+impl Tool for NpmInit {
+    type Context = Context;
+    const SPEC: Spec = outward("npm_init", CHANGE, Effect::Overwrites, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.0.run(&["init", "--yes"], context).await
+    }
+}
+
+/// Run `npm install`. Returns `code`, `stdout` and `stderr`, or a `process_id` if it outlasts the call.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NpmInstall(Npm);
+
+impl Tool for NpmInstall {
+    type Context = Context;
+    const SPEC: Spec = outward("npm_install", INSTALL, Effect::Overwrites, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.0.run(&["install"], context).await
+    }
+}
+
+/// Run the package script that is the first of `args`. Returns `code`, `stdout` and `stderr`, or a `process_id` if it
+/// outlasts the call.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NpmRun(Npm);
+
+impl Tool for NpmRun {
+    type Context = Context;
+    const SPEC: Spec = outward("npm_run", RUN, Effect::Destructive, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.0.run(&["run"], context).await
+    }
+}
+
+/// Run `npm test`. Returns `code`, `stdout` and `stderr`, or a `process_id` if it outlasts the call.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NpmTest(Npm);
+
+impl Tool for NpmTest {
+    type Context = Context;
+    const SPEC: Spec = outward("npm_test", RUN, Effect::Destructive, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.0.run(&["test"], context).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Gradle {
+    /// The Gradle project's folder. Default: the project.
+    cwd: Option<String>,
+}
+
+impl Gradle {
+    async fn run(self, task: &str, context: &Context) -> Outcome {
+        let program = gradle(&context.resolve_folder(self.cwd.as_deref())?);
+        if program == "gradle" && !context.has_program(program) {
+            return Err(Failure::new("There is no gradlew in that folder, and Gradle is not installed. Check `cwd`."));
+        }
+        run(words(program.split(' ').chain(["--console=plain", task])), self.cwd.as_deref(), context).await
+    }
+}
+
+/// Build an Android debug package with Gradle. Returns `code`, `stdout` and `stderr`, or a `process_id` if it outlasts
+/// the call.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GradleAssembleDebug(Gradle);
+
+impl Tool for GradleAssembleDebug {
+    type Context = Context;
+    const SPEC: Spec = outward("gradle_assemble_debug", RUN, Effect::Overwrites, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.0.run("assembleDebug", context).await
+    }
+}
+
+/// Build an Android debug package with Gradle, and install it on the connected device. Returns `code`, `stdout` and
+/// `stderr`, or a `process_id` if it outlasts the call.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GradleInstallDebug(Gradle);
+
+impl Tool for GradleInstallDebug {
+    type Context = Context;
+    const SPEC: Spec = outward("gradle_install_debug", RUN, Effect::Overwrites, SEMANTIC);
+
+    async fn run(self, context: &Context) -> Outcome {
+        self.0.run("installDebug", context).await
+    }
+}

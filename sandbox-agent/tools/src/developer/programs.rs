@@ -1,0 +1,166 @@
+//! Running the real programs that these tools stand on.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use agentws_proto::tool::{Failure, Outcome, Output};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::process::{Job, Launch, Program, State, Window};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::OwnedMutexGuard;
+
+use super::advice;
+use crate::commands;
+
+/// How much of a manifest or a settings file is looked at.
+const MAX_TEXT_BYTES: u64 = 1024 * 1024;
+
+/// A program, then its arguments.
+pub(super) type Words = Vec<String>;
+
+pub(super) fn words(items: impl IntoIterator<Item = impl AsRef<str>>) -> Words {
+    items.into_iter().map(|item| item.as_ref().to_owned()).collect()
+}
+
+/// Runs `words` with no shell, under the usual timeout.
+pub(super) fn launch(words: Words, folder: &Place, context: &Context) -> Result<Launch, Failure> {
+    let mut launch = Launch::new(Program::from_words(words)?, folder.clone());
+    launch.timeout = context.limits().command_timeout(None);
+    Ok(launch)
+}
+
+/// Runs a script in which every outside word has been through [`quote`].
+pub(super) fn script(text: String, folder: &Place, context: &Context) -> Launch {
+    let mut launch = Launch::new(Program::Shell(text), folder.clone());
+    launch.timeout = context.limits().command_timeout(None);
+    launch
+}
+
+/// `word` as a shell reads it back unchanged.
+pub(super) fn quote(word: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:@+,".contains(&byte);
+    if !word.is_empty() && word.bytes().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+pub(super) fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// `value`, unless a program would take it for an option.
+pub(super) fn operand(argument: &str, value: &str) -> Result<String, Failure> {
+    let value = value.trim();
+    if value.is_empty() || value.starts_with('-') || value.contains(char::is_control) {
+        return Err(Failure::new(format!(
+            "`{argument}` cannot be empty, start with a dash or hold a control character, but it is {value:?}. \
+             Nothing was run."
+        )));
+    }
+    Ok(value.to_owned())
+}
+
+/// The record of a command, as run_command gives it, with a `hint` if it failed in a known way.
+pub(super) async fn run(launch: Launch, context: &Context) -> Result<Value, Failure> {
+    let mut report = json!(commands::run_to_report(launch, context).await?);
+    if report["exit_code"].as_i64().is_some_and(|code| code != 0) {
+        let output = ["stdout", "stderr"].map(|stream| report[stream].as_str().unwrap_or_default()).concat();
+        if let Some(hint) = advice::after(&output) {
+            report["hint"] = hint.into();
+        }
+    }
+    Ok(report)
+}
+
+pub(super) async fn report(launch: Launch, context: &Context) -> Outcome {
+    Output::record(run(launch, context).await?)
+}
+
+/// All that a short program printed.
+pub(super) struct Captured {
+    pub(super) succeeded: bool,
+    pub(super) stdout: String,
+    pub(super) stderr: String,
+}
+
+/// Runs a program whose output the tool needs in order to go on. It is stopped if the call runs out of time.
+pub(super) async fn capture(mut launch: Launch, context: &Context) -> Result<Captured, Failure> {
+    launch.verbatim = true;
+    let job = context.start(launch).await?;
+    job.wait(context, None, |_| false).await;
+    if job.inspect(State::is_running) {
+        job.stop(context, false).await;
+        return Err(Failure::new(format!(
+            "`{}` did not finish within the call's time, and was stopped. Ask for less, or use run_command, which can \
+             go on for longer.",
+            job.origin().command
+        )));
+    }
+    context.forget(&job);
+    Ok(job.inspect(|state| {
+        let [stdout, stderr] = whole_output(state);
+        Captured { succeeded: state.exit_code == Some(0), stdout, stderr }
+    }))
+}
+
+/// All that is kept of stdout and of stderr.
+pub(super) fn whole_output(state: &State) -> [String; 2] {
+    [&state.stdout, &state.stderr].map(|log| log.read(Window::Ends, usize::MAX).text)
+}
+
+pub(super) fn exists(folder: &Place, name: &str) -> bool {
+    folder.join(name).is_ok_and(|place| place.stat().is_ok())
+}
+
+/// The start of a file in `folder`, if there is one that the call may read.
+pub(super) fn read_text(folder: &Place, name: &str, context: &Context) -> Option<String> {
+    let (file, _) = context.resolve(folder.path().join(name).to_str()?).ok()?.open_file().ok()?;
+    let mut bytes = Vec::new();
+    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The job that last had a turn, which may have outlasted its call.
+type Queue = Arc<tokio::sync::Mutex<Weak<Job>>>;
+
+static QUEUES: Mutex<BTreeMap<PathBuf, Queue>> = Mutex::new(BTreeMap::new());
+
+/// The sole right to change something whose own lock fails instead of waiting, such as a repository.
+pub(super) struct Turn(OwnedMutexGuard<Weak<Job>>);
+
+impl Turn {
+    pub(super) async fn take(subject: &Path, context: &Context) -> Result<Self, Failure> {
+        let queue = {
+            let mut queues = QUEUES.lock();
+            let has_job = |queue: &Queue| queue.try_lock().is_ok_and(|last| last.strong_count() > 0);
+            queues.retain(|_, queue| Arc::strong_count(queue) > 1 || has_job(queue));
+            queues.entry(subject.to_owned()).or_default().clone()
+        };
+        let busy = |what: &str| {
+            Failure::new(format!("Nothing was run: {what} is still changing {}. Wait for it.", subject.display()))
+        };
+        let last = tokio::time::timeout_at(context.deadline().into(), queue.lock_owned()).await;
+        let last = last.map_err(|_| busy("another call"))?;
+        if let Some(job) = last.upgrade() {
+            job.wait(context, None, |_| false).await;
+            if job.inspect(State::is_running) {
+                return Err(busy(&format!("the process {}", job.id())));
+            }
+        }
+        Ok(Self(last))
+    }
+
+    /// As [`run`]. If the command goes on, so does the turn.
+    pub(super) async fn run(mut self, launch: Launch, context: &Context) -> Result<Value, Failure> {
+        let report = run(launch, context).await?;
+        let job = report["process_id"].as_str().and_then(|id| context.job(id).ok());
+        *self.0 = job.as_ref().map_or_else(Weak::new, Arc::downgrade);
+        Ok(report)
+    }
+}

@@ -1,0 +1,185 @@
+//! What a model needs to know before it starts: the project, its repository and the machine.
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool, cut_middle};
+use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::{Context, os};
+use futures::StreamExt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::survey::{COMPOSE_FILES, Survey};
+use crate::developer::git::Repository;
+use crate::developer::packages::which::version;
+use crate::developer::programs::{exists, read_text};
+use crate::developer::{DEFAULT, RUN, local};
+
+const READ: &[Scope] = &[Scope::WorkspaceRead];
+const DEFAULT_FILES: usize = 120;
+const MAX_CHANGES: usize = 50;
+const MAX_GUIDE_BYTES: usize = 24_000;
+const VERSIONS_AT_ONCE: usize = 4;
+const PROGRAMS: &[&str] = &[
+    "bash", "cargo", "chromium", "docker", "gcc", "gh", "git", "go", "java", "make", "mvn", "node", "npm", "pip3",
+    "pnpm", "psql", "python3", "rg", "sqlite3", "uv", "yarn",
+];
+
+fn name(folder: &Place) -> String {
+    folder.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+async fn git_state(folder: &Place, context: &Context) -> Result<Value, Failure> {
+    let repository = Repository::open(folder.clone(), context).await?;
+    let (status, branch, last_commit, origin, default_branch) = tokio::try_join!(
+        repository.status(),
+        repository.current_branch(),
+        repository.line(&["log", "-1", "--format=%h %s"]),
+        repository.line(&["config", "remote.origin.url"]),
+        repository.line(&["symbolic-ref", "--short", "refs/remotes/origin/HEAD"]),
+    )?;
+    let without_credentials = |origin: String| match url::Url::parse(&origin) {
+        Ok(url) if url.scheme().starts_with("http") => format!("{}{}", url.origin().ascii_serialization(), url.path()),
+        _ => origin,
+    };
+    Ok(json!({
+        "branch": branch,
+        "status": status.branch,
+        "changed_files": status.changes.len(),
+        "changes": status.changes.iter().take(MAX_CHANGES).collect::<Vec<_>>(),
+        "last_commit": last_commit,
+        "origin": origin.map(without_credentials),
+        "default_branch": default_branch.as_deref().map(|branch| branch.trim_start_matches("origin/")),
+    }))
+}
+
+/// Null outside a repository. A repository that git cannot read is reported, and costs nothing else.
+async fn git(folder: &Place, context: &Context) -> Value {
+    let is_repository = folder.path().ancestors().any(|above| above.join(".git").exists());
+    if !is_repository {
+        return Value::Null;
+    }
+    git_state(folder, context).await.unwrap_or_else(|failure| json!({"error": failure.into_message()}))
+}
+
+/// Start here. Describes the open project: stack, top files, git state, check commands, its AGENTS.md, and the
+/// administrator's policy.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ProjectContext {
+    /// Default: the project.
+    cwd: Option<String>,
+    /// Most top files to list. Default: 120.
+    #[schemars(range(max = 2000))]
+    max_files: Option<usize>,
+}
+
+impl Tool for ProjectContext {
+    type Context = Context;
+    const SPEC: Spec = local("project_context", READ, Effect::ReadOnly, DEFAULT);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let folder = context.resolve_folder(self.cwd.as_deref())?;
+        let (survey, git) = tokio::join!(Survey::of(&folder, context), git(&folder, context));
+        let Survey { names, stack, scripts, suites } = survey?;
+        let shown = &names[..names.len().min(self.max_files.unwrap_or(DEFAULT_FILES))];
+        let guide = ["AGENTS.md", "CLAUDE.md"].into_iter().find_map(|file| read_text(&folder, file, context));
+        let mut record = json!({
+            "project": name(&folder),
+            "path": folder.path().to_string_lossy(),
+            "stack": stack,
+            "root_files": shown,
+            "root_files_omitted": names.len() - shown.len(),
+            "git": git,
+            "package_scripts": scripts,
+            "verification_suites": suites,
+            "agents_md": guide.map(|guide| cut_middle(context.conceal(guide), MAX_GUIDE_BYTES)),
+        });
+        if stack.is_empty() && git.is_null() {
+            record["note"] = "No project is here. If one is among `root_files`, open it or pass it as `cwd`.".into();
+        }
+        Output::record(record)
+    }
+}
+
+/// Say which common build files and frameworks the project has.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GetProjectInfo {}
+
+impl Tool for GetProjectInfo {
+    type Context = Context;
+    const SPEC: Spec = Spec { starts_programs: false, ..local("get_project_info", READ, Effect::ReadOnly, &[]) };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let folder = context.resolve_folder(None)?;
+        let survey = Survey::of(&folder, context).await?;
+        let has_start = |start: &str| survey.names.iter().any(|name| name.starts_with(start));
+        Output::record(json!({
+            "name": name(&folder),
+            "path": folder.path().to_string_lossy(),
+            "stack": survey.stack,
+            "git": exists(&folder, ".git"),
+            "package_json": survey.has(&["package.json"]),
+            "pyproject": survey.has(&["pyproject.toml"]),
+            "requirements": survey.has(&["requirements.txt"]),
+            "dockerfile": survey.has(&["Dockerfile"]),
+            "docker_compose": survey.has(COMPOSE_FILES),
+            "vite": has_start("vite.config."),
+            "next": has_start("next.config."),
+            "pytest": survey.suites.values().flatten().any(|command| command.ends_with("pytest")),
+            "tsconfig": survey.has(&["tsconfig.json"]),
+        }))
+    }
+}
+
+/// Give the versions of the development programs that the workspace has, and name those that it lacks.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EnvironmentInfo {}
+
+impl Tool for EnvironmentInfo {
+    type Context = Context;
+    const SPEC: Spec = local("environment_info", RUN, Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let (present, missing): (Vec<&str>, Vec<&str>) = PROGRAMS.iter().partition(|name| context.has_program(name));
+        let asked: Vec<_> = present.iter().map(|name| version(name, context)).collect();
+        let versions: Vec<_> = futures::stream::iter(asked).buffered(VERSIONS_AT_ONCE).collect().await;
+        let programs: Map<_, _> =
+            present.iter().zip(versions).map(|(name, it)| ((*name).to_owned(), json!(it))).collect();
+        Output::record(json!({
+            "os": std::env::consts::OS,
+            "arch": std::env::consts::ARCH,
+            "root_user": os::is_root(),
+            "programs": programs,
+            "missing": missing,
+        }))
+    }
+}
+
+/// Say whether the open project is ready for a change by pull request: a clone with an origin and checks, on a branch
+/// of its own. Returns `ready`, and what is `missing`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SelfImprovementReadiness {}
+
+impl Tool for SelfImprovementReadiness {
+    type Context = Context;
+    const SPEC: Spec = local("self_improvement_readiness", READ, Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let folder = context.resolve_folder(None)?;
+        let (survey, git) = (Survey::of(&folder, context).await?, git(&folder, context).await);
+        let is_shared = |branch| git["default_branch"] == branch || ["main", "master"].contains(&branch);
+        let needs = [
+            (git["origin"].is_string(), "Clone the repository, and open it as the project."),
+            (git["branch"].as_str().is_some_and(|branch| !is_shared(branch)), "Make a branch for the change."),
+            (!survey.suites.is_empty(), "Give the project a check that project_verify can run."),
+        ];
+        let missing: Vec<_> = needs.into_iter().filter(|(is_met, _)| !is_met).map(|(_, step)| step).collect();
+        Output::record(json!({
+            "ready": missing.is_empty(),
+            "missing": missing,
+            "origin": git["origin"],
+            "git": git,
+            "verification_suites": survey.suites,
+            "github_pr_requirement": "A stored GITHUB_TOKEN, and the scopes github:write and secrets:use.",
+        }))
+    }
+}

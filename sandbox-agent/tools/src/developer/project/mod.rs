@@ -1,0 +1,23 @@
+//! Making sense of a project, and running its checks.
+
+mod allowed;
+mod describe;
+mod runs;
+pub(super) mod survey;
+mod verify;
+
+use agentws_proto::tool::Toolbox;
+use agentws_sandbox_core::Context;
+
+pub(super) fn register(tools: &mut Toolbox<Context>) {
+    tools
+        .add::<describe::ProjectContext>()
+        .add::<verify::ProjectVerify>()
+        .add::<describe::GetProjectInfo>()
+        .add::<describe::EnvironmentInfo>()
+        .add::<describe::SelfImprovementReadiness>()
+        .add::<runs::ListExecutionTasks>()
+        .add::<runs::RunProjectCheck>()
+        .add::<runs::GetExecutionRun>()
+        .add::<runs::ListExecutionRuns>();
+}

@@ -1,0 +1,225 @@
+//! The allow-listed checks of the `reviewed` profile, and their recent runs.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool, cut_middle};
+use agentws_sandbox_core::process::{Job, Launch, State};
+use agentws_sandbox_core::{Context, named};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+use super::allowed::{self, Repository, VARIABLE};
+use super::survey::package_scripts;
+use crate::developer::programs::{self, operand, words};
+use crate::developer::{RUN, local, outward};
+
+const REVIEWED: &[Profile] = &[Profile::Reviewed];
+const MAX_ACTIVE: usize = 2;
+const MAX_RUNS: usize = 30;
+/// All that a script inherits, besides what its repository lists.
+const BASE_VARIABLES: &[&str] = &["HOME", "LANG", "LC_ALL", "PATH", "TERM", "TMPDIR", "TZ"];
+
+/// The oldest comes first. It is lost when the agent restarts.
+static RUNS: Mutex<VecDeque<Arc<Run>>> = Mutex::const_new(VecDeque::new());
+
+struct Run {
+    repository: Repository,
+    script: String,
+    job: Arc<Job>,
+}
+
+impl Run {
+    fn summary(&self) -> Value {
+        self.job.inspect(|state| {
+            let status = match state.exit_code {
+                _ if state.is_running() => "running",
+                _ if state.timed_out => "timed_out",
+                Some(0) => "passed",
+                _ => "failed",
+            };
+            json!({
+                "run_id": self.job.id(),
+                "repository": self.repository.id,
+                "script": self.script,
+                "status": status,
+                "exit_code": state.exit_code,
+                "started_at_unix": self.job.origin().started_at_unix(),
+            })
+        })
+    }
+
+    /// Waits for it, as long as the call can.
+    async fn report(&self, context: &Context) -> Outcome {
+        self.job.wait(context, None, |_| false).await;
+        let execution = &self.repository.execution;
+        let mut record = self.summary();
+        let mut truncated = false;
+        for (stream, mut text) in ["stdout", "stderr"].into_iter().zip(self.job.inspect(programs::whole_output)) {
+            for name in &execution.env_allowlist {
+                if let Some(value) = std::env::var(name).ok().filter(|value| !value.is_empty()) {
+                    text = text.replace(&value, &format!("[REDACTED:{name}]"));
+                }
+            }
+            truncated |= text.len() > execution.max_output_bytes;
+            record[stream] = cut_middle(text, execution.max_output_bytes).into();
+        }
+        record["truncated"] = truncated.into();
+        Output::record(record)
+    }
+}
+
+const fn looks(name: &'static str, scopes: &'static [Scope]) -> Spec {
+    Spec { starts_programs: false, ..local(name, scopes, Effect::ReadOnly, REVIEWED) }
+}
+
+/// List the npm scripts that the administrator lets run_project_check run in each repository. Runs nothing.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ListExecutionTasks {
+    /// Only this repository.
+    #[schemars(extend("x-aliases" = ["repository_id", "repo_id"]))]
+    repository: Option<String>,
+}
+
+impl Tool for ListExecutionTasks {
+    type Context = Context;
+    const SPEC: Spec = looks("list_execution_tasks", &[Scope::WorkspaceRead]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let repositories = match &self.repository {
+            Some(wanted) => vec![allowed::find(wanted)?],
+            None => allowed::repositories()?,
+        };
+        let context = context.at_root();
+        let describe = |repository: &Repository| {
+            let folder = context.resolve_folder(Some(&repository.root));
+            let scripts = folder.as_ref().map(|folder| package_scripts(folder, &context)).unwrap_or_default();
+            let allowed = repository.execution.allowed_scripts.iter();
+            let tasks: Vec<_> = allowed.map(|name| json!({"script": name, "command": scripts.get(name)})).collect();
+            json!({
+                "repository": repository.id,
+                "root": repository.root,
+                "enabled": repository.execution.enabled,
+                "tasks": tasks,
+                "error": folder.err().map(Failure::into_message),
+            })
+        };
+        let mut record = json!({"repositories": repositories.iter().map(describe).collect::<Vec<_>>()});
+        if repositories.is_empty() {
+            record["note"] = format!("Checks are off until an administrator lists a repository in {VARIABLE}.").into();
+        }
+        Output::record(record)
+    }
+}
+
+/// Run one allow-listed npm script, when the user asks for it. It is the project's own code. Returns `status` and its
+/// output; if that is `running`, follow it with get_execution_run.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct RunProjectCheck {
+    /// As list_execution_tasks names it.
+    #[schemars(extend("x-aliases" = ["repository_id", "repo_id"]))]
+    repository: String,
+    /// The script's name.
+    #[schemars(extend("x-aliases" = ["task", "script_name"]))]
+    script: String,
+}
+
+impl RunProjectCheck {
+    fn launch(&self, repository: &Repository, context: &Context) -> Result<Launch, Failure> {
+        let (execution, script) = (&repository.execution, operand("script", &self.script)?);
+        if !execution.enabled {
+            let id = &repository.id;
+            return Err(Failure::new(format!(
+                "Checks are off for `{id}`. An administrator turns them on in {VARIABLE}."
+            )));
+        }
+        if !execution.allowed_scripts.contains(&script) {
+            return Err(named::unknown("allowed script", &script, &execution.allowed_scripts));
+        }
+        let folder = context.at_root().resolve_folder(Some(&repository.root))?;
+        if !package_scripts(&folder, context).contains_key(&script) {
+            return Err(Failure::new(format!("`{script}` is allowed, but package.json has no such script.")));
+        }
+        // Unsetting by name keeps the values that stay out of the command line.
+        let is_withheld =
+            |name: &String| !BASE_VARIABLES.contains(&name.as_str()) && !execution.env_allowlist.contains(name);
+        let unset = context.base_variables().into_keys().filter(is_withheld).flat_map(|name| ["-u".to_owned(), name]);
+        let npm = words(["npm", "run", "--ignore-scripts", "--no-update-notifier", &script]);
+        let mut launch = programs::launch([words(["env"]), unset.collect(), npm].concat(), &folder, context)?;
+        launch.name = Some(format!("check {script}"));
+        launch.timeout = launch.timeout.into_iter().chain([Duration::from_millis(execution.timeout_ms)]).min();
+        Ok(launch)
+    }
+}
+
+impl Tool for RunProjectCheck {
+    type Context = Context;
+    const SPEC: Spec = outward("run_project_check", RUN, Effect::Destructive, REVIEWED);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let repository = allowed::find(&self.repository)?;
+        let launch = self.launch(&repository, context)?;
+        let mut runs = RUNS.lock().await;
+        let is_active = |run: &&Arc<Run>| run.job.inspect(State::is_running);
+        let active: Vec<_> = runs.iter().filter(is_active).collect();
+        let in_the_way = active.iter().find(|run| run.repository.id == repository.id).or(active.get(MAX_ACTIVE - 1));
+        if let Some(run) = in_the_way {
+            return Err(Failure::new(format!(
+                "Nothing was run: one check may run in a repository, and {MAX_ACTIVE} in all. Wait for the run {} with \
+                 get_execution_run.",
+                run.job.id()
+            )));
+        }
+        let run = Arc::new(Run { repository, script: self.script, job: context.start(launch).await? });
+        if runs.len() == MAX_RUNS
+            && let Some(oldest) = runs.iter().position(|run| !is_active(&run))
+        {
+            runs.remove(oldest);
+        }
+        runs.push_back(run.clone());
+        drop(runs);
+        run.report(context).await
+    }
+}
+
+/// Get the status and output of a recent check, waiting for it if it is still running.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct GetExecutionRun {
+    /// As run_project_check or list_execution_runs gave it.
+    #[schemars(extend("x-aliases" = ["id", "process_id"]))]
+    run_id: String,
+}
+
+impl Tool for GetExecutionRun {
+    type Context = Context;
+    const SPEC: Spec = looks("get_execution_run", RUN);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let run = RUNS.lock().await.iter().find(|run| run.job.id() == self.run_id).cloned();
+        let gone = || Failure::new(format!("There is no such run. The last {MAX_RUNS} are kept, until a restart."));
+        run.ok_or_else(gone)?.report(context).await
+    }
+}
+
+/// List the recent checks, newest first.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ListExecutionRuns {
+    /// Only this repository's.
+    #[schemars(extend("x-aliases" = ["repository_id", "repo_id"]))]
+    repository: Option<String>,
+}
+
+impl Tool for ListExecutionRuns {
+    type Context = Context;
+    const SPEC: Spec = looks("list_execution_runs", RUN);
+
+    async fn run(self, _: &Context) -> Outcome {
+        let wanted = self.repository.as_deref().map(allowed::find).transpose()?;
+        let runs = RUNS.lock().await;
+        let shown = runs.iter().rev().filter(|run| wanted.as_ref().is_none_or(|wanted| wanted.id == run.repository.id));
+        Output::record(json!({"runs": shown.map(|run| run.summary()).collect::<Vec<_>>()}))
+    }
+}

@@ -1,0 +1,149 @@
+//! `project_verify`. All suites run in one job, whose output states the plan and how each command ended. A later call
+//! can therefore report on it from its handle alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::{Launch, State};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, json};
+
+use super::survey::{Suite, Survey};
+use crate::developer::programs::{self, quote};
+use crate::developer::{RUN, outward};
+
+const DEFAULT_SECONDS: u64 = 300;
+/// A command's own lines start with `| `, so none can pass for one of the script's. One that passes shows less.
+const PRELUDE: &str = r#"log=$(mktemp) || exit; trap 'rm -f "$log"' EXIT; trap 'stopped=1' TERM
+check() {
+  echo "run $1"; (eval "$1") >"$log" 2>&1; code=$?
+  if [ $code = 0 ]; then most=1000; else most=16000; fi
+  { [ "$(wc -c <"$log")" -le $most ] || echo '[... earlier output omitted ...]'; tail -c $most "$log"; echo; } |
+    tr '\r' '\n' | LC_ALL=C sed 's/^/| /'
+  [ -z "$stopped" ] || exit 143
+  echo "exit $code"
+}
+"#;
+
+/// Run the project's checks for Rust, Node, Python, Go, Java and Compose. Each suite is passed, failed or
+/// not_configured, with its commands' output. If `running`, call again with its `process_id`.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ProjectVerify {
+    /// Default: all that it has. One that it lacks fails.
+    #[serde(default)]
+    suites: Vec<Suite>,
+    /// Default: the project.
+    cwd: Option<String>,
+    /// For all of them together. Default: 300.
+    #[schemars(range(min = 1))]
+    timeout_seconds: Option<u64>,
+    /// Wait for this earlier run, and start none.
+    process_id: Option<String>,
+}
+
+impl Tool for ProjectVerify {
+    type Context = Context;
+    const SPEC: Spec = outward("project_verify", RUN, Effect::Destructive, &[Profile::Chatgpt]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let job = match &self.process_id {
+            Some(id) => context.job(id)?,
+            None => context.start(self.launch(context).await?).await?,
+        };
+        if job.origin().name.as_deref() != Some(Self::SPEC.name) {
+            return Err(Failure::new("project_verify did not start that process. Use get_process_output."));
+        }
+        job.wait(context, None, |_| false).await;
+        let mut record = job.inspect(summarize)?;
+        record.insert("project".to_owned(), job.origin().folder.clone().into());
+        if record["running"] == true {
+            record.insert("process_id".to_owned(), job.id().into());
+        } else if self.process_id.is_none() {
+            context.forget(&job);
+        }
+        Ok(Output::Record(record))
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Plan {
+    selected: BTreeSet<Suite>,
+    suites: BTreeMap<Suite, Vec<String>>,
+}
+
+impl ProjectVerify {
+    async fn launch(&self, context: &Context) -> Result<Launch, Failure> {
+        let folder = context.resolve_folder(self.cwd.as_deref())?;
+        let mut found = Survey::of(&folder, context).await?.suites;
+        let is_all = self.suites.is_empty();
+        let selected = if is_all { found.keys().copied().collect() } else { self.suites.iter().copied().collect() };
+        let shown = if is_all { &Suite::ALL[..] } else { &self.suites };
+        let mut plan = Plan { selected, suites: BTreeMap::new() };
+        for suite in shown {
+            plan.suites.entry(*suite).or_insert_with(|| found.remove(suite).unwrap_or_default());
+        }
+        let mut text = format!("{PRELUDE}printf 'plan %s\\n' {}\n", quote(&json!(plan).to_string()));
+        for command in plan.suites.values().flatten() {
+            writeln!(text, "check {}", quote(command)).ok();
+        }
+        let mut launch = programs::script(text, &folder, context);
+        launch.name = Some(Self::SPEC.name.to_owned());
+        launch.timeout = context.limits().command_timeout(self.timeout_seconds.or(Some(DEFAULT_SECONDS)));
+        // Test runners then do not watch for changes. Python would miss an edit made in the same second as its cache.
+        launch.environment.extend(["CI", "PYTHONDONTWRITEBYTECODE"].map(|name| (name.to_owned(), "1".to_owned())));
+        Ok(launch)
+    }
+}
+
+#[derive(Default)]
+struct Ran {
+    exit_code: Option<i32>,
+    output: String,
+}
+
+fn summarize(state: &State) -> Result<Map<String, serde_json::Value>, Failure> {
+    let [stdout, stderr] = programs::whole_output(state);
+    let (mut plan, mut ran) = (None::<Plan>, Vec::<Ran>::new());
+    for line in stdout.lines() {
+        match (line.split_once(' '), ran.last_mut()) {
+            (Some(("plan", json)), _) => plan = serde_json::from_str(json).ok(),
+            (Some(("run", _)), _) => ran.push(Ran::default()),
+            (Some(("exit", code)), Some(last)) => last.exit_code = code.parse().ok(),
+            (Some(("|", text)), Some(last)) => last.output.extend([text, "\n"]),
+            _ => {}
+        }
+    }
+    let running = state.is_running();
+    let plan = plan.or(running.then(Plan::default));
+    let plan = plan.ok_or_else(|| Failure::new(format!("The checks could not start: {stderr}")))?;
+    let (mut ran, mut results) = (ran.into_iter(), BTreeMap::new());
+    for (suite, commands) in &plan.suites {
+        let commands: Vec<_> = commands.iter().map(|command| (command, ran.next().unwrap_or_default())).collect();
+        let status = match commands.iter().map(|(_, ran)| ran.exit_code).find(|code| *code != Some(0)) {
+            _ if commands.is_empty() => "not_configured",
+            None => "passed",
+            Some(None) if running => "running",
+            Some(_) => "failed",
+        };
+        let commands = commands
+            .iter()
+            .map(|(command, ran)| json!({"command": command, "exit_code": ran.exit_code, "output": ran.output.trim()}));
+        results.insert(*suite, json!({"status": status, "commands": commands.collect::<Vec<_>>()}));
+    }
+    let has_passed = |suite: &Suite| results.get(suite).is_some_and(|result| result["status"] == "passed");
+    let passed = !plan.selected.is_empty() && plan.selected.iter().all(has_passed);
+    let mut record = Map::from_iter([
+        ("passed".to_owned(), json!((!running).then_some(passed))),
+        ("running".to_owned(), running.into()),
+        ("timed_out".to_owned(), state.timed_out.into()),
+        ("selected_suites".to_owned(), json!(plan.selected)),
+        ("results".to_owned(), json!(results)),
+    ]);
+    if !running && plan.selected.is_empty() {
+        record.insert("note".to_owned(), "No checks were found here. Is `cwd` the project's top folder?".into());
+    }
+    Ok(record)
+}
