@@ -132,6 +132,9 @@ rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
     verbs: [list, watch, patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -150,7 +153,7 @@ subjects:
     name: agentws-operator
     namespace: "agentws"
 ---
-# The admission policies narrow create and patch to a few fields.
+# The admission policies narrow create and patch to a few fields, and delete to forks.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -163,7 +166,7 @@ metadata:
 rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [agentws.dev]
     resources: [agentworkspaceclasses]
     verbs: [get, list, watch]
@@ -171,6 +174,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -197,6 +203,10 @@ rules:
     resources: [secrets]
     resourceNames: [agentws-authority, agentws-gateway-tls]
     verbs: [get, update]
+  # An admission policy narrows this to annotating the gateways.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -210,7 +220,7 @@ metadata:
 rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
-    verbs: [get]
+    verbs: [get, delete]
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces/status]
     verbs: [update]
@@ -223,6 +233,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch]
@@ -539,13 +552,22 @@ spec:
     - name: gateway
       expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
   validations:
-    - expression: dyn(object.spec).all(field, field in ['owner', 'className'])
+    - expression: has(object.spec.source) || dyn(object.spec).all(field, field in ['owner', 'className'])
       message: the gateway may set only spec.owner and spec.className
+      reason: Forbidden
+    # A fork has its parent's class, and the operator checks that the two have one owner.
+    - expression: >-
+        !has(object.spec.source) ||
+        (dyn(object.spec).all(field, field in ['owner', 'source', 'storage']) && has(object.spec.source.workspace) &&
+        object.metadata.name.startsWith('fork-') &&
+        (!has(object.spec.storage) || dyn(object.spec.storage).all(field, field == 'retain')))
+      message: the gateway must name a fork fork-*, give it a parent, and set only its owner, source and storage.retain
       reason: Forbidden
     - expression: dyn(object.spec.owner).all(field, field in ['issuer', 'subject']) && has(object.spec.owner.issuer)
       message: the gateway must name the owner by issuer and subject
       reason: Forbidden
     - expression: >-
+        has(object.spec.source) ||
         ["default"].exists(name, name == object.spec.?className.orValue('default'))
       message: the gateway may use only the classes in selfServiceClasses
       reason: Forbidden
@@ -579,21 +601,82 @@ spec:
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after
       expression: object.metadata.?annotations.orValue({})
+    - name: requests
+      expression: >-
+        ['agentws.dev/wake', 'agentws.dev/restart', 'agentws.dev/create-snapshot', 'agentws.dev/delete-snapshot']
   validations:
-    - expression: object.spec == oldObject.spec
-      message: the gateway may not change a workspace's spec
+    - expression: >-
+        dyn(oldObject.spec).all(field, field in dyn(object.spec)) &&
+        dyn(object.spec).all(field, field == 'restore' ||
+        (field in dyn(oldObject.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
+      message: the gateway may not change a workspace's spec, except to ask for a restore
       reason: Forbidden
     - expression: >-
         dyn(oldObject.metadata).all(field, field == 'managedFields' || field in dyn(object.metadata)) &&
-        dyn(object.metadata).all(field, field in ['annotations', 'managedFields'] ||
+        dyn(object.metadata).all(field, field in ['annotations', 'managedFields', 'generation'] ||
         (field in dyn(oldObject.metadata) && dyn(object.metadata)[field] == dyn(oldObject.metadata)[field]))
       message: the gateway may not change labels, finalizers or owner references
       reason: Forbidden
     - expression: >-
-        variables.before.all(key, key in variables.after && variables.after[key] == variables.before[key]) &&
-        variables.after.all(key, key in variables.before ||
-        (key == 'agentws.dev/pinned-owner' && has(object.spec.owner.email)))
-      message: the gateway may only add agentws.dev/pinned-owner, once, to a workspace with an email owner
+        variables.before.all(key, key in variables.after &&
+        (key in variables.requests || variables.after[key] == variables.before[key])) &&
+        variables.after.all(key, key in variables.requests ? size(variables.after[key]) <= 512 :
+        key in variables.before || (key == 'agentws.dev/pinned-owner' && has(object.spec.owner.email)))
+      message: the gateway may only add requests, and agentws.dev/pinned-owner once, to a workspace with an email owner
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-gateway-delete
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: [agentworkspaces]
+  matchConditions:
+    - name: gateway
+      expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
+  validations:
+    - expression: has(oldObject.spec.source) && has(oldObject.spec.source.workspace)
+      message: the gateway may delete only forks
+      reason: Forbidden
+---
+# The operator annotates the gateways when it renews their certificate. A Role cannot say that much and no more.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-operator-pods
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "agentws"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods]
+  matchConditions:
+    - name: operator
+      expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-operator"
+  validations:
+    - expression: >-
+        oldObject.spec.serviceAccountName == 'agentws-gateway' && object.spec == oldObject.spec &&
+        object.metadata.labels == oldObject.metadata.labels
+      message: in its own namespace, the operator may only annotate the gateways
       reason: Forbidden
 ---
 # Reopening an invitation would let another person into a sandbox that is running on the first one's files.
@@ -656,6 +739,30 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: agentws-gateway-update
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-gateway-delete
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-gateway-delete
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-operator-pods
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-operator-pods
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

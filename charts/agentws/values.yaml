@@ -55,6 +55,11 @@ defaultClass:
     size: 10Gi
   # selfService:
   #   groups: [engineering]
+  # idleTimeout: 30m
+  # warmPool:
+  #   size: 2
+  # snapshots:
+  #   schedules: [{name: daily, every: 1d, keep: 7}]
 
 # The classes in which the gateway may make a workspace on a first call, in order of preference.
 selfServiceClasses: [default]

@@ -12,14 +12,20 @@ spec:
   resources:
     requests: {cpu: 2, memory: 8Gi}
     limits: {cpu: 8, memory: 32Gi}
+  idleTimeout: 2h
+  warmPool: {size: 1}
+  snapshots:
+    schedules: [{name: daily, every: 1d, keep: 7}]
 ---
-# Throw-away sandboxes that can reach one internal range and nothing else. Their volumes go with them.
+# Throw-away sandboxes that can reach one internal range and nothing else. They last three days, and their volumes
+# go with them.
 apiVersion: agentws.dev/v1alpha1
 kind: AgentWorkspaceClass
 metadata:
   name: scratch
   namespace: agentws-workspaces
 spec:
+  expireAfter: 3d
   storage:
     size: 1Gi
     retain: false

@@ -114,6 +114,22 @@ impl Client {
         Ok(self.grpc().describe(v1::DescribeRequest::default()).await?.into_inner())
     }
 
+    /// Asks whether the sandbox is in use.
+    pub async fn activity(&self) -> Result<v1::Activity, CallError> {
+        Ok(self.grpc().get_activity(v1::GetActivityRequest::default()).await?.into_inner())
+    }
+
+    /// Asks the agent to exit, if it has been idle for `min_idle`.
+    pub async fn drain(&self, min_idle: Duration) -> Result<v1::DrainResponse, CallError> {
+        let min_idle_ms = min_idle.as_millis().try_into().unwrap_or(u64::MAX);
+        Ok(self.grpc().drain(v1::DrainRequest { min_idle_ms }).await?.into_inner())
+    }
+
+    /// Has everything that was written to the volume reach its disk.
+    pub async fn sync_volume(&self) -> Result<(), CallError> {
+        Ok(self.grpc().sync_volume(v1::SyncVolumeRequest::default()).await.map(drop)?)
+    }
+
     fn grpc(&self) -> SandboxClient<Connection> {
         SandboxClient::with_origin(self.connection.clone(), http::Uri::from_static("http://sandbox"))
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
@@ -144,7 +160,16 @@ impl tower::Service<http::Request<tonic::body::Body>> for Connection {
     fn call(&mut self, request: http::Request<tonic::body::Body>) -> Self::Future {
         let response = self.0.try_send_request(request);
         Box::pin(async {
-            response.await.map_err(|error| if error.message().is_some() { SendError::Unsent } else { SendError::Lost })
+            response.await.map_err(|error| {
+                let is_unsent = error.message().is_some() || was_turned_away(&error.into_error());
+                if is_unsent { SendError::Unsent } else { SendError::Lost }
+            })
         })
     }
+}
+
+/// A server that closes in order names the last request that it took. Only later ones fail with its GOAWAY.
+fn was_turned_away(error: &hyper::Error) -> bool {
+    let cause = error.source().and_then(|source| source.downcast_ref::<h2::Error>());
+    cause.is_some_and(|cause| cause.is_go_away() && cause.is_remote() && cause.reason() == Some(h2::Reason::NO_ERROR))
 }

@@ -8,11 +8,13 @@
 //! [`tool`] holds the rules that every tool follows, wherever it runs.
 
 mod client;
+mod dial;
 pub mod tls;
 pub mod tool;
 mod wire;
 
 pub use client::{CallError, Client, ConnectError, not_started};
+pub use dial::{DialError, dial};
 
 /// The generated gRPC contract.
 pub mod v1 {
@@ -24,6 +26,9 @@ pub const AGENT_PORT: u16 = 7070;
 
 /// The largest value of a secret: half of what Linux allows a variable.
 pub const MAX_SECRET_BYTES: usize = 64 * 1024;
+
+/// The exit status of an agent that has accepted `Drain`. It tells sleep from a crash, even if no operator saw it.
+pub const DRAINED_EXIT_CODE: u8 = 75;
 
 /// The largest gRPC message, in either direction.
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;

@@ -75,7 +75,15 @@ pub fn server_config(folder: &Path) -> Result<ServerConfig, Error> {
 
 /// For the gateway and the operator. Connect with [`server_name`], so that only the intended sandbox can answer.
 pub fn client_config(folder: &Path) -> Result<ClientConfig, Error> {
-    let Files { chain, key, authorities } = Files::read(folder)?;
+    configure_client(Files::read(folder)?)
+}
+
+/// As [`client_config`], for a holder that has no folder. `contents` gives each file by its name.
+pub fn client_config_from(contents: impl Fn(&str) -> Vec<u8>) -> Result<ClientConfig, Error> {
+    configure_client(Files::parse(Path::new(""), |path| Ok(contents(&path.to_string_lossy())))?)
+}
+
+fn configure_client(Files { chain, key, authorities }: Files) -> Result<ClientConfig, Error> {
     let mut config = ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_protocol_versions(VERSIONS)
         .and_then(|builder| builder.with_root_certificates(authorities).with_client_auth_cert(chain, key))
@@ -95,22 +103,29 @@ struct Files {
     authorities: RootCertStore,
 }
 
+type Load<'a> = &'a dyn Fn(&Path) -> std::io::Result<Vec<u8>>;
+
 impl Files {
     fn read(folder: &Path) -> Result<Self, Error> {
+        Self::parse(folder, |path| std::fs::read(path))
+    }
+
+    fn parse(folder: &Path, load: impl Fn(&Path) -> std::io::Result<Vec<u8>>) -> Result<Self, Error> {
         let mut authorities = RootCertStore::empty();
-        for authority in read_pem(folder.join(AUTHORITIES_FILE))? {
+        for authority in read_pem(folder.join(AUTHORITIES_FILE), &load)? {
             authorities.add(authority).map_err(unusable)?;
         }
-        let chain = read_pem(folder.join(CERTIFICATE_FILE))?;
-        let key = read_pem(folder.join(KEY_FILE))?.swap_remove(0);
+        let chain = read_pem(folder.join(CERTIFICATE_FILE), &load)?;
+        let key = read_pem(folder.join(KEY_FILE), &load)?.swap_remove(0);
         Ok(Self { chain, key, authorities })
     }
 }
 
 /// Returns at least one item.
-fn read_pem<T: PemObject>(path: PathBuf) -> Result<Vec<T>, Error> {
-    T::pem_file_iter(&path)
-        .and_then(Iterator::collect::<Result<Vec<T>, _>>)
+fn read_pem<T: PemObject>(path: PathBuf, load: Load<'_>) -> Result<Vec<T>, Error> {
+    load(&path)
+        .map_err(pem::Error::Io)
+        .and_then(|bytes| T::pem_slice_iter(&bytes).collect::<Result<Vec<T>, _>>())
         .and_then(|items| if items.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(items) })
         .map_err(|source| Error::Read { path, source })
 }

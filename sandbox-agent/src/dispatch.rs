@@ -9,8 +9,9 @@ use agentws_sandbox_core::{Call, Context, Sandbox};
 use futures::{Stream, stream};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio_util::task::TaskTracker;
 use tonic::Status;
+
+use crate::calls::Calls;
 
 pub(crate) const MAX_CALLS: usize = 256;
 /// A result must fit in one message, with its framing.
@@ -25,12 +26,12 @@ const RESTART: &str = "This workspace runs an older agent than the gateway. Rest
 pub(crate) struct Dispatcher {
     sandbox: Arc<Sandbox>,
     tools: Toolbox<Context>,
-    calls: TaskTracker,
+    pub(crate) calls: Calls,
 }
 
 impl Dispatcher {
     pub(crate) fn new(sandbox: Arc<Sandbox>, tools: Toolbox<Context>) -> Self {
-        Self { sandbox, tools, calls: TaskTracker::new() }
+        Self { calls: Calls::new(sandbox.clone()), sandbox, tools }
     }
 
     pub(crate) fn sandbox(&self) -> &Sandbox {
@@ -41,24 +42,11 @@ impl Dispatcher {
         self.tools.definitions().iter().map(Definition::name)
     }
 
-    /// Refuses calls from now on.
-    pub(crate) fn close(&self) {
-        self.calls.close();
-    }
-
-    /// Waits until it is closed, and no call is in flight.
-    pub(crate) async fn idle(&self) {
-        self.calls.wait().await;
-    }
-
     /// Starts a call in a task of its own, which runs to its end even if the events are dropped.
     pub(crate) fn start(
         self: &Arc<Self>,
         request: v1::CallRequest,
     ) -> Result<impl Stream<Item = v1::CallEvent> + use<>, Status> {
-        if self.calls.is_closed() {
-            return Err(not_started("the workspace is shutting down"));
-        }
         self.sandbox.note_activity();
         let now = Instant::now();
         let wait = Duration::from_millis(request.wait_ms.into());
@@ -75,9 +63,9 @@ impl Dispatcher {
             progress,
             secrets: request.secrets,
         };
-        let is_crowded = self.calls.len() >= MAX_CALLS;
+        let is_crowded = self.calls.in_flight() >= MAX_CALLS;
         let this = self.clone();
-        let task = self.calls.spawn(async move {
+        let task = self.calls.admit(async move {
             let outcome = if is_crowded {
                 Err(Failure::new(format!("Nothing was done: {MAX_CALLS} calls are in flight. Try again in a moment.")))
             } else {
@@ -87,6 +75,7 @@ impl Dispatcher {
             // Masked first, since a cut could leave half of a value.
             Output::bounded(this.sandbox.conceal(outcome), max_result_bytes)
         });
+        let task = task.ok_or_else(|| not_started("the workspace is shutting down"))?;
         let pending = Pending { task, progress: queued, give_up: now + wait.max(MIN_WAIT) };
         Ok(stream::unfold(Some(pending), async |pending| Some(pending?.next_event().await)))
     }

@@ -4,6 +4,7 @@
 //! listen (mutual TLS, or the socket on stdin) ─▶ service (gRPC) ─▶ dispatch (the one check) ─▶ a tool ─▶ the core
 //! ```
 
+mod calls;
 mod cli;
 mod dispatch;
 mod install;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::v1;
+use agentws_proto::{DRAINED_EXIT_CODE, v1};
 use agentws_sandbox_core::{Call, Context, Sandbox, Settings, os};
 use tokio::time::timeout;
 
@@ -19,6 +19,8 @@ const CALL_GRACE: Duration = Duration::from_secs(2);
 const WRITE_GRACE: Duration = Duration::from_secs(5);
 /// How long the last results have to leave.
 const FLUSH_GRACE: Duration = Duration::from_secs(1);
+/// Nothing hurries an agent that has drained, and a call that is on its way must learn that it did not start.
+const DRAINED_FLUSH_GRACE: Duration = Duration::from_secs(8);
 
 pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
     if let Some(exit_code) = os::become_init_if_first().map_err(Error::SetUpProcess)? {
@@ -36,6 +38,7 @@ pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
         let dispatcher = Arc::new(Dispatcher::new(sandbox.clone(), crate::toolbox()));
         tokio::spawn(sandbox.clone().clean_up());
         restore_system_packages(&sandbox).await;
+        let stop = until(stop, dispatcher.calls.drained());
         let server = Server::new(dispatcher.clone()).await;
         match port.zip(tls_dir) {
             Some((port, tls_dir)) => {
@@ -46,7 +49,7 @@ pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
             None => until(stop, server.serve_parent(os::take_stdin_socket().map_err(Error::TakeStdin)?)).await,
         }
         shut_down(&sandbox, &dispatcher, &server).await;
-        Ok(ExitCode::SUCCESS)
+        Ok(if dispatcher.calls.is_drained() { DRAINED_EXIT_CODE.into() } else { ExitCode::SUCCESS })
     });
     // A thread that is stuck on a dead disk must not keep the agent alive.
     runtime.shutdown_background();
@@ -73,13 +76,14 @@ async fn until(stop: impl Future<Output = ()>, work: impl Future) {
 }
 
 async fn shut_down(sandbox: &Sandbox, dispatcher: &Dispatcher, server: &Server) {
-    dispatcher.close();
+    dispatcher.calls.close();
     server.report_not_serving().await;
     tracing::info!("shutting down");
-    timeout(CALL_GRACE, dispatcher.idle()).await.ok();
+    timeout(CALL_GRACE, dispatcher.calls.finished()).await.ok();
     tokio::join!(sandbox.end_processes(), agentws_sandbox_browser::shut_down());
-    if timeout(WRITE_GRACE, dispatcher.idle()).await.is_err() {
+    if timeout(WRITE_GRACE, dispatcher.calls.finished()).await.is_err() {
         tracing::warn!("exiting with calls unfinished");
     }
-    timeout(FLUSH_GRACE, server.close_connections()).await.ok();
+    let grace = if dispatcher.calls.is_drained() { DRAINED_FLUSH_GRACE } else { FLUSH_GRACE };
+    timeout(grace, server.close_connections()).await.ok();
 }

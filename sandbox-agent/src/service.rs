@@ -1,5 +1,7 @@
 //! The gRPC services, on any byte stream.
 
+use std::io;
+use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -133,5 +135,21 @@ impl sandbox_server::Sandbox for SandboxService {
         about.disk_total_bytes = disk.total_bytes;
         about.disk_available_bytes = disk.available_bytes;
         Ok(Response::new(about))
+    }
+
+    async fn get_activity(&self, _: Request<v1::GetActivityRequest>) -> Result<Response<v1::Activity>, Status> {
+        Ok(Response::new(self.0.calls.activity().await))
+    }
+
+    async fn drain(&self, request: Request<v1::DrainRequest>) -> Result<Response<v1::DrainResponse>, Status> {
+        Ok(Response::new(self.0.calls.drain(Duration::from_millis(request.get_ref().min_idle_ms)).await))
+    }
+
+    async fn sync_volume(&self, _: Request<v1::SyncVolumeRequest>) -> Result<Response<v1::SyncVolumeResponse>, Status> {
+        // A command may have removed the root, and that is just when a snapshot matters.
+        let folder = self.0.sandbox().root().ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
+        let synced = tokio::task::spawn_blocking(|| os::sync_file_system(&folder.unwrap_or_default())).await;
+        synced.map_err(io::Error::from).flatten().map_err(|error| Status::internal(error.to_string()))?;
+        Ok(Response::new(v1::SyncVolumeResponse::default()))
     }
 }

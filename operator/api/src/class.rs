@@ -6,10 +6,12 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Settings;
+use crate::{Period, Settings};
 
 /// The class of a workspace that names none. It comes from the install's configuration unless an object has this name.
 pub const DEFAULT_CLASS: &str = "default";
+const DEFAULT_MAX_FORKS: u16 = 3;
+const DEFAULT_MAX_SNAPSHOTS: u16 = 10;
 
 /// The defaults that workspaces of this class inherit, and who gets one on their first call.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,8 +36,89 @@ pub struct AgentWorkspaceClassSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub self_service: Option<SelfService>,
 
+    /// Sandboxes that are started in advance, so that a new workspace need not wait for one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warm_pool: Option<WarmPool>,
+
+    /// How much each workspace may have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<Quotas>,
+
+    /// How volume snapshots are taken, kept and restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<Snapshots>,
+
     #[serde(flatten)]
     pub settings: Settings,
+}
+
+/// Sandboxes that wait for a new workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct WarmPool {
+    /// How many running pods to keep, each with an empty volume.
+    #[schemars(range(max = 1000))]
+    pub size: u16,
+}
+
+/// Limits for each workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Quotas {
+    /// How many forks it may have; 3 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub forks: Option<u16>,
+
+    /// How many volume snapshots it may have, besides those that schedules keep; 10 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub snapshots: Option<u16>,
+}
+
+/// How volume snapshots are taken, kept and restored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Snapshots {
+    /// The VolumeSnapshotClass; the default one of the volume's driver if unset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub volume_snapshot_class_name: Option<String>,
+
+    /// Snapshots to take regularly, of workspaces that have run since the last one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub schedules: Vec<Schedule>,
+
+    /// How long a snapshot that was asked for is kept; until it is deleted if unset or `0s`. It reaches only
+    /// snapshots that are taken while it is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_for: Option<Period>,
+
+    /// How long the volume that a restore replaces is kept, as the way back; `1d` by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_replaced_for: Option<Period>,
+
+    /// How long a restore may take before it is given up; `10m` by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_timeout: Option<Period>,
+}
+
+/// A series of snapshots.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Schedule {
+    /// What its snapshots are called, such as `daily`.
+    #[schemars(length(min = 1, max = 32), pattern(r"^[a-z0-9-]+$"))]
+    pub name: String,
+
+    /// The time from one to the next, such as `1d`. `0s` pauses the schedule.
+    pub every: Period,
+
+    /// How many to keep. The oldest is deleted once one more is ready.
+    #[schemars(range(min = 1, max = 100))]
+    pub keep: u16,
 }
 
 /// Who gets a workspace on their first call.
@@ -64,6 +147,16 @@ pub struct SelfService {
 }
 
 impl AgentWorkspaceClassSpec {
+    /// How many forks a workspace may have.
+    pub fn max_forks(&self) -> usize {
+        self.quotas.as_ref().and_then(|quotas| quotas.forks).unwrap_or(DEFAULT_MAX_FORKS).into()
+    }
+
+    /// How many snapshots a workspace may have, besides those that schedules keep.
+    pub fn max_snapshots(&self) -> usize {
+        self.quotas.as_ref().and_then(|quotas| quotas.snapshots).unwrap_or(DEFAULT_MAX_SNAPSHOTS).into()
+    }
+
     /// Whether this person gets a workspace of this class on their first call.
     ///
     /// Pass an email address only if the identity provider says that it has verified it.

@@ -8,7 +8,7 @@ pub const MANAGER: &str = "agentws-operator";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 /// The value of [`COMPONENT_LABEL`] on sandbox pods.
 pub const SANDBOX_COMPONENT: &str = "sandbox";
-/// Label on a workspace's pod, claims and certificate: the workspace's name.
+/// Label on a workspace's pod, claims, snapshots and certificate: the workspace's name.
 pub const WORKSPACE_LABEL: &str = "agentws.dev/workspace";
 /// Label on a pod: the random id that its certificate is for.
 pub const SANDBOX_ID_LABEL: &str = "agentws.dev/sandbox-id";
@@ -16,7 +16,19 @@ pub const SANDBOX_ID_LABEL: &str = "agentws.dev/sandbox-id";
 pub const EGRESS_LABEL: &str = "agentws.dev/egress";
 /// Label on a pod and on a NetworkPolicy: a digest of the extra CIDRs that the policy opens.
 pub const EGRESS_CIDRS_LABEL: &str = "agentws.dev/egress-cidrs";
+/// Label on a pod and a claim that wait in a warm pool: a digest of the class's name.
+pub const WARM_POOL_LABEL: &str = "agentws.dev/warm-pool";
 
+/// Annotation on a workspace: a new value wakes it.
+pub const WAKE_ANNOTATION: &str = "agentws.dev/wake";
+/// Annotation on a workspace: a new value replaces its pod. A pod has the value that it was started under.
+pub const RESTART_ANNOTATION: &str = "agentws.dev/restart";
+/// Annotation on a workspace: a new `TOKEN` or `TOKEN/NAME` takes a snapshot.
+pub const CREATE_SNAPSHOT_ANNOTATION: &str = "agentws.dev/create-snapshot";
+/// Annotation on a workspace: a new `TOKEN/SNAPSHOT` deletes one of its snapshots or replaced claims.
+pub const DELETE_SNAPSHOT_ANNOTATION: &str = "agentws.dev/delete-snapshot";
+/// Annotation on a VolumeSnapshot: versioned JSON that says whose files it holds.
+pub const SNAPSHOT_RECORD_ANNOTATION: &str = "agentws.dev/snapshot";
 /// Annotation on a workspace with an `email` owner: who accepted the invitation. See [`crate::Identity::to_pin`].
 pub const PINNED_OWNER_ANNOTATION: &str = "agentws.dev/pinned-owner";
 /// Annotation on a claim: versioned JSON that says whose files it holds.
@@ -28,5 +40,5 @@ pub const RENEW_AT_ANNOTATION: &str = "agentws.dev/renew-at";
 /// Annotation on a certificate's Secret: a digest of the authorities in its `ca.crt`.
 pub const TRUST_DIGEST_ANNOTATION: &str = "agentws.dev/trust-digest";
 
-/// Finalizer on a workspace whose volume is to be deleted with it. Other workspaces have none.
+/// Finalizer on a workspace that has a volume or snapshot which is to be deleted with it. Others have none.
 pub const DELETE_VOLUME_FINALIZER: &str = "agentws.dev/delete-volume";

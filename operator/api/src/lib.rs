@@ -11,15 +11,22 @@
 mod class;
 pub mod keys;
 mod owner;
+mod period;
+mod request;
 mod schema;
 mod settings;
+pub mod snapshot;
 mod status;
 mod workspace;
 
-pub use class::{AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, SelfService};
+pub use class::{
+    AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, Quotas, Schedule, SelfService, Snapshots, WarmPool,
+};
 pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
+pub use period::Period;
+pub use request::{Answer, Answers, Request};
 pub use settings::{
     Egress, EgressMode, EnvVar, HostMount, Mode, Resources, Scheduling, SecretGrant, SecretKeyRef, Settings, Storage,
 };
-pub use status::{AgentWorkspaceStatus, LastExit, Phase, READY, Reason, UP_TO_DATE};
-pub use workspace::{AgentWorkspace, AgentWorkspaceSpec};
+pub use status::{AgentWorkspaceStatus, LastExit, Phase, READY, Reason, ReplacedClaim, UP_TO_DATE};
+pub use workspace::{AgentWorkspace, AgentWorkspaceSpec, Restore, Source};

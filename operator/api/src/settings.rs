@@ -8,7 +8,7 @@ use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::api::resource::Q
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::schema;
+use crate::{Period, schema};
 
 /// What a sandbox is made of. Every field may be set on a workspace or on its class.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +62,19 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16))]
     pub host_mounts: Option<Vec<HostMount>>,
+
+    /// How long the sandbox may be idle before it sleeps; `30m` by default, and `0s` for never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_timeout: Option<Period>,
+
+    /// How long a pod may run before it is put to sleep even if it is busy. No limit if unset or `0s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_uptime: Option<Period>,
+
+    /// How long after its creation the workspace is deleted; never if unset or `0s`. Its files go with it only if
+    /// `storage.retain` is false. A class's value reaches only workspaces that get a new volume while it is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expire_after: Option<Period>,
 }
 
 /// How much a sandbox is trusted.
@@ -272,6 +285,9 @@ impl Settings {
                 cidrs: own.cidrs.or(base.cidrs),
             }),
             host_mounts: self.host_mounts.or(base.host_mounts),
+            idle_timeout: self.idle_timeout.or(base.idle_timeout),
+            max_uptime: self.max_uptime.or(base.max_uptime),
+            expire_after: self.expire_after.or(base.expire_after),
         }
     }
 }

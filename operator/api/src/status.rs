@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Mode;
+use crate::{Answers, Mode};
 
 /// The condition that says whether the sandbox is running, and if not, what to do about it.
 pub const READY: &str = "Ready";
@@ -46,6 +46,23 @@ pub struct AgentWorkspaceStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim_name: Option<String>,
 
+    /// The claims that restores have replaced, newest first. `spec.restore.claim` goes back to one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced_claims: Vec<ReplacedClaim>,
+
+    /// When the workspace fell asleep, while it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleeping_since: Option<Time>,
+
+    /// When the workspace will be deleted, if it expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+
+    /// The latest answer to each kind of request. Each has the request's `token`, and a `reason` and `message` if it
+    /// was not carried out.
+    #[serde(default, skip_serializing_if = "Answers::is_empty")]
+    pub answers: Answers,
+
     /// How the previous pod ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_exit: Option<LastExit>,
@@ -58,6 +75,25 @@ pub struct AgentWorkspaceStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// A claim that holds the files as they were before a restore.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ReplacedClaim {
+    /// The name of the PersistentVolumeClaim.
+    pub name: String,
+    /// When it was replaced.
+    pub replaced_at: Time,
+    /// When it will be deleted.
+    pub keep_until: Time,
+}
+
+impl ReplacedClaim {
+    pub fn new(name: impl Into<String>, replaced_at: Time, keep_until: Time) -> Self {
+        Self { name: name.into(), replaced_at, keep_until }
+    }
 }
 
 /// How a pod ended.
@@ -104,6 +140,18 @@ pub enum Reason {
     Starting,
     /// The previous pod has to go before the next can start.
     Restarting,
+    /// The pod is gone until the next call.
+    Sleeping,
+    /// The workspace is changing to a restored volume.
+    Restoring,
+    /// A restore was refused or given up, and the workspace has the files that it had before.
+    RestoreFailed,
+    /// A fork cannot be made from `spec.source`, or the workspace that it takes its settings from is gone.
+    SourceUnusable,
+    /// The cluster cannot take snapshots of this volume.
+    NoSnapshotClass,
+    /// A snapshot could not be taken or deleted.
+    SnapshotFailed,
     /// `spec.suspended` is set.
     Suspended,
     /// The workspace is being deleted.
@@ -118,7 +166,7 @@ pub enum Reason {
     InvalidSpec,
     /// The image cannot be pulled.
     ImagePullFailed,
-    /// A ResourceQuota has no room for the pod, the volume or the certificate.
+    /// A ResourceQuota has no room for the pod, the volume or the certificate, or the class's quota is used up.
     QuotaExceeded,
     /// The API server refuses one of the workspace's objects for another reason.
     Refused,

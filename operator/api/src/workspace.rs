@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, Settings, keys};
 
+/// The operator puts these names into URLs and selectors.
+const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
+
 /// What the workspace should be. Only `owner` is required; what is unset comes from the class.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -46,13 +49,18 @@ use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner
         "message": "hostMounts need mode: Privileged",
         "fieldPath": ".hostMounts",
     },
+    {
+        "rule": "has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)",
+        "message": "the source cannot be changed; use spec.restore, or create another workspace",
+        "fieldPath": ".source",
+    },
 ]))]
 #[non_exhaustive]
 pub struct AgentWorkspaceSpec {
     /// Who the workspace belongs to: exactly one of `subject` and `email`. It cannot be changed.
     pub owner: Owner,
 
-    /// The AgentWorkspaceClass to inherit from; `default` if unset.
+    /// The AgentWorkspaceClass to inherit from; if unset, that of `source.workspace`, or else `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub class_name: Option<String>,
@@ -61,14 +69,66 @@ pub struct AgentWorkspaceSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
 
+    /// Makes this a fork: its volume starts as a copy of the same owner's files. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+
+    /// Replaces the workspace's files, once for each `id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+
     #[serde(flatten)]
     pub settings: Settings,
+}
+
+/// Where a fork comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.workspace) || has(self.snapshot)", "message": "set workspace, snapshot or both"},
+]))]
+#[non_exhaustive]
+pub struct Source {
+    /// The parent, which is not a fork itself. The fork follows its class, its settings and its suspension.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(OBJECT_NAME))]
+    pub workspace: Option<String>,
+
+    /// The VolumeSnapshot to copy. If unset, the parent's files are copied as they are now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub snapshot: Option<String>,
+}
+
+/// A request to replace a workspace's files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.snapshot) != has(self.claim)", "message": "set exactly one of snapshot and claim"},
+    {
+        "rule": "self == oldSelf || self.id != oldSelf.id",
+        "message": "a restore runs once for each id; give this one a new id",
+    },
+]))]
+#[non_exhaustive]
+pub struct Restore {
+    /// Any text that no earlier restore of this workspace has had.
+    #[schemars(length(min = 1, max = 64))]
+    pub id: String,
+
+    /// The VolumeSnapshot to restore, which must hold the same owner's files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub snapshot: Option<String>,
+
+    /// One of `status.replacedClaims` to go back to, which undoes an earlier restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub claim: Option<String>,
 }
 
 impl AgentWorkspaceSpec {
     /// A spec that inherits everything from the default class.
     pub fn new(owner: Owner) -> Self {
-        Self { owner, class_name: None, suspended: false, settings: Settings::default() }
+        Self { owner, class_name: None, suspended: false, source: None, restore: None, settings: Settings::default() }
     }
 }
 
@@ -80,7 +140,12 @@ impl AgentWorkspace {
         Self::new(&owner.workspace_name(), spec)
     }
 
-    /// The name of the class that this workspace inherits from.
+    /// The workspace that this one is a fork of.
+    pub fn parent_name(&self) -> Option<&str> {
+        self.spec.source.as_ref()?.workspace.as_deref()
+    }
+
+    /// The name of the class that this workspace inherits from, unless it takes its parent's.
     pub fn class_name(&self) -> &str {
         self.spec.class_name.as_deref().unwrap_or(DEFAULT_CLASS)
     }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, Phase};
+use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, Phase};
 use agentws_auth::User;
 use agentws_gateway::Counts;
 
+use crate::Config;
 use crate::record::{Holder, Record};
 
 #[derive(Default)]
@@ -40,12 +41,17 @@ impl Index {
         Some(record)
     }
 
-    /// The workspaces that `user` owns or is invited to, oldest first.
+    /// The workspaces that `user` owns or is invited to, oldest first, and then their forks.
     pub fn usable_by(&self, user: &User) -> Vec<Arc<Record>> {
         let held = Holder::proved_by(user).filter_map(|holder| self.by_holder.get(&holder));
         let mut records: Vec<_> = held.flatten().cloned().collect();
-        records.sort_by(|left, right| (left.created, &left.name).cmp(&(right.created, &right.name)));
+        let rank = |record: &Record| (record.parent.is_some(), record.created);
+        records.sort_by(|left, right| (rank(left), &left.name).cmp(&(rank(right), &right.name)));
         records
+    }
+
+    pub fn class<'a>(&'a self, name: &str, config: &'a Config) -> Option<&'a AgentWorkspaceClassSpec> {
+        self.classes.get(name).or((name == DEFAULT_CLASS).then_some(&config.default_class))
     }
 
     pub fn has_workspace(&self, name: &str) -> bool {

@@ -3,17 +3,20 @@
 //! ```text
 //! API server ─ watch ─▶ Index ◀─ ClusterWorkspaces ─▶ Sandbox (one mutual TLS connection for each pod)
 //!      ▲                              │
-//!      └──────── provision ◀──────────┘  only on a user's first call
+//!      └── provision, request ◀───────┘  on a first call, and to ask the operator to wake, snapshot or restore
 //! ```
 //!
 //! A call to a running sandbox reads only the index, so it goes on working while the API server is down. Only a
 //! call that names secrets asks it for those.
 
+mod forks;
 mod index;
 mod provision;
 mod record;
+mod request;
 mod sandbox;
 mod secrets;
+mod volumes;
 mod watch;
 mod workspaces;
 

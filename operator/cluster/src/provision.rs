@@ -1,7 +1,7 @@
-//! The gateway's only two writes: making a user's first workspace, and pinning an invitation to them.
+//! Making a user's first workspace, and pinning an invitation to them.
 
+use agentws_api::AgentWorkspace;
 use agentws_api::keys::PINNED_OWNER_ANNOTATION;
-use agentws_api::{AgentWorkspace, DEFAULT_CLASS};
 use agentws_auth::User;
 use agentws_proto::tool::Failure;
 use kube::Api;
@@ -15,7 +15,7 @@ use crate::record::{Record, identity};
 /// The workspace to make for a user who has none.
 pub(crate) fn first_workspace(config: &Config, index: &Index, user: &User) -> Result<AgentWorkspace, Failure> {
     let admits = |name: &&String| {
-        let class = index.classes.get(*name).or((*name == DEFAULT_CLASS).then_some(&config.default_class));
+        let class = index.class(name, config);
         class.is_some_and(|class| class.admits(&user.subject, &user.groups, user.email.as_deref()))
     };
     let ask =
@@ -52,7 +52,7 @@ pub(crate) enum WriteError {
 }
 
 /// After a conflict the watch is about to show whatever won, so there is nothing more to do than after a success.
-fn settle(written: kube::Result<AgentWorkspace>) -> Result<(), WriteError> {
+pub(crate) fn settle<T>(written: kube::Result<T>) -> Result<(), WriteError> {
     let Err(error) = written else { return Ok(()) };
     if matches!(&error, kube::Error::Api(status) if status.code == 409) {
         return Ok(());

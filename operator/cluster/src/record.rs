@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use agentws_api::{AgentWorkspace, EffectiveOwner, Identity, Phase, READY, SecretGrant};
+use agentws_api::{
+    AgentWorkspace, Answers, EffectiveOwner, Identity, Phase, READY, ReplacedClaim, Request, SecretGrant, UP_TO_DATE,
+};
 use agentws_auth::User;
 use agentws_gateway::Workspace;
 use k8s_openapi::jiff::Timestamp;
@@ -47,7 +49,24 @@ pub(crate) struct Record {
     pub class_name: String,
     /// Its own, without those of its class.
     pub secrets: Vec<SecretGrant>,
+    pub uid: Option<String>,
+    pub parent: Option<String>,
+    /// The requests that the operator has not answered, with their tokens.
+    open: Vec<(Request, String)>,
+    pub answers: Answers,
+    pub replaced_claims: Vec<ReplacedClaim>,
+    expires_at: Option<Timestamp>,
+    pending_change: Option<String>,
 }
+
+const REQUESTS: [Request; 6] = [
+    Request::Wake,
+    Request::Restart,
+    Request::CreateSnapshot,
+    Request::DeleteSnapshot,
+    Request::Restore,
+    Request::Fork,
+];
 
 impl Record {
     /// Returns nothing for a workspace that nobody may use: one being deleted, or whose owner cannot be read.
@@ -62,13 +81,19 @@ impl Record {
         };
         let status = workspace.status.clone().unwrap_or_default();
         let is_current = status.observed_generation == metadata.generation;
+        let is_wanted =
+            [Request::Wake, Request::Restart].iter().any(|&request| workspace.open_request(request).is_some());
         let phase = match status.phase {
             _ if workspace.spec.suspended => Phase::Suspended,
             // The spec has changed since, perhaps to mend just this.
             Some(Phase::Failed | Phase::Suspended) if !is_current => Phase::Pending,
+            Some(Phase::Sleeping) if is_wanted => Phase::Starting,
             phase => phase.unwrap_or(Phase::Pending),
         };
         let not_ready = workspace.condition(READY).filter(|ready| is_current && ready.status != "True");
+        let not_ready = not_ready.filter(|_| status.phase != Some(Phase::Sleeping));
+        let outdated = workspace.condition(UP_TO_DATE).filter(|current| current.status != "True");
+        let open = REQUESTS.iter().filter_map(|&request| Some((request, workspace.open_request(request)?.to_owned())));
         let sandbox = status.sandbox_id.zip(status.pod_ip.and_then(|ip| ip.parse().ok())).map(|(id, ip)| {
             let known = earlier.and_then(|earlier| earlier.sandbox.clone()).filter(|known| known.is(&id, ip));
             known.unwrap_or_else(|| Arc::new(Sandbox::new(id, ip)))
@@ -85,7 +110,23 @@ impl Record {
             sandbox: sandbox.filter(|_| phase != Phase::Suspended),
             class_name: workspace.class_name().to_owned(),
             secrets: workspace.spec.settings.secrets.clone(),
+            uid: metadata.uid.clone(),
+            parent: workspace.parent_name().map(String::from),
+            open: open.collect(),
+            answers: status.answers,
+            replaced_claims: status.replaced_claims,
+            expires_at: status.expires_at.map(|time| time.0),
+            pending_change: outdated.map(|outdated| outdated.message.clone()),
         })
+    }
+
+    pub fn open_request(&self, request: Request) -> Option<&str> {
+        self.open.iter().find(|(open, _)| *open == request).map(|(_, token)| token.as_str())
+    }
+
+    /// What it is waiting for, without a full stop.
+    pub fn obstacle(&self) -> &str {
+        self.problem.as_deref().unwrap_or("the operator has not answered").trim_end_matches('.')
     }
 
     pub fn summary(&self, is_default: bool) -> Workspace {
@@ -97,6 +138,10 @@ impl Record {
             created_at: Some(self.created.to_string()),
             problem: self.problem.clone(),
             last_exit: self.last_exit.clone(),
+            fork_of: self.parent.clone(),
+            expires_at: self.expires_at.map(|time| time.to_string()),
+            pending_change: self.pending_change.clone(),
+            last_restore_failure: self.answers.restore.as_ref().and_then(|answer| answer.message.clone()),
         }
     }
 }

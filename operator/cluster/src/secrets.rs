@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentws_api::{DEFAULT_CLASS, SecretGrant, SecretKeyRef, Settings, keys};
+use agentws_api::{SecretGrant, SecretKeyRef, Settings, keys};
 use agentws_proto::v1;
 use futures::future::{OptionFuture, join_all};
 use k8s_openapi::api::core::v1::Secret;
@@ -18,10 +18,9 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const WITHHELD_TYPES: &[&str] =
     &["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg", "kubernetes.io/service-account-token"];
 
-/// The workspace's secrets, with those that it inherits.
+/// The workspace's secrets, with those that it inherits. A fork inherits none.
 pub(crate) fn granted(record: &Record, index: &Index, config: &Config) -> Vec<SecretGrant> {
-    let configured = (record.class_name == DEFAULT_CLASS).then_some(&config.default_class);
-    let class = index.classes.get(&record.class_name).or(configured);
+    let class = index.class(&record.class_name, config).filter(|_| record.parent.is_none());
     let mut own = Settings::default();
     own.secrets.clone_from(&record.secrets);
     own.inherit(class.map(|class| class.settings.clone()).unwrap_or_default()).secrets

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase};
+use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase, Request, snapshot::VolumeSnapshot};
 use agentws_auth::User;
-use agentws_gateway::{Counts, Workspace, Workspaces};
+use agentws_gateway::{Counts, Target, Volumes, Workspace, Workspaces};
 use agentws_proto::Client;
 use agentws_proto::tool::{Failure, cut_middle};
 use agentws_proto::v1::Secret;
@@ -18,10 +18,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::index::Index;
 use crate::provision::{self, WriteError};
 use crate::record::{Holder, Record};
+use crate::request::{Reply, refused};
 use crate::{Config, secrets, watch};
 
 /// How long the watch gets to show a write before it is made again.
-const REWRITE_PAUSE: Duration = Duration::from_secs(1);
+pub(crate) const REWRITE_PAUSE: Duration = Duration::from_secs(1);
 /// An agent listens moments after its pod has an address, so dialling starts eagerly and then slows.
 const FIRST_REDIAL_PAUSE: Duration = Duration::from_millis(10);
 const LAST_REDIAL_PAUSE: Duration = Duration::from_millis(250);
@@ -29,9 +30,9 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_QUOTED_NAME_BYTES: usize = 128;
 
 #[derive(Default)]
-struct Seen {
-    index: RwLock<Index>,
-    changed: Notify,
+pub(crate) struct Seen {
+    pub index: RwLock<Index>,
+    pub changed: Notify,
 }
 
 impl Seen {
@@ -42,9 +43,10 @@ impl Seen {
 }
 
 pub struct ClusterWorkspaces {
-    config: Config,
-    api: Api<AgentWorkspace>,
-    seen: Arc<Seen>,
+    pub(crate) config: Config,
+    pub(crate) api: Api<AgentWorkspace>,
+    pub(crate) snapshots: Api<VolumeSnapshot>,
+    pub(crate) seen: Arc<Seen>,
 }
 
 /// A workspace that the caller owns.
@@ -75,14 +77,15 @@ impl ClusterWorkspaces {
                 });
             }),
         );
-        Self { api: Api::namespaced(client, &config.namespace), config, seen }
+        let snapshots = Api::namespaced(client.clone(), &config.namespace);
+        Self { api: Api::namespaced(client, &config.namespace), snapshots, config, seen }
     }
 
     fn next_step(&self, user: &User, name: Option<&str>) -> Result<Step, Failure> {
         let index = self.seen.index.read();
         let usable = index.usable_by(user);
         let position = match name {
-            None if usable.is_empty() => {
+            None if usable.first().is_none_or(|first| first.parent.is_some()) => {
                 return provision::first_workspace(&self.config, &index, user).map(Box::new).map(Step::Create);
             }
             None => 0,
@@ -93,9 +96,13 @@ impl ClusterWorkspaces {
         };
         let record = usable[position].clone();
         Ok(match record.holder {
-            Holder::Owner(_) => Step::Use(Owned { record, is_default: position == 0 }),
+            Holder::Owner(_) => Step::Use(Owned { is_default: position == 0 && record.parent.is_none(), record }),
             Holder::Invitee(_) => Step::Pin(record),
         })
+    }
+
+    pub(crate) async fn record(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
+        Ok(self.resolve(target.user, target.workspace, target.deadline).await?.record)
     }
 
     /// Only what the watch has shown is used, never the answer to a write, so every replica decides alike.
@@ -158,11 +165,21 @@ impl Workspaces for ClusterWorkspaces {
     async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Client, Failure> {
         let mut redial_pause = FIRST_REDIAL_PAUSE;
         let mut dial_fault = None;
+        let mut woken_version = None;
         loop {
             let changed = self.seen.changed.notified();
             let record = self.resolve(user, name, deadline).await?.record;
             let time_left = || deadline.saturating_duration_since(Instant::now());
             let mut pause = time_left();
+            if record.phase == Phase::Sleeping && woken_version.as_ref() != Some(&record.resource_version) {
+                match timeout_at(deadline, self.wake(&record)).await {
+                    Ok(Ok(())) => woken_version = Some(record.resource_version.clone()),
+                    Ok(Err(WriteError::Refused(cause))) => return Err(refused("wake", &cause)),
+                    Ok(Err(WriteError::Unavailable(cause))) => dial_fault = Some(cause),
+                    Err(_) => {}
+                }
+                pause = REWRITE_PAUSE.min(time_left());
+            }
             // Dialled whatever the phase: the agent answers before the cluster calls its pod ready.
             if let Some(sandbox) = &record.sandbox {
                 match timeout(DIAL_TIMEOUT.min(time_left()), sandbox.client(&self.config.tls_dir)).await {
@@ -193,6 +210,24 @@ impl Workspaces for ClusterWorkspaces {
         Ok(secrets::read(&api, &grants, wanted, deadline).await)
     }
 
+    async fn restart(&self, user: &User, workspace: Option<&str>, deadline: Instant) -> Result<(), Failure> {
+        let target = Target { user, workspace, deadline };
+        self.changeable(target).await?;
+        match self.ask(target, Request::Restart, None).await? {
+            // If it could not start again, connecting to it will say why.
+            Reply::Answered(..) => Ok(()),
+            Reply::Waiting(record) if record.sandbox.is_none() => Ok(()),
+            Reply::Waiting(record) => Err(Failure::new(format!(
+                "The restart has been asked for, but is not over ({}). Do not ask again; see workspace_status shortly.",
+                record.obstacle()
+            ))),
+        }
+    }
+
+    fn volumes(&self) -> Option<&dyn Volumes> {
+        Some(self)
+    }
+
     fn counts(&self) -> Counts {
         self.seen.index.read().counts()
     }
@@ -208,7 +243,7 @@ fn not_yours(name: &str, usable: &[Arc<Record>]) -> Failure {
     ))
 }
 
-fn unavailable(record: &Record, dial_fault: Option<String>) -> Failure {
+pub(crate) fn unavailable(record: &Record, dial_fault: Option<String>) -> Failure {
     let name = &record.name;
     let cause = record.problem.clone().or(dial_fault);
     let cause = cause.as_deref().unwrap_or("the operator has not started it").trim_end_matches('.');

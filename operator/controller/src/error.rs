@@ -38,6 +38,11 @@ impl Error {
         matches!(self, Self::Read { source, .. } if matches!(&**source, kube::Error::Api(status) if status.is_forbidden()))
     }
 
+    /// Whether a write failed only because the object had changed or gone since it was read.
+    pub(crate) fn lost_a_race(&self) -> bool {
+        self.rejected_write().is_some_and(|(_, status)| status.is_conflict() || status.is_not_found())
+    }
+
     /// What was being written and the API server's answer, if it gave one.
     pub(crate) fn rejected_write(&self) -> Option<(&'static str, &kube::core::Status)> {
         match self {

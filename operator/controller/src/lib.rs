@@ -3,7 +3,7 @@
 //! ```text
 //! leader ──▶ authority   the certificate authority and the gateway's client certificate
 //!            shared      what all sandboxes use: NetworkPolicies, pull secrets, extra CAs
-//!            workspace   for each AgentWorkspace: observe ─▶ plan ─▶ apply
+//!            workspace   for each AgentWorkspace: observe ─▶ plan ─▶ apply; and the warm pools
 //! ```
 //!
 //! Only the holder of the lease runs them. They keep nothing in memory that matters, so any of them can be dropped at

@@ -39,6 +39,10 @@ pub(crate) fn is_managed(object: &impl Resource) -> bool {
     label(object, keys::MANAGED_BY_LABEL) == Some(keys::MANAGER)
 }
 
+pub(crate) fn is_deleted(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
 pub(crate) fn label<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
     object.labels().get(key).map(String::as_str)
 }

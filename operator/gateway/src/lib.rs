@@ -17,7 +17,7 @@ mod mcp;
 mod reference;
 mod tools;
 
-pub use backend::{Counts, Workspace, Workspaces};
+pub use backend::{Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
 pub use catalogue::{Catalogue, Selection, SelectionError};
 pub use dispatch::{Gateway, Limits};
 pub use http::{HttpConfig, PublicUrl, router};

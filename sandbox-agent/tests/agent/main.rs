@@ -26,6 +26,7 @@ mod properties;
 mod reading;
 mod searching;
 mod secrets;
+mod sleep;
 mod snapshots;
 mod terminals;
 mod tls;

@@ -4,6 +4,7 @@
 
 mod catalogue;
 mod http;
+mod lifecycle;
 mod local;
 mod oauth;
 mod processes;

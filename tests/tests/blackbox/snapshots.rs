@@ -43,3 +43,15 @@ async fn an_unlisted_tool_is_out_of_every_clients_reach() {
     assert!(local.mcp().failure("create_file_snapshot", json!({})).await.contains("has no tool"));
     assert!(Local::builder().env("MCP_TOOL_INCLUDE", "create_file_snapshot").refusal().contains("not a tool"));
 }
+
+#[tokio::test]
+async fn a_file_snapshot_is_deleted_and_a_volume_snapshot_is_refused() {
+    let local = Local::builder().args(["--profile", "full"]).start();
+    let mcp = local.mcp();
+    let first = mcp.record("create_snapshot", json!({"name": "first"})).await;
+    let second = mcp.record("create_snapshot", json!({"name": "second"})).await;
+    assert_eq!(mcp.record("delete_snapshot", json!({"name": "first"})).await["deleted"], first["snapshot_id"]);
+    assert_eq!(mcp.record("list_snapshots", json!({})).await["snapshots"], json!([second]));
+    assert!(mcp.failure("delete_snapshot", json!({"name": "first"})).await.contains("no snapshot `first`"));
+    assert!(mcp.failure("create_snapshot", json!({"kind": "volume"})).await.contains("kind: files"));
+}

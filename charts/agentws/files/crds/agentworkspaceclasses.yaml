@@ -85,6 +85,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              expireAfter:
+                description: How long after its creation the workspace is deleted; never if unset or `0s`. Its files go with it only if `storage.retain` is false. A class's value reaches only workspaces that get a new volume while it is set.
+                nullable: true
+                pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                type: string
               hostMounts:
                 description: Paths of the node to mount, in `Privileged` mode only. Replaces the inherited list.
                 items:
@@ -115,11 +120,21 @@ spec:
                 maxItems: 16
                 nullable: true
                 type: array
+              idleTimeout:
+                description: How long the sandbox may be idle before it sleeps; `30m` by default, and `0s` for never.
+                nullable: true
+                pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                type: string
               image:
                 description: The container image. Any image with a shell works, since the agent is copied in. Defaults to the install's sandbox image.
                 maxLength: 512
                 minLength: 1
                 nullable: true
+                type: string
+              maxUptime:
+                description: How long a pod may run before it is put to sleep even if it is busy. No limit if unset or `0s`.
+                nullable: true
+                pattern: ^([0-9]{1,5}[dhms]){1,4}$
                 type: string
               mode:
                 description: '`Restricted` (the default) runs as an ordinary user on a read-only root. `Privileged` runs as root and can reach everything on its node; the install must allow it.'
@@ -129,6 +144,25 @@ spec:
                 - null
                 nullable: true
                 type: string
+              quotas:
+                description: How much each workspace may have.
+                nullable: true
+                properties:
+                  forks:
+                    description: How many forks it may have; 3 by default.
+                    format: uint16
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  snapshots:
+                    description: How many volume snapshots it may have, besides those that schedules keep; 10 by default.
+                    format: uint16
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
               resources:
                 description: Compute resources. Each entry replaces the inherited entry of the same name.
                 nullable: true
@@ -266,6 +300,63 @@ spec:
                     maxItems: 1024
                     type: array
                 type: object
+              snapshots:
+                description: How volume snapshots are taken, kept and restored.
+                nullable: true
+                properties:
+                  keepFor:
+                    description: How long a snapshot that was asked for is kept; until it is deleted if unset or `0s`. It reaches only snapshots that are taken while it is set.
+                    nullable: true
+                    pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                    type: string
+                  keepReplacedFor:
+                    description: How long the volume that a restore replaces is kept, as the way back; `1d` by default.
+                    nullable: true
+                    pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                    type: string
+                  restoreTimeout:
+                    description: How long a restore may take before it is given up; `10m` by default.
+                    nullable: true
+                    pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                    type: string
+                  schedules:
+                    description: Snapshots to take regularly, of workspaces that have run since the last one.
+                    items:
+                      description: A series of snapshots.
+                      properties:
+                        every:
+                          description: The time from one to the next, such as `1d`. `0s` pauses the schedule.
+                          pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                          type: string
+                        keep:
+                          description: How many to keep. The oldest is deleted once one more is ready.
+                          format: uint16
+                          maximum: 100.0
+                          minimum: 1.0
+                          type: integer
+                        name:
+                          description: What its snapshots are called, such as `daily`.
+                          maxLength: 32
+                          minLength: 1
+                          pattern: ^[a-z0-9-]+$
+                          type: string
+                      required:
+                      - every
+                      - keep
+                      - name
+                      type: object
+                    maxItems: 4
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  volumeSnapshotClassName:
+                    description: The VolumeSnapshotClass; the default one of the volume's driver if unset.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               storage:
                 description: The volume that is mounted at /home.
                 nullable: true
@@ -287,6 +378,19 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                type: object
+              warmPool:
+                description: Sandboxes that are started in advance, so that a new workspace need not wait for one.
+                nullable: true
+                properties:
+                  size:
+                    description: How many running pods to keep, each with an empty volume.
+                    format: uint16
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - size
                 type: object
             type: object
         required:

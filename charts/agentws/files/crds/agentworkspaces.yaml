@@ -46,7 +46,7 @@ spec:
             description: What the workspace should be. Only `owner` is required; what is unset comes from the class.
             properties:
               className:
-                description: The AgentWorkspaceClass to inherit from; `default` if unset.
+                description: The AgentWorkspaceClass to inherit from; if unset, that of `source.workspace`, or else `default`.
                 maxLength: 253
                 minLength: 1
                 nullable: true
@@ -102,6 +102,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              expireAfter:
+                description: How long after its creation the workspace is deleted; never if unset or `0s`. Its files go with it only if `storage.retain` is false. A class's value reaches only workspaces that get a new volume while it is set.
+                nullable: true
+                pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                type: string
               hostMounts:
                 description: Paths of the node to mount, in `Privileged` mode only. Replaces the inherited list.
                 items:
@@ -132,11 +137,21 @@ spec:
                 maxItems: 16
                 nullable: true
                 type: array
+              idleTimeout:
+                description: How long the sandbox may be idle before it sleeps; `30m` by default, and `0s` for never.
+                nullable: true
+                pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                type: string
               image:
                 description: The container image. Any image with a shell works, since the agent is copied in. Defaults to the install's sandbox image.
                 maxLength: 512
                 minLength: 1
                 nullable: true
+                type: string
+              maxUptime:
+                description: How long a pod may run before it is put to sleep even if it is busy. No limit if unset or `0s`.
+                nullable: true
+                pattern: ^([0-9]{1,5}[dhms]){1,4}$
                 type: string
               mode:
                 description: '`Restricted` (the default) runs as an ordinary user on a read-only root. `Privileged` runs as root and can reach everything on its node; the install must allow it.'
@@ -200,6 +215,35 @@ spec:
                     maxProperties: 16
                     type: object
                 type: object
+              restore:
+                description: Replaces the workspace's files, once for each `id`.
+                nullable: true
+                properties:
+                  claim:
+                    description: One of `status.replacedClaims` to go back to, which undoes an earlier restore.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                  id:
+                    description: Any text that no earlier restore of this workspace has had.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  snapshot:
+                    description: The VolumeSnapshot to restore, which must hold the same owner's files.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                required:
+                - id
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of snapshot and claim
+                  rule: has(self.snapshot) != has(self.claim)
+                - message: a restore runs once for each id; give this one a new id
+                  rule: self == oldSelf || self.id != oldSelf.id
               runtimeClassName:
                 description: The RuntimeClass of the pod, for example one for gVisor or Kata Containers.
                 maxLength: 253
@@ -283,6 +327,26 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              source:
+                description: 'Makes this a fork: its volume starts as a copy of the same owner''s files. It cannot be changed.'
+                nullable: true
+                properties:
+                  snapshot:
+                    description: The VolumeSnapshot to copy. If unset, the parent's files are copied as they are now.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                  workspace:
+                    description: The parent, which is not a fork itself. The fork follows its class, its settings and its suspension.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set workspace, snapshot or both
+                  rule: has(self.workspace) || has(self.snapshot)
               storage:
                 description: The volume that is mounted at /home.
                 nullable: true
@@ -318,10 +382,149 @@ spec:
             - fieldPath: .hostMounts
               message: 'hostMounts need mode: Privileged'
               rule: '!has(self.hostMounts) || self.hostMounts.size() == 0 || !has(self.mode) || self.mode == ''Privileged'''
+            - fieldPath: .source
+              message: the source cannot be changed; use spec.restore, or create another workspace
+              rule: has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)
           status:
             description: What the operator last saw.
             nullable: true
             properties:
+              answers:
+                description: The latest answer to each kind of request. Each has the request's `token`, and a `reason` and `message` if it was not carried out.
+                properties:
+                  createSnapshot:
+                    description: To the annotation `agentws.dev/create-snapshot`.
+                    nullable: true
+                    properties:
+                      message:
+                        description: If it was not carried out, why not, and what to do.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: If it was not carried out, why not, in a word.
+                        nullable: true
+                        type: string
+                      snapshot:
+                        description: The VolumeSnapshot that it made, if it made one.
+                        nullable: true
+                        type: string
+                      token:
+                        description: The request's token.
+                        type: string
+                    required:
+                    - token
+                    type: object
+                  deleteSnapshot:
+                    description: To the annotation `agentws.dev/delete-snapshot`.
+                    nullable: true
+                    properties:
+                      message:
+                        description: If it was not carried out, why not, and what to do.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: If it was not carried out, why not, in a word.
+                        nullable: true
+                        type: string
+                      snapshot:
+                        description: The VolumeSnapshot that it made, if it made one.
+                        nullable: true
+                        type: string
+                      token:
+                        description: The request's token.
+                        type: string
+                    required:
+                    - token
+                    type: object
+                  fork:
+                    description: To `spec.source`, once the fork has its volume.
+                    nullable: true
+                    properties:
+                      message:
+                        description: If it was not carried out, why not, and what to do.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: If it was not carried out, why not, in a word.
+                        nullable: true
+                        type: string
+                      snapshot:
+                        description: The VolumeSnapshot that it made, if it made one.
+                        nullable: true
+                        type: string
+                      token:
+                        description: The request's token.
+                        type: string
+                    required:
+                    - token
+                    type: object
+                  restart:
+                    description: To the annotation `agentws.dev/restart`.
+                    nullable: true
+                    properties:
+                      message:
+                        description: If it was not carried out, why not, and what to do.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: If it was not carried out, why not, in a word.
+                        nullable: true
+                        type: string
+                      snapshot:
+                        description: The VolumeSnapshot that it made, if it made one.
+                        nullable: true
+                        type: string
+                      token:
+                        description: The request's token.
+                        type: string
+                    required:
+                    - token
+                    type: object
+                  restore:
+                    description: To `spec.restore`.
+                    nullable: true
+                    properties:
+                      message:
+                        description: If it was not carried out, why not, and what to do.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: If it was not carried out, why not, in a word.
+                        nullable: true
+                        type: string
+                      snapshot:
+                        description: The VolumeSnapshot that it made, if it made one.
+                        nullable: true
+                        type: string
+                      token:
+                        description: The request's token.
+                        type: string
+                    required:
+                    - token
+                    type: object
+                  wake:
+                    description: To the annotation `agentws.dev/wake`.
+                    nullable: true
+                    properties:
+                      message:
+                        description: If it was not carried out, why not, and what to do.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: If it was not carried out, why not, in a word.
+                        nullable: true
+                        type: string
+                      snapshot:
+                        description: The VolumeSnapshot that it made, if it made one.
+                        nullable: true
+                        type: string
+                      token:
+                        description: The request's token.
+                        type: string
+                    required:
+                    - token
+                    type: object
+                type: object
               claimName:
                 description: The PersistentVolumeClaim that holds the workspace's files.
                 nullable: true
@@ -362,6 +565,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              expiresAt:
+                description: When the workspace will be deleted, if it expires.
+                format: date-time
+                nullable: true
+                type: string
               lastExit:
                 description: How the previous pod ended.
                 nullable: true
@@ -424,8 +632,35 @@ spec:
                 description: The name of the pod, while there is one.
                 nullable: true
                 type: string
+              replacedClaims:
+                description: The claims that restores have replaced, newest first. `spec.restore.claim` goes back to one.
+                items:
+                  description: A claim that holds the files as they were before a restore.
+                  properties:
+                    keepUntil:
+                      description: When it will be deleted.
+                      format: date-time
+                      type: string
+                    name:
+                      description: The name of the PersistentVolumeClaim.
+                      type: string
+                    replacedAt:
+                      description: When it was replaced.
+                      format: date-time
+                      type: string
+                  required:
+                  - keepUntil
+                  - name
+                  - replacedAt
+                  type: object
+                type: array
               sandboxId:
                 description: The random id in the pod's certificate. Each pod has a new one.
+                nullable: true
+                type: string
+              sleepingSince:
+                description: When the workspace fell asleep, while it is.
+                format: date-time
                 nullable: true
                 type: string
             type: object

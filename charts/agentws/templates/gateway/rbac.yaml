@@ -6,7 +6,7 @@ metadata:
   labels:
     {{- include "agentws.labels" . | nindent 4 }}
 ---
-# The admission policies narrow create and patch to a few fields.
+# The admission policies narrow create and patch to a few fields, and delete to forks.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -17,7 +17,7 @@ metadata:
 rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [agentws.dev]
     resources: [agentworkspaceclasses]
     verbs: [get, list, watch]
@@ -25,6 +25,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

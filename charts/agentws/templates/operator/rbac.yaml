@@ -29,6 +29,10 @@ rules:
     resources: [secrets]
     resourceNames: [agentws-authority, agentws-gateway-tls]
     verbs: [get, update]
+  # An admission policy narrows this to annotating the gateways.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, patch]
   {{- with .Values.image.pullSecrets }}
   - apiGroups: [""]
     resources: [secrets]
@@ -62,7 +66,7 @@ metadata:
 rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
-    verbs: [get]
+    verbs: [get, delete]
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces/status]
     verbs: [update]
@@ -75,6 +79,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch]
@@ -120,6 +127,9 @@ rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaces]
     verbs: [list, watch, patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -101,7 +101,8 @@ fn rows(path: &str, object: &Value, include: &dyn Fn(&str) -> bool) -> String {
         let required = if required { ", required" } else { "" };
         let meaning = field["description"].as_str().unwrap_or_else(|| panic!("{path}.{name} has no doc comment"));
         text += &format!("| `{path}.{name}` | {}{required} | {meaning} |\n", type_name(field));
-        if !KUBERNETES_TYPES.contains(&name.as_str()) {
+        // Its six fields have one type, which its own description gives.
+        if !KUBERNETES_TYPES.contains(&name.as_str()) && path != "status.answers" {
             text += &rows(&format!("{path}.{name}"), field, &|_| true);
             text += &rows(&format!("{path}.{name}[]"), &field["items"], &|_| true);
         }
@@ -141,7 +142,9 @@ fn strict(schema: &Value) -> Value {
     let mut plain = json!({});
     for (keyword, value) in schema.as_object().unwrap() {
         match keyword.as_str() {
-            "type" | "enum" | "required" | "pattern" | "minLength" => plain[keyword] = value.clone(),
+            "type" | "enum" | "required" | "pattern" | "minLength" | "minimum" | "maximum" => {
+                plain[keyword] = value.clone()
+            }
             "items" | "additionalProperties" => plain[keyword] = strict(value),
             "x-kubernetes-int-or-string" => plain["type"] = json!(["integer", "string"]),
             "properties" => {

@@ -3,3 +3,4 @@
 mod class;
 mod generated;
 mod owner;
+mod period;

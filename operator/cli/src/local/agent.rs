@@ -85,7 +85,9 @@ impl Agent {
     pub async fn stop(&self) {
         // If the agent has been killed, it takes a new one to end what that left running.
         self.client().await.ok();
-        let Some(Running { mut child, socket, .. }) = self.running.lock().await.take() else { return };
+        // Held throughout, so that no second agent starts on the same state meanwhile.
+        let mut running = self.running.lock().await;
+        let Some(Running { mut child, socket, .. }) = running.take() else { return };
         socket.shutdown(std::net::Shutdown::Both).ok();
         if tokio::time::timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
             child.kill().await.ok();

@@ -27,15 +27,7 @@ impl Workspaces for LocalWorkspace {
 
     async fn find(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Workspace, Failure> {
         check_name(name)?;
-        Ok(Workspace {
-            name: NAME.to_owned(),
-            default: true,
-            phase: "Running".to_owned(),
-            mode: None,
-            created_at: None,
-            problem: None,
-            last_exit: None,
-        })
+        Ok(Workspace { name: NAME.to_owned(), default: true, phase: "Running".to_owned(), ..Workspace::default() })
     }
 
     async fn connect(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Client, Failure> {
@@ -46,6 +38,13 @@ impl Workspaces for LocalWorkspace {
     async fn secrets(&self, _: &User, _: Option<&str>, wanted: &[String], _: Instant) -> Result<Vec<Secret>, Failure> {
         let read = self.secrets.as_ref().map_or(Ok(Vec::new()), |file| file.read(wanted));
         read.map_err(|error| Failure::new(format!("Nothing was run: {error:#}. Ask the user to mend that.")))
+    }
+
+    async fn restart(&self, _: &User, name: Option<&str>, _: Instant) -> Result<(), Failure> {
+        check_name(name)?;
+        // The next call starts another.
+        self.agent.stop().await;
+        Ok(())
     }
 
     fn counts(&self) -> Counts {

@@ -44,13 +44,15 @@ struct Stored<T> {
     authorities: T,
 }
 
-/// Who a certificate is for. Neither kind can stand in for the other.
+/// Who a certificate is for. A server cannot stand in for a client, nor a client for a server.
 #[derive(Clone, Copy)]
 pub enum Holder<'a> {
     /// A server, known by its pod's random id.
     Sandbox(&'a str),
     /// A client.
     Gateway,
+    /// A client too.
+    Operator,
 }
 
 impl Authorities {
@@ -107,6 +109,7 @@ impl Authorities {
         let (name, usage) = match holder {
             Holder::Sandbox(id) => (tls::server_name(id), ExtendedKeyUsagePurpose::ServerAuth),
             Holder::Gateway => ("gateway.agentws.internal".into(), ExtendedKeyUsagePurpose::ClientAuth),
+            Holder::Operator => ("operator.agentws.internal".into(), ExtendedKeyUsagePurpose::ClientAuth),
         };
         let mut params = params(&name, now, expires_at)?;
         params.subject_alt_names = vec![rcgen::SanType::DnsName(name.try_into()?)];

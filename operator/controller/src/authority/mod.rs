@@ -4,8 +4,17 @@ mod issue;
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::{ByteString, api::core::v1::Secret, jiff::Timestamp};
-use kube::{Api, Client, ResourceExt};
+use agentws_api::keys;
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{Pod, Secret},
+    jiff::Timestamp,
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, Patch, PatchParams},
+};
+use serde_json::json;
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -18,6 +27,8 @@ use crate::{Config, Error, objects};
 pub(crate) const AUTHORITY_SECRET: &str = "agentws-authority";
 const AUTHORITIES_KEY: &str = "authorities.json";
 const GATEWAY_SECRET: &str = "agentws-gateway-tls";
+/// On a gateway pod: the version of the Secret that it should have mounted.
+const GATEWAY_CERTIFICATE_ANNOTATION: &str = "agentws.dev/certificate-version";
 
 const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 const CHECKS_PER_LIFETIME: u32 = 20;
@@ -27,12 +38,15 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 /// Keeps the authorities and the gateway's certificate fresh.
 pub(crate) struct Keeper {
     secrets: Api<Secret>,
+    pods: Api<Pod>,
     config: Arc<Config>,
 }
 
 impl Keeper {
     pub(crate) fn new(client: Client, config: Arc<Config>) -> Self {
-        Self { secrets: Api::namespaced(client, &config.namespace), config }
+        let (secrets, pods) =
+            (Api::namespaced(client.clone(), &config.namespace), Api::namespaced(client, &config.namespace));
+        Self { secrets, pods, config }
     }
 
     /// The current authorities, however many attempts that takes.
@@ -76,10 +90,25 @@ impl Keeper {
         let secret = self.secrets.get_opt(GATEWAY_SECRET).await.map_err(Error::read("the gateway's certificate"))?;
         if secret.as_ref().and_then(|secret| renewal_time(secret, &authorities.trust_digest(), now)).is_none() {
             let new = authorities.issue(Holder::Gateway, objects::managed(GATEWAY_SECRET), now, lifetimes.lifetime)?;
-            self.swap(secret, new).await.map_err(Error::write("the gateway's certificate"))?;
+            let new = self.swap(secret, new).await.map_err(Error::write("the gateway's certificate"))?;
             tracing::info!("issued the gateway's certificate");
+            if let Err(error) = self.nudge_gateways(&new).await {
+                tracing::warn!(%error, "the gateways will get their certificate only in a minute or two");
+            }
         }
         Ok(authorities)
+    }
+
+    /// Any change to a pod makes its kubelet refresh the mounted files now.
+    async fn nudge_gateways(&self, certificate: &Secret) -> kube::Result<()> {
+        let selector = format!("app.kubernetes.io/name=agentws,{}=gateway", keys::COMPONENT_LABEL);
+        let annotations = json!({GATEWAY_CERTIFICATE_ANNOTATION: certificate.resource_version()});
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        let pods = self.pods.list_metadata(&ListParams::default().labels(&selector)).await?;
+        let (names, params): (Vec<_>, _) = (pods.iter().map(ResourceExt::name_any).collect(), PatchParams::default());
+        let patched =
+            futures::future::join_all(names.iter().map(|name| self.pods.patch_metadata(name, &params, &patch)));
+        patched.await.into_iter().try_for_each(|result| result.map(drop))
     }
 
     /// Writes `new` only if the Secret is still `old`, so that two leaders can never make two authorities.

@@ -2,7 +2,7 @@
 
 use agentws_api::{Phase, Reason};
 use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod, PodCondition},
+    api::core::v1::{PersistentVolumeClaim, Pod},
     jiff::{SignedDuration, Timestamp},
 };
 use kube::{Resource, ResourceExt, core::Status};
@@ -20,14 +20,11 @@ pub(super) fn patience_ends(pod: &Pod) -> Option<Timestamp> {
 /// The report for a pod that has not ended.
 pub(super) fn pod(pod: &Pod, claim: &PersistentVolumeClaim, observed: &Observed) -> Report {
     if pod::is_running(pod) {
-        // Only the node controller marks a pod without probes unready while calling its containers ready.
-        return match (unmet(pod, "Ready"), unmet(pod, "ContainersReady")) {
-            (Some(ready), None) if ready.reason.as_deref() != Some("ReadinessGatesNotReady") => Report::new(
-                Phase::Pending,
-                Reason::NodeUnreachable,
-                "The sandbox's node has stopped reporting. The pod is replaced once the node returns or is deleted.",
-            ),
-            _ => Report::new(Phase::Running, Reason::Running, "The sandbox is running."),
+        let lost = "The sandbox's node has stopped reporting. The pod is replaced once the node returns or is deleted.";
+        return if pod::is_reachable(pod) {
+            running()
+        } else {
+            Report::new(Phase::Pending, Reason::NodeUnreachable, lost)
         };
     }
     let overdue = patience_ends(pod).is_some_and(|end| observed.now >= end);
@@ -36,6 +33,10 @@ pub(super) fn pod(pod: &Pod, claim: &PersistentVolumeClaim, observed: &Observed)
         .or_else(|| scheduling_fault(pod, claim, overdue))
         .or_else(|| overdue.then(|| slow_start(pod, claim, observed)).flatten())
         .unwrap_or_else(starting)
+}
+
+pub(super) fn running() -> Report {
+    Report::new(Phase::Running, Reason::Running, "The sandbox is running.")
 }
 
 pub(super) fn starting() -> Report {
@@ -57,11 +58,6 @@ pub(super) fn refusal(what: &str, status: &Status) -> Option<Report> {
         return None;
     };
     Some(Report::failed(reason, format!("Kubernetes refused {what}. {advice}. It said: {answer}")))
-}
-
-fn unmet<'a>(pod: &'a Pod, type_: &str) -> Option<&'a PodCondition> {
-    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
-    conditions.find(|condition| condition.type_ == type_ && condition.status == "False")
 }
 
 fn warning<'a>(about: &impl Resource, observed: &'a Observed) -> Option<&'a str> {
@@ -115,7 +111,7 @@ fn volume_fault(claim: &PersistentVolumeClaim, observed: &Observed, overdue: boo
 
 /// Not `Failed`, since an autoscaler may be adding a node.
 fn scheduling_fault(pod: &Pod, claim: &PersistentVolumeClaim, overdue: bool) -> Option<Report> {
-    let detail = unmet(pod, "PodScheduled")?.message.as_deref()?;
+    let detail = pod::unmet(pod, "PodScheduled")?.message.as_deref()?;
     if detail.to_lowercase().contains("persistentvolumeclaim") && !(overdue && volume::is_bound(claim)) {
         return None;
     }

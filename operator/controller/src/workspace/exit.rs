@@ -2,7 +2,7 @@
 
 use agentws_api::LastExit;
 use k8s_openapi::{
-    api::core::v1::{ContainerStateTerminated, Pod},
+    api::core::v1::{ContainerStateTerminated, Pod, PodCondition},
     apimachinery::pkg::apis::meta::v1::Time,
     jiff::{SignedDuration, Timestamp},
 };
@@ -43,11 +43,25 @@ pub(super) fn restart_time(exit: &LastExit) -> Timestamp {
 
 /// Why a pod is being deleted, when the operator did not ask for that.
 pub(super) fn describe_deletion(pod: &Pod) -> String {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    match conditions.find(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True") {
+    match disruption(pod) {
         Some(disruption) => with_detail("The previous sandbox was evicted", disruption.message.as_deref()),
         None => "The previous sandbox's pod was deleted.".into(),
     }
+}
+
+/// Whether the pod is going because the cluster wants its node, or its place on it.
+pub(super) fn is_disrupted(pod: &Pod) -> bool {
+    disruption(pod).is_some()
+}
+
+pub(super) fn has_drained(pod: &Pod) -> bool {
+    let end = pod::state(pod).and_then(|state| state.terminated.as_ref());
+    end.is_some_and(|end| end.exit_code == i32::from(agentws_proto::DRAINED_EXIT_CODE))
+}
+
+fn disruption(pod: &Pod) -> Option<&PodCondition> {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.find(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True")
 }
 
 fn termination(pod: &Pod) -> Option<&ContainerStateTerminated> {
@@ -57,7 +71,7 @@ fn termination(pod: &Pod) -> Option<&ContainerStateTerminated> {
     failed_init.or_else(|| pod::state(pod)?.terminated.as_ref())
 }
 
-fn describe(pod: &Pod) -> String {
+pub(super) fn describe(pod: &Pod) -> String {
     if let Some(status) = &pod.status
         && let Some(reason) = &status.reason
     {

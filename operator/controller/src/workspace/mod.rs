@@ -7,30 +7,39 @@
 //! The caches decide only whether there is anything to do. A plan that would change more than the status is made
 //! again from live reads, so nothing is ever created, adopted or deleted on stale knowledge.
 
+mod action;
+mod agent;
 mod apply;
+mod caches;
 mod diagnose;
 mod exit;
 mod observe;
+mod perform;
 mod plan;
 mod pod;
+mod pool;
 mod quantity;
 mod report;
 mod settings;
+mod snapshot;
 mod volume;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use agentws_api::{AgentWorkspace, Phase, keys};
-use futures::StreamExt;
+use agentws_api::{AgentWorkspace, keys};
+use futures::{StreamExt, channel::mpsc};
 use kube::{
     Api, Client, ResourceExt,
-    runtime::{controller, events::Recorder},
+    runtime::{controller, events::Recorder, reflector::ObjectRef},
 };
 use tokio::sync::watch;
 
 pub use crate::objects::Seen;
+pub use action::{Action, Plan};
+pub use agent::{Activity, Agent, Heard};
 pub use observe::Observed;
-pub use plan::{Action, Plan, plan};
+pub use plan::plan;
+pub use pool::{PoolAction, Pools, plan_pools};
 
 use crate::{Config, Error, authority::Authorities, cache::Watchable, objects};
 
@@ -38,12 +47,19 @@ const CONCURRENT_RECONCILES: u16 = 32;
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 /// After a write lost a race. The change that won normally arrives sooner, and triggers the retry itself.
 const CONFLICT_RETRY: Duration = Duration::from_millis(500);
+/// After another workspace got the warm member first, which triggers nothing for this one.
+const ADOPTION_RETRY: Duration = Duration::from_millis(20);
+/// A plan can want a snapshot for each of several schedules, and a claim for a restore.
+const MAX_REFUSALS: usize = 6;
 const ERROR_RETRY: Duration = Duration::from_secs(5);
 
 struct Context {
     client: Client,
     config: Arc<Config>,
-    caches: observe::Caches,
+    caches: caches::Caches,
+    memory: agent::Memory,
+    /// Holds at most one entry for each question to an agent.
+    replans: mpsc::UnboundedSender<ObjectRef<AgentWorkspace>>,
     authorities: watch::Receiver<Arc<Authorities>>,
     recorder: Recorder,
 }
@@ -52,27 +68,34 @@ impl Context {
     fn api<K: Watchable>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.config.workspace_namespace)
     }
+
+    fn replan(&self, workspace: &str) {
+        // It fails only once this replica has stopped leading.
+        self.replans.unbounded_send(ObjectRef::new(workspace).within(&self.config.workspace_namespace)).ok();
+    }
 }
 
-/// Reconciles workspaces for ever.
+/// Reconciles workspaces and warm pools for ever.
 pub(crate) async fn run(client: Client, config: Arc<Config>, authorities: watch::Receiver<Arc<Authorities>>) {
-    let (caches, controller) = observe::watch(&client, &config.workspace_namespace);
+    let (caches, controller) = caches::watch(&client, &config.workspace_namespace);
     let rotations = futures::stream::unfold(authorities.clone(), async |mut authorities| {
         authorities.changed().await.ok().map(|()| ((), authorities))
     });
     let recorder = Recorder::new(client.clone(), keys::MANAGER.into());
-    let context = Arc::new(Context { client, config, caches, authorities, recorder });
+    let ((replans, answered), memory) = (mpsc::unbounded(), agent::Memory::default());
+    let context = Arc::new(Context { client, config, caches, memory, replans, authorities, recorder });
 
-    controller
+    let workspaces = controller
         .reconcile_all_on(rotations)
+        .reconcile_on(answered)
         .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
-        .run(reconcile_in_time, retry, context)
+        .run(reconcile_in_time, retry, context.clone())
         .for_each(async |result| {
             if let Err(controller::Error::QueueError(error)) = result {
                 tracing::warn!(%error, "a watch failed, and will be resumed");
             }
-        })
-        .await;
+        });
+    tokio::join!(workspaces, pool::run(context));
 }
 
 async fn reconcile_in_time(workspace: Arc<AgentWorkspace>, context: Arc<Context>) -> Result<controller::Action, Error> {
@@ -80,32 +103,38 @@ async fn reconcile_in_time(workspace: Arc<AgentWorkspace>, context: Arc<Context>
     result.unwrap_or(Err(Error::TimedOut("reconciling")))
 }
 
-async fn reconcile(cached: &AgentWorkspace, context: &Context) -> Result<controller::Action, Error> {
+async fn reconcile(cached: &AgentWorkspace, context: &Arc<Context>) -> Result<controller::Action, Error> {
     let sandbox_id = objects::random_id()?;
     let mut observed = observe::cached(cached, context).await;
     let mut planned = plan(&observed, &context.config, &sandbox_id);
-    // Calls fail at once on `Failed`, so a class that is a moment behind its workspace must not cause it.
-    let newly_failed = planned.status.phase == Some(Phase::Failed) && cached.status.as_ref() != Some(&planned.status);
-    if newly_failed || !planned.actions.is_empty() {
-        observed = match observe::live(cached, context).await {
-            Ok(Some(live)) => live,
-            Ok(None) => return Ok(controller::Action::await_change()),
-            // Deleting the namespace deletes the operator's Role, and would then wait for the finalizer for ever.
-            Err(error) if error.is_forbidden_read() && cached.metadata.deletion_timestamp.is_some() => {
-                return apply::release(cached, context).await.map(|()| controller::Action::await_change());
-            }
-            Err(error) => return Err(error),
+    let mut refusals = BTreeMap::new();
+    for _ in 0..=MAX_REFUSALS {
+        if planned.needs_live_facts(cached) || !refusals.is_empty() {
+            observed = match observe::live(cached, context).await {
+                Ok(Some(live)) => Observed { refusals: refusals.clone(), ..live },
+                Ok(None) => return Ok(controller::Action::await_change()),
+                // Deleting the namespace deletes the operator's Role, and would then wait for the finalizer for ever.
+                Err(error) if error.is_forbidden_read() && cached.metadata.deletion_timestamp.is_some() => {
+                    return apply::release(cached, context).await.map(|()| controller::Action::await_change());
+                }
+                Err(error) => return Err(error),
+            };
+            planned = plan(&observed, &context.config, &sandbox_id);
+        }
+        match apply::apply(&planned, &mut observed, context).await? {
+            apply::Applied::Done(wait) => return Ok(controller::Action::requeue(wait)),
+            apply::Applied::Refused { object, why } => refusals.insert(object, why),
         };
-        planned = plan(&observed, &context.config, &sandbox_id);
     }
-    apply::apply(planned, observed, context).await.map(controller::Action::requeue)
+    Ok(controller::Action::requeue(ERROR_RETRY))
 }
 
 fn retry(workspace: Arc<AgentWorkspace>, error: &Error, _: Arc<Context>) -> controller::Action {
     let workspace = workspace.name_any();
-    if error.rejected_write().is_some_and(|(_, status)| status.is_conflict() || status.is_not_found()) {
+    if error.lost_a_race() {
         tracing::debug!(workspace, %error, "lost a race");
-        return controller::Action::requeue(CONFLICT_RETRY);
+        let for_a_member = error.rejected_write().is_some_and(|(what, _)| what == perform::WARM_CLAIM);
+        return controller::Action::requeue(if for_a_member { ADOPTION_RETRY } else { CONFLICT_RETRY });
     }
     tracing::warn!(workspace, %error, "cannot reconcile");
     controller::Action::requeue(ERROR_RETRY)

@@ -1,9 +1,10 @@
 //! Gathers what a plan is made from, out of the caches or from the API server.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClass, AgentWorkspaceClassSpec, keys};
-use futures::{StreamExt, TryStreamExt, future::ready};
+use agentws_api::{
+    AgentWorkspace, AgentWorkspaceClass, AgentWorkspaceClassSpec, Request, keys, snapshot::VolumeSnapshot,
+};
 use k8s_openapi::{
     api::{
         core::v1::{Event, PersistentVolumeClaim, Pod, Secret},
@@ -12,25 +13,13 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, PartialObjectMeta},
-    runtime::{
-        Controller,
-        reflector::{ObjectRef, Store},
-        watcher,
-    },
+    ResourceExt,
+    api::{DynamicObject, ListParams, PartialObjectMeta},
+    runtime::reflector::{ObjectRef, Store},
 };
 
-use super::{Context, pod};
-use crate::{
-    Error,
-    cache::{self, Watchable},
-    objects,
-};
-
-/// The Events that explain why a claim or pod is stuck, which their status does not.
-const TELLING_WARNINGS: [&str; 4] =
-    ["ProvisioningFailed", "FailedAttachVolume", "FailedMount", "FailedCreatePodSandBox"];
+use super::{Context, Heard, caches::POOLED, pod, pool, settings};
+use crate::{Error, cache::Watchable, objects};
 
 /// Everything that a plan depends on, besides the configuration.
 #[derive(Clone, Debug)]
@@ -39,157 +28,190 @@ pub struct Observed {
     pub workspace: AgentWorkspace,
     /// The object that the workspace names as its class.
     pub class: Option<AgentWorkspaceClassSpec>,
-    /// The claims of this workspace name, whoever owns them. From the cache, only the one that the status names.
+    /// The claims of this workspace name, whoever owns them.
     pub claims: Vec<PersistentVolumeClaim>,
-    /// The pod with the workspace's name, whoever made it.
+    /// The pod with the workspace's label, or else a pool's on one of those claims, or else any with its name.
     pub pod: Option<Pod>,
     /// That pod's certificate.
     pub certificate: Option<PartialObjectMeta<Secret>>,
+    /// The id of the agent that was last asked what it is doing, and its answer.
+    pub heard: Option<(String, Heard)>,
     pub policies: Vec<Arc<NetworkPolicy>>,
     /// The latest telling warning about the pod and each claim.
     pub warnings: Vec<Event>,
     /// The digest of the authorities that a certificate's Secret should hold.
     pub trust_digest: String,
+    /// Those with the workspace's label, and those that it asks to copy, whoever owns them.
+    pub snapshots: Vec<VolumeSnapshot>,
+    pub snapshot_classes: Vec<Arc<DynamicObject>>,
+    /// The workspace that this one says it is a fork of, whoever owns it.
+    pub parent: Option<AgentWorkspace>,
+    /// The claims of that name, while this fork has yet to be filled.
+    pub parents_claims: Vec<PersistentVolumeClaim>,
+    /// The forks of this workspace, or of its parent.
+    pub forks: Vec<Arc<AgentWorkspace>>,
+    /// The members of the class's warm pool, for a workspace that has no volume yet.
+    pub warm: Vec<(PersistentVolumeClaim, Pod)>,
+    /// Why an object that the previous plan wanted could not be made, by the object's name.
+    pub refusals: BTreeMap<String, String>,
 }
 
-pub(super) struct Caches {
-    classes: Store<AgentWorkspaceClass>,
-    claims: Store<PersistentVolumeClaim>,
-    pods: Store<Pod>,
-    certificates: Store<PartialObjectMeta<Secret>>,
-    policies: Store<NetworkPolicy>,
-    /// Each is stored under the UID of the object that it is about.
-    warnings: Store<Event>,
-    ready: tokio::sync::OnceCell<()>,
-}
-
-/// The caches, and a controller that fills them and is triggered by their changes.
-pub(super) fn watch(client: &Client, namespace: &str) -> (Caches, Controller<AgentWorkspace>) {
-    let all = watcher::Config::default;
-    let managed = || all().labels(&objects::managed_selector());
-    let (workspaces, workspace_changes) = cache::fill(cache::guarded(client, namespace, all()));
-    let (classes, class_changes) = cache::fill(cache::guarded::<AgentWorkspaceClass>(client, namespace, all()));
-    let (claims, claim_changes) = cache::fill(cache::guarded(client, namespace, managed()));
-    let (pods, pod_changes) = cache::fill(cache::guarded(client, namespace, managed()));
-    let (policies, policy_changes) = cache::fill(cache::guarded(client, namespace, managed()));
-    let (certificates, certificate_changes) =
-        cache::fill(cache::events(Api::namespaced(client.clone(), namespace), managed()));
-    let warning_events = cache::guarded(client, namespace, all().fields("type=Warning"));
-    let (warnings, warning_changes) = cache::fill(warning_events.try_filter_map(|event| ready(Ok(telling(event)))));
-
-    let (members, warned_claims) = (workspaces.clone(), claims.clone());
-    let controller = Controller::for_stream(workspace_changes, workspaces)
-        .watches_stream(claim_changes, |claim| workspace_of(&claim))
-        .watches_stream(pod_changes, |pod| workspace_of(&pod))
-        .watches_stream(certificate_changes, |certificate| workspace_of(&certificate))
-        .watches_stream(class_changes, move |class| {
-            let members = members.state_filter(|workspace| workspace.class_name() == class.name_any());
-            members.iter().map(|workspace| ObjectRef::from_obj(&**workspace)).collect::<Vec<_>>()
-        })
-        .watches_stream(warning_changes, move |warning| {
-            let (about, namespace) = (&warning.involved_object, warning.namespace()?);
-            match about.kind.as_deref()? {
-                "Pod" => Some(ObjectRef::new(about.name.as_ref()?).within(&namespace)),
-                _ => workspace_of(&*warned_claims.get(&ObjectRef::new(about.name.as_ref()?).within(&namespace))?),
-            }
-        })
-        .reconcile_all_on(policy_changes.filter_map(|change| {
-            ready(change.map(drop).inspect_err(|error| tracing::warn!(%error, "cannot watch NetworkPolicies")).ok())
-        }));
-    (Caches { classes, claims, pods, certificates, policies, warnings, ready: Default::default() }, controller)
-}
-
-fn workspace_of<K: Watchable>(child: &K) -> Option<ObjectRef<AgentWorkspace>> {
-    Some(ObjectRef::new(objects::label(child, keys::WORKSPACE_LABEL)?).within(&child.namespace()?))
-}
-
-fn telling(mut change: watcher::Event<Event>) -> Option<watcher::Event<Event>> {
-    use watcher::Event::{Apply, Delete, InitApply};
-    if let Apply(warning) | Delete(warning) | InitApply(warning) = &mut change {
-        warning.reason.as_deref().filter(|reason| TELLING_WARNINGS.contains(reason))?;
-        warning.metadata.name = Some(warning.involved_object.uid.clone()?);
+impl Observed {
+    /// A workspace with nothing around it.
+    pub fn alone(workspace: AgentWorkspace, now: Timestamp, trust_digest: String) -> Self {
+        Self {
+            now,
+            workspace,
+            class: None,
+            claims: vec![],
+            pod: None,
+            certificate: None,
+            heard: None,
+            policies: vec![],
+            warnings: vec![],
+            trust_digest,
+            snapshots: vec![],
+            snapshot_classes: vec![],
+            parent: None,
+            parents_claims: vec![],
+            forks: vec![],
+            warm: vec![],
+            refusals: BTreeMap::new(),
+        }
     }
-    Some(change)
+
+    fn class_name(&self) -> &str {
+        settings::class_name(&self.workspace, self.parent.as_ref())
+    }
+
+    fn parent_to_copy(&self) -> Option<&str> {
+        self.workspace.open_request(Request::Fork).and(self.workspace.parent_name())
+    }
+
+    /// The names that the pod can have, if none has the workspace's label.
+    fn other_pod_names(&self) -> Vec<String> {
+        let adopted = self.claims.iter().map(ResourceExt::name_any).filter(|name| pool::is_member_name(name));
+        adopted.chain([self.workspace.name_any()]).collect()
+    }
+
+    fn missing_snapshots(&self) -> Vec<String> {
+        let is_missing = |name: &&str| self.snapshots.iter().all(|snapshot| snapshot.name_any() != *name);
+        named_snapshots(&self.workspace).filter(is_missing).map(String::from).collect()
+    }
 }
 
-fn get<K: Watchable>(store: &Store<K>, name: &str, context: &Context) -> Option<K> {
+/// The snapshots that a workspace has yet to copy.
+fn named_snapshots(workspace: &AgentWorkspace) -> impl Iterator<Item = &str> {
+    use Request::{Fork, Restore};
+    let restored = workspace.open_request(Restore).and_then(|_| workspace.spec.restore.as_ref()?.snapshot.as_deref());
+    let forked = workspace.open_request(Fork).and_then(|_| workspace.spec.source.as_ref()?.snapshot.as_deref());
+    restored.into_iter().chain(forked)
+}
+
+pub(super) fn get<K: Watchable>(store: &Store<K>, name: &str, context: &Context) -> Option<K> {
     store.get(&ObjectRef::new(name).within(&context.config.workspace_namespace)).map(Arc::unwrap_or_clone)
 }
 
-impl Caches {
-    /// An empty cache would send every workspace to the API server when the operator starts.
-    async fn wait_until_filled(&self) {
-        let filled = async || {
-            // A store fails only when its watch is dropped, and then so is this reconcile.
-            let _ = tokio::join!(
-                self.classes.wait_until_ready(),
-                self.claims.wait_until_ready(),
-                self.pods.wait_until_ready(),
-                self.certificates.wait_until_ready(),
-                self.policies.wait_until_ready(),
-                self.warnings.wait_until_ready(),
-            );
-        };
-        self.ready.get_or_init(filled).await;
-    }
-}
-
 pub(super) async fn cached(workspace: &AgentWorkspace, context: &Context) -> Observed {
-    let caches = &context.caches;
+    let (caches, name) = (&context.caches, workspace.name_any());
     caches.wait_until_filled().await;
-    let claim_name = workspace.status.as_ref().and_then(|status| status.claim_name.as_ref());
-    let claims = claim_name.and_then(|name| get(&caches.claims, name, context)).into_iter().collect();
-    let pod = get(&caches.pods, &workspace.name_any(), context);
-    let certificate_name = pod.as_ref().and_then(pod::certificate_name);
-    let certificate = certificate_name.and_then(|name| get(&caches.certificates, &name, context));
-    let class = get(&caches.classes, workspace.class_name(), context);
-    assemble(workspace.clone(), class, claims, pod, certificate, context)
+    let mut seen = begin(workspace.clone(), context);
+    seen.parent = workspace.parent_name().and_then(|parent| get(&caches.workspaces.store, parent, context));
+    seen.parents_claims = seen.parent_to_copy().map(|parent| caches.claims.cloned(parent)).unwrap_or_default();
+    seen.class = get(&caches.classes, seen.class_name(), context).map(|class| class.spec);
+    seen.claims = caches.claims.cloned(&name);
+    let by_name = || seen.other_pod_names().iter().find_map(|name| get(&caches.pods.store, name, context));
+    seen.pod = caches.pods.cloned(&name).pop().or_else(by_name);
+    let certificate_name = seen.pod.as_ref().and_then(pod::certificate_name);
+    seen.certificate = certificate_name.and_then(|name| get(&caches.certificates, &name, context));
+    seen.snapshots = caches.snapshots.cloned(&name);
+    for name in seen.missing_snapshots() {
+        seen.snapshots.extend(get(&caches.snapshots.store, &name, context));
+    }
+    finish(seen, context)
 }
 
 /// `None` if the workspace is gone.
 pub(super) async fn live(cached: &AgentWorkspace, context: &Context) -> Result<Option<Observed>, Error> {
     let name = cached.name_any();
-    let of_workspace = format!("{},{}={name}", objects::managed_selector(), keys::WORKSPACE_LABEL);
-    let of_workspace = ListParams::default().labels(&of_workspace);
-    let (workspace, class, claims, pod) = tokio::try_join!(
-        async { context.api::<AgentWorkspace>().get_opt(&name).await.map_err(Error::read("the workspace")) },
-        live_class(cached.class_name(), context),
-        async { context.api().list(&of_workspace).await.map_err(Error::read("the claims")) },
-        async { context.api::<Pod>().get_opt(&name).await.map_err(Error::read("the pod")) },
+    let managed = |name: &str| format!("{},{}={name}", objects::managed_selector(), keys::WORKSPACE_LABEL);
+    let (workspace, class, claims, mut pods, snapshots, named_pod) = tokio::try_join!(
+        read::<AgentWorkspace>(&name, "the workspace", context),
+        read::<AgentWorkspaceClass>(cached.class_name(), "the class", context),
+        list(managed(&name), "the claims", context),
+        list::<Pod>(managed(&name), "the pods", context),
+        list(format!("{}={name}", keys::WORKSPACE_LABEL), "the snapshots", context),
+        read::<Pod>(&name, "the pod", context),
     )?;
     let Some(workspace) = workspace else { return Ok(None) };
-    let same_class = workspace.class_name() == cached.class_name();
-    let class = if same_class { class } else { live_class(workspace.class_name(), context).await? };
-    let certificate = match pod.as_ref().and_then(pod::certificate_name) {
-        Some(name) => context.api::<Secret>().get_metadata_opt(&name).await.map_err(Error::read("the certificate"))?,
-        None => None,
-    };
-    Ok(Some(assemble(workspace, class, claims.items, pod, certificate, context)))
-}
+    let mut seen = Observed { claims, snapshots, pod: pods.pop(), ..begin(workspace, context) };
 
-async fn live_class(name: &str, context: &Context) -> Result<Option<AgentWorkspaceClass>, Error> {
-    context.api().get_opt(name).await.map_err(Error::read("the class"))
-}
-
-fn assemble(
-    workspace: AgentWorkspace,
-    class: Option<AgentWorkspaceClass>,
-    claims: Vec<PersistentVolumeClaim>,
-    pod: Option<Pod>,
-    certificate: Option<PartialObjectMeta<Secret>>,
-    context: &Context,
-) -> Observed {
-    let uids = claims.iter().map(ResourceExt::uid).chain(pod.iter().map(ResourceExt::uid)).flatten();
-    let warnings = uids.filter_map(|uid| get(&context.caches.warnings, &uid, context)).collect();
-    Observed {
-        now: Timestamp::now(),
-        workspace,
-        class: class.map(|class| class.spec),
-        claims,
-        pod,
-        certificate,
-        policies: context.caches.policies.state(),
-        warnings,
-        trust_digest: context.authorities.borrow().trust_digest(),
+    if let Some(parent) = seen.workspace.parent_name() {
+        seen.parent = read(parent, "the parent", context).await?;
     }
+    if let Some(parent) = seen.parent_to_copy() {
+        seen.parents_claims = list(managed(parent), "the parent's claims", context).await?;
+    }
+    let same_class = seen.class_name() == cached.class_name();
+    let class = if same_class { class } else { read(seen.class_name(), "the class", context).await? };
+    seen.class = class.map(|class| class.spec);
+    for other in seen.other_pod_names() {
+        if seen.pod.is_none() {
+            seen.pod = if other == name { named_pod.clone() } else { read(&other, "the pod", context).await? };
+        }
+    }
+    if let Some(name) = seen.pod.as_ref().and_then(pod::certificate_name) {
+        let certificate = context.api::<Secret>().get_metadata_opt(&name).await;
+        seen.certificate = certificate.map_err(Error::read("the certificate"))?;
+    }
+    for name in seen.missing_snapshots() {
+        seen.snapshots.extend(read(&name, "the snapshot", context).await?);
+    }
+    Ok(Some(finish(seen, context)))
+}
+
+/// The cluster may lack the kind itself, and then the answer has no reason.
+async fn read<K: Watchable>(name: &str, what: &'static str, context: &Context) -> Result<Option<K>, Error> {
+    match context.api().get(name).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        answer => answer.map(Some).map_err(Error::read(what)),
+    }
+}
+
+pub(super) async fn list<K: Watchable>(
+    selector: String,
+    what: &'static str,
+    context: &Context,
+) -> Result<Vec<K>, Error> {
+    match context.api().list(&ListParams::default().labels(&selector)).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(vec![]),
+        answer => answer.map(|list| list.items).map_err(Error::read(what)),
+    }
+}
+
+fn begin(workspace: AgentWorkspace, context: &Context) -> Observed {
+    Observed::alone(workspace, Timestamp::now(), context.authorities.borrow().trust_digest())
+}
+
+/// Adds what always comes from memory. A write that rests on any of it is a compare-and-swap, or harmless.
+fn finish(mut seen: Observed, context: &Context) -> Observed {
+    let (caches, name) = (&context.caches, seen.workspace.name_any());
+    let uids = seen.claims.iter().map(ResourceExt::uid).chain(seen.pod.iter().map(ResourceExt::uid)).flatten();
+    seen.warnings = uids.filter_map(|uid| get(&caches.warnings, &uid, context)).collect();
+    seen.policies = caches.policies.state();
+    seen.snapshot_classes = caches.snapshot_classes.state();
+    seen.forks = caches.workspaces.group(seen.workspace.parent_name().unwrap_or(&name));
+    seen.heard = context.memory.of(&name);
+    let has_volume = seen.workspace.status.as_ref().is_some_and(|status| status.claim_name.is_some());
+    if seen.pod.is_none() && !has_volume {
+        let label = pool::label(seen.class_name());
+        let claims = caches.claims.group(POOLED).into_iter();
+        let claims = claims.filter(|claim| objects::label(&**claim, keys::WARM_POOL_LABEL) == Some(&label));
+        let with_pod = |claim: Arc<PersistentVolumeClaim>| {
+            get(&caches.pods.store, &claim.name_any(), context).map(|pod| (Arc::unwrap_or_clone(claim), pod))
+        };
+        seen.warm = claims.filter_map(with_pod).collect();
+    }
+    seen.now = Timestamp::now();
+    seen
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use agentws_api::{AgentWorkspace, Mode, keys};
+use agentws_api::{AgentWorkspace, Mode, Request, keys};
 use agentws_proto::AGENT_PORT;
 use k8s_openapi::api::core::v1::{
     Capabilities, ConfigMapVolumeSource, Container, ContainerPort, ContainerState, EmptyDirVolumeSource, EnvVar,
-    HostPathVolumeSource, LocalObjectReference, PersistentVolumeClaimVolumeSource, Pod, PodSecurityContext, PodSpec,
-    ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext, Volume, VolumeMount,
+    HostPathVolumeSource, LocalObjectReference, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod,
+    PodCondition, PodSecurityContext, PodSpec, ResourceRequirements, SeccompProfile, SecretVolumeSource,
+    SecurityContext, Volume, VolumeMount,
 };
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 
 use super::settings::Resolved;
 use crate::{
@@ -25,24 +26,22 @@ const EXTRA_CAS_FOLDER: &str = "/run/agentws/extra-cas";
 const HOME: &str = "/home/agent";
 const AGENT_USER: i64 = 1000;
 const TERMINATION_GRACE_SECONDS: i64 = 10;
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// What a pod is built from.
 pub(super) struct Blueprint<'a> {
-    pub workspace: &'a AgentWorkspace,
+    pub name: &'a str,
     pub resolved: &'a Resolved,
     pub config: &'a Config,
     pub claim: &'a str,
 }
 
 impl Blueprint<'_> {
-    /// The pod has the workspace's name, so there can never be two that contend for the volume.
+    /// A pod that belongs to no workspace yet.
     pub(super) fn build(&self, sandbox_id: &str, previous_exit: Option<&str>) -> Pod {
-        let name = self.workspace.name_any();
-        let mut pod = Pod {
-            metadata: objects::of_workspace(&name, &name),
-            spec: Some(self.spec(sandbox_id, previous_exit)),
-            status: None,
-        };
+        let spec = Some(self.spec(sandbox_id, previous_exit));
+        let mut pod = Pod { metadata: objects::managed(self.name), spec, status: None };
         pod.labels_mut().extend([
             ("app.kubernetes.io/name".into(), "agentws".into()),
             (keys::COMPONENT_LABEL.into(), keys::SANDBOX_COMPONENT.into()),
@@ -51,16 +50,8 @@ impl Blueprint<'_> {
         pod.labels_mut()
             .extend(egress_labels(self.resolved).into_iter().filter_map(|(key, value)| Some((key, value?))));
         pod.annotations_mut().insert(keys::POD_DIGEST_ANNOTATION.into(), self.digest());
-        pod.owner_references_mut().extend(self.workspace.controller_owner_ref(&()).map(|mut owner| {
-            owner.block_owner_deletion = None;
-            owner
-        }));
+        pod.annotations_mut().extend(eviction_annotations(true));
         pod
-    }
-
-    /// Whether a pod built now would differ from this one only in its id.
-    pub(super) fn describes(&self, pod: &Pod) -> bool {
-        objects::annotation(pod, keys::POD_DIGEST_ANNOTATION) == Some(&self.digest())
     }
 
     fn digest(&self) -> String {
@@ -190,7 +181,7 @@ impl Blueprint<'_> {
         let empty = |source| Volume { empty_dir: Some(source), ..Default::default() };
         let claim = PersistentVolumeClaimVolumeSource { claim_name: self.claim.into(), read_only: None };
         let certificate = SecretVolumeSource {
-            secret_name: Some(secret_name(&self.workspace.name_any(), sandbox_id)),
+            secret_name: Some(secret_name(self.name, sandbox_id)),
             default_mode: Some(0o440),
             ..Default::default()
         };
@@ -244,8 +235,8 @@ fn unless_empty<T: Default + PartialEq>(collection: T) -> Option<T> {
 }
 
 /// Each pod's Secret has a name of its own, so a kubelet cannot give a new pod the cached certificate of the last.
-fn secret_name(workspace: &str, sandbox_id: &str) -> String {
-    format!("{workspace}-tls-{sandbox_id}")
+fn secret_name(pod: &str, sandbox_id: &str) -> String {
+    format!("{pod}-tls-{sandbox_id}")
 }
 
 /// The labels that select a pod's NetworkPolicies. `None` is a label that must be absent.
@@ -257,6 +248,54 @@ pub(super) fn egress_labels(resolved: &Resolved) -> BTreeMap<String, Option<Stri
     .into()
 }
 
+pub(super) fn has_egress(pod: &Pod, resolved: &Resolved) -> bool {
+    egress_labels(resolved).iter().all(|(key, value)| objects::label(pod, key) == value.as_deref())
+}
+
+/// Whether a pod built now would differ from this one only in its id.
+pub(super) fn has_settings(pod: &Pod, resolved: &Resolved, config: &Config) -> bool {
+    let blueprint = Blueprint { name: &pod.name_any(), resolved, config, claim: claim_name(pod).unwrap_or_default() };
+    objects::annotation(pod, keys::POD_DIGEST_ANNOTATION) == Some(&blueprint.digest())
+}
+
+/// Makes a pod the workspace's. Somebody is about to use it, so it is not to be evicted.
+pub(super) fn assign(pod: &mut ObjectMeta, workspace: &AgentWorkspace) {
+    pod.labels.get_or_insert_default().insert(keys::WORKSPACE_LABEL.into(), workspace.name_any());
+    let annotations = pod.annotations.get_or_insert_default();
+    annotations.extend(eviction_annotations(false));
+    annotations.extend(workspace.token(Request::Restart).map(|token| (keys::RESTART_ANNOTATION.into(), token.into())));
+    control(pod, workspace);
+}
+
+pub(super) fn control(pod: &mut ObjectMeta, controller: &impl Resource<DynamicType = ()>) {
+    pod.owner_references = controller.controller_owner_ref(&()).map(|mut owner| {
+        owner.block_owner_deletion = None;
+        vec![owner]
+    });
+}
+
+/// What the Cluster Autoscaler and Karpenter read.
+pub(super) fn eviction_annotations(evictable: bool) -> BTreeMap<String, String> {
+    [(SAFE_TO_EVICT.into(), evictable.to_string()), (DO_NOT_DISRUPT.into(), (!evictable).to_string())].into()
+}
+
+pub(super) fn is_evictable(pod: &Pod) -> bool {
+    objects::annotation(pod, SAFE_TO_EVICT) == Some("true")
+}
+
+pub(super) fn restart_token(pod: &Pod) -> Option<&str> {
+    objects::annotation(pod, keys::RESTART_ANNOTATION)
+}
+
+/// Whether the pod is still marked as a warm pool's.
+pub(super) fn is_warm(pod: &Pod) -> bool {
+    objects::label(pod, keys::WARM_POOL_LABEL).is_some()
+}
+
+pub(super) fn is_on(pod: &Pod, claim: &PersistentVolumeClaim) -> bool {
+    claim_name(pod) == claim.metadata.name.as_deref()
+}
+
 pub(super) fn sandbox_id(pod: &Pod) -> Option<&str> {
     objects::label(pod, keys::SANDBOX_ID_LABEL)
 }
@@ -265,7 +304,7 @@ pub(super) fn certificate_name(pod: &Pod) -> Option<String> {
     Some(secret_name(&pod.name_any(), sandbox_id(pod)?))
 }
 
-pub(super) fn claim_name(pod: &Pod) -> Option<&str> {
+fn claim_name(pod: &Pod) -> Option<&str> {
     let mut volumes = pod.spec.as_ref()?.volumes.iter().flatten();
     volumes.find_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
 }
@@ -286,6 +325,19 @@ pub(super) fn state(pod: &Pod) -> Option<&ContainerState> {
 
 pub(super) fn is_running(pod: &Pod) -> bool {
     state(pod).is_some_and(|state| state.running.is_some())
+}
+
+/// Only the node controller marks a pod without probes unready while calling its containers ready.
+pub(super) fn is_reachable(pod: &Pod) -> bool {
+    match (unmet(pod, "Ready"), unmet(pod, "ContainersReady")) {
+        (Some(ready), None) => ready.reason.as_deref() == Some("ReadinessGatesNotReady"),
+        _ => true,
+    }
+}
+
+pub(super) fn unmet<'a>(pod: &'a Pod, type_: &str) -> Option<&'a PodCondition> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|condition| condition.type_ == type_ && condition.status == "False")
 }
 
 pub(super) fn has_ended(pod: &Pod) -> bool {

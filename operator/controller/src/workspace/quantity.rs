@@ -13,6 +13,10 @@ pub(super) fn exceeds(first: &Quantity, second: &Quantity) -> bool {
     value(first).zip(value(second)).is_some_and(|(first, second)| first > second * (1.0 + TOLERANCE))
 }
 
+pub(super) fn largest(quantities: impl IntoIterator<Item = Quantity>) -> Option<Quantity> {
+    quantities.into_iter().reduce(|largest, next| if exceeds(&next, &largest) { next } else { largest })
+}
+
 fn value(Quantity(text): &Quantity) -> Option<f64> {
     let decimal = DECIMAL.map(|(suffix, exponent)| (suffix, 10_f64.powi(exponent)));
     let binary = BINARY.map(|(suffix, exponent)| (suffix, 2_f64.powi(exponent)));

@@ -7,7 +7,7 @@ use k8s_openapi::{
 };
 
 /// An Event's note can have 1024 bytes.
-const MAX_MESSAGE_BYTES: usize = 1000;
+pub(super) const MAX_MESSAGE_BYTES: usize = 1000;
 
 /// A workspace's phase and its Ready condition.
 #[derive(Clone, Debug)]

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use agentws_api::{DEFAULT_CLASS, EgressMode, Mode, Reason, Settings};
+use agentws_api::{
+    AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, EgressMode, Mode, Period, Reason, Settings, Snapshots,
+};
 use ipnet::IpNet;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::{apimachinery::pkg::api::resource::Quantity, jiff::SignedDuration};
 
 use super::{Observed, quantity, report::Report};
 use crate::Config;
 
 const DEFAULT_VOLUME_SIZE: &str = "10Gi";
+const DEFAULT_IDLE_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 
 /// Settings that are known to be usable.
 pub(super) struct Resolved {
@@ -20,28 +23,77 @@ pub(super) struct Resolved {
     pub size: Quantity,
     pub storage_class: Option<String>,
     pub retain: bool,
+    pub idle_timeout: Option<SignedDuration>,
+    pub max_uptime: Option<SignedDuration>,
 }
 
-/// The settings of the workspace's class, if it exists.
+/// A fork that names no class has its parent's.
+pub(super) fn class_name<'a>(workspace: &'a AgentWorkspace, parent: Option<&'a AgentWorkspace>) -> &'a str {
+    parent.filter(|_| workspace.spec.class_name.is_none()).unwrap_or(workspace).class_name()
+}
+
+/// The workspace's class, if it exists.
+pub(super) fn class<'a>(observed: &'a Observed, config: &'a Config) -> Option<&'a AgentWorkspaceClassSpec> {
+    // Naming someone else's workspace as the parent must not bring its class.
+    if observed.workspace.parent_name().is_some() && parent(observed, config).is_none() {
+        return None;
+    }
+    let is_default = class_name(&observed.workspace, observed.parent.as_ref()) == DEFAULT_CLASS;
+    observed.class.as_ref().or(is_default.then_some(&config.default_class))
+}
+
 pub(super) fn of_class<'a>(observed: &'a Observed, config: &'a Config) -> Option<&'a Settings> {
-    let configured = (observed.workspace.class_name() == DEFAULT_CLASS).then_some(&config.default_class);
-    observed.class.as_ref().or(configured).map(|class| &class.settings)
+    class(observed, config).map(|class| &class.settings)
+}
+
+pub(super) fn snapshots(observed: &Observed, config: &Config) -> Snapshots {
+    class(observed, config).and_then(|class| class.snapshots.clone()).unwrap_or_default()
+}
+
+/// The workspace that this is a fork of, if it has the same owner and is not a fork itself.
+pub(super) fn parent<'a>(observed: &'a Observed, config: &Config) -> Option<&'a AgentWorkspace> {
+    let owner = |workspace: &AgentWorkspace| workspace.effective_owner(&config.issuer).ok()?.identity().cloned();
+    let own = owner(&observed.workspace)?;
+    observed.parent.as_ref().filter(|parent| parent.parent_name().is_none() && owner(parent).as_ref() == Some(&own))
+}
+
+/// The workspace's own settings, over those that a fork takes from its parent.
+///
+/// Those are listed one by one. They keep the fork as confined as its parent, and grant it nothing.
+fn own(observed: &Observed, config: &Config) -> Settings {
+    let own = observed.workspace.spec.settings.clone();
+    let Some(from) = parent(observed, config).map(|parent| parent.spec.settings.clone()) else { return own };
+    let mut base = Settings::default();
+    base.mode = from.mode.filter(|mode| *mode == Mode::Restricted);
+    (base.image, base.resources, base.env) = (from.image, from.resources, from.env);
+    (base.runtime_class_name, base.scheduling, base.egress) = (from.runtime_class_name, from.scheduling, from.egress);
+    base.max_uptime = from.max_uptime;
+    layer(own, base)
 }
 
 /// The mode that is asked for, whether or not it is allowed.
 pub(super) fn mode(observed: &Observed, config: &Config) -> Mode {
-    observed.workspace.spec.settings.mode.or_else(|| of_class(observed, config)?.mode).unwrap_or_default()
+    own(observed, config).mode.or_else(|| of_class(observed, config)?.mode).unwrap_or_default()
 }
 
 pub(super) fn resolve(observed: &Observed, config: &Config) -> Result<Resolved, Report> {
-    let own = &observed.workspace.spec.settings;
+    if let Some(name) = observed.workspace.parent_name().filter(|_| parent(observed, config).is_none()) {
+        let message = format!(
+            "This is a fork of {name}, whose settings it follows, but its owner has no such workspace that is not a \
+             fork itself. Create that again, or delete the fork."
+        );
+        return Err(Report::failed(Reason::SourceUnusable, message));
+    }
     let class = of_class(observed, config).ok_or_else(|| {
-        let name = observed.workspace.class_name();
+        let name = class_name(&observed.workspace, observed.parent.as_ref());
         let message = format!("There is no AgentWorkspaceClass {name:?}. Create it, or change spec.className.");
         Report::failed(Reason::UnknownClass, message)
     })?;
+    resolve_layers(&own(observed, config), class, config)
+}
 
-    let mode = mode(observed, config);
+pub(super) fn resolve_layers(own: &Settings, class: &Settings, config: &Config) -> Result<Resolved, Report> {
+    let mode = own.mode.or(class.mode).unwrap_or_default();
     if mode == Mode::Privileged && !config.sandbox.allow_privileged {
         return Err(Report::failed(
             Reason::PrivilegedNotAllowed,
@@ -73,6 +125,8 @@ pub(super) fn resolve(observed: &Observed, config: &Config) -> Result<Resolved, 
         size: storage.size.unwrap_or(Quantity(DEFAULT_VOLUME_SIZE.into())),
         storage_class: storage.storage_class_name,
         retain: storage.retain.unwrap_or(true),
+        idle_timeout: settings.idle_timeout.map_or(Some(DEFAULT_IDLE_TIMEOUT), Period::unless_zero),
+        max_uptime: settings.max_uptime.and_then(Period::unless_zero),
         settings,
     })
 }

@@ -2,46 +2,102 @@
 
 use agentws_api::{AgentWorkspace, EffectiveOwner, Identity, Phase, Reason, keys};
 use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements},
+    api::core::v1::{
+        PersistentVolumeClaim, PersistentVolumeClaimSpec, TypedLocalObjectReference, VolumeResourceRequirements,
+    },
     apimachinery::pkg::api::resource::Quantity,
+    jiff::Timestamp,
 };
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::{quantity, report::Report, settings::Resolved};
+use super::{
+    quantity,
+    report::{Report, shorten},
+    settings::Resolved,
+};
 use crate::objects;
 
 const RECORD_VERSION: u32 = 1;
+/// A GitOps tool may put an old `spec.restore` back after this many later ones, and it will still not run again.
+const REMEMBERED_RESTORES: usize = 64;
+const MAX_FAILURE_BYTES: usize = 600;
 
 /// Whose files a claim holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
-    version: u32,
-    workspace: String,
+    pub version: u32,
+    pub workspace: String,
     /// The workspace object that uses the claim, or last did.
-    workspace_uid: String,
+    pub workspace_uid: String,
     /// Counts the claims that have been made under this workspace name.
-    generation: u32,
-    issuer: String,
+    pub generation: u32,
+    pub issuer: String,
     /// Absent only while an invitation is open.
     #[serde(skip_serializing_if = "Option::is_none")]
-    subject: Option<String>,
+    pub subject: Option<String>,
     /// The invitation that the claim was made for.
     #[serde(skip_serializing_if = "Option::is_none")]
-    email: Option<String>,
+    pub email: Option<String>,
     /// What was in force when the claim was made.
     pub retain: bool,
+    /// What the class said about that when the claim was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// The id of the restore that is trying this claim out. Until that ends, it is not the workspace's volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<String>,
+    /// The restores that have ended, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restores: Vec<EndedRestore>,
+    /// Set once a restore has put another claim in this one's place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Replaced>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct EndedRestore {
+    pub id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Replaced {
+    pub at: Timestamp,
+    pub keep_until: Timestamp,
+}
+
+/// What a new volume is filled from.
+pub(super) struct Contents {
+    pub snapshot: String,
+    /// The least that holds it.
+    pub size: Option<Quantity>,
+    /// Only the driver that took a snapshot can restore it.
+    pub storage_class: Option<String>,
 }
 
 impl Record {
-    fn of(claim: &PersistentVolumeClaim) -> Option<Self> {
+    pub(super) fn of(claim: &PersistentVolumeClaim) -> Option<Self> {
         let record = serde_json::from_str(objects::annotation(claim, keys::VOLUME_RECORD_ANNOTATION)?).ok();
         record.filter(|record: &Self| record.version == RECORD_VERSION)
     }
 
     pub(super) fn to_json(&self) -> String {
         serde_json::json!(self).to_string()
+    }
+
+    pub(super) fn identity(&self) -> Option<Identity> {
+        Some(Identity::new(&self.issuer, self.subject.as_ref()?))
+    }
+
+    pub(super) fn having_ended(mut self, id: &str, failure: Option<&str>) -> Self {
+        self.restores.drain(..self.restores.len().saturating_sub(REMEMBERED_RESTORES - 1));
+        let failure = failure.map(|failure| shorten(failure, MAX_FAILURE_BYTES));
+        self.restores.push(EndedRestore { id: id.into(), failure });
+        self
     }
 
     /// Whether the claim may go to `owner`. Nobody has used one without a subject, since its pod was never published.
@@ -73,15 +129,41 @@ fn usable(claims: &[PersistentVolumeClaim]) -> impl Iterator<Item = &PersistentV
     claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none())
 }
 
+/// The usable claims of this workspace name, whoever owns them.
+pub(super) fn recorded<'a>(
+    workspace: &AgentWorkspace,
+    claims: &'a [PersistentVolumeClaim],
+) -> impl Iterator<Item = (&'a PersistentVolumeClaim, Record)> + use<'a> {
+    let name = workspace.name_any();
+    usable(claims)
+        .filter_map(|claim| Some((claim, Record::of(claim)?)))
+        .filter(move |(_, record)| record.workspace == name)
+}
+
 fn newest<'a>(
     workspace: &AgentWorkspace,
     claims: &'a [PersistentVolumeClaim],
     wanted: impl Fn(&Record) -> bool,
 ) -> Option<(&'a PersistentVolumeClaim, Record)> {
-    usable(claims)
-        .filter_map(|claim| Some((claim, Record::of(claim)?)))
-        .filter(|(_, record)| record.workspace == workspace.name_any() && wanted(record))
-        .max_by_key(|(_, record)| record.generation)
+    recorded(workspace, claims)
+        .filter(|(_, record)| record.trial.is_none() && record.replaced.is_none() && wanted(record))
+        .max_by_key(|(claim, record)| (record.generation, &claim.metadata.name))
+}
+
+/// The claim that this very workspace object is trying out for the restore `id`.
+pub(super) fn trial<'a>(
+    workspace: &AgentWorkspace,
+    claims: &'a [PersistentVolumeClaim],
+    id: &str,
+) -> Option<(&'a PersistentVolumeClaim, Record)> {
+    recorded(workspace, claims).find(|(_, record)| {
+        record.trial.as_deref() == Some(id) && Some(&record.workspace_uid) == workspace.metadata.uid.as_ref()
+    })
+}
+
+/// Above that of every claim there is, so that the name which follows from it is free.
+pub(super) fn next_generation(claims: &[PersistentVolumeClaim]) -> u32 {
+    claims.iter().filter_map(Record::of).map(|record| record.generation).max().unwrap_or(0).saturating_add(1)
 }
 
 /// The claim that this very workspace object has made or adopted.
@@ -135,7 +217,8 @@ pub(super) fn choose<'a>(
 
     if let Some((claim, record)) = newest(workspace, claims, |record| record.admits(owner, workspace)) {
         // Files that were once kept are not given up because of a class.
-        return Ok(Choice::Existing(claim, Some(Record { workspace_uid, subject, retain: true, ..record })));
+        let record = Record { workspace_uid, subject, retain: true, expires_at: None, ..record };
+        return Ok(Choice::Existing(claim, Some(record)));
     }
 
     let pinned_before = |record: &Record| record.subject.is_some() && record.has_email_of(workspace);
@@ -149,35 +232,52 @@ pub(super) fn choose<'a>(
     }
 
     let (EffectiveOwner::Identity(Identity { issuer, .. }) | EffectiveOwner::Invitation { issuer, .. }) = owner;
-    let latest = claims.iter().filter_map(Record::of).map(|record| record.generation).max();
     Ok(Choice::New(Record {
         version: RECORD_VERSION,
         workspace: workspace.name_any(),
         workspace_uid,
-        generation: latest.unwrap_or(0).saturating_add(1),
+        generation: next_generation(claims),
         issuer: issuer.clone(),
         subject,
         email: workspace.spec.owner.email.clone(),
         retain: true,
+        expires_at: None,
+        trial: None,
+        restores: vec![],
+        replaced: None,
     }))
 }
 
 /// A new claim. It has no owner reference, so nothing deletes it as a side effect.
 ///
 /// Its name follows from its generation, so two attempts to make it collide instead of making two.
-pub(super) fn build(record: Record, resolved: &Resolved) -> PersistentVolumeClaim {
-    let record = Record { retain: resolved.retain, ..record };
+pub(super) fn build(record: &Record, resolved: &Resolved, contents: Option<Contents>) -> PersistentVolumeClaim {
     let name = format!("{}-home-{}", record.workspace, record.generation);
     let mut metadata = objects::of_workspace(&name, &record.workspace);
     metadata.annotations = Some([(keys::VOLUME_RECORD_ANNOTATION.into(), record.to_json())].into());
-    let requests = Some([("storage".into(), resolved.size.clone())].into());
-    let spec = PersistentVolumeClaimSpec {
+    PersistentVolumeClaim { metadata, spec: Some(spec(resolved, contents)), status: None }
+}
+
+pub(super) fn spec(resolved: &Resolved, contents: Option<Contents>) -> PersistentVolumeClaimSpec {
+    let (snapshot, least, class) =
+        contents.map_or_else(Default::default, |from| (Some(from.snapshot), from.size, from.storage_class));
+    let size = least.filter(|least| quantity::exceeds(least, &resolved.size)).unwrap_or(resolved.size.clone());
+    PersistentVolumeClaimSpec {
         access_modes: Some(vec!["ReadWriteOnce".into()]),
-        storage_class_name: resolved.storage_class.clone(),
-        resources: Some(VolumeResourceRequirements { requests, limits: None }),
+        storage_class_name: class.or(resolved.storage_class.clone()),
+        resources: Some(VolumeResourceRequirements { requests: Some([("storage".into(), size)].into()), limits: None }),
+        data_source: snapshot.map(|name| TypedLocalObjectReference {
+            api_group: Some("snapshot.storage.k8s.io".into()),
+            kind: "VolumeSnapshot".into(),
+            name,
+        }),
         ..Default::default()
-    };
-    PersistentVolumeClaim { metadata, spec: Some(spec), status: None }
+    }
+}
+
+/// What the volume has, which can be more than was asked for.
+pub(super) fn capacity(claim: &PersistentVolumeClaim) -> Option<&Quantity> {
+    claim.status.as_ref().and_then(|status| status.capacity.as_ref()?.get("storage")).or(size(claim))
 }
 
 pub(super) fn is_bound(claim: &PersistentVolumeClaim) -> bool {

@@ -202,6 +202,16 @@ fn the_network_policy_admits_the_charts_own_pods() {
 }
 
 #[test]
+fn the_example_values_for_clouds_render() {
+    need_helm!();
+    for cloud in ["eks", "gke"] {
+        let values = std::fs::read_to_string(in_repository(&format!("manifests/values/{cloud}.yaml"))).unwrap();
+        let class = render(serde_yaml::from_str(&values).unwrap()).config().default_class;
+        assert_eq!(class.snapshots.unwrap().schedules[0].every.to_string(), "1d");
+    }
+}
+
+#[test]
 fn mistaken_values_are_refused_by_name() {
     need_helm!();
     for (values, name) in [
@@ -213,6 +223,7 @@ fn mistaken_values_are_refused_by_name() {
         (json!({"sandbox": {"limits": {"MAX_PROCESSES": 8}}}), "MAX_PROCESSES"),
         (json!({"sandbox": {"limits": {"PROCESS_IDLE_TTL_SECONDS": "10m"}}}), "PROCESS_IDLE_TTL_SECONDS"),
         (json!({"defaultClass": {"mode": "Root"}}), "mode"),
+        (json!({"defaultClass": {"idleTimeout": "half an hour"}}), "idleTimeout"),
         (json!({"workspaceNamespace": "agentws"}), "workspaceNamespace"),
         (json!({"httpRoute": {"enabled": true}}), "parentRefs"),
     ] {

@@ -2,7 +2,14 @@
 
 mod authority;
 mod chart;
+mod forks;
 mod network;
 mod pods;
+mod pools;
+mod random;
+mod restores;
+mod simulation;
+mod sleep;
+mod snapshots;
 mod volumes;
 mod world;

@@ -209,6 +209,8 @@ fn a_crash_loop_backs_off_until_a_pod_lasts() {
 #[test]
 fn a_certificate_is_replaced_when_due_missing_or_of_other_authorities() {
     let mut world = World::running(json!({}));
+    world.wait(24 * 3600 - 1);
+    assert_eq!(world.step(), NOTHING);
     world.observed.now = world.plan().recheck_at.unwrap();
     assert_eq!(world.step(), ["IssueCertificate"]);
     world.observed.trust_digest = "trust-2".into();

@@ -46,17 +46,8 @@ pub struct World {
 impl World {
     /// A new workspace named `alice`. It belongs to the subject `alice` unless `spec` has an owner.
     pub fn new(spec: Value) -> Self {
-        let observed = Observed {
-            now: "2030-01-01T00:00:00Z".parse::<Timestamp>().unwrap(),
-            workspace: workspace(spec, "workspace-0"),
-            class: None,
-            claims: vec![],
-            pod: None,
-            certificate: None,
-            policies: vec![],
-            warnings: vec![],
-            trust_digest: "trust-1".into(),
-        };
+        let now = "2030-01-01T00:00:00Z".parse::<Timestamp>().unwrap();
+        let observed = Observed::alone(workspace(spec, "workspace-0"), now, "trust-1".into());
         Self { observed, config: config(), objects_made: 0 }
     }
 
@@ -174,6 +165,7 @@ impl World {
             }
             Action::DeletePod(pod) => assert_eq!(self.observed.pod.take().unwrap().uid(), pod.uid),
             Action::SetFinalizers(finalizers) => self.observed.workspace.metadata.finalizers = Some(finalizers),
+            other => panic!("{other:?} needs the simulated cluster"),
         }
     }
 }

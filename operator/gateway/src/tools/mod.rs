@@ -1,5 +1,6 @@
 //! The tools that run in the gateway, because they are about workspaces and not inside one.
 
+mod lifecycle;
 mod snapshots;
 mod workspace;
 
@@ -37,6 +38,8 @@ impl Context {
 pub(crate) fn toolbox() -> Toolbox<Context> {
     let mut tools = Toolbox::default();
     tools.add::<workspace::WorkspaceStatus>().add::<workspace::WorkspaceList>();
-    tools.add::<snapshots::CreateSnapshot>().add::<snapshots::ListSnapshots>().add::<snapshots::RestoreSnapshot>();
+    tools.add::<lifecycle::WorkspaceRestart>().add::<lifecycle::WorkspaceFork>().add::<lifecycle::WorkspaceDelete>();
+    tools.add::<snapshots::CreateSnapshot>().add::<snapshots::ListSnapshots>();
+    tools.add::<snapshots::RestoreSnapshot>().add::<snapshots::DeleteSnapshot>();
     tools
 }

@@ -10,6 +10,8 @@ use tokio::time::timeout_at;
 use super::Context;
 use crate::Workspace;
 
+const DESCRIBE_ATTEMPTS: usize = 3;
+
 /// Show a workspace's state, system, project folder, free disk space and what its tools may reach. Waits for it to
 /// start; if it cannot, `problem` says why.
 #[derive(Deserialize, JsonSchema)]
@@ -66,25 +68,34 @@ impl Tool for WorkspaceStatus {
     };
 
     async fn run(self, context: &Context) -> Outcome {
-        let name = self.workspace.as_deref();
-        let sandbox = describe(context, name).await;
-        // Looked up afterwards, so that it shows the state that the wait ended in.
-        let mut workspace = context.workspaces.find(&context.user, name, context.deadlines.answer).await?;
-        match &sandbox {
-            // The agent answers a moment before the cluster records that it does.
-            Ok(_) => (workspace.phase, workspace.problem) = ("Running".to_owned(), None),
-            Err(failure) => _ = workspace.problem.get_or_insert_with(|| failure.to_string()),
-        }
-        Output::record(Status { workspace, ready: sandbox.is_ok(), sandbox: sandbox.ok() })
+        status(context, self.workspace.as_deref()).await
     }
 }
 
+pub(super) async fn status(context: &Context, name: Option<&str>) -> Outcome {
+    let sandbox = describe(context, name).await;
+    // Looked up afterwards, so that it shows the state that the wait ended in.
+    let mut workspace = context.workspaces.find(&context.user, name, context.deadlines.answer).await?;
+    match &sandbox {
+        // The agent answers a moment before the cluster records that it does.
+        Ok(_) => (workspace.phase, workspace.problem) = ("Running".to_owned(), None),
+        Err(failure) => _ = workspace.problem.get_or_insert_with(|| failure.to_string()),
+    }
+    Output::record(Status { workspace, ready: sandbox.is_ok(), sandbox: sandbox.ok() })
+}
+
 async fn describe(context: &Context, name: Option<&str>) -> Result<Sandbox, Failure> {
-    let client = context.workspaces.connect(&context.user, name, context.deadlines.connect).await?;
-    match timeout_at(context.deadlines.work, client.describe()).await {
-        Ok(Ok(described)) => Ok(described.into()),
-        Ok(Err(error)) => Err(Failure::new(format!("Its agent did not answer ({error}). Try again shortly."))),
-        Err(_) => Err(Failure::new("Its agent did not answer in time. Try again shortly.")),
+    let mut attempts = 0;
+    loop {
+        let client = context.workspaces.connect(&context.user, name, context.deadlines.connect).await?;
+        attempts += 1;
+        return match timeout_at(context.deadlines.work, client.describe()).await {
+            Ok(Ok(described)) => Ok(described.into()),
+            // It may have been falling asleep just then.
+            Ok(Err(_)) if attempts < DESCRIBE_ATTEMPTS => continue,
+            Ok(Err(error)) => Err(Failure::new(format!("Its agent did not answer ({error}). Try again shortly."))),
+            Err(_) => Err(Failure::new("Its agent did not answer in time. Try again shortly.")),
+        };
     }
 }
 

@@ -100,6 +100,10 @@ impl Workspaces for Scripted {
         Ok(wanted.iter().map(|name| Secret::new(name, Some(Ok(format!("value of {name}").into())))).collect())
     }
 
+    async fn restart(&self, _: &User, _: Option<&str>, _: Instant) -> Result<(), Failure> {
+        Err(Failure::new("a scripted sandbox cannot restart"))
+    }
+
     fn counts(&self) -> Counts {
         Counts { workspaces: 0, running: 0 }
     }

@@ -178,13 +178,7 @@ impl Context {
     /// Blocks.
     pub fn restore_snapshot(&self, wanted: &str) -> Result<Done<Restored>, Failure> {
         let _lease = self.lease()?;
-        let is_wanted = |record: &Record<Summary>| {
-            record.id == wanted
-                || (record.summary.name.as_deref() == Some(wanted) && record.project.0 == self.view.project())
-        };
-        let record = self.snapshot_records()?.into_iter().find(is_wanted).ok_or_else(|| {
-            Failure::new(format!("There is no snapshot `{wanted}` here. list_snapshots shows those that there are."))
-        })?;
+        let record = self.find_snapshot(wanted)?;
         let target: Manifest = record.body().map_err(unusable)?;
         let project = self.view.exact(&record.project.0)?;
         // What this call's policy withholds stays as it is.
@@ -240,6 +234,27 @@ impl Context {
                 previous_snapshot_id: previous.snapshot_id,
                 left_alone,
             })
+        })
+    }
+
+    /// Deletes a snapshot, and returns its id. `wanted` is as for a restore. Blocks.
+    pub fn delete_snapshot(&self, wanted: &str) -> Result<String, Failure> {
+        let _lease = self.lease()?;
+        let record = self.find_snapshot(wanted)?;
+        self.sandbox.store.discard(&record);
+        match self.snapshot_records()?.iter().any(|left| left.id == record.id) {
+            true => Err(unusable(std::io::Error::other("its record cannot be removed"))),
+            false => Ok(record.id),
+        }
+    }
+
+    fn find_snapshot(&self, wanted: &str) -> Result<Record<Summary>, Failure> {
+        let is_wanted = |record: &Record<Summary>| {
+            record.id == wanted
+                || (record.summary.name.as_deref() == Some(wanted) && record.project.0 == self.view.project())
+        };
+        self.snapshot_records()?.into_iter().find(is_wanted).ok_or_else(|| {
+            Failure::new(format!("There is no snapshot `{wanted}` here. list_snapshots shows those that there are."))
         })
     }
 

@@ -38,6 +38,16 @@ pub fn disk(path: &Path) -> io::Result<Disk> {
     })
 }
 
+/// Writes out whatever the kernel holds for the file system that has `path`. Blocks until that is done.
+pub fn sync_file_system(path: &Path) -> io::Result<()> {
+    let folder = std::fs::File::open(path)?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(&folder)?;
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::sync();
+    folder.sync_all()
+}
+
 /// This machine's name.
 #[allow(unsafe_code)]
 pub fn hostname() -> String {

@@ -22,7 +22,8 @@ pub(crate) use files::{
 pub use files::{Stat, make_executable};
 pub(crate) use host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, online_cpus, shell};
 pub use host::{
-    Disk, disk, find_program, hostname, is_in_pod, is_root, kernel_release, stop_signal, take_stdin_socket,
+    Disk, disk, find_program, hostname, is_in_pod, is_root, kernel_release, stop_signal, sync_file_system,
+    take_stdin_socket,
 };
 pub use init::become_init_if_first;
 pub(crate) use landlock::{Enforcement, confine_writes};

@@ -17,7 +17,7 @@ const PREVIOUS_BOOT_VARIABLE: &str = "AGENTWS_PREVIOUS_BOOT_ID";
 /// Whether a sandbox is in use.
 #[derive(Clone, Copy, Debug)]
 pub struct Activity {
-    /// Whether a command or terminal is running, or a process that one left in the background.
+    /// Whether a command or terminal is running, or a process that one left in the background and that is not yet forgotten.
     pub is_running: bool,
     /// When a call last began or ended, or a job last had input or output, or ended.
     pub last: Instant,

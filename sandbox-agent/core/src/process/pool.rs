@@ -60,7 +60,7 @@ impl Kind {
 pub(super) struct Pool {
     kind: Kind,
     size: usize,
-    idle_ttl: Option<Duration>,
+    pub(super) idle_ttl: Option<Duration>,
     pub(super) slots: Arc<Semaphore>,
     pub(super) log: Capacity,
 }

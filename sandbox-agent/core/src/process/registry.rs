@@ -200,8 +200,11 @@ impl Jobs {
     pub(super) async fn is_any_alive(&self) -> bool {
         let is_any_running = || self.table.lock().jobs.iter().any(|job| job.inspect(State::is_running));
         let mut left_behind = os::Tree::of_jobs(&self.id_prefix, []);
+        // Nothing stops what a command left in the background, so a forgotten daemon would otherwise count for ever.
+        let is_forgotten =
+            self.pools[Kind::Process as usize].idle_ttl.is_some_and(|ttl| self.last_active().elapsed() > ttl);
         is_any_running()
-            || tokio::task::spawn_blocking(move || left_behind.is_alive()).await.unwrap_or(true)
+            || (!is_forgotten && tokio::task::spawn_blocking(move || left_behind.is_alive()).await.unwrap_or(true))
             || is_any_running()
     }
 

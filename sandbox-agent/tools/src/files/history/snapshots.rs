@@ -52,3 +52,22 @@ impl Tool for Restore {
         context.blocking(move |context| Output::record(context.restore_snapshot(self.snapshot_id.trim())?)).await
     }
 }
+
+/// Delete a snapshot.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Delete {
+    /// Its id, or its name in the open project.
+    snapshot_id: String,
+}
+
+impl Tool for Delete {
+    type Context = Context;
+    const SPEC: Spec = writes("delete_file_snapshot", Effect::Destructive, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let delete = move |context: &Context| {
+            Output::record(json!({"deleted": context.delete_snapshot(self.snapshot_id.trim())?, "kind": "files"}))
+        };
+        context.blocking(delete).await
+    }
+}

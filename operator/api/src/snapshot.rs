@@ -1,0 +1,123 @@
+//! Kubernetes' VolumeSnapshots, as far as agentws reads them, and the record that it keeps on each.
+//!
+//! Their CRDs are the cluster's, and may be absent.
+
+use k8s_openapi::{
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Time},
+    jiff::Timestamp,
+};
+use kube::{CustomResource, ResourceExt};
+use serde::{Deserialize, Serialize};
+
+use crate::{Identity, keys};
+
+const RECORD_VERSION: u32 = 1;
+
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize)]
+#[kube(
+    group = "snapshot.storage.k8s.io",
+    version = "v1",
+    kind = "VolumeSnapshot",
+    namespaced,
+    status = "VolumeSnapshotStatus",
+    schema = "disabled"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeSnapshotSpec {
+    pub source: VolumeSnapshotSource,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume_snapshot_class_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeSnapshotSource {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub persistent_volume_claim_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VolumeSnapshotStatus {
+    pub creation_time: Option<Time>,
+    pub ready_to_use: Option<bool>,
+    pub restore_size: Option<Quantity>,
+    pub error: Option<VolumeSnapshotError>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct VolumeSnapshotError {
+    pub message: Option<String>,
+}
+
+impl VolumeSnapshot {
+    /// Whether a volume can be made from it.
+    pub fn is_ready(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.ready_to_use == Some(true))
+    }
+
+    /// Whether its contents are fixed. A cloud may need minutes more to store them.
+    pub fn is_cut(&self) -> bool {
+        self.is_ready() || self.status.as_ref().is_some_and(|status| status.creation_time.is_some())
+    }
+
+    /// What last went wrong. The snapshot controller keeps trying, so it is not final.
+    pub fn error(&self) -> Option<&str> {
+        self.status.as_ref().filter(|_| !self.is_ready())?.error.as_ref()?.message.as_deref()
+    }
+
+    /// `None` also for a record of an unknown version, which makes the snapshot nobody's.
+    pub fn record(&self) -> Option<Record> {
+        let record = serde_json::from_str(self.annotations().get(keys::SNAPSHOT_RECORD_ANNOTATION)?).ok();
+        record.filter(|record: &Record| record.version == RECORD_VERSION)
+    }
+}
+
+/// Whose files a snapshot holds. It outlasts the claim, whose record said the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Record {
+    version: u32,
+    #[serde(flatten)]
+    pub owner: Identity,
+    /// The workspace object that it was taken for. Absent if somebody else than the operator took it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_uid: Option<String>,
+    /// What its owner calls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The schedule that took it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+    /// Whether it exists only to fill a fork's volume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub temporary: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_until: Option<Timestamp>,
+    /// Of the volume, since some drivers report no `restoreSize`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<Quantity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
+}
+
+impl Record {
+    pub fn new(owner: Identity) -> Self {
+        Self {
+            version: RECORD_VERSION,
+            owner,
+            workspace_uid: None,
+            name: None,
+            schedule: None,
+            temporary: false,
+            keep_until: None,
+            capacity: None,
+            storage_class_name: None,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}

@@ -1,0 +1,195 @@
+//! Snapshots and restores. The gateway only reads VolumeSnapshots; the operator makes, checks and deletes them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_api::{Answer, Phase, Reason, ReplacedClaim, Request, keys, snapshot};
+use agentws_gateway::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace};
+use agentws_proto::tool::Failure;
+use async_trait::async_trait;
+use kube::ResourceExt;
+use kube::api::ListParams;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::ClusterWorkspaces;
+use crate::record::{Record, identity};
+use crate::request::{Reply, random_token};
+use crate::workspaces::unavailable;
+
+const FIRST_POLL_PAUSE: Duration = Duration::from_millis(50);
+const LAST_POLL_PAUSE: Duration = Duration::from_secs(1);
+/// Once a snapshot's contents are fixed, work can go on. A cloud may take minutes more to store it.
+const READY_PATIENCE: Duration = Duration::from_secs(3);
+/// Time to read the outcome, after the wait for it has run out.
+const READ_GRACE: Duration = Duration::from_millis(500);
+/// Far more than the quotas and schedules of a class allow.
+const MAX_LISTED: u32 = 1000;
+
+impl ClusterWorkspaces {
+    /// Those that hold the caller's files. A name may have been someone else's before, with their snapshots.
+    async fn list_snapshots(
+        &self,
+        target: Target<'_>,
+        record: &Record,
+    ) -> Result<Vec<snapshot::VolumeSnapshot>, Failure> {
+        let of_workspace =
+            ListParams::default().labels(&format!("{}={}", keys::WORKSPACE_LABEL, record.name)).limit(MAX_LISTED);
+        let mut snapshots = match timeout_at(target.deadline + READ_GRACE, self.snapshots.list(&of_workspace)).await {
+            Ok(Ok(listed)) => listed.items,
+            // The cluster has no such kind.
+            Ok(Err(kube::Error::Api(status))) if status.code == 404 => vec![],
+            failed => {
+                tracing::warn!(error = ?failed.map(Result::err), "cannot list snapshots");
+                return Err(Failure::new("The cluster's API server did not list the snapshots. Try again shortly."));
+            }
+        };
+        let is_callers = |record: snapshot::Record| record.owner == identity(target.user) && !record.temporary;
+        snapshots.retain(|snapshot| {
+            snapshot.metadata.deletion_timestamp.is_none() && snapshot.record().is_some_and(is_callers)
+        });
+        Ok(snapshots)
+    }
+
+    pub(crate) async fn find_snapshot(&self, target: Target<'_>, wanted: &str) -> Result<VolumeSnapshot, Failure> {
+        VolumeSnapshot::find(self.snapshots(target).await?, wanted)
+    }
+
+    /// Waits until the snapshot is ready, or nearly so, or the call's time is up.
+    async fn await_snapshot(&self, target: Target<'_>, record: &Record, name: &str) -> Result<VolumeSnapshot, Failure> {
+        let (mut pause, mut give_up) = (FIRST_POLL_PAUSE, target.deadline);
+        loop {
+            let found =
+                self.list_snapshots(target, record).await?.into_iter().find(|snapshot| snapshot.name_any() == name);
+            let snapshot = found.ok_or_else(|| Failure::new(format!("The snapshot `{name}` was deleted at once.")))?;
+            if snapshot.is_cut() || snapshot.error().is_some() {
+                give_up = give_up.min(Instant::now() + READY_PATIENCE);
+            }
+            if !snapshot.is_ready() && Instant::now() + pause < give_up {
+                sleep(pause).await;
+                pause = LAST_POLL_PAUSE.min(pause * 2);
+            } else if snapshot.is_cut() {
+                return Ok(summary(&snapshot));
+            } else {
+                let cause = snapshot.error().unwrap_or("the storage has not answered");
+                return Err(Failure::new(format!(
+                    "The snapshot `{name}` has not been taken yet ({cause}). The cluster keeps trying for ten minutes. \
+                     Do not rely on it until list_snapshots shows it as ready."
+                )));
+            }
+        }
+    }
+
+    /// An administrator's stop also keeps the files as they are.
+    pub(crate) async fn changeable(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
+        let record = self.record(target).await?;
+        if record.phase == Phase::Suspended { Err(unavailable(&record, None)) } else { Ok(record) }
+    }
+}
+
+#[async_trait]
+impl Volumes for ClusterWorkspaces {
+    async fn snapshots(&self, target: Target<'_>) -> Result<Vec<VolumeSnapshot>, Failure> {
+        let record = self.record(target).await?;
+        let mut snapshots = self.list_snapshots(target, &record).await?;
+        // Versions are opaque, but in practice they break a tie between two that were taken in one second.
+        snapshots.sort_by_key(|snapshot| {
+            std::cmp::Reverse(snapshot.resource_version().and_then(|text| text.parse::<u64>().ok()))
+        });
+        let mut all: Vec<_> =
+            record.replaced_claims.iter().map(replaced).chain(snapshots.iter().map(summary)).collect();
+        all.sort_by(|left, right| right.created_at.cmp(&left.created_at));
+        Ok(all)
+    }
+
+    async fn create_snapshot(&self, target: Target<'_>, name: Option<&str>) -> Result<Taken, Failure> {
+        self.changeable(target).await?;
+        match self.ask(target, Request::CreateSnapshot, name).await? {
+            Reply::Answered(Answer { snapshot: Some(name), .. }, record) => {
+                self.await_snapshot(target, &record, &name).await.map(Taken::Snapshot)
+            }
+            Reply::Answered(answer, _) if answer.reason == Some(Reason::NoSnapshotClass.to_string()) => {
+                Ok(Taken::Unsupported(answer.message.unwrap_or_default()))
+            }
+            Reply::Answered(answer, _) => Err(Failure::new(format!(
+                "No snapshot was taken. {} A snapshot with `kind: files` may do instead.",
+                answer.message.unwrap_or_default()
+            ))),
+            Reply::Waiting(record) => Err(Failure::new(format!(
+                "The snapshot has been asked for, but not taken yet ({}). Do not rely on it until list_snapshots shows it.",
+                record.obstacle()
+            ))),
+        }
+    }
+
+    async fn restore(&self, target: Target<'_>, snapshot_id: &str) -> Result<Restored, Failure> {
+        let before = self.changeable(target).await?;
+        let VolumeSnapshot { snapshot_id: name, ready, problem, .. } = self.find_snapshot(target, snapshot_id).await?;
+        if !ready {
+            let cause = problem.as_deref().unwrap_or("it is still being stored");
+            return Err(Failure::new(format!(
+                "Nothing was changed: `{name}` is not ready ({cause}). Try again later."
+            )));
+        }
+        let (id, is_claim) = (random_token()?, before.replaced_claims.iter().any(|claim| claim.name == name));
+        let restore = json!({"id": id, "snapshot": (!is_claim).then_some(&name), "claim": is_claim.then_some(&name)});
+        match self.ask_with(target, Request::Restore, &id, json!({"spec": {"restore": restore}})).await? {
+            Reply::Answered(Answer { message: Some(cause), .. }, _) => {
+                Err(Failure::new(format!("The restore failed, and the workspace has the files that it had. {cause}")))
+            }
+            Reply::Answered(_, record) => Ok(Restored::Finished { undo: record.replaced_claims.first().map(replaced) }),
+            Reply::Waiting(_) => Ok(Restored::UnderWay),
+        }
+    }
+
+    async fn delete_snapshot(&self, target: Target<'_>, snapshot_id: &str) -> Result<(), Failure> {
+        self.changeable(target).await?;
+        let name = self.find_snapshot(target, snapshot_id).await?.snapshot_id;
+        match self.ask(target, Request::DeleteSnapshot, Some(&name)).await? {
+            Reply::Answered(Answer { message: Some(cause), .. }, _) => {
+                Err(Failure::new(format!("Nothing was deleted. {cause}")))
+            }
+            Reply::Answered(..) => Ok(()),
+            Reply::Waiting(_) => Err(Failure::new(
+                "The deletion has been asked for, but the operator has not answered. See list_snapshots later.",
+            )),
+        }
+    }
+
+    async fn fork(
+        &self,
+        target: Target<'_>,
+        name: Option<&str>,
+        snapshot_id: Option<&str>,
+    ) -> Result<Workspace, Failure> {
+        self.make_fork(target, name, snapshot_id).await
+    }
+
+    async fn delete_fork(&self, target: Target<'_>) -> Result<String, Failure> {
+        let fork = self.changeable(target).await?;
+        self.remove_fork(&fork, target).await.map(|()| fork.name.clone())
+    }
+}
+
+fn summary(snapshot: &snapshot::VolumeSnapshot) -> VolumeSnapshot {
+    let record = snapshot.record();
+    VolumeSnapshot {
+        snapshot_id: snapshot.name_any(),
+        created_at: snapshot.creation_timestamp().map(|time| time.0.to_string()).unwrap_or_default(),
+        ready: snapshot.is_ready(),
+        keep_until: record.as_ref().and_then(|record| record.keep_until).map(|time| format!("{time:.0}")),
+        name: record.and_then(|record| record.name.or(record.schedule)),
+        problem: snapshot.error().map(String::from),
+    }
+}
+
+fn replaced(claim: &ReplacedClaim) -> VolumeSnapshot {
+    VolumeSnapshot {
+        snapshot_id: claim.name.clone(),
+        name: Some("before-restore".to_owned()),
+        created_at: claim.replaced_at.0.to_string(),
+        ready: true,
+        keep_until: Some(claim.keep_until.0.to_string()),
+        problem: None,
+    }
+}

@@ -1,0 +1,157 @@
+//! Sleeping and waking, and whether an autoscaler may take the pod.
+//!
+//! The status says that a workspace sleeps before its pod is deleted, and an agent that has drained says so in its
+//! exit status. So an operator that dies at any point leaves the next one something to go by.
+
+use agentws_api::{Answer, Phase, READY, Reason, Request};
+use k8s_openapi::{
+    api::core::v1::Pod,
+    apimachinery::pkg::apis::meta::v1::Time,
+    jiff::{SignedDuration, Timestamp},
+};
+use kube::ResourceExt;
+
+use super::{Action, Planner, Step, restarting};
+use crate::{
+    objects::Seen,
+    workspace::{
+        Activity, Agent, Heard, exit, pod,
+        report::Report,
+        settings::{self, Resolved},
+    },
+};
+
+/// A running agent is asked this often, or more often where the idle limit is short.
+const LONGEST_ASK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
+const ASKS_PER_IDLE_TIMEOUT: i32 = 4;
+/// A person who is reading the last answer has not left, so a pod is offered for eviction only after this long.
+const EVICTABLE_AFTER: SignedDuration = SignedDuration::from_mins(5);
+/// Kubernetes keeps times in whole seconds.
+const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
+
+impl Planner<'_> {
+    /// Goes no further if the workspace is asleep, or falls asleep now.
+    pub(super) fn sleep(&mut self, pod: Option<&Pod>, resolved: Option<&Resolved>) -> Step {
+        let Some(pod) = pod else {
+            if self.stays_asleep() {
+                return Err(sleeping());
+            }
+            self.plan.status.sleeping_since = None;
+            return Ok(());
+        };
+        if self.plan.status.sleeping_since.is_some() && self.has_recorded_exit(pod) {
+            self.delete(pod);
+        } else {
+            self.plan.status.sleeping_since = None;
+            let Some(because) = self.reason_to_sleep(pod, resolved) else { return Ok(()) };
+            let sentence = format!("The previous sandbox was put to sleep {because}.");
+            self.record_exit(exit::stopped(pod, &sentence, self.observed.now));
+            self.plan.status.sleeping_since = Some(Time(self.observed.now));
+        }
+        Err(self.asleep_or(restarting("The workspace is waking, once its previous pod has gone.")))
+    }
+
+    /// Starting a drained node's workspaces elsewhere would only make the autoscaler add a node.
+    pub(super) fn sleep_if_evicted(&mut self, pod: &Pod) {
+        if exit::is_disrupted(pod) && !self.has_recorded_exit(pod) && self.may_sleep() {
+            self.plan.status.sleeping_since = Some(Time(self.observed.now));
+        }
+    }
+
+    pub(super) fn asleep_or(&self, awake: Report) -> Report {
+        if self.stays_asleep() { sleeping() } else { awake }
+    }
+
+    /// Each is answered once a later pod is up, or is known not to come.
+    pub(super) fn answer_wake_and_restart(&mut self, report: &Report) {
+        if !matches!(report.phase, Phase::Running | Phase::Failed | Phase::Suspended) {
+            return;
+        }
+        let answers = &mut self.plan.status.answers;
+        for (request, answer) in [(Request::Wake, &mut answers.wake), (Request::Restart, &mut answers.restart)] {
+            if let Some(token) = self.workspace.open_request(request) {
+                *answer = Some(match report.phase {
+                    Phase::Running => Answer::done(token),
+                    _ => Answer::refused(token, report.reason, &report.message),
+                });
+            }
+        }
+    }
+
+    /// Keeps asking a running agent what it is doing, and acts on the answer. `None` is a workspace that could not
+    /// start again, and so must not sleep.
+    pub(super) fn watch_activity(&mut self, pod: &Pod, resolved: Option<&Resolved>) {
+        let now = self.observed.now;
+        let Some(agent) = Agent::of(pod) else { return };
+        let timeout = resolved.and_then(|resolved| resolved.idle_timeout);
+        let share = |parts, most: SignedDuration| timeout.map_or(most, |timeout| most.min(timeout / parts));
+        // Whoever woke it or took it from the pool has yet to call, however long the agent has been idle.
+        let ready = self.workspace.condition(READY).filter(|ready| ready.status == "True");
+        let up_since = ready.map_or(now, |ready| ready.last_transition_time.0) + ROUNDING;
+        let heard = self.heard_from(pod).copied();
+
+        let idle_for = |since: Timestamp, at: Timestamp| at.duration_since(since.max(up_since));
+        let evictable = match heard {
+            Some(Heard { activity: Activity::Busy, .. }) => Some(false),
+            Some(Heard { activity: Activity::IdleSince(since), at }) => {
+                Some(idle_for(since, at) >= share(2, EVICTABLE_AFTER))
+            }
+            _ => None,
+        };
+        if let Some(evictable) = evictable.filter(|evictable| *evictable != pod::is_evictable(pod)) {
+            self.plan.actions.push(Action::SetEvictable { pod: Seen::of(pod), evictable });
+        }
+
+        if let Some((Heard { activity: Activity::IdleSince(since), at }, min_idle)) = heard.zip(timeout)
+            && idle_for(since, at) >= min_idle
+        {
+            self.plan.actions.push(Action::Drain { agent, min_idle });
+            return;
+        }
+        let next = heard.map_or(up_since, |heard| heard.at) + share(ASKS_PER_IDLE_TIMEOUT, LONGEST_ASK_INTERVAL);
+        self.ask_at(agent, next);
+    }
+
+    pub(super) fn ask_at(&mut self, agent: Agent, time: Timestamp) {
+        if time <= self.observed.now {
+            self.plan.ask_agent = Some(agent);
+        }
+        self.recheck_at(time);
+    }
+
+    /// The last thing that this very pod's agent said.
+    pub(super) fn heard_from(&self, pod: &Pod) -> Option<&Heard> {
+        let (sandbox_id, heard) = self.observed.heard.as_ref()?;
+        (Some(sandbox_id.as_str()) == pod::sandbox_id(pod)).then_some(heard)
+    }
+
+    fn reason_to_sleep(&mut self, pod: &Pod, resolved: Option<&Resolved>) -> Option<&'static str> {
+        if exit::has_drained(pod) || self.heard_from(pod).is_some_and(|heard| heard.activity == Activity::Drained) {
+            return Some("because it was idle");
+        }
+        // A pod from a warm pool is older than its workspace.
+        let created = pod.creation_timestamp().max(self.workspace.creation_timestamp())?.0;
+        let limit = created + resolved.filter(|_| pod::is_running(pod))?.max_uptime?;
+        self.recheck_at(limit);
+        (self.observed.now >= limit).then_some("because it had run for as long as maxUptime allows")
+    }
+
+    fn stays_asleep(&self) -> bool {
+        let is_wanted =
+            [Request::Wake, Request::Restart].iter().any(|&asked| self.workspace.open_request(asked).is_some());
+        self.plan.status.sleeping_since.is_some() && !is_wanted && self.may_sleep()
+    }
+
+    fn may_sleep(&self) -> bool {
+        let resolved = settings::resolve(self.observed, self.config).ok();
+        resolved.is_none_or(|resolved| resolved.idle_timeout.or(resolved.max_uptime).is_some())
+    }
+
+    fn has_recorded_exit(&self, pod: &Pod) -> bool {
+        self.plan.status.last_exit.as_ref().is_some_and(|exit| Some(exit.sandbox_id.as_str()) == pod::sandbox_id(pod))
+    }
+}
+
+fn sleeping() -> Report {
+    Report::new(Phase::Sleeping, Reason::Sleeping, "The workspace is asleep. Its files are kept, and a call wakes it.")
+}

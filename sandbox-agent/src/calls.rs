@@ -1,0 +1,89 @@
+//! Which calls are in flight, and the one decision that is made between them: whether to drain.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_proto::v1;
+use agentws_sandbox_core::Sandbox;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) struct Calls {
+    sandbox: Arc<Sandbox>,
+    tasks: TaskTracker,
+    /// Counts the calls that have been admitted. Held to admit one and to drain, so that none starts in between.
+    admitted: Mutex<u64>,
+    drained: CancellationToken,
+}
+
+impl Calls {
+    pub(crate) fn new(sandbox: Arc<Sandbox>) -> Self {
+        Self { sandbox, tasks: TaskTracker::new(), admitted: Mutex::new(0), drained: CancellationToken::new() }
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.tasks.len()
+    }
+
+    /// Runs `work` in a task of its own, unless calls are being refused. The sandbox is busy until it ends.
+    pub(crate) fn admit<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Option<JoinHandle<T>> {
+        let mut admitted = self.admitted.lock();
+        *admitted += 1;
+        (!self.tasks.is_closed()).then(|| self.tasks.spawn(work))
+    }
+
+    pub(crate) async fn activity(&self) -> v1::Activity {
+        self.with_activity(|activity| activity).await
+    }
+
+    /// Refuses calls from now on, if the sandbox has been idle for `min_idle`.
+    pub(crate) async fn drain(&self, min_idle: Duration) -> v1::DrainResponse {
+        self.with_activity(|activity| {
+            if !activity.busy && Duration::from_millis(activity.idle_ms) >= min_idle {
+                self.close();
+                self.drained.cancel();
+            }
+            let mut response = v1::DrainResponse::default();
+            (response.accepted, response.activity) = (self.is_drained(), Some(activity));
+            response
+        })
+        .await
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.drained.is_cancelled()
+    }
+
+    pub(crate) async fn drained(&self) {
+        self.drained.cancelled().await;
+    }
+
+    /// Refuses calls from now on.
+    pub(crate) fn close(&self) {
+        self.tasks.close();
+    }
+
+    /// Waits until it is closed, and no call is in flight.
+    pub(crate) async fn finished(&self) {
+        self.tasks.wait().await;
+    }
+
+    /// No call starts until `decide` has returned.
+    async fn with_activity<T>(&self, decide: impl FnOnce(v1::Activity) -> T) -> T {
+        // Looking for processes takes time, and a call that overlaps the look may start one that it misses.
+        let (before, had_calls) = (*self.admitted.lock(), !self.tasks.is_empty());
+        let processes = self.sandbox.activity().await;
+        let admitted = self.admitted.lock();
+        let mut activity = v1::Activity::default();
+        activity.busy = processes.is_running || had_calls || *admitted != before;
+        if !activity.busy {
+            activity.idle_ms = processes.last.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
+        }
+        decide(activity)
+    }
+}
