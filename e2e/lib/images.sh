@@ -4,6 +4,7 @@
 
 debian_image=debian:bookworm-slim
 node_image=node:24-bookworm-slim
+busybox_image=agentws.test/busybox:static
 
 # A client without the buildx plug-in can drive BuildKit only if it is old enough to have it built in, as Debian 12's is.
 start_builder() {
@@ -53,6 +54,17 @@ make_node_image() {
   rm -r "$context"
 }
 
+# Stands in for Alpine: a shell, and no glibc for the agent to lean on.
+make_busybox_image() {
+  quietly docker build --network host --tag "$busybox_image" - <<END
+FROM $debian_image AS debian
+RUN apt-get update && apt-get install -y --no-install-recommends busybox-static
+FROM scratch
+COPY --from=debian /bin/busybox /bin/busybox
+RUN ["/bin/busybox", "--install", "-s", "/bin"]
+END
+}
+
 make_base_images() {
   has_image "$debian_image" || make_debian_image
   has_image "$node_image" || make_node_image
@@ -61,6 +73,8 @@ make_base_images() {
   # Debian itself is loaded for tests that need an image without the agent in it.
   load_image "$pause_image" "$pause_image"
   load_image "$debian_image" "docker.io/library/$debian_image"
+  has_image "$busybox_image" || make_busybox_image
+  load_image "$busybox_image" "$busybox_image"
 }
 
 # Leaves the two programs in $state/programs.

@@ -93,6 +93,12 @@ impl Cluster {
         .await;
     }
 
+    pub async fn apply_class(&self, name: &str, spec: Value) {
+        let (kind, metadata) = ("AgentWorkspaceClass", json!({"name": name}));
+        self.apply(json!({"apiVersion": "agentws.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}))
+            .await;
+    }
+
     /// Waits until the workspace is as `is_wanted` asks.
     pub async fn workspace_when(&self, name: &str, is_wanted: impl Fn(&AgentWorkspace) -> bool) -> AgentWorkspace {
         let what = format!("the workspace {name} to reach the wanted state");

@@ -48,11 +48,7 @@ async fn a_replica_that_is_stopping_finishes_its_calls() {
 #[tokio::test]
 async fn only_those_whom_a_class_admits_get_a_workspace() {
     let cluster = Cluster::exclusive().await;
-    let spec = json!({"selfService": {"groups": ["engineers"]}});
-    let metadata = json!({"name": "default"});
-    cluster
-        .apply(json!({"apiVersion": "agentws.dev/v1alpha1", "kind": "AgentWorkspaceClass", "metadata": metadata, "spec": spec}))
-        .await;
+    cluster.apply_class("default", json!({"selfService": {"groups": ["engineers"]}})).await;
 
     let refusal = eventually("the gateway to see the class", async || {
         let outsider = cluster.user_with(&unique("bob"), json!({"groups": ["sales"]})).await;

@@ -256,11 +256,7 @@ async fn a_workspace_starts_when_its_class_appears() {
     let cluster = Cluster::shared().await;
     let name = unique("class");
     apply_until(&cluster, &name, json!({"className": name}), "UnknownClass").await;
-    let spec = json!({"env": [{"name": "FROM", "value": "the class"}]});
-    let kind = "AgentWorkspaceClass";
-    cluster
-        .apply(json!({"apiVersion": "agentws.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}))
-        .await;
+    cluster.apply_class(&name, json!({"env": [{"name": "FROM", "value": "the class"}]})).await;
     cluster.workspace_with_reason(&name, "Running").await;
     assert_eq!(shell(&name, "echo $FROM").await, "the class\n");
 }

@@ -1,12 +1,15 @@
 //! What the API server refuses: the CRDs' rules, the admission policies and RBAC.
 
 use agentws_api::{Identity, keys};
-use agentws_e2e::{Cluster, Ran, kubectl, setting, try_kubectl, unique};
+use agentws_e2e::{Cluster, RELEASE_NAMESPACE, Ran, eventually, kubectl, setting, try_kubectl, unique};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use crate::operator::{apply_until, owned};
 
-const AS_GATEWAY: &str = "--as=system:serviceaccount:agentws:agentws-gateway";
+pub const AS_GATEWAY: &str = "--as=system:serviceaccount:agentws:agentws-gateway";
 
 async fn try_create(metadata: Value, spec: Value, options: &[&str]) -> Ran {
     let object =
@@ -63,6 +66,9 @@ async fn the_owner_is_fixed_and_a_volume_cannot_shrink() {
     for (spec, message) in [
         (json!({"owner": {"subject": "bob"}}), "the owner cannot be changed"),
         (json!({"owner": {"issuer": "https://other.example.com"}}), "the owner cannot be changed"),
+        (json!({"source": {"workspace": "other"}}), "the source cannot be changed"),
+        (json!({"restore": {"id": "1"}}), "exactly one of snapshot and claim"),
+        (json!({"idleTimeout": "soon"}), "spec.idleTimeout"),
         (json!({"storage": {"size": "2G"}}), "a volume cannot shrink"),
     ] {
         assert_refused(try_patch(&name, json!({"spec": spec}), &[]).await, message);
@@ -88,6 +94,19 @@ async fn the_gateway_may_create_only_a_plain_self_service_workspace() {
         (json!({"owner": {"email": "alice@example.com"}}), "by issuer and subject"),
     ] {
         assert_refused(attempt(json!({}), spec).await, message);
+    }
+    let source = json!({"workspace": "parent"});
+    for (name, extra, is_allowed) in [
+        ("fork-a", json!({"storage": {"retain": false}}), true),
+        ("ws-bob", json!({}), false),
+        ("fork-a", json!({"className": "default"}), false),
+        ("fork-a", json!({"storage": {"size": "1Ti"}}), false),
+        ("fork-a", json!({"source": {"snapshot": "any"}}), false),
+    ] {
+        let mut spec = json!({"owner": owner, "source": source});
+        spec.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        let ran = try_create(json!({"name": name}), spec, &[AS_GATEWAY]).await;
+        assert!(if is_allowed { ran.succeeded } else { ran.stderr.contains("must name a fork") }, "{extra}: {ran:?}");
     }
     for metadata in [
         json!({"labels": {"a": "b"}}),
@@ -141,10 +160,31 @@ async fn the_gateways_role_covers_nothing_else() {
         &["create", "secrets"],
         &["patch", "secrets"],
         &["get", "secrets/agentws-authority", "--namespace=agentws"],
-        &["delete", "agentworkspaces"],
+        &["create", "volumesnapshots.snapshot.storage.k8s.io"],
+        &["patch", "volumesnapshots.snapshot.storage.k8s.io"],
+        &["patch", "persistentvolumeclaims"],
         &["patch", "agentworkspaces", "--subresource=status"],
         &["create", "agentworkspaceclasses"],
     ] {
         assert_eq!(can(request).await, "no\n", "{request:?}");
+    }
+}
+
+#[tokio::test]
+async fn in_its_own_namespace_the_operator_may_only_annotate_the_gateways() {
+    let cluster = Cluster::shared().await;
+    let mut config = kube::Config::infer().await.unwrap();
+    (config.proxy_url, config.auth_info.impersonate) =
+        (None, Some("system:serviceaccount:agentws:agentws-operator".into()));
+    let pods = Api::<Pod>::namespaced(config.try_into().unwrap(), RELEASE_NAMESPACE);
+    let attempt = async |component: &str, patch: Value| {
+        let pod = eventually("a pod", async || cluster.ready_pods(component).await.pop()?.metadata.name).await;
+        pods.patch(&pod, &PatchParams::default().dry_run(), &Patch::Strategic(patch)).await
+    };
+    let annotation = || json!({"metadata": {"annotations": {"a": "b"}}});
+    let image = json!({"spec": {"containers": [{"name": "gateway", "image": "other"}]}});
+    attempt("gateway", annotation()).await.unwrap();
+    for refused in [attempt("gateway", image).await, attempt("operator", annotation()).await] {
+        assert!(refused.unwrap_err().to_string().contains("may only annotate"));
     }
 }

@@ -11,10 +11,10 @@ use serde_json::json;
 use crate::operator::{apply_until, assert_reported, owned, pod_is_gone, replaced, run, shell, status};
 
 /// Upgrades the release, and puts its values back when dropped.
-struct Upgrade;
+pub struct Upgrade;
 
 impl Upgrade {
-    async fn with(&self, options: &[&str]) {
+    pub async fn with(&self, options: &[&str]) {
         let values = setting("AGENTWS_E2E_VALUES");
         helm(&[&["upgrade", RELEASE, "charts/agentws", "--values", &values, "--wait"], options].concat())
             .await
@@ -32,7 +32,7 @@ impl Drop for Upgrade {
     }
 }
 
-async fn in_release(arguments: &[&str]) -> String {
+pub async fn in_release(arguments: &[&str]) -> String {
     kubectl(&[arguments, &["--namespace", RELEASE_NAMESPACE]].concat()).await
 }
 
@@ -42,7 +42,7 @@ async fn leader() -> Option<String> {
 }
 
 /// The leader, once it is one of the present pods and no earlier pod is left.
-async fn settled_leader() -> String {
+pub async fn settled_leader() -> String {
     eventually("an operator to lead", async || {
         let pods =
             in_release(&["get", "pods", "--selector=app.kubernetes.io/component=operator", "--output=json"]).await;
