@@ -4,6 +4,7 @@
 
 mod measure;
 mod search;
+mod starts;
 
 use std::process::Stdio;
 
@@ -18,7 +19,6 @@ const LINE_BYTES: usize = 64;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let setting = |name| std::env::var(name).expect("run this through tests/bench");
     let ours = Mcp::new(&setting("AGENTWS_URL")).with_token(&setting("AGENTWS_TOKEN"));
     let folder = tempfile::tempdir().unwrap();
     let (_server, python) = start_baseline(folder.path()).await;
@@ -41,6 +41,8 @@ async fn main() {
         assert!(ran.status.success());
     };
     let mut commands = measure::latencies(async || assert_eq!(ours.shell("true").await, ""), start_shell).await;
+    let cluster = starts::Cluster::connect().await;
+    let (mut wakes, mut first_calls) = (cluster.wakes().await, cluster.first_calls().await);
     let mut searches = search::against_rg(&ours).await;
 
     println!("| Measure | agentws | Baseline | Ratio |\n|---|---|---|---|");
@@ -52,8 +54,14 @@ async fn main() {
     row("the same, p99 in ms", &mut reads, 99, 2);
     row(&format!("the same, {CALLERS} callers, calls a second"), &mut load, 50, 0);
     row("`run_command true`, p50 in ms", &mut commands, 50, 2);
+    row("new user to first result, from the warm pool, p50 in ms", &mut first_calls, 50, 1);
+    row("wake to first result, p50 in ms", &mut wakes, 50, 0);
     row("`regex_search`, 20 MB in 2,000 files, p50 in ms", &mut searches, 50, 1);
     println!("\nResident before the load: agent {agent:.1} MiB, gateway {gateway:.1} MiB, operator {operator:.1} MiB");
+}
+
+fn setting(name: &str) -> String {
+    std::env::var(name).expect("run this through tests/bench")
 }
 
 async fn start_baseline(folder: &std::path::Path) -> (Child, Mcp) {

@@ -34,7 +34,12 @@ pub async fn throughputs(callers: usize, ours: impl AsyncFn(), baseline: impl As
     in_turns(async || under_load(callers, &ours).await, async || under_load(callers, &baseline).await).await
 }
 
-async fn in_turns(ours: impl AsyncFn() -> Vec<f64>, baseline: impl AsyncFn() -> Vec<f64>) -> [Samples; 2] {
+/// One sample, in milliseconds.
+pub fn since(start: Instant) -> Vec<f64> {
+    vec![start.elapsed().as_secs_f64() * 1000.0]
+}
+
+pub async fn in_turns(ours: impl AsyncFn() -> Vec<f64>, baseline: impl AsyncFn() -> Vec<f64>) -> [Samples; 2] {
     let mut samples = [Samples::default(), Samples::default()];
     for round in 0..ROUNDS {
         let measured = [ours().await, baseline().await];
@@ -50,7 +55,7 @@ async fn one_at_a_time(calls: usize, call: &impl AsyncFn()) -> Vec<f64> {
     for _ in 0..calls {
         let start = Instant::now();
         call().await;
-        milliseconds.push(start.elapsed().as_secs_f64() * 1000.0);
+        milliseconds.extend(since(start));
     }
     milliseconds
 }

@@ -1,0 +1,122 @@
+//! How long a person waits for a sandbox: a new one from the warm pool, and their own from sleep.
+
+use std::time::Instant;
+
+use agentws_api::{AgentWorkspace, AgentWorkspaceClass, DEFAULT_CLASS, Identity, Phase, keys};
+use agentws_tests::{Mcp, eventually, http_client};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::runtime::wait::{await_condition, conditions};
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::measure::{self, Samples};
+use crate::setting;
+
+const NAMESPACE: &str = "agentws-workspaces";
+
+pub struct Cluster(kube::Client);
+
+impl Cluster {
+    pub async fn connect() -> Self {
+        let mut config = kube::Config::infer().await.unwrap();
+        config.proxy_url = None;
+        Self(config.try_into().unwrap())
+    }
+
+    /// A new user's first result, and one API write.
+    pub async fn first_calls(&self) -> [Samples; 2] {
+        let spec = json!({"selfService": {"everyone": true}, "warmPool": {"size": 1}, "storage": {"size": "1Gi"}});
+        let class = AgentWorkspaceClass::new(DEFAULT_CLASS, serde_json::from_value(spec).unwrap());
+        self.api().create(&PostParams::default(), &class).await.unwrap();
+        let first_call = async || {
+            let warm = ListParams::default().labels(keys::WARM_POOL_LABEL).fields("status.phase=Running");
+            let member =
+                eventually("a warm pod", async || self.api::<Pod>().list(&warm).await.unwrap().items.pop()).await;
+            let (name, user) = new_user().await;
+            let start = Instant::now();
+            assert_eq!(user.shell("hostname").await.trim(), member.name_any());
+            let elapsed = measure::since(start);
+            self.remove(&name).await;
+            elapsed
+        };
+        let write = async || {
+            let map: ConfigMap = serde_json::from_value(json!({"metadata": {"generateName": "bench-"}})).unwrap();
+            let start = Instant::now();
+            let map = self.api().create(&PostParams::default(), &map).await.unwrap();
+            let elapsed = measure::since(start);
+            self.api::<ConfigMap>().delete(&map.name_any(), &DeleteParams::default()).await.unwrap();
+            elapsed
+        };
+        let samples = measure::in_turns(first_call, write).await;
+        self.api::<AgentWorkspaceClass>().delete(DEFAULT_CLASS, &DeleteParams::default()).await.unwrap();
+        samples
+    }
+
+    /// A sleeping workspace's first result, and a bare pod on its volume reaching the phase Running.
+    pub async fn wakes(&self) -> [Samples; 2] {
+        let (name, user) = new_user().await;
+        user.shell("echo kept > file").await;
+        let workspace = self.patch(&name, json!({"idleTimeout": "1s"})).await;
+        let pod: Pod = self.api().get(&workspace.status.unwrap().pod_name.unwrap()).await.unwrap();
+        let spec = json!(pod.spec);
+        let sandbox = &spec["containers"][0];
+        let container = json!({
+            "name": "bare", "image": sandbox["image"], "command": ["sleep", "600"],
+            "securityContext": sandbox["securityContext"], "volumeMounts": [sandbox["volumeMounts"][0]],
+        });
+        let bare = json!({"metadata": {"generateName": "bare-"}, "spec": {
+            "containers": [container], "volumes": [spec["volumes"][0]], "securityContext": spec["securityContext"],
+            "automountServiceAccountToken": false, "terminationGracePeriodSeconds": 0,
+        }});
+        let bare: Pod = serde_json::from_value(bare).unwrap();
+
+        let asleep = async || {
+            eventually("sleep", async || {
+                let status = self.api::<AgentWorkspace>().get(&name).await.unwrap().status?;
+                (status.phase == Some(Phase::Sleeping) && status.pod_name.is_none()).then_some(())
+            })
+            .await;
+        };
+        let wake = async || {
+            asleep().await;
+            let start = Instant::now();
+            assert_eq!(user.shell("cat file").await, "kept\n");
+            measure::since(start)
+        };
+        let start_bare = async || {
+            asleep().await;
+            let start = Instant::now();
+            let name = self.api().create(&PostParams::default(), &bare).await.unwrap().name_any();
+            await_condition(self.api::<Pod>(), &name, conditions::is_pod_running()).await.unwrap();
+            let elapsed = measure::since(start);
+            self.api::<Pod>().delete(&name, &DeleteParams::default()).await.unwrap();
+            elapsed
+        };
+        let samples = measure::in_turns(wake, start_bare).await;
+        self.remove(&name).await;
+        samples
+    }
+
+    fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.0.clone(), NAMESPACE)
+    }
+
+    async fn patch(&self, name: &str, spec: Value) -> AgentWorkspace {
+        self.api().patch(name, &PatchParams::default(), &Patch::Merge(json!({"spec": spec}))).await.unwrap()
+    }
+
+    async fn remove(&self, name: &str) {
+        self.api::<AgentWorkspace>().delete(name, &DeleteParams::default()).await.unwrap();
+    }
+}
+
+/// Someone who has signed in and has no workspace, and the name that theirs will have.
+async fn new_user() -> (String, Mcp) {
+    let subject = format!("bench-{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos());
+    let minted = http_client().post(setting("AGENTWS_E2E_MINT_URL")).json(&json!({"sub": subject})).send().await;
+    let minted: Value = minted.unwrap().json().await.unwrap();
+    let user = Mcp::new(&setting("AGENTWS_URL")).with_token(minted["access_token"].as_str().unwrap());
+    user.tools().await;
+    (Identity::new(setting("AGENTWS_E2E_ISSUER"), subject).workspace_name(), user)
+}
