@@ -51,6 +51,19 @@ async fn input_is_open_only_on_request_and_can_be_closed() {
 }
 
 #[tokio::test]
+async fn an_awaited_line_is_returned_also_when_the_output_shown_lacks_it() {
+    let agent = Agent::start().await;
+    let id = agent.start_process(json!({"command": "seq 1000; echo 'Now listening on port 4321'; seq 1000"})).await;
+    agent.finished(&id).await;
+    let buried = agent.output(&id, json!({"wait_for_text": "listening"})).await;
+    assert_eq!(json!([buried["matched"], buried["matched_line"]]), json!([true, "Now listening on port 4321"]));
+
+    let shown = agent.output(&id, json!({"wait_for_text": "listening", "since_line": 990})).await;
+    assert_eq!(json!([shown["matched"], shown["matched_line"]]), json!([true, null]));
+    assert_has(shown["stdout"].as_str().unwrap(), "Now listening on port 4321");
+}
+
+#[tokio::test]
 async fn input_that_is_not_taken_is_accounted_for() {
     let agent = Agent::start().await;
     let id = agent.start_process(json!({"command": format!("{UNTIL_GO}; wc -c"), "allow_stdin": true})).await;

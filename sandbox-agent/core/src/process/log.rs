@@ -8,6 +8,8 @@ use crate::text::{from_character_start, whole_characters};
 /// A longer line is data, not a progress bar, and is never redrawn.
 const MAX_OPEN_LINE_BYTES: usize = 4096;
 const MAX_LAST_LINE_BYTES: usize = 200;
+const BYTES_BEFORE_MATCH: usize = 60;
+const BYTES_FROM_MATCH: usize = 100;
 
 /// Which part of the output to read.
 #[derive(Clone, Copy, Debug)]
@@ -175,16 +177,17 @@ impl Log {
             .unwrap_or(self.end())
     }
 
-    /// Whether `text` occurs at or after `offset`. If not, `offset` moves on to where a later search must start.
-    pub fn search(&self, offset: &mut u64, text: &str) -> bool {
-        let holds = |part: &[u8]| memchr::memmem::find(part, text.as_bytes()).is_some();
-        if <[_; 2]>::from(self.parts(*offset)).into_iter().any(holds) {
-            return true;
+    /// The line on which `text` first occurs at or after `offset`, shortened if it is long. If there is none, `offset`
+    /// moves on to where a later search must start.
+    pub fn search(&self, offset: &mut u64, text: &str) -> Option<String> {
+        let find = |part: &[u8]| memchr::memmem::find(part, text.as_bytes()).map(|at| line_around(part, at));
+        if let Some(line) = <[_; 2]>::from(self.parts(*offset)).into_iter().find_map(find) {
+            return Some(line);
         }
         // The open line may be redrawn, and the text may have begun before it.
         let unsettled = self.open_line().map_or(0, <[u8]>::len) + text.len();
         *offset = self.end().saturating_sub(unsettled as u64).max(*offset);
-        false
+        None
     }
 
     /// Reads about `max_bytes` at most, and never half of a character.
@@ -242,6 +245,13 @@ impl Log {
         let (head, tail) = self.readable().split_at(if self.dropped == 0 { 0 } else { self.head });
         (skip(head, offset), skip(tail, offset.saturating_sub(head.len() as u64 + self.dropped)))
     }
+}
+
+fn line_around(bytes: &[u8], at: usize) -> String {
+    let near = last_bytes(&bytes[..at], BYTES_BEFORE_MATCH);
+    let before = near.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    let after = first_lines(first_bytes(&bytes[at..], BYTES_FROM_MATCH), 1);
+    String::from_utf8_lossy(&[before, after].concat()).trim_end().to_owned()
 }
 
 fn count_lines(bytes: &[u8]) -> u64 {

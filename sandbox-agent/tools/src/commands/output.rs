@@ -46,7 +46,7 @@ impl Tool for GetProcessOutput {
         let after_lines =
             |lines| Cursor { stdout: job.inspect(|state| state.stdout.offset_after_lines(lines)), stderr: 0 };
         let cursor = self.cursor.as_deref().map(str::parse).transpose()?.or_else(|| self.since_line.map(after_lines));
-        let matched = self.wait(&job, cursor.unwrap_or_default(), context).await;
+        let matched_line = self.wait(&job, cursor.unwrap_or_default(), context).await;
 
         let lines = self.max_lines.unwrap_or(DEFAULT_LINES);
         let windows = match cursor {
@@ -55,7 +55,8 @@ impl Tool for GetProcessOutput {
         };
         job.inspect(|state| {
             let mut report = Report::new(state, windows, Some(job.id()), context);
-            report.add("matched", matched);
+            report.add("matched", self.wait_for_text.is_some().then_some(matched_line.is_some()));
+            report.add("matched_line", matched_line.filter(|line| !report.shows(line)));
             report.add("pid", job.origin().pid);
             report.add("status", status(state));
             report.add("total_output_lines", state.stdout.lines_before(u64::MAX));
@@ -66,8 +67,8 @@ impl Tool for GetProcessOutput {
 }
 
 impl GetProcessOutput {
-    /// Returns whether the text came, if there was any to wait for.
-    async fn wait(&self, job: &Job, from: Cursor, context: &Context) -> Option<bool> {
+    /// Returns the line with the text, if there was any to wait for and it came.
+    async fn wait(&self, job: &Job, from: Cursor, context: &Context) -> Option<String> {
         let patience = self.wait_seconds.map(Duration::from_secs);
         let Some(text) = &self.wait_for_text else {
             if patience.is_some() {
@@ -76,15 +77,15 @@ impl GetProcessOutput {
             return None;
         };
         let mut unsearched = [from.stdout, from.stderr];
-        let mut matched = false;
+        let mut line = None;
         let search = |state: &State| {
             for (log, offset) in [&state.stdout, &state.stderr].into_iter().zip(&mut unsearched) {
-                matched |= log.search(offset, text);
+                line = line.take().or_else(|| log.search(offset, text));
             }
-            matched
+            line.is_some()
         };
         job.wait(context, patience, search).await;
-        Some(matched)
+        line
     }
 }
 

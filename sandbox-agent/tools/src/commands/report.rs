@@ -90,6 +90,10 @@ impl Report {
         }
     }
 
+    pub(super) fn shows(&self, text: &str) -> bool {
+        self.stdout.contains(text) || self.stderr.contains(text)
+    }
+
     /// Adds a field, unless it is null.
     pub(super) fn add(&mut self, name: &str, value: impl Into<Value>) {
         self.extra.extend(Some(value.into()).filter(|value| !value.is_null()).map(|value| (name.to_owned(), value)));

@@ -83,7 +83,7 @@ impl TerminalRead {
             let mut is_shown = |state: &State| {
                 // A full-screen program draws in any order, so its text need not be whole in the output.
                 let full_screen = state.screen.as_ref().filter(|screen| screen.is_full_screen());
-                state.stdout.search(&mut unsearched, text)
+                state.stdout.search(&mut unsearched, text).is_some()
                     || full_screen.is_some_and(|screen| screen.text().contains(text))
             };
             job.wait(context, patience, |state| *matched.insert(is_shown(state))).await;
