@@ -120,6 +120,8 @@ async fn an_idle_pod_allows_eviction_and_comes_back_on_the_next_call() {
     cluster.api::<Pod>().evict(&name, &Default::default()).await.unwrap();
     let asleep = cluster.workspace_with_reason(&name, "Sleeping").await;
     assert!(status(&asleep)["lastExit"]["message"].as_str().unwrap().contains("evicted"));
+    // Until the kubelet stops it, the evicted pod would still answer.
+    pod_is_gone(&cluster, &name).await;
     assert_eq!(alice.shell("cat file").await, "kept\n");
 
     // It is offered after half of its idle limit, which leaves the other half to see that in.
