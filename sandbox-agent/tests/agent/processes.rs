@@ -94,6 +94,17 @@ async fn stopping_a_finished_command_ends_what_it_left_and_nothing_else() {
 }
 
 #[tokio::test]
+async fn only_a_living_child_is_reported_as_left_behind() {
+    let agent = Agent::start().await;
+    let unreaped = "import os; child = os.fork(); child and os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)";
+    let ended = agent.record("run_command", json!({"command": format!("python3 -c '{unreaped}'")})).await;
+    assert_eq!((&ended["exit_code"], ended.get("note")), (&json!(0), None));
+    let living = agent.record("run_command", json!({"command": "sleep 600 >/dev/null 2>&1 &"})).await;
+    assert_has(living["note"].as_str().unwrap(), "left processes in the background");
+    agent.record("stop_process", json!({"process_id": living["process_id"]})).await;
+}
+
+#[tokio::test]
 async fn the_process_limit_names_itself_and_what_to_stop() {
     let agent = Agent::with(&[], &[("MAX_PROCESSES_PER_USER", "1")]).await;
     let id = agent.launch("sleep 600").await;

@@ -15,6 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitOptions, WaitStatus, test_kill_process_group, waitpid};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::procfs;
 use super::pty::{self, Size};
 
 pub(crate) use tokio::net::unix::pipe::{Receiver as Output, Sender as Input};
@@ -52,9 +53,11 @@ impl Child {
         self.pid.as_raw_pid().unsigned_abs()
     }
 
-    /// Whether its process group still has members. Ask just after [`Child::wait`], before its number can be reused.
+    /// Whether its process group has living members. Ask just after [`Child::wait`], before its number can be reused.
     pub(crate) fn has_survivors(&self) -> bool {
+        // A signal is the cheap test, but it also finds a child that has ended and was never waited for.
         test_kill_process_group(self.pid).is_ok()
+            && (procfs::require().is_err() || procfs::processes().any(|process| process.group == Some(self.pid)))
     }
 
     /// The exit code, which is 128 and the number of the signal if one ended it. Safe to cancel.
