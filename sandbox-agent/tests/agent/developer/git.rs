@@ -182,6 +182,7 @@ async fn a_conflict_says_what_to_do_and_going_on_opens_no_editor() {
     let agent = Agent::start().await;
     assert_has(agent.failure("git_status", json!({})).await, "not in a git repository");
     agent.stdout("git init -qb main up && cd up && echo 1 > a && git add a && git commit -qm 1").await;
+    assert_has(text_of(&agent.record("git_push", json!({"cwd": "up"})).await["hint"]), "git remote add origin");
     agent.succeeds("git_clone", json!({"url": "up", "destination": "down"})).await;
     agent.stdout("for side in up down; do echo $side > $side/a; git -C $side commit -qam $side; done").await;
     agent.succeeds("git_fetch", json!({"cwd": "down"})).await;

@@ -18,6 +18,10 @@ const ADVICE: &[(&[&str], &str)] = &[
         &["permission denied (publickey"],
         "The host accepts no key in ~/.ssh. Make one with ssh-keygen and have the user register it, or use the https URL.",
     ),
+    (
+        &["does not appear to be a git repository"],
+        "The remote is missing or wrong. `git remote -v` lists them, and `git remote add origin URL` adds one.",
+    ),
     (&["(fetch first)", "non-fast-forward"], "The remote has newer commits. Pull them, then push again."),
     (
         &["conflict (", "you have unmerged"],
