@@ -183,8 +183,11 @@ async fn a_schedule_takes_and_prunes_and_without_a_snapshot_class_the_tools_fall
 
     cluster.apply_class(&class, json!({"snapshots": {"volumeSnapshotClassName": "absent"}})).await;
     alice.shell("echo kept > file").await;
-    let taken = alice.record("create_snapshot", json!({})).await;
-    assert!(taken["kind"] == "files" && taken["note"].as_str().unwrap().contains("absent"), "{taken}");
+    let taken = eventually("the gateway to see the changed class", async || {
+        Some(alice.record("create_snapshot", json!({})).await).filter(|taken| taken["kind"] == "files")
+    })
+    .await;
+    assert!(taken["note"].as_str().unwrap().contains("absent"), "{taken}");
     assert!(alice.failure("create_snapshot", json!({"kind": "volume"})).await.contains("absent"));
     assert!(alice.failure("workspace_fork", json!({})).await.contains("A fork needs a snapshot"));
     assert_eq!(alice.record("workspace_list", json!({})).await["workspaces"].as_array().unwrap().len(), 1);
