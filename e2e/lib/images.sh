@@ -79,19 +79,15 @@ make_base_images() {
 
 # Leaves the two programs in $state/programs.
 build_programs() {
-  local profile=${AGENTWS_E2E_PROFILE:-release} build=(cargo build --workspace --bin agentws --bin sandbox-agent)
-  local output host program
+  local profile=${AGENTWS_E2E_PROFILE:-release} targets=(--bin agentws --bin sandbox-agent)
+  local output program
   case $profile in
-    release)
-      host=$(rustc --print host-tuple)
-      output=$target_dir/$host/release
-      (cd "$repo" && RUSTFLAGS='-C target-feature=+crt-static' "${build[@]}" --release --target "$host")
-      ;;
+    release) output=$(build_static "${targets[@]}") ;;
     dev)
       output=$target_dir/debug
       # With a test among the targets, features are those of `cargo test`, whose work is then reused.
-      [[ ! -e $repo/operator/cli/tests/cli ]] || build+=(--test cli)
-      (cd "$repo" && "${build[@]}")
+      [[ ! -e $repo/operator/cli/tests/cli ]] || targets+=(--test cli)
+      (cd "$repo" && cargo build --workspace "${targets[@]}")
       ;;
     *) die "AGENTWS_E2E_PROFILE is '$profile', but must be release or dev" ;;
   esac

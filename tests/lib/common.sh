@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What every development script needs: where things are, messages, locks and bounded waits.
+# What every development script needs: where things are, messages, locks, bounded waits and the release build.
 # It runs on macOS's bash 3.2 too, because manifests/kind/up does.
 
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
@@ -7,7 +7,6 @@ export AGENTWS_CACHE=${AGENTWS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/agentws}
 mkdir -p "$AGENTWS_CACHE"
 cache=$(cd "$AGENTWS_CACHE" && pwd -P)
 AGENTWS_CACHE=$cache
-# shellcheck disable=SC2034 # read by the scripts that source this file
 target_dir=${CARGO_TARGET_DIR:-$repo/target}
 
 say() { echo "==> $*" >&2; }
@@ -53,4 +52,13 @@ quietly() {
     echo "$output" >&2
     return 1
   }
+}
+
+# build_static CARGO_ARGUMENT...: makes the release build that the images hold, and prints its folder.
+# A build with other flags would compile every dependency again.
+build_static() {
+  local host
+  host=$(rustc --print host-tuple) &&
+    (cd "$repo" && RUSTFLAGS='-C target-feature=+crt-static' cargo build --workspace --release --target "$host" "$@") &&
+    echo "$target_dir/$host/release"
 }
