@@ -67,7 +67,7 @@ async fn a_first_call_adopts_a_warm_sandbox_within_five_writes() {
     // No call waits for an Event, and a write that was planned from a stale copy is refused and stores nothing.
     let counts = |write: &Value| write["objectRef"]["resource"] != "events" && write["responseStatus"]["code"] != 409;
     let writes: Vec<_> = writes.filter(ours).filter(counts).map(|write| write["requestURI"].clone()).collect();
-    assert!((1..=5).contains(&writes.len()), "{writes:#?}");
+    assert!((4..=5).contains(&writes.len()), "{writes:#?}");
 
     alice.shell("echo kept > file").await;
     alice.record("workspace_restart", json!({})).await;
