@@ -225,7 +225,13 @@ async fn the_model_is_told_why_a_workspace_cannot_start() {
         spec["owner"] = json!({"subject": subject});
         cluster.apply_workspace(&subject, spec).await;
         cluster.workspace_with_reason(&subject, reason).await;
-        let alice = cluster.user(&subject).await;
+        // Each replica learns of the status a moment after the API server, so one is chosen and waited for.
+        let alice = cluster.user(&subject).await.at(&cluster.replica_urls().await[0]);
+        eventually("the gateway to see the status", async || {
+            let listed = alice.record("workspace_list", json!({})).await;
+            listed["workspaces"][0]["problem"].as_str()?.contains(reason).then_some(())
+        })
+        .await;
 
         let (failure, status) =
             tokio::join!(alice.failure("list_files", json!({})), alice.record("workspace_status", json!({})));
