@@ -327,6 +327,37 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              sharedWith:
+                description: The guests who may use it. They cannot deploy, restore, fork or share, and forks do not inherit them.
+                items:
+                  description: A guest, at the owner's identity provider.
+                  properties:
+                    access:
+                      description: '`ReadOnly` is the files under `~/workspace` and nothing else. `ReadWrite` is full trust: the guest can run programs, and so read and change everything there, secrets included.'
+                      enum:
+                      - ReadOnly
+                      - ReadWrite
+                      type: string
+                    email:
+                      description: Whoever has this verified address at the time of a call.
+                      maxLength: 320
+                      nullable: true
+                      pattern: ^[^@\s]+@[^@\s]+$
+                      type: string
+                    subject:
+                      description: The guest's stable id.
+                      maxLength: 255
+                      minLength: 1
+                      nullable: true
+                      type: string
+                  required:
+                  - access
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of subject and email
+                    rule: has(self.subject) != has(self.email)
+                maxItems: 64
+                type: array
               source:
                 description: 'Makes this a fork: its volume starts as a copy of the same owner''s files. It cannot be changed.'
                 nullable: true

@@ -47,10 +47,16 @@ metadata:
     app.kubernetes.io/instance: "agentws"
     app.kubernetes.io/version: "0.1.0"
 data:
+  AGENTWS_ACCESS_FILE: /etc/agentws/access.yaml
+  AGENTWS_ACCESS_TOKEN_LIFETIME: 15m
   AGENTWS_ALLOWED_HOSTS: agentws,agentws.agentws,agentws.agentws.svc,agentws.agentws.svc.cluster.local
+  AGENTWS_CLIENT_METADATA_HOSTS: chatgpt.com,claude.ai,claude.com
+  AGENTWS_CONCURRENCY_LIMIT: "32"
   AGENTWS_DEFAULT_CLASS_FILE: /etc/agentws/default-class.yaml
   AGENTWS_LOG_FORMAT: text
   AGENTWS_MAX_WAIT: "45"
+  AGENTWS_PEERS: agentws-peers.agentws.svc:9090
+  AGENTWS_RATE_LIMIT: "1200"
   AGENTWS_SELF_SERVICE_CLASSES: default
   AGENTWS_TLS_DIR: /run/agentws/tls
   AGENTWS_WORKSPACE_NAMESPACE: agentws-workspaces
@@ -67,6 +73,19 @@ metadata:
     app.kubernetes.io/instance: "agentws"
     app.kubernetes.io/version: "0.1.0"
 data:
+  access.yaml: |
+    admit: {}
+    grants: []
+    scopes:
+    - workspace:read
+    - workspace:write
+    - command:run
+    - browser:use
+    - network:fetch
+    - secrets:use
+    - database:use
+    - admin:install
+    - github:write
   default-class.yaml: |
     selfService:
       everyone: true
@@ -94,6 +113,7 @@ data:
     certificates:
       authorityLifetime: 43800h
       lifetime: 2160h
+      signInKeyLifetime: 720h
     sandbox:
       image: "registry.example.com/agentws/agentws-sandbox:0.1.0"
       agentImage: "registry.example.com/agentws/agentws:0.1.0"
@@ -170,6 +190,9 @@ rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaceclasses]
     verbs: [get, list, watch]
+  - apiGroups: [agentws.dev]
+    resources: [agentaccessrecords]
+    verbs: [get, list, watch, create, update, delete]
   # For spec.secrets. Without list or watch, it reads only what it can name.
   - apiGroups: [""]
     resources: [secrets]
@@ -201,7 +224,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [agentws-authority, agentws-gateway-tls]
+    resourceNames: [agentws-authority, agentws-gateway-tls, agentws-sign-in-keys]
     verbs: [get, update]
   # An admission policy narrows this to annotating the gateways.
   - apiGroups: [""]
@@ -326,6 +349,24 @@ spec:
       port: 80
       targetPort: http
 ---
+# How replicas find each other, to merge their recent audit events.
+apiVersion: v1
+kind: Service
+metadata:
+  name: agentws-peers
+  namespace: "agentws"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/component: gateway
+  ports:
+    - {name: admin, port: 9090, targetPort: admin}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -349,7 +390,7 @@ spec:
         app.kubernetes.io/component: gateway
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: c163a83baf767388ea3c6802881b9812bdbd23e32d039c34f774b9df417cb95a
+        checksum/config: eda4adbc6d5336546caddadacc99bbbd63d5e5594cc9d9286126603c524ac3db
     spec:
       serviceAccountName: agentws-gateway
       enableServiceLinks: false
@@ -413,12 +454,15 @@ spec:
           volumeMounts:
             - {name: files, mountPath: /etc/agentws, readOnly: true}
             - {name: tls, mountPath: /run/agentws/tls, readOnly: true}
+            - {name: keys, mountPath: /run/agentws/keys, readOnly: true}
       volumes:
         - name: files
           configMap: {name: agentws-gateway-files}
-        # The operator writes this Secret, so on a new install the gateway starts just after it.
+        # The operator writes these Secrets, so on a new install the gateway starts just after it.
         - name: tls
           secret: {secretName: agentws-gateway-tls, defaultMode: 288}
+        - name: keys
+          secret: {secretName: agentws-sign-in-keys, defaultMode: 288}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -443,7 +487,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: 75208d5b7eb33749729f2d12cfd00f178998aa17854f9fa7ce444cf035ff9d2c
+        checksum/config: ac40d10caed223d5eb1ffd11d854fa5647998dd53d7c54b776a430ce503fb5a2
     spec:
       serviceAccountName: agentws-operator
       enableServiceLinks: false
@@ -526,7 +570,7 @@ spec:
       - apiGroups: [agentws.dev]
         apiVersions: ["*"]
         operations: [CREATE]
-        resources: [agentworkspaces, agentworkspaceclasses]
+        resources: [agentaccessrecords, agentworkspaces, agentworkspaceclasses]
   validations:
     - expression: request.namespace == "agentws-workspaces"
       message: agentws watches only the namespace agentws-workspaces; create this object there
@@ -569,7 +613,7 @@ spec:
     - expression: >-
         has(object.spec.source) ||
         ["default"].exists(name, name == object.spec.?className.orValue('default'))
-      message: the gateway may use only the classes in selfServiceClasses
+      message: the gateway may use only the classes in selfServiceClasses and access.grants
       reason: Forbidden
     - expression: >-
         dyn(object.metadata).all(field, field in
@@ -606,10 +650,10 @@ spec:
         ['agentws.dev/wake', 'agentws.dev/restart', 'agentws.dev/create-snapshot', 'agentws.dev/delete-snapshot']
   validations:
     - expression: >-
-        dyn(oldObject.spec).all(field, field in dyn(object.spec)) &&
-        dyn(object.spec).all(field, field == 'restore' ||
+        dyn(oldObject.spec).all(field, field == 'sharedWith' || field in dyn(object.spec)) &&
+        dyn(object.spec).all(field, field in ['restore', 'sharedWith'] ||
         (field in dyn(oldObject.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
-      message: the gateway may not change a workspace's spec, except to ask for a restore
+      message: the gateway may not change a workspace's spec, except to ask for a restore and to share it
       reason: Forbidden
     - expression: >-
         dyn(oldObject.metadata).all(field, field == 'managedFields' || field in dyn(object.metadata)) &&
@@ -647,6 +691,31 @@ spec:
   validations:
     - expression: has(oldObject.spec.source) && has(oldObject.spec.source.workspace)
       message: the gateway may delete only forks
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-gateway-records
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [agentaccessrecords]
+  matchConditions:
+    - name: gateway
+      expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
+  validations:
+    - expression: >-
+        !(oldObject == null ? object : oldObject).metadata.name.startsWith('offboarding-')
+      message: only an administrator may offboard or reinstate someone
       reason: Forbidden
 ---
 # The operator annotates the gateways when it renews their certificate. A Role cannot say that much and no more.
@@ -751,6 +820,18 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: agentws-gateway-delete
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-gateway-records
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-gateway-records
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

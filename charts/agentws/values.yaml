@@ -5,22 +5,69 @@ oidc:
   # The identity provider, exactly as in its tokens' `iss` claim. Required.
   # It is half of each owner's identity, so changing it later makes everyone a new person.
   issuer: ""
-  # Accepted values of `aud`. Default: the MCP URL.
-  audiences: []
-  # The claim with a person's stable id. Default: sub. Use oid for Microsoft Entra.
+  # The gateway's client at the provider, whose redirect URI is <publicUrl>/oauth/callback. With it the gateway signs
+  # people in itself, and access.admit is required. Without it, clients bring the provider's own tokens.
+  clientId: ""
+  # Its secret, or the name of a Secret in the release namespace that has it under the key client-secret.
+  clientSecret: ""
+  existingSecret: ""
+  # What the gateway asks the provider for, besides openid and offline access. Default: email, profile, groups.
+  clientScopes: []
+  # generic, entra or google. Default: by the issuer's host.
+  preset: ""
+  # The claim with a person's stable id. Default: sub, or oid for Entra.
   subjectClaim: ""
-  # Dotted paths of the claims that hold scopes. Default: scope, scp, roles, permissions, realm_access.roles.
-  scopeClaims: []
-  # The scopes that clients are told to ask the provider for. Default: all of agentws's.
-  requestScopes: []
   # The claim that lists a person's groups. Default: groups.
   groupsClaim: ""
+  # Dotted paths of the claims that hold roles. Default: roles, realm_access.roles.
+  roleClaims: []
   # Scopes to give to the members of a group: a map from group to a list of scopes.
   groupScopes: {}
   # Where the signing keys are. Default: from the issuer's discovery document.
   jwksUrl: ""
   # Accept an http:// issuer. For development only.
   allowHttp: false
+
+  # With a clientId, go on accepting the provider's own tokens too. The settings below are for those tokens.
+  acceptProviderTokens: false
+  # Accepted values of `aud`. Default: the MCP URL.
+  audiences: []
+  # Dotted paths of the claims that hold scopes. Default: scope, scp, roles, permissions, realm_access.roles.
+  scopeClaims: []
+  # The scopes that clients are told to ask the provider for. Default: all of agentws's.
+  requestScopes: []
+
+access:
+  # Who may sign in through the gateway: any of groups, roles, emailDomains, emails and subjects, or everyone: true.
+  admit: {}
+  # What they all get.
+  scopes:
+    - workspace:read
+    - workspace:write
+    - command:run
+    - browser:use
+    - network:fetch
+    - secrets:use
+    - database:use
+    - admin:install
+    - github:write
+  # More for some. `to` is written like admit. A class is that of a person's first workspace.
+  grants: []
+  #  - to: {groups: [platform]}
+  #    scopes: [deploy:run]
+  #    classes: [large]
+  #    admin: true
+
+signIn:
+  # How long an access token lasts, and so how soon someone whom the provider has disabled loses access.
+  accessTokenLifetime: 15m
+  # Where clients may have sign-ins sent, besides ChatGPT, Claude and loopback. Each is matched exactly.
+  redirectUris: []
+  # The hosts that client ID metadata documents are fetched from.
+  clientMetadataHosts: [chatgpt.com, claude.ai, claude.com]
+  # Static clients. existingSecret, with the key client-secret, is for one that has a secret.
+  clients: []
+  #  - {id: portal, name: Our portal, redirectUris: [https://portal.example.com/callback], existingSecret: portal}
 
 image:
   # Images are <registry>/agentws and <registry>/agentws-sandbox. A chart from a release names its own.
@@ -105,6 +152,9 @@ gateway:
   # Host and Origin headers to accept besides those of publicUrl and the Service.
   allowedHosts: []
   allowedOrigins: []
+  # For each user on each replica: requests a minute, and requests under way. 0 is no limit.
+  rateLimit: 1200
+  concurrencyLimit: 32
   service:
     type: ClusterIP
     port: 80
@@ -157,9 +207,23 @@ httpRoute:
 certificates:
   lifetime: 2160h
   authorityLifetime: 43800h
+  # How often the key that seals sign-ins is replaced. That signs nobody out.
+  signInKeyLifetime: 720h
+
+telemetry:
+  # Where traces go by OTLP over HTTP, such as http://collector.observability:4318.
+  otlpEndpoint: ""
+  # The share of traces to keep, among those that a client has not decided on.
+  sampleRatio: 1
+  # A ServiceMonitor and a PrometheusRule need the Prometheus operator. The dashboard is a ConfigMap for Grafana's sidecar.
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  # For those three, such as {release: kube-prometheus-stack}.
+  labels: {}
 
 log:
   # text or json
   format: text
-  # A RUST_LOG filter.
+  # A RUST_LOG filter. Audit events are written whatever it says.
   level: info

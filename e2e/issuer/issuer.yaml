@@ -32,6 +32,7 @@ spec:
           env:
             - {name: ISSUER_URL, value: "@ISSUER_URL@"}
             - {name: MCP_URL, value: "@MCP_URL@"}
+            - {name: KNOWS_MCP, value: "@KNOWS_MCP@"}
             - {name: KEYS_DIR, value: /keys}
           startupProbe:
             httpGet: {scheme: HTTPS, port: 8443, path: /jwks}

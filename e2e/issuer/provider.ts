@@ -1,14 +1,23 @@
-// A certified OpenID provider, set up as an MCP client expects one. Its sign-in page accepts any name and password.
+// A certified OpenID provider, whose sign-in page accepts any name and password.
 import { randomBytes } from "node:crypto";
 import Provider, { errors } from "oidc-provider";
-import { ISSUER_URL, MCP_URL, SCOPES, SIGNING_JWK } from "./settings.ts";
+import { ISSUER_URL, KNOWS_MCP, MCP_URL, PROXY_URL, SCOPES, SIGNING_JWK } from "./settings.ts";
 
 const HOUR = 3600;
 const DAY = 24 * HOUR;
 
-const emailClaims = (sub: string) => ({ email: sub.includes("@") ? sub : `${sub}@example.test`, email_verified: true });
+const emailClaims = (sub: string) => ({
+  email: sub.includes("@") ? sub : `${sub}@example.test`,
+  email_verified: !sub.startsWith("unverified"),
+});
 
 export const provider = new Provider(ISSUER_URL, {
+  clients: [{
+    client_id: "agentws",
+    client_secret: "development-secret",
+    grant_types: ["authorization_code", "refresh_token"],
+    redirect_uris: [MCP_URL, PROXY_URL].map((url) => new URL("/oauth/callback", url).href),
+  }],
   jwks: { keys: [SIGNING_JWK] },
   cookies: { keys: [randomBytes(32).toString("hex")] },
   scopes: ["openid", "offline_access", ...SCOPES],
@@ -21,9 +30,9 @@ export const provider = new Provider(ISSUER_URL, {
   ttl: { AccessToken: HOUR, IdToken: HOUR, Interaction: HOUR, Grant: DAY, RefreshToken: DAY, Session: DAY },
   features: {
     devInteractions: { enabled: true },
-    registration: { enabled: true },
+    registration: { enabled: KNOWS_MCP },
     resourceIndicators: {
-      enabled: true,
+      enabled: KNOWS_MCP,
       defaultResource: () => MCP_URL,
       useGrantedResource: () => true,
       getResourceServerInfo(_context, resource) {

@@ -14,6 +14,11 @@ export const ISSUER_URL = required("ISSUER_URL");
 /** The one resource that tokens are issued for, and so their audience. */
 export const MCP_URL = required("MCP_URL");
 
+/** Whether the provider has what MCP clients need of it: registration and resource indicators. Most do not. */
+export const KNOWS_MCP = required("KNOWS_MCP") === "true";
+/** Where the test cluster's proxy ends TLS. */
+export const PROXY_URL = "https://localhost:30443";
+
 export const TLS = { cert: secret("tls.crt"), key: secret("tls.key") };
 export const SIGNING_KEY = createPrivateKey(secret("signing.key"));
 const jwk = await exportJWK(SIGNING_KEY);

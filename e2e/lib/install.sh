@@ -19,6 +19,7 @@ rollout_seconds=300
 
 image_id() { docker image inspect --format '{{.Id}}' "$1" | sed 's/^sha256://' | cut -c1-16; }
 
+# install_issuer KNOWS_MCP: true for an issuer with registration and resource indicators.
 install_issuer() {
   if [[ ! -e $state/issuer.crt ]]; then
     make_authority "$state/issuer-ca" "development issuer"
@@ -31,7 +32,8 @@ install_issuer() {
   image=$registry/issuer:$(image_id "$registry/issuer:latest")
   load_image "$registry/issuer:latest" "$image"
   {
-    sed -e "s|@IMAGE@|$image|" -e "s|@ISSUER_URL@|$issuer_url|" -e "s|@MCP_URL@|$mcp_url|" "$repo/e2e/issuer/issuer.yaml"
+    sed -e "s|@IMAGE@|$image|" -e "s|@ISSUER_URL@|$issuer_url|" -e "s|@MCP_URL@|$mcp_url|" \
+      -e "s|@KNOWS_MCP@|$1|" "$repo/e2e/issuer/issuer.yaml"
     echo ---
     kubectl create secret generic issuer --namespace agentws-dev --dry-run=client --output yaml \
       --from-file "tls.crt=$state/issuer.crt" --from-file "tls.key=$state/issuer.key" \

@@ -6,7 +6,7 @@ mod cluster;
 mod kubectl;
 mod users;
 
-pub use agentws_tests::{Mcp, eventually};
+pub use agentws_tests::{Mcp, Ran, eventually};
 pub use cluster::{Cluster, RELEASE, RELEASE_NAMESPACE, WORKSPACE_NAMESPACE, setting, unique};
-pub use kubectl::{Ran, helm, kubectl, try_kubectl};
+pub use kubectl::{helm, kubectl, try_kubectl};
 pub use users::token;

@@ -88,11 +88,16 @@ impl Client {
     /// Runs a tool. The agent may be hostile: the caller bounds the time, and the size with [`Output::bounded`].
     ///
     /// [`Output::bounded`]: crate::tool::Output::bounded
-    pub async fn call(
+    pub async fn call(&self, request: v1::CallRequest, on_progress: impl FnMut(String)) -> Result<Outcome, CallError> {
+        self.call_timed(request, on_progress).await.map(|(outcome, _)| outcome)
+    }
+
+    /// As [`Self::call`], with how long the agent says that it took.
+    pub async fn call_timed(
         &self,
         request: v1::CallRequest,
         mut on_progress: impl FnMut(String),
-    ) -> Result<Outcome, CallError> {
+    ) -> Result<(Outcome, Duration), CallError> {
         let mut events = self.grpc().call(request).await?.into_inner();
         let interrupted = |status: Status| CallError::Interrupted(CallError::from(status).to_string());
         while let Some(event) = events.message().await.map_err(interrupted)? {
@@ -101,7 +106,8 @@ impl Client {
                 Some(Event::Result(result)) => {
                     // Dropping a stream before its trailers would reset it, and servers limit resets.
                     events.message().await.ok();
-                    return wire::decode(result).map_err(|fault| CallError::Interrupted(fault.to_owned()));
+                    let run = Duration::from_micros(result.run_micros);
+                    return Ok((wire::decode(result).map_err(|fault| CallError::Interrupted(fault.to_owned()))?, run));
                 }
                 None => {}
             }

@@ -1,6 +1,7 @@
 //! Conversions between the tool types and their gRPC messages.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
 
@@ -65,7 +66,16 @@ impl v1::CallEvent {
             }
             Err(failure) => call_result::Outcome::Failure(failure.into_message()),
         };
-        Self { event: Some(Event::Result(v1::CallResult { outcome: Some(outcome) })) }
+        Self { event: Some(Event::Result(v1::CallResult { outcome: Some(outcome), run_micros: 0 })) }
+    }
+
+    /// The same result, with how long the agent took.
+    #[must_use]
+    pub fn after(mut self, run: Duration) -> Self {
+        if let Some(Event::Result(result)) = &mut self.event {
+            result.run_micros = run.as_micros().try_into().unwrap_or(u64::MAX);
+        }
+        self
     }
 }
 

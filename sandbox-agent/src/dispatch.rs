@@ -76,7 +76,7 @@ impl Dispatcher {
             Output::bounded(this.sandbox.conceal(outcome), max_result_bytes)
         });
         let task = task.ok_or_else(|| not_started("the workspace is shutting down"))?;
-        let pending = Pending { task, progress: queued, give_up: now + wait.max(MIN_WAIT) };
+        let pending = Pending { task, progress: queued, began: now, give_up: now + wait.max(MIN_WAIT) };
         Ok(stream::unfold(Some(pending), async |pending| Some(pending?.next_event().await)))
     }
 
@@ -102,6 +102,7 @@ impl Dispatcher {
 struct Pending {
     task: JoinHandle<Outcome>,
     progress: Option<mpsc::Receiver<String>>,
+    began: Instant,
     give_up: Instant,
 }
 
@@ -123,6 +124,6 @@ impl Pending {
                 return (v1::CallEvent::progress(message), Some(self));
             }
         };
-        (v1::CallEvent::result(outcome), None)
+        (v1::CallEvent::result(outcome).after(self.began.elapsed()), None)
     }
 }

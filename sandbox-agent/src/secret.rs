@@ -45,8 +45,7 @@ impl SecretAction {
         let secrets = OwnSecrets::open(state_dir)?;
         match self {
             Self::Set { name } => {
-                OwnSecrets::check_name(&name)?;
-                secrets.set(&name, &read_value(&name).map_err(SecretError::ReadValue)?)?;
+                secrets.set(&name, &Self::read_value(&name)?)?;
                 eprintln!("Stored {name}. A tool call can now name it in secret_refs.");
             }
             Self::List => {
@@ -61,9 +60,15 @@ impl SecretAction {
         }
         Ok(())
     }
+
+    /// The value for a secret of this name, from standard input.
+    pub fn read_value(name: &str) -> Result<Vec<u8>, SecretError> {
+        OwnSecrets::check_name(name)?;
+        read_input(name).map_err(SecretError::ReadValue)
+    }
 }
 
-fn read_value(name: &str) -> io::Result<Vec<u8>> {
+fn read_input(name: &str) -> io::Result<Vec<u8>> {
     // Enough to tell a value that is too long from one that fits before its CRLF.
     let mut input = io::stdin().lock().take(MAX_SECRET_BYTES as u64 + 3);
     let mut value = Vec::new();

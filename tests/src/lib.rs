@@ -4,14 +4,20 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod browser;
 mod generated;
 mod issuer;
 mod local;
 mod mcp;
+mod oauth;
+mod person;
 mod wait;
 
+pub use browser::{Browser, CALLBACK, Page};
 pub use generated::{assert_generated, repository};
 pub use issuer::Issuer;
 pub use local::{Local, LocalBuilder, agentws};
 pub use mcp::{Mcp, NEWEST_REVISION, REVISIONS, Reply, ToolResult, http_client};
+pub use oauth::{OAuthClient, VERIFIER};
+pub use person::{Person, Ran};
 pub use wait::eventually;

@@ -8,9 +8,13 @@ pub const REVISIONS: [&str; 4] = ["2025-03-26", "2025-06-18", "2025-11-25", NEWE
 
 /// Goes straight to its target, whatever proxy the machine has, and shows redirects instead of following them.
 pub fn http_client() -> reqwest::Client {
+    http_client_trusting(None)
+}
+
+pub(crate) fn http_client_trusting(authority: Option<reqwest::Certificate>) -> reqwest::Client {
     agentws_proto::tls::install_provider();
     let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-    builder.tls_certs_only([]).build().unwrap()
+    builder.tls_certs_only(authority).build().unwrap()
 }
 
 #[derive(Clone)]
@@ -155,6 +159,24 @@ impl Reply {
     /// A header, or `""`.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    /// The body of a request that must have succeeded.
+    pub fn json(self) -> Value {
+        assert!(self.status.is_success(), "{}: {}", self.status, self.body);
+        self.body
+    }
+
+    /// Checks that it is this OAuth error, for a reason with these words.
+    #[track_caller]
+    pub fn assert_refused(&self, status: u16, error: &str, words: &str) {
+        let reason = self.body["error_description"].as_str().unwrap_or_default();
+        assert!(
+            self.status == status && self.body["error"] == error && reason.contains(words),
+            "{}: {}",
+            self.status,
+            self.body
+        );
     }
 
     /// The result of a request that must have one.

@@ -49,6 +49,22 @@ app.kubernetes.io/component: {{ . }}
 {{ toYaml $variables }}
 {{- end }}
 
+{{/* OpenTelemetry's variables, as a map. */}}
+{{- define "agentws.tracing" -}}
+{{- with .Values.telemetry.otlpEndpoint -}}
+OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote . }}
+OTEL_TRACES_SAMPLER: parentbased_traceidratio
+OTEL_TRACES_SAMPLER_ARG: {{ quote $.Values.telemetry.sampleRatio }}
+{{- end }}
+{{- end }}
+
+{{/* The classes in which the gateway may make a workspace, as JSON. */}}
+{{- define "agentws.gatewayClasses" -}}
+{{- $classes := .Values.selfServiceClasses -}}
+{{- range .Values.access.grants }}{{ $classes = concat $classes (.classes | default list) }}{{ end -}}
+{{ uniq $classes | toJson }}
+{{- end }}
+
 {{/* Pod fields that the operator and the gateway share. Takes (list $ component). */}}
 {{- define "agentws.podSpec" -}}
 {{- $root := first . -}}

@@ -13,7 +13,7 @@ spec:
       - apiGroups: [agentws.dev]
         apiVersions: ["*"]
         operations: [CREATE]
-        resources: [agentworkspaces, agentworkspaceclasses]
+        resources: [agentaccessrecords, agentworkspaces, agentworkspaceclasses]
   validations:
     - expression: request.namespace == {{ toJson .Values.workspaceNamespace }}
       message: agentws watches only the namespace {{ .Values.workspaceNamespace }}; create this object there
@@ -53,8 +53,8 @@ spec:
       reason: Forbidden
     - expression: >-
         has(object.spec.source) ||
-        {{ toJson .Values.selfServiceClasses }}.exists(name, name == object.spec.?className.orValue('default'))
-      message: the gateway may use only the classes in selfServiceClasses
+        {{ include "agentws.gatewayClasses" . }}.exists(name, name == object.spec.?className.orValue('default'))
+      message: the gateway may use only the classes in selfServiceClasses and access.grants
       reason: Forbidden
     - expression: >-
         dyn(object.metadata).all(field, field in
@@ -89,10 +89,10 @@ spec:
         ['agentws.dev/wake', 'agentws.dev/restart', 'agentws.dev/create-snapshot', 'agentws.dev/delete-snapshot']
   validations:
     - expression: >-
-        dyn(oldObject.spec).all(field, field in dyn(object.spec)) &&
-        dyn(object.spec).all(field, field == 'restore' ||
+        dyn(oldObject.spec).all(field, field == 'sharedWith' || field in dyn(object.spec)) &&
+        dyn(object.spec).all(field, field in ['restore', 'sharedWith'] ||
         (field in dyn(oldObject.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
-      message: the gateway may not change a workspace's spec, except to ask for a restore
+      message: the gateway may not change a workspace's spec, except to ask for a restore and to share it
       reason: Forbidden
     - expression: >-
         dyn(oldObject.metadata).all(field, field == 'managedFields' || field in dyn(object.metadata)) &&
@@ -128,6 +128,29 @@ spec:
   validations:
     - expression: has(oldObject.spec.source) && has(oldObject.spec.source.workspace)
       message: the gateway may delete only forks
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-gateway-records
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [agentaccessrecords]
+  matchConditions:
+    - name: gateway
+      expression: request.userInfo.username == {{ toJson $gateway }}
+  validations:
+    - expression: >-
+        !(oldObject == null ? object : oldObject).metadata.name.startsWith('offboarding-')
+      message: only an administrator may offboard or reinstate someone
       reason: Forbidden
 ---
 # The operator annotates the gateways when it renews their certificate. A Role cannot say that much and no more.
@@ -181,7 +204,7 @@ spec:
         variables.before == '' ||
         variables.before == object.metadata.?annotations[?'agentws.dev/pinned-owner'].orValue('')
       message: agentws.dev/pinned-owner cannot be changed or removed; delete the workspace and create it again
-{{- range list "agentws-namespace" "agentws-gateway-create" "agentws-gateway-update" "agentws-gateway-delete" "agentws-operator-pods" "agentws-pinned-owner" }}
+{{- range list "agentws-namespace" "agentws-gateway-create" "agentws-gateway-update" "agentws-gateway-delete" "agentws-gateway-records" "agentws-operator-pods" "agentws-pinned-owner" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

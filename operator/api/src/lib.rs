@@ -8,6 +8,7 @@
 //! [`Settings`] are the fields that a workspace inherits from its class. An [`Identity`] is who a workspace belongs to.
 //! Structs that will grow are `#[non_exhaustive]`: start from their constructor or `Default` and assign fields.
 
+mod access;
 mod class;
 pub mod keys;
 mod owner;
@@ -19,6 +20,7 @@ pub mod snapshot;
 mod status;
 mod workspace;
 
+pub use access::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec, Share, ShareAccess};
 pub use class::{
     AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, Quotas, Schedule, SelfService, Snapshots, WarmPool,
 };

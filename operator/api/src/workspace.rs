@@ -5,7 +5,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, Settings, keys};
+use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, Settings, Share, keys};
 
 /// The operator puts these names into URLs and selectors.
 const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
@@ -69,6 +69,11 @@ pub struct AgentWorkspaceSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
 
+    /// The guests who may use it. They cannot deploy, restore, fork or share, and forks do not inherit them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = Share::MAX_PER_WORKSPACE))]
+    pub shared_with: Vec<Share>,
+
     /// Makes this a fork: its volume starts as a copy of the same owner's files. It cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
@@ -128,7 +133,15 @@ pub struct Restore {
 impl AgentWorkspaceSpec {
     /// A spec that inherits everything from the default class.
     pub fn new(owner: Owner) -> Self {
-        Self { owner, class_name: None, suspended: false, source: None, restore: None, settings: Settings::default() }
+        Self {
+            owner,
+            class_name: None,
+            suspended: false,
+            shared_with: Vec::new(),
+            source: None,
+            restore: None,
+            settings: Settings::default(),
+        }
     }
 }
 

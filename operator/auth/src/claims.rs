@@ -1,52 +1,56 @@
-//! Reads a user out of a verified token's claims, which every provider lays out differently.
-
-use std::collections::HashMap;
+//! Reads a person out of a verified token's claims, which every provider lays out differently.
 
 use agentws_proto::tool::Scopes;
 use serde_json::Value;
 
-use crate::{Refusal, User};
+use crate::user::scopes_in;
+use crate::{OidcConfig, Person};
 
 /// OpenID Connect's limit on `sub`.
 const MAX_SUBJECT_BYTES: usize = 255;
+const MAX_NAME_CHARS: usize = 100;
 
 /// Where a provider puts things. A name may be a dotted path, such as `realm_access.roles`.
 #[derive(Clone, Debug)]
 pub struct ClaimNames {
     pub subject: String,
-    /// The user has the scopes in all of these.
+    /// A provider's access token has the scopes in all of these.
     pub scopes: Vec<String>,
     pub groups: String,
-    /// Further scopes for the members of a group.
-    pub group_scopes: HashMap<String, Scopes>,
+    pub roles: Vec<String>,
 }
 
 impl ClaimNames {
-    pub(crate) fn user(&self, issuer: &str, claims: &Value) -> Result<User, Refusal> {
-        let subject = match find(claims, &self.subject) {
+    pub(crate) fn scopes(&self, claims: &Value) -> Scopes {
+        let listed = self.scopes.iter().flat_map(|name| strings(claims, name));
+        listed.map(scopes_in).fold(Scopes::default(), Scopes::union)
+    }
+}
+
+impl OidcConfig {
+    /// Fails with a sentence for the person.
+    pub(crate) fn person(&self, claims: &Value) -> Result<Person, String> {
+        let names = &self.claims;
+        self.preset.check_tenant(&self.issuer, claims)?;
+        let subject = match find(claims, &names.subject) {
             Some(Value::String(text)) if !text.is_empty() && text.len() <= MAX_SUBJECT_BYTES => text.clone(),
             Some(Value::Number(number)) => number.to_string(),
             _ => {
-                return Err(Refusal::InvalidToken(format!(
+                return Err(format!(
                     "The token has no `{}` claim of 1 to {MAX_SUBJECT_BYTES} bytes to identify its user by.",
-                    self.subject
-                )));
+                    names.subject
+                ));
             }
         };
-        let groups: Vec<String> = strings(claims, &self.groups).map(str::to_owned).collect();
-        let listed = self.scopes.iter().flat_map(|name| strings(claims, name)).flat_map(str::split_whitespace);
-        let own: Scopes = listed.filter_map(|name| name.parse().ok()).collect();
-        let scopes = groups.iter().filter_map(|group| self.group_scopes.get(group)).copied().fold(own, Scopes::union);
-        let text = |name: &str| claims[name].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-        // Some providers send this flag as a string.
-        let email_verified = claims["email_verified"] == true || claims["email_verified"] == "true";
-        Ok(User {
-            issuer: issuer.to_owned(),
+        let text = |name: &str| claims[name].as_str().filter(|text| !text.is_empty());
+        let name = text("name").or_else(|| text("preferred_username"));
+        Ok(Person {
+            issuer: self.issuer.clone(),
             subject,
-            name: text("name").or_else(|| text("preferred_username")),
-            email: text("email").filter(|_| email_verified),
-            groups,
-            scopes,
+            name: name.map(|name| name.chars().take(MAX_NAME_CHARS).collect()),
+            email: text("email").filter(|email| self.preset.vouches_for(email, claims)).map(str::to_owned),
+            groups: strings(claims, &names.groups).map(str::to_owned).collect(),
+            roles: names.roles.iter().flat_map(|name| strings(claims, name)).map(str::to_owned).collect(),
         })
     }
 }

@@ -1,49 +1,48 @@
-//! Internal to agentws: decides who is calling.
+//! Internal to agentws: decides who is calling, and keeps the record of what they did.
 //!
 //! ```text
 //! bearer token ─▶ Authenticator ─▶ User { issuer, subject, groups, scopes }
-//!                      └─ Oidc: verified-token cache ─▶ signing keys ─▶ claims
+//!                   ├─ Oidc: the provider's own tokens ─▶ signing keys ─▶ claims
+//!                   └─ SignIn: tokens, sessions and keys that the gateway issued ─▶ Sealer, Records ─▶ Rights
 //! ```
 
+pub mod api_keys;
+pub mod audit;
 mod claims;
+mod keyring;
 mod keys;
 mod oidc;
+pub mod page;
+mod preset;
 mod provider;
+pub mod records;
+mod rights;
+mod sealer;
+mod secret;
 mod shared_token;
+mod sign_in;
+mod user;
 
 use std::sync::Arc;
 
-use agentws_proto::tool::Scopes;
-
 pub use claims::ClaimNames;
+pub use keyring::{Keyring, KeyringError};
 pub use oidc::{Oidc, OidcConfig};
-pub use provider::ConfigError;
+pub use preset::Preset;
+pub use provider::{ConfigError, with_causes};
+pub use rights::Rights;
+pub use sealer::{Purpose, Sealer};
+pub use secret::{digest, random_hex, write_private};
 pub use shared_token::{SharedToken, TokenFileError};
+pub use sign_in::{
+    API_PATH, CLI_CLIENT_ID, ClientsConfig, Login, Session, SignIn, SignInConfig, StaticClient, Totp, TotpError,
+    Upstream, UpstreamConfig, json_error,
+};
+pub use user::{Credential, Person, User};
 
-/// Someone whose credentials were accepted.
-#[derive(Debug)]
-pub struct User {
-    pub issuer: String,
-    pub subject: String,
-    pub name: Option<String>,
-    /// Present only where the provider has verified it.
-    pub email: Option<String>,
-    pub groups: Vec<String>,
-    pub scopes: Scopes,
-}
-
-impl User {
-    /// The one user of a gateway that has no identity provider.
-    fn local() -> Arc<Self> {
-        Arc::new(Self {
-            issuer: "local".to_owned(),
-            subject: "local".to_owned(),
-            name: None,
-            email: None,
-            groups: Vec::new(),
-            scopes: Scopes::all(),
-        })
-    }
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    jsonwebtoken::get_current_timestamp()
 }
 
 /// Why a request has no user. The texts go to the client, and never repeat anything from its token.
@@ -58,6 +57,20 @@ pub enum Refusal {
     KeysUnavailable,
 }
 
+impl Refusal {
+    fn invalid(reason: &str) -> Self {
+        Self::InvalidToken(reason.to_owned())
+    }
+
+    fn expired() -> Self {
+        Self::invalid("The token has expired. Refresh it, or sign in again.")
+    }
+
+    fn offboarded() -> Self {
+        Self::invalid("An administrator has ended your access.")
+    }
+}
+
 /// How a gateway checks credentials.
 pub enum Authenticator {
     /// Everyone who can connect is the local user.
@@ -66,23 +79,40 @@ pub enum Authenticator {
     Token(SharedToken),
     /// Access tokens from an identity provider.
     Oidc(Box<Oidc>),
+    /// The gateway signs people in itself.
+    SignIn(Arc<SignIn>),
 }
 
 impl Authenticator {
-    /// Starts fetching the provider's keys. A provider that is down delays sign-ins, not start-up.
-    pub fn oidc(config: OidcConfig) -> Result<Self, ConfigError> {
-        Ok(Self::Oidc(Box::new(Oidc::start(config)?)))
-    }
-
     pub async fn authenticate(&self, bearer: Option<&str>) -> Result<Arc<User>, Refusal> {
         match (self, bearer) {
             (Self::None, _) => Ok(User::local()),
             (_, None) => Err(Refusal::NoToken),
             (Self::Token(token), Some(bearer)) if token.matches(bearer) => Ok(User::local()),
-            (Self::Token(_), Some(_)) => Err(Refusal::InvalidToken(
-                "The token is wrong. Use the one that agentws printed when it started.".into(),
-            )),
+            (Self::Token(_), Some(_)) => {
+                Err(Refusal::invalid("The token is wrong. Use the one that agentws printed when it started."))
+            }
             (Self::Oidc(oidc), Some(bearer)) => oidc.verify(bearer).await,
+            (Self::SignIn(sign_in), Some(bearer)) => sign_in.verify(bearer).await,
         }
     }
+
+    /// Where MCP clients are sent to sign in, if anywhere.
+    pub fn authorization_server(&self) -> Option<String> {
+        match self {
+            Self::None | Self::Token(_) => None,
+            Self::Oidc(oidc) => Some(oidc.issuer()),
+            Self::SignIn(sign_in) => Some(sign_in.origin().to_owned()),
+        }
+    }
+
+    pub fn sign_in(&self) -> Option<&Arc<SignIn>> {
+        if let Self::SignIn(sign_in) = self { Some(sign_in) } else { None }
+    }
+}
+
+/// The token of an `Authorization: Bearer` header.
+pub fn bearer(credentials: &http::HeaderValue) -> Option<&str> {
+    let (scheme, token) = credentials.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

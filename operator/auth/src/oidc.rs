@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 use crate::keys::{KeySet, Keys};
 use crate::provider::{ConfigError, Provider, same_issuer};
-use crate::{ClaimNames, Refusal, User};
+use crate::records::Known;
+use crate::{ClaimNames, Preset, Refusal, Rights, User};
 
 /// Room for a token that lists a few hundred groups.
 const MAX_TOKEN_BYTES: usize = 32 * 1024;
@@ -25,6 +26,8 @@ pub struct OidcConfig {
     /// A token must be for one of these.
     pub audiences: Vec<String>,
     pub claims: ClaimNames,
+    pub preset: Preset,
+    pub rights: Rights,
     /// Where the keys are, for a provider that the gateway reaches by another name than its users do.
     pub jwks_url: Option<String>,
     pub allow_http: bool,
@@ -41,14 +44,16 @@ struct Verified {
 pub struct Oidc {
     config: OidcConfig,
     keys: Arc<Keys>,
+    records: Arc<Known>,
     /// By the token's hash. Checking a signature would otherwise be the larger part of a call.
     verified: Mutex<HashMap<[u8; 32], Verified>>,
 }
 
 impl Oidc {
-    pub(crate) fn start(config: OidcConfig) -> Result<Self, ConfigError> {
+    /// Starts fetching the provider's keys. A provider that is down delays sign-ins, not start-up.
+    pub fn start(config: OidcConfig, records: Arc<Known>) -> Result<Self, ConfigError> {
         let keys = Keys::start(Provider::new(&config)?);
-        Ok(Self { config, keys, verified: Mutex::default() })
+        Ok(Self { config, keys, records, verified: Mutex::default() })
     }
 
     /// The issuer as the provider itself spells it, which clients compare exactly.
@@ -57,8 +62,13 @@ impl Oidc {
     }
 
     pub(crate) async fn verify(&self, token: &str) -> Result<Arc<User>, Refusal> {
+        let user = self.holder_of(token).await?;
+        if self.records.is_offboarded(&user) { Err(Refusal::offboarded()) } else { Ok(user) }
+    }
+
+    async fn holder_of(&self, token: &str) -> Result<Arc<User>, Refusal> {
         if token.len() > MAX_TOKEN_BYTES {
-            return Err(invalid(&format!("The token is longer than {MAX_TOKEN_BYTES} bytes.")));
+            return Err(Refusal::invalid(&format!("The token is longer than {MAX_TOKEN_BYTES} bytes.")));
         }
         let hash = Sha256::digest(token).into();
         let known = self.keys.current();
@@ -68,7 +78,7 @@ impl Oidc {
         let header = jsonwebtoken::decode_header(token)
             .ok()
             .filter(|header| header.alg.family() != AlgorithmFamily::Hmac)
-            .ok_or_else(|| invalid("The token is not a JWT signed with a public key. Sign in again."))?;
+            .ok_or_else(|| Refusal::invalid("The token is not a JWT signed with a public key. Sign in again."))?;
         let verified = match known.as_ref().map(|keys| self.check(token, &header, keys)).transpose()?.flatten() {
             Some(verified) => verified,
             None => match self.keys.newer_than(known.as_ref()).await {
@@ -115,46 +125,41 @@ impl Oidc {
 
     fn accept(&self, claims: &Value, keys: &Arc<KeySet>) -> Result<Verified, Refusal> {
         if !claims["iss"].as_str().is_some_and(|issuer| same_issuer(issuer, &self.config.issuer)) {
-            return Err(invalid(&format!("The token's issuer is not {}. Sign in there.", self.config.issuer)));
+            return Err(Refusal::invalid(&format!("The token's issuer is not {}. Sign in there.", self.config.issuer)));
         }
         let expires_at = claims["exp"].as_f64().unwrap_or_default() as u64;
         if get_current_timestamp() >= expires_at {
-            return Err(expired());
+            return Err(Refusal::expired());
         }
-        let user = Arc::new(self.config.claims.user(&self.config.issuer, claims)?);
+        let person = self.config.person(claims).map_err(Refusal::InvalidToken)?;
+        let user = Arc::new(self.config.rights.with_grants(User::new(person, self.config.claims.scopes(claims))));
         Ok(Verified { user, expires_at, keys: keys.clone() })
     }
 
     /// Returns nothing where the fault is in the signature, which another key may still fit.
     fn explain(&self, fault: &ErrorKind) -> Option<Refusal> {
         let wrong_audience = || {
-            invalid(&format!(
+            Refusal::invalid(&format!(
                 "The token's audience is not {}. The administrator must have the identity provider add it to the \
                  `aud` claim, or list the provider's audience in the gateway's settings.",
                 self.config.audiences.join(" or ")
             ))
         };
         Some(match fault {
-            ErrorKind::ExpiredSignature => expired(),
-            ErrorKind::ImmatureSignature => invalid("The token is not valid yet. Check the identity provider's clock."),
+            ErrorKind::ExpiredSignature => Refusal::expired(),
+            ErrorKind::ImmatureSignature => {
+                Refusal::invalid("The token is not valid yet. Check the identity provider's clock.")
+            }
             ErrorKind::InvalidAudience => wrong_audience(),
             ErrorKind::MissingRequiredClaim(claim) if claim == "aud" => wrong_audience(),
             ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
-                invalid(&format!("The token has no usable `{claim}` claim."))
+                Refusal::invalid(&format!("The token has no usable `{claim}` claim."))
             }
             _ => return None,
         })
     }
 }
 
-fn invalid(reason: &str) -> Refusal {
-    Refusal::InvalidToken(reason.to_owned())
-}
-
-fn expired() -> Refusal {
-    invalid("The token has expired. Refresh it, or sign in again.")
-}
-
 fn not_signed_by_issuer() -> Refusal {
-    invalid("The token is not signed by any of the identity provider's keys. Sign in again.")
+    Refusal::invalid("The token is not signed by any of the identity provider's keys. Sign in again.")
 }

@@ -1,4 +1,4 @@
-//! Fetches an identity provider's signing keys.
+//! Fetches what an identity provider publishes: its metadata and signing keys.
 
 use std::error::Error;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use url::{Host, Url};
 use crate::OidcConfig;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
+pub(crate) const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
 
 /// Settings that could never work.
 #[derive(Debug, thiserror::Error)]
@@ -23,14 +23,16 @@ pub enum ConfigError {
     NoCertificates,
     #[error("cannot set up the client for the identity provider: {}", with_causes(.0))]
     Client(reqwest::Error),
+    #[error("`{0}` names no single Entra tenant; give https://login.microsoftonline.com/TENANT_ID/v2.0")]
+    NoTenant(String),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FetchError {
     #[error("{}", with_causes(.0))]
     Request(#[from] reqwest::Error),
-    #[error("{0} is not a JSON document of at most {MAX_DOCUMENT_BYTES} bytes")]
-    NotJson(Url),
+    #[error("{0} is not a JSON document of at most {1} bytes")]
+    NotJson(Url, usize),
     #[error("the provider calls itself {found}, not `{configured}`; correct the configured issuer")]
     OtherIssuer { configured: String, found: Value },
     #[error("the provider's metadata has no usable `jwks_uri`: {0}")]
@@ -56,26 +58,25 @@ pub(crate) struct Provider {
 
 impl Provider {
     pub fn new(config: &OidcConfig) -> Result<Self, ConfigError> {
-        agentws_proto::tls::install_provider();
+        config.preset.check_issuer(&config.issuer)?;
         let allow_http = config.allow_http;
         let issuer_url = trusted_url(&config.issuer, allow_http)?;
         let keys_url = config.jwks_url.as_deref().map(|url| trusted_url(url, allow_http)).transpose()?;
-        let mut http = reqwest::Client::builder()
-            .timeout(REQUEST_TIMEOUT)
-            // Otherwise a redirect could lead from HTTPS to HTTP.
-            .https_only(!allow_http && keys_url.as_ref().unwrap_or(&issuer_url).scheme() == "https");
-        if let Some(pem) = &config.extra_ca_pem {
-            let authorities = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
-            http = http.tls_certs_merge(authorities.ok_or(ConfigError::NoCertificates)?);
-        }
-        let http = http.build().map_err(ConfigError::Client)?;
+        // Otherwise a redirect could lead from HTTPS to HTTP.
+        let https_only = !allow_http && keys_url.as_ref().unwrap_or(&issuer_url).scheme() == "https";
+        let http = http_client(config.extra_ca_pem.as_deref(), |http| http.https_only(https_only))?;
         Ok(Self { http, issuer: config.issuer.clone(), issuer_url, keys_url, allow_http })
     }
 
     pub async fn fetch(&self) -> Result<Published, FetchError> {
         let (issuer, keys_url) = match &self.keys_url {
             Some(url) => (self.issuer.clone(), url.clone()),
-            None => self.discover().await?,
+            None => {
+                let metadata = self.discover().await?;
+                let text = |name: &str| metadata[name].as_str().unwrap_or_default();
+                let keys_url = trusted_url(text("jwks_uri"), self.allow_http).map_err(FetchError::KeysUrl)?;
+                (text("issuer").to_owned(), keys_url)
+            }
         };
         let document = self.get(keys_url.clone()).await?;
         // One key of a kind that is not known here must not hide the others.
@@ -84,7 +85,7 @@ impl Provider {
         if keys.is_empty() { Err(FetchError::NoKeys(keys_url)) } else { Ok(Published { issuer, keys }) }
     }
 
-    async fn discover(&self) -> Result<(String, Url), FetchError> {
+    pub async fn discover(&self) -> Result<Value, FetchError> {
         let path = self.issuer_url.path().trim_end_matches('/');
         let at = |path: String| {
             let mut url = self.issuer_url.clone();
@@ -97,23 +98,53 @@ impl Provider {
             }
             fetched => fetched?,
         };
-        let issuer = metadata["issuer"].as_str().filter(|found| same_issuer(found, &self.issuer)).ok_or_else(|| {
-            FetchError::OtherIssuer { configured: self.issuer.clone(), found: metadata["issuer"].clone() }
-        })?;
-        let keys_url = trusted_url(metadata["jwks_uri"].as_str().unwrap_or_default(), self.allow_http);
-        Ok((issuer.to_owned(), keys_url.map_err(FetchError::KeysUrl)?))
+        if metadata["issuer"].as_str().is_some_and(|found| same_issuer(found, &self.issuer)) {
+            return Ok(metadata);
+        }
+        Err(FetchError::OtherIssuer { configured: self.issuer.clone(), found: metadata["issuer"].clone() })
     }
 
     async fn get(&self, url: Url) -> Result<Value, FetchError> {
-        let mut response = self.http.get(url.clone()).send().await?.error_for_status()?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend_from_slice(&chunk);
-            if body.len() > MAX_DOCUMENT_BYTES {
-                return Err(FetchError::NotJson(url));
-            }
+        read_json(self.http.get(url), MAX_DOCUMENT_BYTES).await
+    }
+}
+
+pub(crate) fn http_client(
+    extra_ca_pem: Option<&[u8]>,
+    adjust: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
+) -> Result<reqwest::Client, ConfigError> {
+    agentws_proto::tls::install_provider();
+    let mut http = adjust(reqwest::Client::builder().timeout(REQUEST_TIMEOUT).user_agent("agentws"));
+    if let Some(pem) = extra_ca_pem {
+        let authorities = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
+        http = http.tls_certs_merge(authorities.ok_or(ConfigError::NoCertificates)?);
+    }
+    http.build().map_err(ConfigError::Client)
+}
+
+pub(crate) async fn read_body(mut response: reqwest::Response, max_bytes: usize) -> Result<Vec<u8>, FetchError> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > max_bytes {
+            return Err(FetchError::NotJson(response.url().clone(), max_bytes));
         }
-        serde_json::from_slice(&body).map_err(|_| FetchError::NotJson(url))
+    }
+    Ok(body)
+}
+
+pub(crate) async fn read_json(request: reqwest::RequestBuilder, max_bytes: usize) -> Result<Value, FetchError> {
+    let response = request.send().await?.error_for_status()?;
+    let url = response.url().clone();
+    serde_json::from_slice(&read_body(response, max_bytes).await?).map_err(|_| FetchError::NotJson(url, max_bytes))
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
     }
 }
 
@@ -122,24 +153,18 @@ pub(crate) fn same_issuer(left: &str, right: &str) -> bool {
     left.trim_end_matches('/') == right.trim_end_matches('/')
 }
 
-fn trusted_url(text: &str, allow_http: bool) -> Result<Url, ConfigError> {
+pub(crate) fn trusted_url(text: &str, allow_http: bool) -> Result<Url, ConfigError> {
     let url = Url::parse(text).map_err(|_| ConfigError::NotUrl(text.to_owned()))?;
-    let is_loopback = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    };
     match url.scheme() {
         "https" => Ok(url),
-        "http" if allow_http || is_loopback => Ok(url),
+        "http" if allow_http || is_loopback(&url) => Ok(url),
         "http" => Err(ConfigError::PlainHttp(url)),
         _ => Err(ConfigError::NotUrl(text.to_owned())),
     }
 }
 
 /// reqwest's own message never says why; an unknown authority or a failed look-up is further down.
-fn with_causes(error: &reqwest::Error) -> String {
-    let chain = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
+pub fn with_causes(error: &dyn Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| (*error).source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

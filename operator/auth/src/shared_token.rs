@@ -1,9 +1,9 @@
 //! The generated token of `agentws local`. It is kept in a file, so that clients keep working after a restart.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use subtle::ConstantTimeEq;
+use crate::secret::{random_hex, same, staged_beside};
 
 /// Lets secret scanners recognise a token, and gives the format a version.
 const PREFIX: &str = "agentws_local1_";
@@ -44,17 +44,12 @@ impl SharedToken {
     }
 
     pub(crate) fn matches(&self, offered: &str) -> bool {
-        self.0.as_bytes().ct_eq(offered.as_bytes()).into()
+        same(&self.0, offered)
     }
 }
 
 fn create(path: &Path) -> io::Result<String> {
-    let mut random = [0; RANDOM_BYTES];
-    getrandom::fill(&mut random).map_err(io::Error::other)?;
-    // A temporary file is private from the start, and appears under its name whole or not at all.
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    writeln!(file, "{PREFIX}{}", hex::encode(random))?;
-    file.as_file().sync_all()?;
+    let file = staged_beside(path, &format!("{PREFIX}{}", random_hex::<RANDOM_BYTES>()))?;
     match file.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
         _ => std::fs::read_to_string(path),

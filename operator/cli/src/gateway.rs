@@ -5,16 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_auth::Authenticator;
+use agentws_auth::records::Known;
+use agentws_auth::{Keyring, Sealer};
 use agentws_cluster::ClusterWorkspaces;
-use agentws_gateway::PublicUrl;
+use agentws_gateway::{Peers, PublicUrl};
 use anyhow::{Context, Result};
 
-use crate::options::{Log, Oidc, Sites, Tools, read_yaml, tidy_list};
-use crate::{admin, process, server};
+use crate::options::{Log, Oidc, SignIn, Sites, Tools, read_yaml, tidy_list};
+use crate::{probes, process, server};
 
 /// Added to the wait limit, for the last answers to leave.
 const DRAIN_MARGIN: Duration = Duration::from_secs(5);
+/// For each user and replica: requests a minute, and requests at once.
+const DEFAULT_LIMITS: (u32, u32) = (1200, 32);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,8 +40,14 @@ pub struct Options {
     /// The folder with the client certificate that the operator issues.
     #[arg(long, value_name = "DIR", env = "AGENTWS_TLS_DIR", default_value = "/run/agentws/tls")]
     tls_dir: PathBuf,
+    /// The folder with the sign-in keys that the operator rotates.
+    #[arg(long, value_name = "DIR", env = "AGENTWS_KEYS_DIR", default_value = "/run/agentws/keys")]
+    keys_dir: PathBuf,
+    /// A name that has every replica's address, with their --admin-listen port.
+    #[arg(long, value_name = "HOST:PORT", env = "AGENTWS_PEERS")]
+    peers: Option<String>,
     #[command(flatten)]
-    admin: admin::Options,
+    probes: probes::Options,
     #[command(flatten)]
     pub log: Log,
     #[command(flatten)]
@@ -47,6 +56,8 @@ pub struct Options {
     tools: Tools,
     #[command(flatten)]
     oidc: Oidc,
+    #[command(flatten)]
+    sign_in: SignIn,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -58,22 +69,38 @@ pub async fn run(options: Options) -> Result<()> {
         default_class: options.default_class.as_deref().map(read_yaml).transpose()?.unwrap_or_default(),
         tls_dir: options.tls_dir,
     };
-    let authenticator = Authenticator::oidc(oidc)?;
+    let known = Arc::new(Known::default());
+    let planned = options.sign_in.with_provider(oidc, &options.public_url, known.clone())?;
     let tools = options.tools.load()?;
     agentws_proto::tls::client_config(&config.tls_dir)
         .context("the gateway needs the operator's client certificate")?;
+    let sealer = Sealer::follow(options.keys_dir.join(Keyring::FILE)).context("the operator makes these keys")?;
 
     let shutdown = process::shutdown_signal()?;
-    let readiness = admin::start(&options.admin).await?;
-    let starting = ClusterWorkspaces::start(process::kubernetes().await?, config);
-    let Some(workspaces) = shutdown.run_until_cancelled(starting).await else { return Ok(()) };
+    let mut registry = probes::registry();
+    agentws_gateway::register_metrics(&mut registry);
+    let readiness = probes::start(&options.probes, registry, Peers::router(sealer.clone())).await?;
+    let (client, namespace) = (process::kubernetes().await?, config.namespace.clone());
+    let starting = async {
+        tokio::join!(
+            ClusterWorkspaces::start(client.clone(), config),
+            agentws_cluster::follow_records(client, &namespace, known)
+        )
+    };
+    let Some((workspaces, records)) = shutdown.run_until_cancelled(starting).await else { return Ok(()) };
+    let workspaces = Arc::new(workspaces);
+    let classes = workspaces.clone();
+    let authenticator = planned.start(|| Ok((sealer.clone(), records)), move |group| classes.names_group(group))?;
 
     let listener = server::bind(options.listen, "--listen").await?;
     tracing::info!(url = %options.public_url, "serving MCP");
     let drain = tools.limits.max_wait + DRAIN_MARGIN;
-    let http = options.sites.http_config(options.public_url, authenticator, &options.oidc);
-    let router = agentws_gateway::router(tools.gateway(Arc::new(workspaces)), http);
+    let http = options.sites.http_config(options.public_url, authenticator, &options.oidc, DEFAULT_LIMITS);
+    let mut gateway = tools.gateway(workspaces);
+    if let Some(address) = options.peers {
+        gateway = gateway.with_peers(Peers::new(address, sealer)?);
+    }
     readiness.set_ready();
-    server::serve(listener, router, shutdown, drain).await;
+    server::serve(listener, server::public_routes(gateway, http), shutdown, drain).await;
     Ok(())
 }

@@ -1,15 +1,19 @@
 //! The `agentws` binary: wires the other crates together.
 
 mod admin;
+mod doctor;
 mod gateway;
 mod local;
 mod operator;
 mod options;
+mod output;
+mod probes;
 mod process;
+mod remote;
 mod secret;
 mod server;
+mod traces;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -20,8 +24,21 @@ use clap::Parser;
 enum Command {
     /// Serve one workspace on this machine, with no cluster.
     Local(local::Options),
-    /// Keep secrets of your own in the workspace of `agentws local`.
+    /// Sign in to an install, for the commands below.
+    Login(remote::login::Options),
+    /// End that sign-in.
+    Logout,
+    /// Manage your API keys, for scripts.
+    #[command(subcommand)]
+    Key(remote::keys::Action),
+    /// Let others use a workspace of yours.
+    Share(remote::shares::Options),
+    /// Keep secrets of your own in your workspace.
     Secret(secret::Options),
+    /// Follow an install's discovery chain as an MCP client would, and say what is wrong.
+    Doctor(doctor::Options),
+    /// Offboard people and look after their volumes, with your kubeconfig.
+    Admin(admin::Options),
     /// Serve MCP for a cluster's workspaces. The Helm chart runs this.
     Gateway(gateway::Options),
     /// Reconcile a cluster's workspaces. The Helm chart runs this.
@@ -35,14 +52,19 @@ enum Command {
 
 fn main() -> ExitCode {
     let ended = match Command::parse() {
-        Command::Local(options) => process::run(options.log.format, local::run(options)),
-        Command::Secret(options) => secret::run(options),
-        Command::Gateway(options) => process::run(options.log.format, gateway::run(options)),
-        Command::Operator(options) => process::run(options.log.format, operator::run(options)),
-        Command::Tools(selection) => selection.catalogue().map(|catalogue| {
-            // A reader that stops early, such as `head`, is no error.
-            std::io::stdout().write_all(agentws_gateway::tool_reference(&catalogue).as_bytes()).ok();
-        }),
+        Command::Local(options) => process::run("agentws-local", options.log.format, local::run(options)),
+        Command::Login(options) => process::run_quietly(remote::login::run(options)),
+        Command::Logout => process::run_quietly(remote::logout()),
+        Command::Key(action) => process::run_quietly(remote::keys::run(action)),
+        Command::Share(options) => process::run_quietly(remote::shares::run(options)),
+        Command::Secret(options) => process::run_quietly(secret::run(options)),
+        Command::Doctor(options) => process::run_quietly(doctor::run(options)),
+        Command::Admin(options) => process::run_quietly(admin::run(options)),
+        Command::Gateway(options) => process::run("agentws-gateway", options.log.format, gateway::run(options)),
+        Command::Operator(options) => process::run("agentws-operator", options.log.format, operator::run(options)),
+        Command::Tools(selection) => {
+            selection.catalogue().map(|tools| output::print(&agentws_gateway::tool_reference(&tools)))
+        }
         Command::Agent(command) => return agentws_sandbox_agent::run(command),
     };
     ended.map_or_else(

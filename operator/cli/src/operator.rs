@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::options::{Log, read_yaml};
-use crate::{admin, process};
+use crate::{probes, process};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -13,7 +13,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE", env = "AGENTWS_CONFIG")]
     config: PathBuf,
     #[command(flatten)]
-    admin: admin::Options,
+    probes: probes::Options,
     #[command(flatten)]
     pub log: Log,
 }
@@ -22,7 +22,9 @@ pub async fn run(options: Options) -> Result<()> {
     let config = read_yaml(&options.config)?;
     let shutdown = process::shutdown_signal()?;
     let client = process::kubernetes().await?;
+    let mut registry = probes::registry();
+    agentws_controller::register_metrics(&mut registry);
     // A replica that waits for the lease is ready too, or a rolling upgrade could never replace the leader.
-    admin::start(&options.admin).await?.set_ready();
+    probes::start(&options.probes, registry, axum::Router::new()).await?.set_ready();
     Ok(agentws_controller::run(client, config, shutdown).await?)
 }

@@ -1,4 +1,4 @@
-//! What every long-running command needs: logging, a runtime, and a signal to stop.
+//! What every long-running command needs: logging, tracing, a runtime, and a signal to stop.
 
 use std::io::IsTerminal;
 
@@ -7,19 +7,29 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use crate::options::LogFormat;
+use crate::traces;
 
 /// rmcp logs several lines for each request at `info`, and a warning for each error that a client causes.
 const QUIET_LIBRARIES: &str = "rmcp=error";
 
-pub fn run(log_format: LogFormat, command: impl Future<Output = Result<()>>) -> Result<()> {
+pub fn run(service: &'static str, log_format: LogFormat, command: impl Future<Output = Result<()>>) -> Result<()> {
     let wanted = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_else(|_| "info".to_owned());
+    // Last, so that no log level loses the audit record.
+    let audit = format!("{}=info", agentws_auth::audit::LOG_TARGET);
     let logs = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::builder().parse_lossy(format!("{QUIET_LIBRARIES},{wanted}")))
+        .with_env_filter(EnvFilter::builder().parse_lossy(format!("{QUIET_LIBRARIES},{wanted},{audit}")))
         .with_writer(std::io::stderr);
     match log_format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
+    agentws_proto::tls::install_provider();
+    let _exporter = traces::start(service)?;
+    run_quietly(command)
+}
+
+/// For a person's command, which keeps no log.
+pub fn run_quietly(command: impl Future<Output = Result<()>>) -> Result<()> {
     agentws_proto::tls::install_provider();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let ended = runtime.block_on(command);

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentws_gateway::{Gateway, HttpConfig};
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::serve::Listener;
@@ -19,6 +20,14 @@ const MAX_CONNECTIONS: u32 = 16 * 1024;
 /// For a connection to send its next request's headers. It is above the ten minutes for which Google's load
 /// balancers keep a connection, since closing one first fails the request that is being sent on it.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(620);
+
+/// MCP, sign-in and the routes for people.
+pub fn public_routes(gateway: Gateway, http: HttpConfig) -> Router {
+    let gateway = Arc::new(gateway);
+    let console =
+        agentws_console::router(gateway.clone(), http.authenticator.sign_in().cloned(), http.fairness.clone());
+    agentws_gateway::router(gateway, http).merge(console)
+}
 
 pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     let bound = match TcpListener::bind(address).await {

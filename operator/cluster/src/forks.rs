@@ -105,7 +105,7 @@ impl ClusterWorkspaces {
             self.remove_fork(&fork, target).await?;
             return Err(Failure::new(format!("No fork was made. {}.", fork.obstacle())));
         }
-        Ok(fork.summary(false))
+        Ok(fork.summary(false, None))
     }
 
     /// The caller's workspace of this name, once it is as wanted or the time is up.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, Phase};
 use agentws_auth::User;
-use agentws_gateway::Counts;
+use agentws_gateway::{Counts, Shared};
 
 use crate::Config;
 use crate::record::{Holder, Record};
@@ -14,6 +14,7 @@ use crate::record::{Holder, Record};
 pub(crate) struct Index {
     by_name: HashMap<String, Arc<Record>>,
     by_holder: HashMap<Holder, Vec<Arc<Record>>>,
+    by_guest: HashMap<Holder, Vec<Arc<Record>>>,
     running: usize,
     pub classes: HashMap<String, AgentWorkspaceClassSpec>,
 }
@@ -26,6 +27,9 @@ impl Index {
         if let Some(record) = record.map(Arc::new) {
             self.running += usize::from(record.phase == Phase::Running);
             self.by_holder.entry(record.holder.clone()).or_default().push(record.clone());
+            for (guest, _) in record.guests() {
+                self.by_guest.entry(guest).or_default().push(record.clone());
+            }
             self.by_name.insert(name.to_owned(), record);
         }
     }
@@ -33,11 +37,8 @@ impl Index {
     fn remove(&mut self, name: &str) -> Option<Arc<Record>> {
         let record = self.by_name.remove(name)?;
         self.running -= usize::from(record.phase == Phase::Running);
-        let held = self.by_holder.get_mut(&record.holder)?;
-        held.retain(|other| other.name != name);
-        if held.is_empty() {
-            self.by_holder.remove(&record.holder);
-        }
+        unlist(&mut self.by_holder, &record.holder, name);
+        record.guests().for_each(|(guest, _)| unlist(&mut self.by_guest, &guest, name));
         Some(record)
     }
 
@@ -50,6 +51,20 @@ impl Index {
         records
     }
 
+    /// Other people's workspaces that `user` may use, by name.
+    pub fn shared_with(&self, user: &User) -> Vec<(Arc<Record>, Shared)> {
+        let listed = Holder::proved_by(user).filter_map(|guest| self.by_guest.get(&guest)).flatten();
+        let mut shared: Vec<_> =
+            listed.filter_map(|record| Some((record.clone(), record.shared_with(user)?))).collect();
+        shared.sort_by(|(left, _), (right, _)| left.name.cmp(&right.name));
+        shared.dedup_by(|(left, _), (right, _)| left.name == right.name);
+        shared
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Record>> {
+        self.by_name.values()
+    }
+
     pub fn class<'a>(&'a self, name: &str, config: &'a Config) -> Option<&'a AgentWorkspaceClassSpec> {
         self.classes.get(name).or((name == DEFAULT_CLASS).then_some(&config.default_class))
     }
@@ -60,5 +75,13 @@ impl Index {
 
     pub fn counts(&self) -> Counts {
         Counts { workspaces: self.by_name.len(), running: self.running }
+    }
+}
+
+fn unlist(lists: &mut HashMap<Holder, Vec<Arc<Record>>>, holder: &Holder, name: &str) {
+    let Some(list) = lists.get_mut(holder) else { return };
+    list.retain(|record| record.name != name);
+    if list.is_empty() {
+        lists.remove(holder);
     }
 }

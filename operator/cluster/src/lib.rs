@@ -9,6 +9,7 @@
 //! A call to a running sandbox reads only the index, so it goes on working while the API server is down. Only a
 //! call that names secrets asks it for those.
 
+mod access_records;
 mod forks;
 mod index;
 mod provision;
@@ -16,6 +17,7 @@ mod record;
 mod request;
 mod sandbox;
 mod secrets;
+mod sharing;
 mod volumes;
 mod watch;
 mod workspaces;
@@ -24,6 +26,7 @@ use std::path::PathBuf;
 
 use agentws_api::AgentWorkspaceClassSpec;
 
+pub use access_records::follow_records;
 pub use workspaces::ClusterWorkspaces;
 
 pub struct Config {

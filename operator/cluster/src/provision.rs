@@ -20,7 +20,8 @@ pub(crate) fn first_workspace(config: &Config, index: &Index, user: &User) -> Re
     };
     let ask =
         format!("Ask the administrator to create an AgentWorkspace whose owner has the subject `{}`.", user.subject);
-    let Some(class) = config.self_service_classes.iter().find(admits) else {
+    let granted = user.classes.iter().find(|name| index.class(name, config).is_some());
+    let Some(class) = granted.or_else(|| config.self_service_classes.iter().find(admits)) else {
         return Err(Failure::new(format!("You have no workspace, and may not create one yourself. {ask}")));
     };
     let owner = identity(user);

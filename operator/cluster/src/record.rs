@@ -6,10 +6,11 @@ use agentws_api::{
     AgentWorkspace, Answers, EffectiveOwner, Identity, Phase, READY, ReplacedClaim, Request, SecretGrant, UP_TO_DATE,
 };
 use agentws_auth::User;
-use agentws_gateway::Workspace;
+use agentws_gateway::{Share, Shared, Workspace};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::sandbox::Sandbox;
+use crate::sharing;
 
 /// Whom a workspace is for.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -20,7 +21,7 @@ pub(crate) enum Holder {
 }
 
 impl Holder {
-    fn invitee(issuer: &str, email: &str) -> Self {
+    pub fn invitee(issuer: &str, email: &str) -> Self {
         Self::Invitee(Identity::new(issuer, email.to_ascii_lowercase()))
     }
 
@@ -39,6 +40,7 @@ pub(crate) struct Record {
     pub name: String,
     pub resource_version: String,
     pub holder: Holder,
+    pub shares: Vec<Share>,
     pub created: Timestamp,
     pub phase: Phase,
     mode: Option<String>,
@@ -102,6 +104,7 @@ impl Record {
             name: metadata.name.clone()?,
             resource_version: metadata.resource_version.clone()?,
             holder,
+            shares: workspace.spec.shared_with.iter().filter_map(sharing::from_spec).collect(),
             created: metadata.creation_timestamp.as_ref()?.0,
             phase,
             mode: status.mode.map(|mode| format!("{mode:?}")),
@@ -120,6 +123,11 @@ impl Record {
         })
     }
 
+    /// Nothing while it is an invitation.
+    pub fn owner(&self) -> Option<&Identity> {
+        if let Holder::Owner(owner) = &self.holder { Some(owner) } else { None }
+    }
+
     pub fn open_request(&self, request: Request) -> Option<&str> {
         self.open.iter().find(|(open, _)| *open == request).map(|(_, token)| token.as_str())
     }
@@ -129,8 +137,9 @@ impl Record {
         self.problem.as_deref().unwrap_or("the operator has not answered").trim_end_matches('.')
     }
 
-    pub fn summary(&self, is_default: bool) -> Workspace {
+    pub fn summary(&self, is_default: bool, shared: Option<Shared>) -> Workspace {
         Workspace {
+            shared,
             name: self.name.clone(),
             default: is_default,
             phase: self.phase.to_string(),

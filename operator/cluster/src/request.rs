@@ -53,7 +53,7 @@ impl ClusterWorkspaces {
         let mut tried_version = None;
         loop {
             let changed = self.seen.changed.notified();
-            let record = self.record(target).await?;
+            let record = self.writable(target).await?;
             if let Some(answer) = record.answers.get(request).filter(|answer| answer.token == token) {
                 return Ok(Reply::Answered(answer.clone(), record));
             }
@@ -77,7 +77,7 @@ impl ClusterWorkspaces {
         }
     }
 
-    async fn patch(&self, record: &Record, mut patch: Value) -> kube::Result<()> {
+    pub(crate) async fn patch(&self, record: &Record, mut patch: Value) -> kube::Result<()> {
         patch["metadata"]["resourceVersion"] = record.resource_version.as_str().into();
         self.api.patch(&record.name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
     }

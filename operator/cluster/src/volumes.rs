@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_api::{Answer, Phase, Reason, ReplacedClaim, Request, keys, snapshot};
+use agentws_api::{Answer, Reason, ReplacedClaim, Request, keys, snapshot};
 use agentws_gateway::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace};
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
@@ -13,9 +13,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::ClusterWorkspaces;
-use crate::record::{Record, identity};
+use crate::record::Record;
 use crate::request::{Reply, random_token};
-use crate::workspaces::unavailable;
+use crate::workspaces::unless_suspended;
 
 const FIRST_POLL_PAUSE: Duration = Duration::from_millis(50);
 const LAST_POLL_PAUSE: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ const READ_GRACE: Duration = Duration::from_millis(500);
 const MAX_LISTED: u32 = 1000;
 
 impl ClusterWorkspaces {
-    /// Those that hold the caller's files. A name may have been someone else's before, with their snapshots.
+    /// Those that hold its owner's files. A name may have been someone else's before, with their snapshots.
     async fn list_snapshots(
         &self,
         target: Target<'_>,
@@ -44,9 +44,9 @@ impl ClusterWorkspaces {
                 return Err(Failure::new("The cluster's API server did not list the snapshots. Try again shortly."));
             }
         };
-        let is_callers = |record: snapshot::Record| record.owner == identity(target.user) && !record.temporary;
+        let is_owners = |taken: snapshot::Record| Some(&taken.owner) == record.owner() && !taken.temporary;
         snapshots.retain(|snapshot| {
-            snapshot.metadata.deletion_timestamp.is_none() && snapshot.record().is_some_and(is_callers)
+            snapshot.metadata.deletion_timestamp.is_none() && snapshot.record().is_some_and(is_owners)
         });
         Ok(snapshots)
     }
@@ -80,17 +80,16 @@ impl ClusterWorkspaces {
         }
     }
 
-    /// An administrator's stop also keeps the files as they are.
+    /// A workspace that the caller owns, and that is not suspended.
     pub(crate) async fn changeable(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
-        let record = self.record(target).await?;
-        if record.phase == Phase::Suspended { Err(unavailable(&record, None)) } else { Ok(record) }
+        unless_suspended(self.record(target).await?)
     }
 }
 
 #[async_trait]
 impl Volumes for ClusterWorkspaces {
     async fn snapshots(&self, target: Target<'_>) -> Result<Vec<VolumeSnapshot>, Failure> {
-        let record = self.record(target).await?;
+        let record = self.writable(target).await?;
         let mut snapshots = self.list_snapshots(target, &record).await?;
         // Versions are opaque, but in practice they break a tie between two that were taken in one second.
         snapshots.sort_by_key(|snapshot| {
@@ -103,7 +102,7 @@ impl Volumes for ClusterWorkspaces {
     }
 
     async fn create_snapshot(&self, target: Target<'_>, name: Option<&str>) -> Result<Taken, Failure> {
-        self.changeable(target).await?;
+        unless_suspended(self.writable(target).await?)?;
         match self.ask(target, Request::CreateSnapshot, name).await? {
             Reply::Answered(Answer { snapshot: Some(name), .. }, record) => {
                 self.await_snapshot(target, &record, &name).await.map(Taken::Snapshot)

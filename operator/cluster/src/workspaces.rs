@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase, Request, snapshot::VolumeSnapshot};
 use agentws_auth::User;
-use agentws_gateway::{Counts, Target, Volumes, Workspace, Workspaces};
-use agentws_proto::Client;
+use agentws_gateway::{Access, Connection, Counts, Shared, Sharing, Target, Volumes, Workspace, Workspaces};
 use agentws_proto::tool::{Failure, cut_middle};
 use agentws_proto::v1::Secret;
 use async_trait::async_trait;
@@ -49,14 +48,15 @@ pub struct ClusterWorkspaces {
     pub(crate) seen: Arc<Seen>,
 }
 
-/// A workspace that the caller owns.
-struct Owned {
+/// A workspace that the caller may use.
+struct Usable {
     record: Arc<Record>,
     is_default: bool,
+    shared: Option<Shared>,
 }
 
 enum Step {
-    Use(Owned),
+    Use(Usable),
     Pin(Arc<Record>),
     Create(Box<AgentWorkspace>),
 }
@@ -89,31 +89,49 @@ impl ClusterWorkspaces {
                 return provision::first_workspace(&self.config, &index, user).map(Box::new).map(Step::Create);
             }
             None => 0,
-            Some(name) => {
-                let named = usable.iter().position(|record| record.name.eq_ignore_ascii_case(name.trim()));
-                named.ok_or_else(|| not_yours(name, &usable))?
-            }
+            Some(name) => match usable.iter().position(|record| record.name.eq_ignore_ascii_case(name.trim())) {
+                Some(position) => position,
+                None => return as_guest(&index, user, name, &usable).map(Step::Use),
+            },
         };
         let record = usable[position].clone();
         Ok(match record.holder {
-            Holder::Owner(_) => Step::Use(Owned { is_default: position == 0 && record.parent.is_none(), record }),
+            Holder::Owner(_) => {
+                Step::Use(Usable { is_default: position == 0 && record.parent.is_none(), record, shared: None })
+            }
             Holder::Invitee(_) => Step::Pin(record),
         })
     }
 
+    /// A workspace that the caller owns.
     pub(crate) async fn record(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
-        Ok(self.resolve(target.user, target.workspace, target.deadline).await?.record)
+        let usable = self.resolve(target.user, target.workspace, target.deadline).await?;
+        usable.shared.map_or(Ok(usable.record), |shared| Err(shared.owners_only()))
+    }
+
+    /// A workspace that the caller owns, or is fully trusted with.
+    pub(crate) async fn writable(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
+        let usable = self.resolve(target.user, target.workspace, target.deadline).await?;
+        let read_only = usable.shared.filter(|shared| shared.access == Access::ReadOnly);
+        read_only.map_or(Ok(usable.record), |shared| Err(shared.owners_only()))
+    }
+
+    /// Whether a class gives workspaces to this group.
+    pub fn names_group(&self, group: &str) -> bool {
+        let index = self.seen.index.read();
+        let classes = self.config.self_service_classes.iter().filter_map(|name| index.class(name, &self.config));
+        classes.filter_map(|class| class.self_service.as_ref()).any(|who| who.groups.iter().any(|named| named == group))
     }
 
     /// Only what the watch has shown is used, never the answer to a write, so every replica decides alike.
-    async fn resolve(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Owned, Failure> {
+    async fn resolve(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Usable, Failure> {
         let mut write_after = Instant::now();
         let mut written_version = None;
         let mut obstacle = "the cluster has not recorded it yet".to_owned();
         loop {
             let changed = self.seen.changed.notified();
             let step = match self.next_step(user, name)? {
-                Step::Use(owned) => return Ok(owned),
+                Step::Use(usable) => return Ok(usable),
                 step => step,
             };
             if Instant::now() >= deadline {
@@ -152,23 +170,29 @@ impl ClusterWorkspaces {
 #[async_trait]
 impl Workspaces for ClusterWorkspaces {
     async fn list(&self, user: &User, deadline: Instant) -> Result<Vec<Workspace>, Failure> {
-        self.resolve(user, None, deadline).await?;
-        let usable = self.seen.index.read().usable_by(user);
-        Ok(usable.iter().enumerate().map(|(position, record)| record.summary(position == 0)).collect())
+        let default = self.resolve(user, None, deadline).await;
+        let index = self.seen.index.read();
+        let (own, shared) = (index.usable_by(user), index.shared_with(user));
+        // A guest need not have one of their own.
+        if shared.is_empty() {
+            default?;
+        }
+        let own = own.iter().enumerate().map(|(position, record)| record.summary(position == 0, None));
+        Ok(own.chain(shared.into_iter().map(|(record, shared)| record.summary(false, Some(shared)))).collect())
     }
 
     async fn find(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Workspace, Failure> {
-        let owned = self.resolve(user, name, deadline).await?;
-        Ok(owned.record.summary(owned.is_default))
+        let usable = self.resolve(user, name, deadline).await?;
+        Ok(usable.record.summary(usable.is_default, usable.shared))
     }
 
-    async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Client, Failure> {
+    async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Connection, Failure> {
         let mut redial_pause = FIRST_REDIAL_PAUSE;
         let mut dial_fault = None;
         let mut woken_version = None;
         loop {
             let changed = self.seen.changed.notified();
-            let record = self.resolve(user, name, deadline).await?.record;
+            let Usable { record, shared, .. } = self.resolve(user, name, deadline).await?;
             let time_left = || deadline.saturating_duration_since(Instant::now());
             let mut pause = time_left();
             if record.phase == Phase::Sleeping && woken_version.as_ref() != Some(&record.resource_version) {
@@ -183,7 +207,7 @@ impl Workspaces for ClusterWorkspaces {
             // Dialled whatever the phase: the agent answers before the cluster calls its pod ready.
             if let Some(sandbox) = &record.sandbox {
                 match timeout(DIAL_TIMEOUT.min(time_left()), sandbox.client(&self.config.tls_dir)).await {
-                    Ok(Ok(client)) => return Ok(client),
+                    Ok(Ok(client)) => return Ok(Connection { client, workspace: record.name.clone(), shared }),
                     Ok(Err(error)) => dial_fault = Some(error.to_string()),
                     Err(_) => _ = dial_fault.get_or_insert_with(|| "its agent does not answer".to_owned()),
                 }
@@ -204,7 +228,7 @@ impl Workspaces for ClusterWorkspaces {
         wanted: &[String],
         deadline: Instant,
     ) -> Result<Vec<Secret>, Failure> {
-        let record = self.resolve(user, name, deadline).await?.record;
+        let record = self.writable(Target { user, workspace: name, deadline }).await?;
         let grants = secrets::granted(&record, &self.seen.index.read(), &self.config);
         let api = Api::namespaced(self.api.clone().into_client(), &self.config.namespace);
         Ok(secrets::read(&api, &grants, wanted, deadline).await)
@@ -212,7 +236,7 @@ impl Workspaces for ClusterWorkspaces {
 
     async fn restart(&self, user: &User, workspace: Option<&str>, deadline: Instant) -> Result<(), Failure> {
         let target = Target { user, workspace, deadline };
-        self.changeable(target).await?;
+        unless_suspended(self.writable(target).await?)?;
         match self.ask(target, Request::Restart, None).await? {
             // If it could not start again, connecting to it will say why.
             Reply::Answered(..) => Ok(()),
@@ -224,6 +248,10 @@ impl Workspaces for ClusterWorkspaces {
         }
     }
 
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        Some(self)
+    }
+
     fn volumes(&self) -> Option<&dyn Volumes> {
         Some(self)
     }
@@ -233,10 +261,23 @@ impl Workspaces for ClusterWorkspaces {
     }
 }
 
+fn as_guest(index: &Index, user: &User, name: &str, own: &[Arc<Record>]) -> Result<Usable, Failure> {
+    let shared = index.shared_with(user);
+    match shared.iter().find(|(record, _)| record.name.eq_ignore_ascii_case(name.trim())).cloned() {
+        Some((record, shared)) => Ok(Usable { record, is_default: false, shared: Some(shared) }),
+        None => Err(not_yours(name, own.iter().chain(shared.iter().map(|(record, _)| record)))),
+    }
+}
+
+/// An administrator's stop also keeps the files as they are.
+pub(crate) fn unless_suspended(record: Arc<Record>) -> Result<Arc<Record>, Failure> {
+    if record.phase == Phase::Suspended { Err(unavailable(&record, None)) } else { Ok(record) }
+}
+
 /// The same whether the name is someone else's or nobody's, so that names cannot be probed.
-fn not_yours(name: &str, usable: &[Arc<Record>]) -> Failure {
+fn not_yours<'a>(name: &str, usable: impl Iterator<Item = &'a Arc<Record>>) -> Failure {
     let name = cut_middle(name.to_owned(), MAX_QUOTED_NAME_BYTES);
-    let names: Vec<_> = usable.iter().map(|record| record.name.as_str()).collect();
+    let names: Vec<_> = usable.map(|record| record.name.as_str()).collect();
     let choices = if names.is_empty() { String::new() } else { format!(", or name one of: {}", names.join(", ")) };
     Failure::new(format!(
         "You have no workspace named `{name}`. Leave `workspace` out to use your default one{choices}."

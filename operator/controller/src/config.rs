@@ -11,6 +11,8 @@ use crate::Error;
 
 const ISSUER_VARIABLE: &str = "AGENTWS_OIDC_ISSUER";
 const SHORTEST_LIFETIME: SignedDuration = SignedDuration::from_secs(30);
+/// Each key is kept for 30 days, and they must all fit in one Secret.
+const SHORTEST_KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 const LONGEST_LIFETIME: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 
 /// How the operator is set up.
@@ -35,6 +37,13 @@ pub struct Config {
 pub struct Lifetimes {
     pub lifetime: SignedDuration,
     pub authority_lifetime: SignedDuration,
+    /// How often the key that seals the gateway's tokens is replaced.
+    #[serde(default = "default_sign_in_key_lifetime")]
+    pub sign_in_key_lifetime: SignedDuration,
+}
+
+fn default_sign_in_key_lifetime() -> SignedDuration {
+    SignedDuration::from_hours(30 * 24)
 }
 
 /// What all sandboxes have in common.
@@ -74,7 +83,7 @@ fn issuer_from_environment() -> String {
 impl Config {
     /// Checks what the types cannot.
     pub fn validate(&self) -> Result<(), Error> {
-        let Lifetimes { lifetime, authority_lifetime } = self.certificates;
+        let Lifetimes { lifetime, authority_lifetime, sign_in_key_lifetime } = self.certificates;
         let problem = if self.issuer.is_empty() {
             format!("set {ISSUER_VARIABLE} or `issuer` to the identity provider's issuer URL")
         } else if self.namespace == self.workspace_namespace {
@@ -85,6 +94,8 @@ impl Config {
             format!("certificates.lifetime must be at least {SHORTEST_LIFETIME:#}")
         } else if !(lifetime..=LONGEST_LIFETIME).contains(&authority_lifetime) {
             format!("certificates.authorityLifetime must be between certificates.lifetime and {LONGEST_LIFETIME:#}")
+        } else if !(SHORTEST_KEY_LIFETIME..=LONGEST_LIFETIME).contains(&sign_in_key_lifetime) {
+            format!("certificates.signInKeyLifetime must be between {SHORTEST_KEY_LIFETIME:#} and {LONGEST_LIFETIME:#}")
         } else {
             return Ok(());
         };

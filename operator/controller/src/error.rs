@@ -19,6 +19,8 @@ pub enum Error {
         secret = crate::authority::AUTHORITY_SECRET
     )]
     StoredAuthority(String),
+    #[error(transparent)]
+    SignInKeys(#[from] agentws_auth::KeyringError),
     #[error("cannot issue a certificate: {0}")]
     Issue(String),
     #[error("cannot get random bytes: {0}")]

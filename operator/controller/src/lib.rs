@@ -1,7 +1,7 @@
 //! Internal to agentws: the operator's reconcilers.
 //!
 //! ```text
-//! leader ──▶ authority   the certificate authority and the gateway's client certificate
+//! leader ──▶ authority   the certificate authority, and the gateway's certificate and sign-in keys
 //!            shared      what all sandboxes use: NetworkPolicies, pull secrets, extra CAs
 //!            workspace   for each AgentWorkspace: observe ─▶ plan ─▶ apply; and the warm pools
 //! ```
@@ -16,6 +16,7 @@ mod error;
 mod leader;
 mod objects;
 pub mod shared;
+mod telemetry;
 pub mod workspace;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use config::{Config, Lifetimes, PrivilegedConfig, SandboxConfig};
 pub use error::Error;
+pub use telemetry::register_metrics;
 
 /// Runs the operator until `shutdown`, reconciling whenever this replica holds the lease.
 pub async fn run(client: Client, config: Config, shutdown: CancellationToken) -> Result<(), Error> {

@@ -8,6 +8,8 @@ use async_trait::async_trait;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use crate::{Shared, Sharing};
+
 const MAX_QUOTED_ID_BYTES: usize = 128;
 
 /// A workspace, as its user sees it.
@@ -37,6 +39,17 @@ pub struct Workspace {
     /// Why the latest restore left the files as they were.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_restore_failure: Option<String>,
+    /// Set where the user is a guest.
+    #[serde(flatten)]
+    pub shared: Option<Shared>,
+}
+
+/// A running workspace's agent.
+pub struct Connection {
+    pub client: Client,
+    pub workspace: String,
+    /// Set where the user is a guest.
+    pub shared: Option<Shared>,
 }
 
 /// A copy of a workspace's whole volume: a snapshot, or a volume that a restore replaced.
@@ -105,7 +118,7 @@ pub trait Workspaces: Send + Sync {
     async fn find(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Workspace, Failure>;
 
     /// A connection to its agent, once it is running. It wakes one that is asleep.
-    async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Client, Failure>;
+    async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Connection, Failure>;
 
     /// The secrets that the administrator gives it. Those in `wanted` are read now, and the others only named.
     async fn secrets(
@@ -118,6 +131,11 @@ pub trait Workspaces: Send + Sync {
 
     /// Ends its processes and starts it again. Returns once calls can no longer reach the old agent.
     async fn restart(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<(), Failure>;
+
+    /// `None` where there is only one user.
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        None
+    }
 
     /// `None` where workspaces have no volumes of their own.
     fn volumes(&self) -> Option<&dyn Volumes> {

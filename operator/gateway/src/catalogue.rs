@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use agentws_proto::tool::{Definition, Profile, Scopes, Toolbox};
+use agentws_proto::tool::{Definition, Profile, Scopes, Toolbox, WORKSPACE_ARGUMENT};
 
 use crate::{listing, tools};
 
@@ -44,6 +44,12 @@ pub(crate) struct Entry {
     pub definition: Definition,
     pub runs_in: RunsIn,
     pub listed: rmcp::model::Tool,
+}
+
+impl Entry {
+    pub fn is_about_a_workspace(&self) -> bool {
+        self.listed.input_schema.get("properties").is_some_and(|fields| fields.get(WORKSPACE_ARGUMENT).is_some())
+    }
 }
 
 pub struct Catalogue {

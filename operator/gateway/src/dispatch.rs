@@ -8,11 +8,13 @@ use agentws_proto::tool::{
     Arguments, Definition, Failure, Outcome, Output, Profile, Scope, Scopes, WORKSPACE_ARGUMENT, cut_middle,
 };
 use agentws_proto::{CallError, v1};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::catalogue::{RunsIn, suggest};
-use crate::{Catalogue, Workspaces, instructions, tools};
+use crate::catalogue::{Entry, RunsIn, suggest};
+use crate::observe::Observed;
+use crate::{Access, Catalogue, Connection, Peers, Workspaces, guests, instructions, tools};
 
 /// The pause before a call that did not start is sent again.
 const RESEND_PAUSE: Duration = Duration::from_millis(50);
@@ -37,6 +39,7 @@ pub(crate) struct Call {
     pub conversation: Option<String>,
     /// Where progress goes, if anyone asked for it.
     pub progress: Option<mpsc::Sender<String>>,
+    pub observed: Arc<Observed>,
 }
 
 /// Refused over HTTP rather than answered with a failure, because it is the client that can sign in again.
@@ -49,6 +52,7 @@ pub struct Gateway {
     pub(crate) workspaces: Arc<dyn Workspaces>,
     pub(crate) instructions: String,
     pub(crate) limits: Limits,
+    pub(crate) peers: Option<Peers>,
     policy: Option<String>,
 }
 
@@ -64,10 +68,53 @@ impl Gateway {
     /// `policy` is the administrator's text for models.
     pub fn new(catalogue: Catalogue, workspaces: Arc<dyn Workspaces>, limits: Limits, policy: Option<&str>) -> Self {
         let instructions = instructions::instructions(&catalogue, policy);
-        Self { instructions, catalogue, workspaces, limits, policy: policy.map(|policy| policy.trim().to_owned()) }
+        let policy = policy.map(|policy| policy.trim().to_owned());
+        Self { instructions, catalogue, workspaces, limits, peers: None, policy }
     }
 
-    pub(crate) async fn call(self: &Arc<Self>, mut call: Call) -> Result<Outcome, MissingScopes> {
+    /// For a gateway that is one of several replicas.
+    #[must_use]
+    pub fn with_peers(self, peers: Peers) -> Self {
+        Self { peers: Some(peers), ..self }
+    }
+
+    pub fn workspaces(&self) -> &dyn Workspaces {
+        &*self.workspaces
+    }
+
+    /// When a call that begins now must have its workspace.
+    pub fn deadline(&self) -> Instant {
+        self.deadlines().connect
+    }
+
+    /// Runs one of the agent's unlisted tools for a person. No guest may.
+    pub async fn call_unlisted(&self, user: Arc<User>, tool: &'static str, arguments: Arguments) -> Outcome {
+        let (observed, deadlines) = (Observed::begin(&user, tool, None, None), self.deadlines());
+        let call = async {
+            let workspace = arguments.get(WORKSPACE_ARGUMENT).and_then(Value::as_str);
+            if let Some(shared) = self.workspaces.find(&user, workspace, deadlines.connect).await?.shared {
+                return Err(observed.refuse("a guest", shared.owners_only()));
+            }
+            let (tool, observed) = (tool.to_owned(), observed.clone());
+            self.call_inner(Call { user, tool, arguments, conversation: None, progress: None, observed }, deadlines)
+                .await
+        };
+        let outcome = call.await;
+        observed.end(outcome.is_ok());
+        outcome
+    }
+
+    pub(crate) async fn call(self: &Arc<Self>, call: Call) -> Result<Outcome, MissingScopes> {
+        let observed = call.observed.clone();
+        let answer = self.authorise_and_run(call).await;
+        if let Err(MissingScopes { needed }) = &answer {
+            observed.refuse(&format!("it needs the scopes {needed}"), ());
+        }
+        observed.end(matches!(answer, Ok(Ok(_))));
+        answer
+    }
+
+    async fn authorise_and_run(self: &Arc<Self>, mut call: Call) -> Result<Outcome, MissingScopes> {
         let Some(entry) = self.catalogue.get(&call.tool) else { return Ok(Err(self.unknown_tool(&call))) };
         let definition = &entry.definition;
         require(definition.scopes(), &call.user)?;
@@ -77,16 +124,12 @@ impl Gateway {
             Err(error) => return Ok(Output::bounded(Err(error.into()), max_bytes)),
         };
         require(definition.scopes_for(&call.arguments), &call.user)?;
+        call.observed.note_path(&call.arguments);
 
         let deadlines = self.deadlines();
         let mut outcome = match entry.runs_in {
             RunsIn::Sandbox => self.call_sandbox(definition, call, max_bytes, deadlines).await,
-            RunsIn::Gateway => {
-                let Call { user, tool, arguments, conversation, progress } = call;
-                let (gateway, workspaces) = (self.clone(), self.workspaces.clone());
-                let context = tools::Context { user, workspaces, deadlines, gateway, conversation, progress };
-                self.catalogue.own_tools.run(&tool, arguments, &context).await
-            }
+            RunsIn::Gateway => self.call_own(entry, call, deadlines).await,
         };
         // It is added here, so that a sandbox cannot speak for the administrator.
         if let (TOOL_WITH_POLICY, Ok(Output::Record(fields))) = (definition.name(), &mut outcome) {
@@ -94,6 +137,20 @@ impl Gateway {
         }
         // The agent bounds its results too, but nothing from a sandbox is trusted.
         Ok(Output::bounded(outcome, max_bytes))
+    }
+
+    async fn call_own(self: &Arc<Self>, entry: &Entry, call: Call, deadlines: Deadlines) -> Outcome {
+        let Call { user, tool, arguments, conversation, progress, observed } = call;
+        if entry.is_about_a_workspace() {
+            let name = arguments.get(WORKSPACE_ARGUMENT).and_then(Value::as_str);
+            let workspace = self.workspaces.find(&user, name, deadlines.connect).await?;
+            observed.note_workspace(&workspace.name, workspace.shared.as_ref());
+            let allowed = workspace.shared.map_or(Ok(()), |shared| shared.allows_own_tool(&tool));
+            allowed.map_err(|failure| observed.refuse("a guest", failure))?;
+        }
+        let (gateway, workspaces) = (self.clone(), self.workspaces.clone());
+        let context = tools::Context { user, workspaces, deadlines, gateway, conversation, progress, observed };
+        self.catalogue.own_tools.run(&tool, arguments, &context).await
     }
 
     /// Makes a call on behalf of one of the gateway's own tools. The agent checks its arguments and scopes.
@@ -122,9 +179,9 @@ impl Gateway {
     async fn call_sandbox(&self, tool: &Definition, mut call: Call, max_bytes: usize, deadlines: Deadlines) -> Outcome {
         let workspace = call.arguments.shift_remove(WORKSPACE_ARGUMENT);
         let workspace = workspace.as_ref().and_then(|name| name.as_str());
-        let caller = self.caller(&call.user, call.conversation);
+        let needed = tool.scopes_for(&call.arguments);
         let secrets: Vec<_> = tool.secrets_for(&call.arguments).into_iter().map(str::to_owned).collect();
-        let mut request = v1::CallRequest::new(tool.name(), call.arguments, caller);
+        let mut request = v1::CallRequest::new(tool.name(), call.arguments, v1::Caller::default());
         request.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
         request.wants_progress = call.progress.is_some();
         let on_progress = |message| {
@@ -132,14 +189,26 @@ impl Gateway {
             call.progress.as_ref().map(|progress| progress.try_send(cut_middle(message, MAX_PROGRESS_BYTES)));
         };
         loop {
-            let client = self.workspaces.connect(&call.user, workspace, deadlines.connect).await?;
-            if !secrets.is_empty() && call.user.scopes.contains(Scope::SecretsUse) {
+            let Connection { client, workspace: name, shared } =
+                self.workspaces.connect(&call.user, workspace, deadlines.connect).await?;
+            call.observed.note_workspace(&name, shared.as_ref());
+            // Checked on the connection itself, so that a share which changes meanwhile cannot be taken for more.
+            let allowed = shared.as_ref().map_or(Ok(()), |shared| shared.allows_sandbox_tool(tool, needed));
+            allowed.map_err(|failure| call.observed.refuse("a guest", failure))?;
+            let access = shared.map(|shared| shared.access);
+            let scopes = guests::scopes(call.user.scopes, access);
+            let trip = call.observed.trip(tool.name());
+            request.caller = Some(self.caller(&call.user, call.conversation.clone(), access, trip.traceparent()));
+            if !secrets.is_empty() && scopes.contains(Scope::SecretsUse) {
                 request.secrets = self.workspaces.secrets(&call.user, workspace, &secrets, deadlines.work).await?;
             }
             let wait = deadlines.work.saturating_duration_since(Instant::now());
             request.wait_ms = wait.as_millis().try_into().unwrap_or(u32::MAX);
-            let cause = match timeout_at(deadlines.answer, client.call(request.clone(), on_progress)).await {
-                Ok(Ok(outcome)) => return outcome,
+            let cause = match timeout_at(deadlines.answer, client.call_timed(request.clone(), on_progress)).await {
+                Ok(Ok((outcome, run))) => {
+                    trip.answered(run);
+                    return outcome;
+                }
                 Ok(Err(CallError::NotStarted(_))) if Instant::now() + RESEND_PAUSE < deadlines.connect => {
                     sleep(RESEND_PAUSE).await;
                     continue;
@@ -160,16 +229,24 @@ impl Gateway {
         }
     }
 
-    fn caller(&self, user: &User, conversation: Option<String>) -> v1::Caller {
+    fn caller(
+        &self,
+        user: &User,
+        conversation: Option<String>,
+        access: Option<Access>,
+        traceparent: String,
+    ) -> v1::Caller {
         let mut caller = v1::Caller::default();
         caller.issuer.clone_from(&user.issuer);
         caller.subject.clone_from(&user.subject);
         caller.name = user.name.clone().unwrap_or_default();
         caller.email = user.email.clone().unwrap_or_default();
         caller.conversation = conversation.unwrap_or_default();
-        caller.scopes = user.scopes.names().map(str::to_owned).collect();
+        caller.traceparent = traceparent;
+        caller.scopes = guests::scopes(user.scopes, access).names().map(str::to_owned).collect();
         caller.set_path_policy(match self.catalogue.profile {
             Profile::Reviewed => v1::PathPolicy::Reviewed,
+            _ if access == Some(Access::ReadOnly) => v1::PathPolicy::Projects,
             _ => v1::PathPolicy::Standard,
         });
         caller

@@ -1,7 +1,7 @@
 //! Internal to agentws: the stateless MCP gateway. It knows nothing of Kubernetes.
 //!
 //! ```text
-//! http (host, origin, token) ─▶ mcp (revisions) ─▶ dispatch (scopes, arguments, time) ─┬▶ tools (the gateway's own)
+//! http (host, token, limits) ─▶ mcp (revisions) ─▶ dispatch (scopes, arguments, time) ─┬▶ tools (the gateway's own)
 //!                                                                                      └▶ Workspaces ─▶ a sandbox
 //! ```
 //!
@@ -10,15 +10,21 @@
 mod backend;
 mod catalogue;
 mod dispatch;
+mod guests;
+mod history;
 mod http;
 mod instructions;
 mod listing;
 mod mcp;
+mod observe;
 mod reference;
 mod tools;
 
-pub use backend::{Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
+pub use backend::{Connection, Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
 pub use catalogue::{Catalogue, Selection, SelectionError};
 pub use dispatch::{Gateway, Limits};
-pub use http::{HttpConfig, PublicUrl, router};
+pub use guests::{Access, Guest, Share, Shared, Sharing};
+pub use history::{History, Peers};
+pub use http::{Fairness, HttpConfig, PublicUrl, router};
+pub use observe::register_metrics;
 pub use reference::tool_reference;

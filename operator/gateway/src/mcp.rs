@@ -18,6 +18,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::dispatch::{Call, MissingScopes};
+use crate::http::Turn;
+use crate::observe::Observed;
 use crate::{Gateway, listing};
 
 const REVISIONS: &[ProtocolVersion] = &[
@@ -39,6 +41,9 @@ pub(crate) struct Exchange {
     pub accepts_stream: bool,
     /// Set by the handler. Only the HTTP layer can answer 403, and this spares it from parsing the body as well.
     pub needed_scopes: OnceLock<Scopes>,
+    pub traceparent: Option<String>,
+    /// Held here, since a call with progress goes on after its response has begun.
+    pub _turn: Turn,
 }
 
 #[derive(Clone)]
@@ -92,11 +97,16 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let exchange = exchange(&context)?;
         let conversation = context.meta.get(CONVERSATION_KEY).and_then(Value::as_str);
+        let conversation = conversation.filter(|name| name.len() <= MAX_CONVERSATION_BYTES);
+        let traceparent = context.meta.get("traceparent").and_then(Value::as_str).or(exchange.traceparent.as_deref());
+        // A name that a client made up must not become a label.
+        let known = self.gateway.catalogue.get(&request.name).map_or("unknown", |entry| entry.definition.name());
         let mut call = Call {
+            observed: Observed::begin(&exchange.user, known, conversation, traceparent),
             user: exchange.user.clone(),
             tool: request.name.into_owned(),
             arguments: request.arguments.unwrap_or_default(),
-            conversation: conversation.filter(|name| name.len() <= MAX_CONVERSATION_BYTES).map(str::to_owned),
+            conversation: conversation.map(str::to_owned),
             progress: None,
         };
         let answer = match context.meta.get_progress_token().filter(|_| exchange.accepts_stream) {

@@ -104,6 +104,12 @@ impl Scopes {
         Self(self.0 | other.0)
     }
 
+    /// Those in both sets.
+    #[must_use]
+    pub fn within(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
     /// Those that are not in `other`. With what a call needs and what its caller has, this is what is missing.
     #[must_use]
     pub fn without(self, other: Self) -> Self {

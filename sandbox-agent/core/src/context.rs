@@ -41,6 +41,7 @@ impl Context {
         let policy = match PathPolicy::try_from(call.caller.path_policy) {
             Ok(PathPolicy::Standard) => Policy::Standard,
             Ok(PathPolicy::Reviewed) => Policy::Reviewed,
+            Ok(PathPolicy::Projects) => Policy::Projects,
             Ok(PathPolicy::Unspecified) => {
                 return Err(Failure::new("The call names no path policy, so it was refused. Report this fault."));
             }

@@ -5,6 +5,7 @@ mod commands;
 mod developer;
 mod files;
 mod projects;
+mod secrets;
 
 use agentws_proto::tool::Toolbox;
 use agentws_sandbox_core::Context;
@@ -16,4 +17,5 @@ pub fn register(tools: &mut Toolbox<Context>) {
     files::register(tools);
     commands::register(tools);
     developer::register(tools);
+    secrets::register(tools);
 }

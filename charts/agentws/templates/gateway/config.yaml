@@ -2,9 +2,34 @@
 {{- $hosts := list "agentws" $service (print $service ".svc") (print $service ".svc.cluster.local") }}
 {{- $oidc := .Values.oidc }}
 {{- $tools := .Values.tools }}
+{{- $signIn := .Values.signIn }}
+{{- if and $oidc.clientId (not (compact (values .Values.access.admit))) }}
+{{- fail "nobody would be admitted: set access.admit to groups, roles, emailDomains, emails or subjects, or to everyone: true" }}
+{{- end }}
+{{- if and $oidc.clientSecret $oidc.existingSecret }}
+{{- fail "set only one of oidc.clientSecret and oidc.existingSecret" }}
+{{- end }}
+{{- $clients := list }}
+{{- range $index, $client := $signIn.clients }}
+{{- $secret := $client.existingSecret | empty | ternary dict (dict "secretVariable" (printf "AGENTWS_CLIENT_SECRET_%d" $index)) }}
+{{- $clients = append $clients (merge (omit $client "existingSecret") $secret) }}
+{{- end }}
 {{- $env := dict
   "AGENTWS_ALLOWED_HOSTS" (concat $hosts .Values.gateway.allowedHosts | join ",")
   "AGENTWS_ALLOWED_ORIGINS" (join "," .Values.gateway.allowedOrigins)
+  "AGENTWS_RATE_LIMIT" .Values.gateway.rateLimit
+  "AGENTWS_CONCURRENCY_LIMIT" .Values.gateway.concurrencyLimit
+  "AGENTWS_PEERS" (printf "agentws-peers.%s.svc:9090" .Release.Namespace)
+  "AGENTWS_ACCESS_FILE" "/etc/agentws/access.yaml"
+  "AGENTWS_ACCESS_TOKEN_LIFETIME" $signIn.accessTokenLifetime
+  "AGENTWS_REDIRECT_URIS" (join "," $signIn.redirectUris)
+  "AGENTWS_CLIENT_METADATA_HOSTS" (join "," $signIn.clientMetadataHosts | default "none")
+  "AGENTWS_CLIENTS" (and $clients (toJson $clients))
+  "AGENTWS_OIDC_CLIENT_ID" $oidc.clientId
+  "AGENTWS_OIDC_CLIENT_SCOPES" (join "," $oidc.clientScopes)
+  "AGENTWS_OIDC_ACCEPT_PROVIDER_TOKENS" $oidc.acceptProviderTokens
+  "AGENTWS_OIDC_PRESET" $oidc.preset
+  "AGENTWS_OIDC_ROLE_CLAIMS" (join "," $oidc.roleClaims)
   "AGENTWS_OIDC_AUDIENCES" (join "," $oidc.audiences)
   "AGENTWS_OIDC_SUBJECT_CLAIM" $oidc.subjectClaim
   "AGENTWS_OIDC_SCOPE_CLAIMS" (join "," $oidc.scopeClaims)
@@ -39,7 +64,7 @@ metadata:
   labels:
     {{- include "agentws.labels" . | nindent 4 }}
 data:
-  {{- include "agentws.variables" $env | nindent 2 }}
+  {{- include "agentws.variables" (merge $env (include "agentws.tracing" . | fromYaml)) | nindent 2 }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -49,6 +74,8 @@ metadata:
   labels:
     {{- include "agentws.labels" . | nindent 4 }}
 data:
+  access.yaml: |
+    {{- toYaml .Values.access | nindent 4 }}
   default-class.yaml: |
     {{- include "agentws.defaultClass" . | nindent 4 }}
   {{- with .Values.extraCAs }}
@@ -57,3 +84,15 @@ data:
   {{- with .Values.tools.policy }}
   policy.txt: {{ toJson . }}
   {{- end }}
+{{- with $oidc.clientSecret }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: agentws-oidc
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" $ | nindent 4 }}
+data:
+  client-secret: {{ b64enc . | quote }}
+{{- end }}

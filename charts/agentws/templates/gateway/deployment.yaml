@@ -36,15 +36,33 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
             - {name: admin, containerPort: 9090}
+          {{- $secrets := dict }}
+          {{- with .Values.oidc.existingSecret | default (and .Values.oidc.clientSecret "agentws-oidc") }}
+          {{- $_ := set $secrets "AGENTWS_OIDC_CLIENT_SECRET" . }}
+          {{- end }}
+          {{- range $index, $client := .Values.signIn.clients }}
+          {{- with $client.existingSecret }}{{ $_ := set $secrets (printf "AGENTWS_CLIENT_SECRET_%d" $index) . }}{{ end }}
+          {{- end }}
+          {{- with $secrets }}
+          env:
+            {{- range $variable, $secret := . }}
+            - name: {{ $variable }}
+              valueFrom:
+                secretKeyRef: {name: {{ quote $secret }}, key: client-secret}
+            {{- end }}
+          {{- end }}
           envFrom:
             - configMapRef: {name: agentws-urls}
             - configMapRef: {name: agentws-gateway-env}
           volumeMounts:
             - {name: files, mountPath: /etc/agentws, readOnly: true}
             - {name: tls, mountPath: /run/agentws/tls, readOnly: true}
+            - {name: keys, mountPath: /run/agentws/keys, readOnly: true}
       volumes:
         - name: files
           configMap: {name: agentws-gateway-files}
-        # The operator writes this Secret, so on a new install the gateway starts just after it.
+        # The operator writes these Secrets, so on a new install the gateway starts just after it.
         - name: tls
           secret: {secretName: agentws-gateway-tls, defaultMode: 288}
+        - name: keys
+          secret: {secretName: agentws-sign-in-keys, defaultMode: 288}

@@ -21,6 +21,9 @@ rules:
   - apiGroups: [agentws.dev]
     resources: [agentworkspaceclasses]
     verbs: [get, list, watch]
+  - apiGroups: [agentws.dev]
+    resources: [agentaccessrecords]
+    verbs: [get, list, watch, create, update, delete]
   # For spec.secrets. Without list or watch, it reads only what it can name.
   - apiGroups: [""]
     resources: [secrets]

@@ -20,3 +20,18 @@ spec:
       {{- with .Values.gateway.service.nodePort }}
       nodePort: {{ . }}
       {{- end }}
+---
+# How replicas find each other, to merge their recent audit events.
+apiVersion: v1
+kind: Service
+metadata:
+  name: agentws-peers
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "agentws.labels" . | nindent 4 }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "agentws.selector" "gateway" | nindent 4 }}
+  ports:
+    - {name: admin, port: 9090, targetPort: admin}

@@ -40,6 +40,10 @@ spec:
               value: {{ .Values.log.format }}
             - name: RUST_LOG
               value: {{ quote .Values.log.level }}
+            {{- range $name, $value := include "agentws.tracing" . | fromYaml }}
+            - name: {{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
           volumeMounts:
             - {name: config, mountPath: /etc/agentws, readOnly: true}
       volumes:

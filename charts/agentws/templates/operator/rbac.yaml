@@ -27,7 +27,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [agentws-authority, agentws-gateway-tls]
+    resourceNames: [agentws-authority, agentws-gateway-tls, agentws-sign-in-keys]
     verbs: [get, update]
   # An admission policy narrows this to annotating the gateways.
   - apiGroups: [""]

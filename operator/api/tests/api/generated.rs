@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::PathBuf};
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClass};
+use agentws_api::{AgentAccessRecord, AgentWorkspace, AgentWorkspaceClass};
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
@@ -22,8 +22,8 @@ fn assert_current(path: &str, expected: &str) {
     assert!(actual == expected, "{path} is out of date: run this test with UPDATE_GENERATED=1");
 }
 
-fn crds() -> [Value; 2] {
-    [json!(AgentWorkspace::crd()), json!(AgentWorkspaceClass::crd())].map(|mut crd| {
+fn crds() -> [Value; 3] {
+    [json!(AgentWorkspace::crd()), json!(AgentWorkspaceClass::crd()), json!(AgentAccessRecord::crd())].map(|mut crd| {
         unwrap_descriptions(&mut crd);
         // Deleting a CRD deletes every object of its kind.
         crd["metadata"]["annotations"] = json!({
@@ -71,7 +71,7 @@ fn no_schema_default_masks_the_class() {
 
 #[test]
 fn the_field_reference_is_current() {
-    let [workspace, class] = crds();
+    let [workspace, class, ..] = crds();
     let (workspace, class) = (&schema(&workspace)["properties"], &schema(&class)["properties"]);
     let inherited = |name: &str| {
         workspace["spec"]["properties"].get(name).is_some() && class["spec"]["properties"].get(name).is_some()
@@ -131,7 +131,7 @@ fn type_name(field: &Value) -> String {
 fn the_charts_schema_of_a_class_is_current() {
     const PATH: &str = "charts/agentws/values.schema.json";
     let mut values: Value = serde_json::from_slice(&fs::read(in_repository(PATH)).unwrap()).unwrap();
-    let [_, class] = crds();
+    let [_, class, ..] = crds();
     values["definitions"]["class"] = strict(&schema(&class)["properties"]["spec"]);
     values["definitions"]["class"]["$comment"] = json!("Generated from operator/api. Do not edit.");
     assert_current(PATH, &format!("{values:#}\n"));

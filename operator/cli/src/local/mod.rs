@@ -1,6 +1,7 @@
 //! `agentws local`: the same gateway and agent, with one workspace on this machine.
 
 mod agent;
+mod auth;
 mod folders;
 mod secrets_file;
 mod welcome;
@@ -11,13 +12,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_auth::{Authenticator, SharedToken};
 use agentws_gateway::PublicUrl;
 use anyhow::{Context, Result, ensure};
 
-use crate::options::{Log, Oidc, Sites, Tools};
+use crate::options::{Log, Oidc, SignIn, Sites, Tools};
 use crate::{process, server};
 use agent::Agent;
+use auth::Auth;
 pub use folders::Folders;
 use secrets_file::SecretsFile;
 use workspaces::LocalWorkspace;
@@ -59,16 +60,8 @@ pub struct Options {
     tools: Tools,
     #[command(flatten)]
     oidc: Oidc,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Auth {
-    /// A generated bearer token, kept in the state folder.
-    Token,
-    /// No credentials. Only on loopback.
-    None,
-    /// Access tokens from --oidc-issuer. Everyone whom it gives scopes shares this one workspace.
-    Oidc,
+    #[command(flatten)]
+    sign_in: SignIn,
 }
 
 /// Also takes `localhost:PORT`, and a port alone.
@@ -81,24 +74,20 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub async fn run(options: Options) -> Result<()> {
     options.check_auth()?;
     let tools = options.tools.load()?;
-    let secrets = options.secrets_file.map(SecretsFile::open).transpose()?;
+    let secrets = options.secrets_file.clone().map(SecretsFile::open).transpose()?;
     let shutdown = process::shutdown_signal()?;
     let listener = server::bind(options.listen, "--listen").await?;
     let public_url = options.public_url.clone().map_or_else(|| url_of(listener.local_addr()?), Ok)?;
-    let folders = Folders::prepare(options.root, options.state_dir)?;
-    let authenticator = match options.auth {
-        Auth::Token => Authenticator::Token(SharedToken::load_or_create(&folders.token_file())?),
-        Auth::None => Authenticator::None,
-        Auth::Oidc => Authenticator::oidc(options.oidc.config(&public_url)?)?,
-    };
+    let folders = Folders::prepare(options.root.clone(), options.state_dir.clone())?;
+    let (authenticator, enrolment) = auth::start(&options, &public_url, &folders)?;
 
     let agent = Arc::new(Agent::new(&folders, &options.writable, options.unrestricted));
     let described = agent.client().await?.describe().await.context("the agent did not answer")?;
-    welcome::print(&public_url, &authenticator, &described);
+    welcome::print(&public_url, &authenticator, &described, enrolment.as_deref());
 
-    let http = options.sites.http_config(public_url, authenticator, &options.oidc);
+    let http = options.sites.http_config(public_url, authenticator, &options.oidc, (0, 0));
     let workspace = Arc::new(LocalWorkspace { agent: agent.clone(), secrets });
-    server::serve(listener, agentws_gateway::router(tools.gateway(workspace), http), shutdown, DRAIN).await;
+    server::serve(listener, server::public_routes(tools.gateway(workspace), http), shutdown, DRAIN).await;
     agent.stop().await;
     Ok(())
 }
@@ -116,6 +105,15 @@ impl Options {
         ensure!(
             self.auth == Auth::Oidc || self.oidc.issuer.is_none(),
             "--oidc-issuer is set but would not be used; add --auth oidc"
+        );
+        ensure!(
+            self.auth != Auth::Totp
+                || self
+                    .public_url
+                    .as_ref()
+                    .map_or(is_private, |url| url.is_loopback() || url.origin().starts_with("https:")),
+            "--auth totp would send codes and tokens in the clear; put an HTTPS proxy in front, and give its address \
+             as --public-url"
         );
         Ok(())
     }

@@ -1,13 +1,15 @@
 //! What `agentws local` prints when it is ready: where it is, and what to paste into a client.
 
-use std::io::Write;
-
 use agentws_auth::Authenticator;
 use agentws_gateway::PublicUrl;
 use agentws_proto::v1::DescribeResponse;
+use qrcode::QrCode;
+use qrcode::render::unicode::Dense1x2;
 use serde_json::json;
 
-pub fn print(url: &PublicUrl, authenticator: &Authenticator, agent: &DescribeResponse) {
+use crate::output;
+
+pub fn print(url: &PublicUrl, authenticator: &Authenticator, agent: &DescribeResponse, enrolment: Option<&str>) {
     let mut claude = format!("claude mcp add --transport http agentws {url}");
     let mut codex = format!("[mcp_servers.agentws]\n  url = \"{url}\"");
     let mut other = json!({"type": "http", "url": url.to_string()});
@@ -20,10 +22,11 @@ pub fn print(url: &PublicUrl, authenticator: &Authenticator, agent: &DescribeRes
             format!("Token: {}", token.expose())
         }
         Authenticator::None => "Token: none; every program and user on this machine can connect".to_owned(),
-        Authenticator::Oidc(oidc) => format!("Sign-in: {}", oidc.issuer()),
+        other => format!("Sign-in: {}", other.authorization_server().unwrap_or_default()),
     };
+    let enrolment = enrolment.map(describe_enrolment).unwrap_or_default();
     let text = format!(
-        "URL: {url}\n{credentials}\nRoot: {}\nConfinement: {}\n\n\
+        "URL: {url}\n{credentials}\nRoot: {}\nConfinement: {}\n\n{enrolment}\
          Claude Code:\n  {claude}\n\n\
          Codex, in ~/.codex/config.toml:\n  {codex}\n\n\
          Other clients:\n  {}\n\n\
@@ -32,6 +35,14 @@ pub fn print(url: &PublicUrl, authenticator: &Authenticator, agent: &DescribeRes
         agent.confinement,
         json!({"mcpServers": {"agentws": other}}),
     );
-    // A service manager may have closed standard output, which is no reason not to serve.
-    std::io::stdout().write_all(text.as_bytes()).ok();
+    output::print(&text);
+}
+
+fn describe_enrolment(url: &str) -> String {
+    // Terminals are mostly dark, so the blocks are the code's light parts.
+    let draw = |code: QrCode| code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build();
+    let code = QrCode::new(url).map(draw).unwrap_or_default();
+    format!(
+        "Add this to your authenticator app. It is shown until your first sign-in.\n{code}\nAuthenticator: {url}\n\n"
+    )
 }

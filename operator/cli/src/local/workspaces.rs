@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use agentws_auth::User;
-use agentws_gateway::{Counts, Workspace, Workspaces};
-use agentws_proto::Client;
+use agentws_gateway::{Connection, Counts, Workspace, Workspaces};
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::Secret;
 use async_trait::async_trait;
@@ -30,9 +29,11 @@ impl Workspaces for LocalWorkspace {
         Ok(Workspace { name: NAME.to_owned(), default: true, phase: "Running".to_owned(), ..Workspace::default() })
     }
 
-    async fn connect(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Client, Failure> {
+    async fn connect(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Connection, Failure> {
         check_name(name)?;
-        self.agent.client().await.map_err(|error| Failure::new(format!("{error:#}. Ask the user to restart agentws.")))
+        let client = self.agent.client().await;
+        let client = client.map_err(|error| Failure::new(format!("{error:#}. Ask the user to restart agentws.")))?;
+        Ok(Connection { client, workspace: NAME.to_owned(), shared: None })
     }
 
     async fn secrets(&self, _: &User, _: Option<&str>, wanted: &[String], _: Instant) -> Result<Vec<Secret>, Failure> {

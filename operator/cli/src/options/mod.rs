@@ -1,16 +1,18 @@
 //! The groups of flags that commands share.
 
 mod oidc;
+mod sign_in;
 mod tools;
 
 use std::path::Path;
 
 use agentws_auth::Authenticator;
-use agentws_gateway::{HttpConfig, PublicUrl};
+use agentws_gateway::{Fairness, HttpConfig, PublicUrl};
 use anyhow::{Context, Result};
 use url::Url;
 
 pub use oidc::Oidc;
+pub use sign_in::SignIn;
 pub use tools::{ToolSelection, Tools};
 
 #[derive(clap::Args)]
@@ -35,16 +37,30 @@ pub struct Sites {
     #[arg(long = "allowed-origin", value_name = "URL", env = "AGENTWS_ALLOWED_ORIGINS", value_delimiter = ',')]
     #[arg(value_parser = web_origin)]
     allowed_origins: Vec<Url>,
+    /// The requests that each user may make in a minute; 0 for no limit. [default: 1200 on a cluster, else 0]
+    #[arg(long, value_name = "COUNT", env = "AGENTWS_RATE_LIMIT")]
+    rate_limit: Option<u32>,
+    /// The requests that each user may have under way; 0 for no limit. [default: 32 on a cluster, else 0]
+    #[arg(long, value_name = "COUNT", env = "AGENTWS_CONCURRENCY_LIMIT")]
+    concurrency_limit: Option<u32>,
 }
 
 impl Sites {
-    pub fn http_config(self, public_url: PublicUrl, authenticator: Authenticator, oidc: &Oidc) -> HttpConfig {
+    /// `limits` are the defaults for the rate and for concurrency.
+    pub fn http_config(
+        self,
+        public_url: PublicUrl,
+        authenticator: Authenticator,
+        oidc: &Oidc,
+        limits: (u32, u32),
+    ) -> HttpConfig {
         HttpConfig {
             public_url,
             allowed_hosts: tidy_list(&self.allowed_hosts),
             allowed_origins: self.allowed_origins,
+            request_scopes: oidc.request_scopes(authenticator.sign_in().is_none()),
             authenticator,
-            request_scopes: oidc.request_scopes(),
+            fairness: Fairness::new(self.rate_limit.unwrap_or(limits.0), self.concurrency_limit.unwrap_or(limits.1)),
         }
     }
 }
@@ -55,12 +71,17 @@ fn web_origin(text: &str) -> Result<Url, &'static str> {
     url.ok_or("give an origin as https://HOST or http://HOST:PORT")
 }
 
+/// A length of time such as `15m` or `90d`, in seconds.
+pub fn seconds(text: &str) -> Result<u64, String> {
+    agentws_api::Period::try_from(text.trim().to_owned()).map(|period| period.duration().as_secs().unsigned_abs())
+}
+
 /// People write `a, b,` for `a,b`.
 pub fn tidy_list(items: &[String]) -> Vec<String> {
     items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
 }
 
-fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     let text =
         std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))

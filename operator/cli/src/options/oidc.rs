@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use agentws_auth::{ClaimNames, OidcConfig};
+use agentws_auth::{ClaimNames, OidcConfig, Preset, Rights};
 use agentws_gateway::PublicUrl;
 use agentws_proto::tool::{Scope, Scopes};
 use anyhow::{Context, Result};
 
-use super::{read_text, tidy_list};
+use super::{read_text, read_yaml, tidy_list};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sign-in")]
@@ -19,14 +19,12 @@ pub struct Oidc {
     /// A token must be for one of these. [default: the MCP URL]
     #[arg(long = "oidc-audience", value_name = "AUDIENCE", env = "AGENTWS_OIDC_AUDIENCES", value_delimiter = ',')]
     audiences: Vec<String>,
-    /// The claim that identifies a user for good; `oid` on Entra.
-    #[arg(
-        long = "oidc-subject-claim",
-        value_name = "CLAIM",
-        env = "AGENTWS_OIDC_SUBJECT_CLAIM",
-        default_value = "sub"
-    )]
-    subject_claim: String,
+    /// Whose quirks to allow for: generic, entra or google. [default: by the issuer's host]
+    #[arg(long = "oidc-preset", value_name = "NAME", env = "AGENTWS_OIDC_PRESET")]
+    preset: Option<Preset>,
+    /// The claim that identifies a user for good. [default: sub, or oid for Entra]
+    #[arg(long = "oidc-subject-claim", value_name = "CLAIM", env = "AGENTWS_OIDC_SUBJECT_CLAIM")]
+    subject_claim: Option<String>,
     /// The claims that hold scopes. A dot leads into an object.
     #[arg(long = "oidc-scope-claim", value_name = "CLAIM", env = "AGENTWS_OIDC_SCOPE_CLAIMS", value_delimiter = ',')]
     #[arg(default_value = "scope,scp,roles,permissions,realm_access.roles")]
@@ -39,6 +37,13 @@ pub struct Oidc {
         default_value = "groups"
     )]
     groups_claim: String,
+    /// The claims that hold roles.
+    #[arg(long = "oidc-role-claim", value_name = "CLAIM", env = "AGENTWS_OIDC_ROLE_CLAIMS", value_delimiter = ',')]
+    #[arg(default_value = "roles,realm_access.roles")]
+    role_claims: Vec<String>,
+    /// Who is admitted and what they get, in YAML: the Helm chart's `access`.
+    #[arg(long, value_name = "FILE", env = "AGENTWS_ACCESS_FILE")]
+    access_file: Option<PathBuf>,
     /// Scopes for the members of groups, as JSON: {"developers": ["workspace:read"]}.
     #[arg(long = "oidc-group-scopes", value_name = "JSON", env = "AGENTWS_OIDC_GROUP_SCOPES")]
     #[arg(value_parser = group_scopes)]
@@ -68,24 +73,36 @@ impl Oidc {
             // A client sends as `resource` whichever spelling its user typed, and the provider copies it.
             audiences = vec![public_url.to_string(), format!("{public_url}/")];
         }
+        let preset = self.preset.unwrap_or_else(|| Preset::of_issuer(issuer));
+        let mut rights: Rights = self.access_file.as_deref().map(read_yaml).transpose()?.unwrap_or_default();
+        for (group, scopes) in self.group_scopes.clone().unwrap_or_default() {
+            rights.grant_to_group(group, scopes);
+        }
         Ok(OidcConfig {
             issuer: issuer.to_owned(),
             audiences,
             claims: ClaimNames {
-                subject: self.subject_claim.clone(),
+                subject: self.subject_claim.as_deref().unwrap_or(preset.subject_claim()).to_owned(),
                 scopes: tidy_list(&self.scope_claims),
                 groups: self.groups_claim.clone(),
-                group_scopes: self.group_scopes.clone().unwrap_or_default(),
+                roles: tidy_list(&self.role_claims),
             },
+            preset,
+            rights,
             jwks_url: self.jwks_url.clone(),
             allow_http: self.allow_http,
-            extra_ca_pem: self.extra_ca_file.as_deref().map(read_text).transpose()?.map(String::into_bytes),
+            extra_ca_pem: self.extra_ca_pem()?,
         })
     }
 
-    pub fn request_scopes(&self) -> Vec<String> {
+    pub fn extra_ca_pem(&self) -> Result<Option<Vec<u8>>> {
+        Ok(self.extra_ca_file.as_deref().map(read_text).transpose()?.map(String::into_bytes))
+    }
+
+    /// The gateway's own sign-in knows only its own scopes.
+    pub fn request_scopes(&self, is_for_provider: bool) -> Vec<String> {
         let chosen = tidy_list(&self.request_scopes);
-        if chosen.is_empty() { Scopes::all().names().map(str::to_owned).collect() } else { chosen }
+        if chosen.is_empty() || !is_for_provider { Scopes::all().names().map(str::to_owned).collect() } else { chosen }
     }
 }
 

@@ -26,8 +26,23 @@ fn the_command_reference_is_current() {
     let mut page = "# Command reference\n\nGenerated from `agentws COMMAND --help`. A list is separated by commas, or \
                     its flag is repeated.\n"
         .to_owned();
-    for command in ["local", "secret", "gateway", "operator", "tools"] {
-        let help = output(&[command, "-h"]);
+    for command in [
+        "local",
+        "login",
+        "key",
+        "key create",
+        "share",
+        "share add",
+        "secret",
+        "doctor",
+        "admin",
+        "admin offboard",
+        "admin reassign",
+        "gateway",
+        "operator",
+        "tools",
+    ] {
+        let help = output(&command.split(' ').chain(["-h"]).collect::<Vec<_>>());
         let help: Vec<_> = help.lines().map(str::trim_end).collect();
         page += &format!("\n## `agentws {command}`\n\n```text\n{}\n```\n", help.join("\n"));
     }

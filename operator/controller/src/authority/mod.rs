@@ -1,10 +1,11 @@
-//! The certificate authority. Its keys and the gateway's certificate are Secrets in the release namespace.
+//! The certificate authority. Its keys, and the gateway's certificate and sign-in keys, are Secrets in the release namespace.
 
 mod issue;
 
 use std::{sync::Arc, time::Duration};
 
 use agentws_api::keys;
+use agentws_auth::Keyring;
 use k8s_openapi::{
     ByteString,
     api::core::v1::{Pod, Secret},
@@ -26,6 +27,7 @@ use crate::{Config, Error, objects};
 
 pub(crate) const AUTHORITY_SECRET: &str = "agentws-authority";
 const AUTHORITIES_KEY: &str = "authorities.json";
+const SIGN_IN_SECRET: &str = "agentws-sign-in-keys";
 const GATEWAY_SECRET: &str = "agentws-gateway-tls";
 /// On a gateway pod: the version of the Secret that it should have mounted.
 const GATEWAY_CERTIFICATE_ANNOTATION: &str = "agentws.dev/certificate-version";
@@ -87,6 +89,11 @@ impl Keeper {
             tracing::info!("updated the certificate authority");
         }
 
+        // Sandboxes do not depend on these, so a fault here must not hold up their certificates.
+        if let Err(error) = self.rotate_sign_in_keys(now).await {
+            tracing::error!(%error, "cannot rotate the sign-in keys");
+        }
+
         let secret = self.secrets.get_opt(GATEWAY_SECRET).await.map_err(Error::read("the gateway's certificate"))?;
         if secret.as_ref().and_then(|secret| renewal_time(secret, &authorities.trust_digest(), now)).is_none() {
             let new = authorities.issue(Holder::Gateway, objects::managed(GATEWAY_SECRET), now, lifetimes.lifetime)?;
@@ -99,10 +106,28 @@ impl Keeper {
         Ok(authorities)
     }
 
+    async fn rotate_sign_in_keys(&self, now: Timestamp) -> Result<(), Error> {
+        let secret = self.secrets.get_opt(SIGN_IN_SECRET).await.map_err(Error::read("the sign-in keys"))?;
+        let stored = match secret.as_ref().and_then(|secret| secret.data.as_ref()?.get(Keyring::FILE)) {
+            Some(json) => Keyring::from_json(&json.0)?,
+            None => Keyring::default(),
+        };
+        let period = self.config.certificates.sign_in_key_lifetime.as_secs().unsigned_abs();
+        let keyring = stored.advance(now.as_second().unsigned_abs(), period);
+        if keyring != stored {
+            let data = Some([(Keyring::FILE.into(), ByteString(keyring.to_json().into()))].into());
+            let new = Secret { metadata: objects::managed(SIGN_IN_SECRET), data, ..Secret::default() };
+            let new = self.swap(secret, new).await.map_err(Error::write("the sign-in keys"))?;
+            tracing::info!("updated the sign-in keys");
+            self.nudge_gateways(&new).await.map_err(Error::write("the gateways' annotations"))?;
+        }
+        Ok(())
+    }
+
     /// Any change to a pod makes its kubelet refresh the mounted files now.
-    async fn nudge_gateways(&self, certificate: &Secret) -> kube::Result<()> {
+    async fn nudge_gateways(&self, secret: &Secret) -> kube::Result<()> {
         let selector = format!("app.kubernetes.io/name=agentws,{}=gateway", keys::COMPONENT_LABEL);
-        let annotations = json!({GATEWAY_CERTIFICATE_ANNOTATION: certificate.resource_version()});
+        let annotations = json!({GATEWAY_CERTIFICATE_ANNOTATION: secret.resource_version()});
         let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
         let pods = self.pods.list_metadata(&ListParams::default().labels(&selector)).await?;
         let (names, params): (Vec<_>, _) = (pods.iter().map(ResourceExt::name_any).collect(), PatchParams::default());

@@ -14,6 +14,7 @@ mod caches;
 mod diagnose;
 mod exit;
 mod observe;
+mod owned;
 mod perform;
 mod plan;
 mod pod;
@@ -38,10 +39,11 @@ pub use crate::objects::Seen;
 pub use action::{Action, Plan};
 pub use agent::{Activity, Agent, Heard};
 pub use observe::Observed;
+pub use owned::OwnedVolume;
 pub use plan::plan;
 pub use pool::{PoolAction, Pools, plan_pools};
 
-use crate::{Config, Error, authority::Authorities, cache::Watchable, objects};
+use crate::{Config, Error, authority::Authorities, cache::Watchable, objects, telemetry};
 
 const CONCURRENT_RECONCILES: u16 = 32;
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -95,12 +97,16 @@ pub(crate) async fn run(client: Client, config: Arc<Config>, authorities: watch:
                 tracing::warn!(%error, "a watch failed, and will be resumed");
             }
         });
-    tokio::join!(workspaces, pool::run(context));
+    let counting = telemetry::count_workspaces(context.caches.workspaces.store.clone());
+    tokio::join!(workspaces, pool::run(context), counting);
 }
 
 async fn reconcile_in_time(workspace: Arc<AgentWorkspace>, context: Arc<Context>) -> Result<controller::Action, Error> {
-    let result = tokio::time::timeout(RECONCILE_TIMEOUT, reconcile(&workspace, &context)).await;
-    result.unwrap_or(Err(Error::TimedOut("reconciling")))
+    let in_time = async {
+        let result = tokio::time::timeout(RECONCILE_TIMEOUT, reconcile(&workspace, &context)).await;
+        result.unwrap_or(Err(Error::TimedOut("reconciling")))
+    };
+    telemetry::reconcile("AgentWorkspace", workspace.name_any(), in_time).await
 }
 
 async fn reconcile(cached: &AgentWorkspace, context: &Arc<Context>) -> Result<controller::Action, Error> {

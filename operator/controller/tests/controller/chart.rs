@@ -99,7 +99,7 @@ fn what_holds_users_data_is_kept() {
     need_helm!();
     let chart = render(json!({}));
     let kept = [chart.all("CustomResourceDefinition"), chart.all("Namespace")].concat();
-    assert_eq!(kept.len(), 3);
+    assert_eq!(kept.len(), 4);
     for object in kept {
         assert_eq!(object["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
         assert_eq!(object["metadata"]["annotations"]["argocd.argoproj.io/sync-options"], "Prune=false,Delete=false");

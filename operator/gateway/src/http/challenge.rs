@@ -1,8 +1,8 @@
 //! What an OAuth resource server says: where to sign in, and why a token was not enough.
 
-use agentws_auth::Refusal;
+use agentws_auth::audit::{self, Event};
+use agentws_auth::{Refusal, json_error};
 use agentws_proto::tool::Scopes;
-use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
@@ -25,16 +25,17 @@ pub(super) fn metadata(config: &HttpConfig, issuer: String) -> Value {
 pub(super) fn refused(config: &HttpConfig, refusal: &Refusal) -> Response {
     let description = refusal.to_string();
     let scopes = config.request_scopes.join(" ");
+    audit::record(Event::anonymous("request").refused(&description));
     match refusal {
         // RFC 6750: a request with no credentials gets no error code.
         Refusal::NoToken => challenge(config, StatusCode::UNAUTHORIZED, None, &description, &scopes),
         Refusal::InvalidToken(_) => {
-            tracing::info!(reason = description, "refused a token");
             challenge(config, StatusCode::UNAUTHORIZED, Some("invalid_token"), &description, &scopes)
         }
         Refusal::KeysUnavailable => {
             let retry = [(header::RETRY_AFTER, RETRY_AFTER_SECONDS)];
-            (retry, error(StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable", &description)).into_response()
+            (retry, json_error(StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable", &description))
+                .into_response()
         }
     }
 }
@@ -52,19 +53,15 @@ pub(super) fn insufficient_scope(config: &HttpConfig, needed: Scopes, held: Scop
     challenge(config, StatusCode::FORBIDDEN, Some("insufficient_scope"), &description, &scopes)
 }
 
-pub(super) fn error(status: StatusCode, code: &str, description: &str) -> Response {
-    (status, Json(json!({"error": code, "error_description": description}))).into_response()
-}
-
 fn challenge(config: &HttpConfig, status: StatusCode, code: Option<&str>, description: &str, scopes: &str) -> Response {
     let metadata_url = config.public_url.metadata();
-    let mut parameters = match config.oidc() {
+    let mut parameters = match config.authenticator.authorization_server() {
         Some(_) => vec![("resource_metadata", metadata_url.as_str()), ("scope", scopes)],
         None => vec![("realm", "agentws")],
     };
     parameters.extend(code.into_iter().flat_map(|code| [("error", code), ("error_description", description)]));
     let parameters: Vec<_> = parameters.iter().map(|(name, value)| format!("{name}=\"{}\"", quotable(value))).collect();
-    let mut response = error(status, code.unwrap_or("unauthorized"), description);
+    let mut response = json_error(status, code.unwrap_or("unauthorized"), description);
     if let Ok(value) = HeaderValue::try_from(format!("Bearer {}", parameters.join(", "))) {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, value);
     }

@@ -1,13 +1,15 @@
 //! The public routes.
 
+mod body;
 mod challenge;
+mod fairness;
 mod origin;
 mod public_url;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use agentws_auth::{Authenticator, Oidc};
+use agentws_auth::audit::{self, Event};
+use agentws_auth::{Authenticator, bearer, json_error};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
@@ -19,14 +21,14 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 use url::Url;
 
+pub use fairness::Fairness;
+pub(crate) use fairness::Turn;
 pub use public_url::PublicUrl;
 use public_url::{MCP_PATH, METADATA_PATH};
 
 use crate::Gateway;
 use crate::mcp::{Exchange, Handler};
 
-const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
-const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";
 
@@ -39,51 +41,44 @@ pub struct HttpConfig {
     pub authenticator: Authenticator,
     /// What clients are told to ask the identity provider for.
     pub request_scopes: Vec<String>,
-}
-
-impl HttpConfig {
-    fn oidc(&self) -> Option<&Oidc> {
-        match &self.authenticator {
-            Authenticator::Oidc(oidc) => Some(oidc),
-            Authenticator::None | Authenticator::Token(_) => None,
-        }
-    }
+    pub fairness: Arc<Fairness>,
 }
 
 struct Routes {
     config: HttpConfig,
     sites: origin::Sites,
     gateway: Arc<Gateway>,
-    request_timeout: Duration,
     mcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
-pub fn router(gateway: Gateway, config: HttpConfig) -> Router {
-    let gateway = Arc::new(gateway);
-    let request_scopes = config.oidc().map(|_| config.request_scopes.as_slice().into());
+pub fn router(gateway: Arc<Gateway>, config: HttpConfig) -> Router {
+    let request_scopes = config.authenticator.authorization_server().map(|_| config.request_scopes.as_slice().into());
     let handler = Handler { gateway: gateway.clone(), request_scopes };
     let transport = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
-        .with_max_request_body_bytes(MAX_BODY_BYTES)
+        .with_max_request_body_bytes(body::MAX_BYTES)
         // `origin::Sites` checks hosts before the token is read, and can admit addresses, which a list cannot.
         .disable_allowed_hosts();
     let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), transport);
-    let request_timeout = BODY_TIMEOUT + gateway.limits.max_wait;
-    let routes = Arc::new(Routes { sites: origin::Sites::new(&config), config, gateway, request_timeout, mcp });
+    let sign_in = config.authenticator.sign_in().map(|sign_in| sign_in.router()).unwrap_or_default();
+    let routes = Arc::new(Routes { sites: origin::Sites::new(&config), config, gateway, mcp });
 
     let mut router = Router::new().route("/health", get(health));
     // Clients differ over a final slash, and do not follow a redirect with their token.
     for path in [MCP_PATH.to_owned(), format!("{MCP_PATH}/")] {
         router = router.route(&path, any(serve_mcp)).route(&format!("{METADATA_PATH}{path}"), get(metadata));
     }
-    router.route(METADATA_PATH, get(metadata)).fallback(not_found).with_state(routes)
+    router.route(METADATA_PATH, get(metadata)).fallback(not_found).with_state(routes).merge(sign_in)
 }
 
 async fn serve_mcp(State(routes): State<Arc<Routes>>, request: Request) -> Response {
     let page = match routes.sites.check(request.headers()) {
         Ok(page) => page,
-        Err(reason) => return challenge::error(StatusCode::FORBIDDEN, "forbidden", reason),
+        Err(reason) => {
+            audit::record(Event::anonymous("request").refused(reason));
+            return json_error(StatusCode::FORBIDDEN, "forbidden", reason);
+        }
     };
     let mut response = match page {
         Some(_) if request.method() == Method::OPTIONS => origin::preflight(request.headers()),
@@ -102,25 +97,27 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
         Ok(user) => user,
         Err(refusal) => return challenge::refused(&routes.config, &refusal),
     };
-    let accepts_stream = widen_accept(request.headers_mut());
-    let exchange = Arc::new(Exchange { user, accepts_stream, needed_scopes: OnceLock::new() });
-    request.extensions_mut().insert(exchange.clone());
-    let Ok(response) = tokio::time::timeout(routes.request_timeout, routes.mcp.handle(request)).await else {
-        return challenge::error(
-            StatusCode::REQUEST_TIMEOUT,
-            "timeout",
-            "The body came too slowly; the call may have run.",
-        );
+    let turn = match routes.config.fairness.admit(&user) {
+        Ok(turn) => turn,
+        Err(refusal) => return refusal.into_response(),
     };
+    let mut request = match body::read(request).await {
+        Ok(request) => request,
+        Err((status, reason)) => {
+            audit::record(Event::by(&user, "request").refused(&reason));
+            return json_error(status, "invalid_request", &reason);
+        }
+    };
+    let accepts_stream = widen_accept(request.headers_mut());
+    let traceparent = request.headers().get("traceparent").and_then(|value| value.to_str().ok()).map(str::to_owned);
+    let exchange =
+        Arc::new(Exchange { user, accepts_stream, needed_scopes: OnceLock::new(), traceparent, _turn: turn });
+    request.extensions_mut().insert(exchange.clone());
+    let response = routes.mcp.handle(request).await;
     match exchange.needed_scopes.get() {
         Some(needed) => challenge::insufficient_scope(&routes.config, *needed, exchange.user.scopes),
         None => response.into_response(),
     }
-}
-
-fn bearer(credentials: &HeaderValue) -> Option<&str> {
-    let (scheme, token) = credentials.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 /// rmcp insists that clients name both of its formats, which curl and simple scripts do not. Those get JSON.
@@ -137,12 +134,12 @@ fn widen_accept(headers: &mut HeaderMap) -> bool {
 }
 
 async fn metadata(State(routes): State<Arc<Routes>>) -> Response {
-    match routes.config.oidc() {
-        Some(oidc) => {
+    match routes.config.authenticator.authorization_server() {
+        Some(issuer) => {
             let public = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
-            (public, Json(challenge::metadata(&routes.config, oidc.issuer()))).into_response()
+            (public, Json(challenge::metadata(&routes.config, issuer))).into_response()
         }
-        None => challenge::error(StatusCode::NOT_FOUND, "not_found", "This gateway has no OAuth sign-in."),
+        None => json_error(StatusCode::NOT_FOUND, "not_found", "This gateway has no OAuth sign-in."),
     }
 }
 
@@ -153,5 +150,5 @@ async fn health(State(routes): State<Arc<Routes>>) -> Response {
 
 async fn not_found(State(routes): State<Arc<Routes>>) -> Response {
     let description = format!("There is nothing here. The MCP URL is {}.", routes.config.public_url);
-    challenge::error(StatusCode::NOT_FOUND, "not_found", &description)
+    json_error(StatusCode::NOT_FOUND, "not_found", &description)
 }

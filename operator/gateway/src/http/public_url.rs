@@ -50,11 +50,12 @@ impl PublicUrl {
         }
     }
 
-    pub(super) fn origin(&self) -> &str {
+    /// Without the path.
+    pub fn origin(&self) -> &str {
         &self.origin
     }
 
-    pub(super) fn host(&self) -> String {
+    pub fn host(&self) -> String {
         self.host.to_string()
     }
 

@@ -1,5 +1,6 @@
 //! The tools that run in the gateway, because they are about workspaces and not inside one.
 
+mod history;
 mod lifecycle;
 mod snapshots;
 mod workspace;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::dispatch::{Call, Deadlines};
+use crate::observe::Observed;
 use crate::{Gateway, Workspaces};
 
 pub(crate) struct Context {
@@ -21,6 +23,7 @@ pub(crate) struct Context {
     pub gateway: Arc<Gateway>,
     pub conversation: Option<String>,
     pub progress: Option<mpsc::Sender<String>>,
+    pub observed: Arc<Observed>,
 }
 
 impl Context {
@@ -30,7 +33,8 @@ impl Context {
         let mut arguments = if let Value::Object(fields) = arguments { fields } else { Arguments::new() };
         arguments.insert(WORKSPACE_ARGUMENT.to_owned(), workspace.into());
         let (user, conversation, progress) = (self.user.clone(), self.conversation.clone(), self.progress.clone());
-        let call = Call { user, tool: tool.to_owned(), arguments, conversation, progress };
+        let call =
+            Call { user, tool: tool.to_owned(), arguments, conversation, progress, observed: self.observed.clone() };
         self.gateway.call_inner(call, self.deadlines).await
     }
 }
@@ -38,6 +42,7 @@ impl Context {
 pub(crate) fn toolbox() -> Toolbox<Context> {
     let mut tools = Toolbox::default();
     tools.add::<workspace::WorkspaceStatus>().add::<workspace::WorkspaceList>();
+    tools.add::<history::AuditEvents>().add::<history::GetSessionToolUsage>();
     tools.add::<lifecycle::WorkspaceRestart>().add::<lifecycle::WorkspaceFork>().add::<lifecycle::WorkspaceDelete>();
     tools.add::<snapshots::CreateSnapshot>().add::<snapshots::ListSnapshots>();
     tools.add::<snapshots::RestoreSnapshot>().add::<snapshots::DeleteSnapshot>();

@@ -87,7 +87,7 @@ pub(super) async fn status(context: &Context, name: Option<&str>) -> Outcome {
 async fn describe(context: &Context, name: Option<&str>) -> Result<Sandbox, Failure> {
     let mut attempts = 0;
     loop {
-        let client = context.workspaces.connect(&context.user, name, context.deadlines.connect).await?;
+        let client = context.workspaces.connect(&context.user, name, context.deadlines.connect).await?.client;
         attempts += 1;
         return match timeout_at(context.deadlines.work, client.describe()).await {
             Ok(Ok(described)) => Ok(described.into()),

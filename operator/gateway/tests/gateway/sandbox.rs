@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agentws_auth::{Authenticator, User};
-use agentws_gateway::{Catalogue, Counts, Gateway, HttpConfig, Limits, Selection, Workspace, Workspaces};
+use agentws_gateway::{
+    Catalogue, Connection, Counts, Fairness, Gateway, HttpConfig, Limits, Selection, Workspace, Workspaces,
+};
 use agentws_proto::Client;
 use agentws_proto::tool::{Definition, Effect, Failure, Outcome, Profile, Spec, Tool};
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
@@ -69,7 +71,7 @@ impl Sandbox for Scripted {
 
 #[async_trait]
 impl Workspaces for Scripted {
-    async fn connect(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Client, Failure> {
+    async fn connect(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Connection, Failure> {
         let (near, far) = tokio::io::duplex(64 * 1024);
         let service = TowerToHyperService::new(SandboxServer::new(self.clone()));
         let serving = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
@@ -85,7 +87,7 @@ impl Workspaces for Scripted {
                 tokio::task::yield_now().await;
             }
         }
-        Ok(client)
+        Ok(Connection { client, workspace: "scripted".to_owned(), shared: None })
     }
 
     async fn list(&self, _: &User, _: Instant) -> Result<Vec<Workspace>, Failure> {
@@ -146,8 +148,9 @@ pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
         allowed_origins: vec![],
         authenticator: Authenticator::None,
         request_scopes: vec![],
+        fairness: Fairness::new(0, 0),
     };
-    let router = agentws_gateway::router(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None), http);
+    let router = agentws_gateway::router(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None).into(), http);
     tokio::spawn(axum::serve(listener, router).into_future());
     (Mcp::new(&url), sandbox)
 }

@@ -46,6 +46,7 @@ impl Roots {
 pub(crate) enum Policy {
     Standard,
     Reviewed,
+    Projects,
 }
 
 /// The roots, narrowed by a call's policy and seen from its project.
@@ -180,7 +181,7 @@ impl View {
 
     fn withholds(&self, path: &Path, is_folder: bool) -> Option<&'static str> {
         match self.policy {
-            Policy::Standard => None,
+            Policy::Standard | Policy::Projects => None,
             Policy::Reviewed => reviewed::withholds(path.strip_prefix(self.roots.root()).unwrap_or(path), is_folder),
         }
     }
@@ -188,7 +189,7 @@ impl View {
     fn allowed(&self) -> &[PathBuf] {
         match self.policy {
             Policy::Standard => &self.roots.allowed,
-            Policy::Reviewed => &self.roots.allowed[..1],
+            Policy::Reviewed | Policy::Projects => &self.roots.allowed[..1],
         }
     }
 

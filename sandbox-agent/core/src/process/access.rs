@@ -72,6 +72,9 @@ impl Context {
     /// Starts a program, which then lives apart from this call.
     pub async fn start(&self, mut launch: Launch) -> Result<Arc<Job>, Failure> {
         self.prepare_git(&mut launch.environment);
+        if let Some(traceparent) = Some(&self.caller().traceparent).filter(|text| !text.is_empty()) {
+            launch.environment.entry("TRACEPARENT".to_owned()).or_insert_with(|| traceparent.clone());
+        }
         self.sandbox.jobs.start(launch, self.deadline()).await
     }
 

@@ -94,6 +94,11 @@ impl Context {
         }
     }
 
+    /// The store of the user's own secrets.
+    pub fn own_secrets(&self) -> &OwnSecrets {
+        &self.sandbox.secrets.own
+    }
+
     /// `text` without any known secret. Every result is masked anyway; this is for text that is about to be cut or
     /// stored.
     pub fn conceal(&self, text: String) -> String {

@@ -1,5 +1,7 @@
 //! An identity provider whose keys and availability a test controls. Cluster tests use a real one.
 
+mod sign_in;
+
 use std::sync::{Arc, Mutex};
 
 use axum::Json;
@@ -20,11 +22,32 @@ struct Provider {
     key: EncodingKey,
     is_up: bool,
     key_fetches: usize,
+    sign_ins: sign_in::SignIns,
+}
+
+type Shared = Arc<Mutex<Provider>>;
+
+impl Provider {
+    fn token(&self, changes: Value) -> String {
+        let mut claims = json!({
+            "iss": self.url,
+            "sub": "alice",
+            "aud": Issuer::AUDIENCE,
+            "exp": jsonwebtoken::get_current_timestamp() + TOKEN_LIFETIME_SECONDS,
+            "scope": agentws_proto::tool::Scopes::all().to_string(),
+        });
+        let fields = claims.as_object_mut().unwrap();
+        fields.extend(changes.as_object().unwrap().clone());
+        fields.retain(|_, value| !value.is_null());
+        let mut header = Header::new(Algorithm::ES256);
+        header.kid = Some(self.key_id.to_string());
+        jsonwebtoken::encode(&header, &claims, &self.key).unwrap()
+    }
 }
 
 /// Stops when dropped.
 pub struct Issuer {
-    provider: Arc<Mutex<Provider>>,
+    provider: Shared,
     server: JoinHandle<std::io::Result<()>>,
 }
 
@@ -35,8 +58,15 @@ impl Issuer {
     pub async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/realm", listener.local_addr().unwrap());
-        let provider = Arc::new(Mutex::new(Provider { url, key_id: 0, key: new_key(), is_up: true, key_fetches: 0 }));
-        let routes = axum::Router::new()
+        let provider = Arc::new(Mutex::new(Provider {
+            url,
+            key_id: 0,
+            key: new_key(),
+            is_up: true,
+            key_fetches: 0,
+            sign_ins: Default::default(),
+        }));
+        let routes = sign_in::routes()
             .route("/realm/.well-known/openid-configuration", get(metadata))
             .route("/realm/keys", get(keys))
             .with_state(provider.clone());
@@ -49,20 +79,7 @@ impl Issuer {
 
     /// A valid token for `alice` with every scope, but for `changes`. A claim changed to null is left out.
     pub fn token(&self, changes: Value) -> String {
-        let provider = self.provider.lock().unwrap();
-        let mut claims = json!({
-            "iss": provider.url,
-            "sub": "alice",
-            "aud": Self::AUDIENCE,
-            "exp": jsonwebtoken::get_current_timestamp() + TOKEN_LIFETIME_SECONDS,
-            "scope": agentws_proto::tool::Scopes::all().to_string(),
-        });
-        let fields = claims.as_object_mut().unwrap();
-        fields.extend(changes.as_object().unwrap().clone());
-        fields.retain(|_, value| !value.is_null());
-        let mut header = Header::new(Algorithm::ES256);
-        header.kid = Some(provider.key_id.to_string());
-        jsonwebtoken::encode(&header, &claims, &provider.key).unwrap()
+        self.provider.lock().unwrap().token(changes)
     }
 
     /// Signs with a new key from now on, and withdraws the old one.
@@ -90,15 +107,27 @@ fn new_key() -> EncodingKey {
     EncodingKey::from_ec_der(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_der())
 }
 
-async fn metadata(State(provider): State<Arc<Mutex<Provider>>>) -> Response {
+async fn metadata(State(provider): State<Shared>) -> Response {
     let provider = provider.lock().unwrap();
     if !provider.is_up {
         return StatusCode::BAD_GATEWAY.into_response();
     }
-    Json(json!({"issuer": provider.url, "jwks_uri": format!("{}/keys", provider.url)})).into_response()
+    let at = |path: &str| format!("{}/{path}", provider.url);
+    Json(json!({
+        "issuer": provider.url,
+        "jwks_uri": at("keys"),
+        "authorization_endpoint": at("authorize"),
+        "token_endpoint": at("token"),
+        "userinfo_endpoint": at("userinfo"),
+        "response_types_supported": ["code"],
+        "subject_types_supported": ["public"],
+        "id_token_signing_alg_values_supported": ["ES256"],
+        "token_endpoint_auth_methods_supported": ["client_secret_post"],
+    }))
+    .into_response()
 }
 
-async fn keys(State(provider): State<Arc<Mutex<Provider>>>) -> Json<Value> {
+async fn keys(State(provider): State<Shared>) -> Json<Value> {
     let mut provider = provider.lock().unwrap();
     provider.key_fetches += 1;
     let mut key = Jwk::from_encoding_key(&provider.key, Algorithm::ES256).unwrap();

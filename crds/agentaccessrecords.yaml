@@ -1,0 +1,71 @@
+# Generated from operator/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agentaccessrecords.agentws.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  group: agentws.dev
+  names:
+    kind: AgentAccessRecord
+    plural: agentaccessrecords
+    shortNames:
+    - agentwsaccess
+    singular: agentaccessrecord
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.subject
+      name: Subject
+      type: string
+    - jsonPath: .spec.expiresAt
+      name: Expires
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A sign-in, a revocation, an API key's digest or an offboarding. Only agentws writes these.
+        properties:
+          spec:
+            description: The record, and what an administrator needs to see of it.
+            properties:
+              expiresAt:
+                description: When the gateway may delete it.
+                format: date-time
+                nullable: true
+                type: string
+              record:
+                description: Versioned JSON, which is all that agentws reads. It holds no usable credential.
+                maxLength: 65536
+                type: string
+              subject:
+                description: Whom it is about.
+                maxLength: 1024
+                type: string
+              type:
+                description: What it records.
+                enum:
+                - SignIn
+                - Revocation
+                - ApiKey
+                - Offboarding
+                type: string
+            required:
+            - record
+            - subject
+            - type
+            type: object
+        required:
+        - spec
+        title: AgentAccessRecord
+        type: object
+    served: true
+    storage: true

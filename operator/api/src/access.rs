@@ -1,0 +1,94 @@
+//! Who may use a workspace besides its owner, and the records that sign-in keeps.
+
+#![allow(clippy::duplicated_attributes, reason = "it takes two print columns of one type for a repetition")]
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A guest, at the owner's identity provider.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.subject) != has(self.email)", "message": "set exactly one of subject and email"},
+]))]
+#[non_exhaustive]
+pub struct Share {
+    /// The guest's stable id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub subject: Option<String>,
+
+    /// Whoever has this verified address at the time of a call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 320), pattern(r"^[^@\s]+@[^@\s]+$"))]
+    pub email: Option<String>,
+
+    /// `ReadOnly` is the files under `~/workspace` and nothing else. `ReadWrite` is full trust: the guest can run
+    /// programs, and so read and change everything there, secrets included.
+    pub access: ShareAccess,
+}
+
+impl Share {
+    /// How many guests a workspace can have.
+    pub const MAX_PER_WORKSPACE: usize = 64;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum ShareAccess {
+    #[default]
+    ReadOnly,
+    ReadWrite,
+}
+
+/// The record, and what an administrator needs to see of it.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "agentws.dev",
+    version = "v1alpha1",
+    kind = "AgentAccessRecord",
+    shortname = "agentwsaccess",
+    namespaced,
+    derive = "PartialEq",
+    doc = "A sign-in, a revocation, an API key's digest or an offboarding. Only agentws writes these.",
+    printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
+    printcolumn(name = "Subject", type_ = "string", json_path = ".spec.subject"),
+    printcolumn(name = "Expires", type_ = "string", json_path = ".spec.expiresAt"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AgentAccessRecordSpec {
+    /// What it records.
+    #[serde(rename = "type")]
+    pub type_: AccessRecordType,
+
+    /// Whom it is about.
+    #[schemars(length(max = 1024))]
+    pub subject: String,
+
+    /// When the gateway may delete it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+
+    /// Versioned JSON, which is all that agentws reads. It holds no usable credential.
+    #[schemars(length(max = 65536))]
+    pub record: String,
+}
+
+impl AgentAccessRecordSpec {
+    /// One that does not expire.
+    pub fn new(type_: AccessRecordType, subject: String, record: String) -> Self {
+        Self { type_, subject, expires_at: None, record }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum AccessRecordType {
+    SignIn,
+    Revocation,
+    ApiKey,
+    Offboarding,
+}

@@ -1,0 +1,47 @@
+//! The frame of every page that the gateway shows. Pages run no script, load nothing, and cannot be framed.
+
+use std::sync::LazyLock;
+
+use axum::response::{Html, IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::{StatusCode, header};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+const STYLE: &str = include_str!("page.css");
+
+/// It has no `form-action`, which browsers also apply to the redirects that a sign-in goes through.
+static POLICY: LazyLock<String> = LazyLock::new(|| {
+    let style = STANDARD.encode(Sha256::digest(STYLE));
+    format!("default-src 'none'; style-src 'sha256-{style}'; base-uri 'none'; frame-ancestors 'none'")
+});
+
+pub fn page(status: StatusCode, title: &str, body: Markup) -> Response {
+    let document = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · agentws" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { main { p.brand { "agentws" } h1 { (title) } (body) } }
+        }
+    };
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY.as_str()),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // With `no-referrer`, a form's own origin would arrive as `null`.
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (status, headers, Html(document.into_string())).into_response()
+}
+
+/// A page that says what went wrong and what to do.
+pub fn problem(status: StatusCode, title: &str, explanation: &str) -> Response {
+    page(status, title, html! { p role="alert" { (explanation) } })
+}

@@ -1,0 +1,258 @@
+//! The little that sign-in must store: sign-ins, revocations, API keys and leavers.
+//!
+//! A request reads only [`Known`], which follows the store. A write is a compare-and-swap on the store itself.
+
+mod files;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+pub use files::Files;
+
+use crate::{Person, now};
+
+const FORMAT_VERSION: u32 = 1;
+const STORE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a write waits to be seen by its own replica.
+const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5 * 60);
+const MAX_WRITE_ATTEMPTS: usize = 5;
+/// No access token or session lasts longer, so neither need its revocation.
+pub const LONGEST_ACCESS_SECONDS: u64 = 12 * 3600;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    version: u32,
+    pub person: Person,
+    pub expires_at: Option<u64>,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+pub enum Kind {
+    SignIn(Grant),
+    /// It takes the name of the sign-in that it ends.
+    Revocation,
+    ApiKey(Key),
+    Offboarding,
+}
+
+/// What a person has allowed one client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub(crate) client_digest: String,
+    pub(crate) client_name: String,
+    pub(crate) scopes: String,
+    /// That of the one refresh token which is valid; 0 until the code is spent.
+    pub(crate) generation: u64,
+    pub(crate) renewed_at: u64,
+    /// The provider's refresh token, sealed.
+    pub(crate) provider_token: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Key {
+    pub(crate) name: String,
+    pub(crate) scopes: String,
+    pub(crate) digest: String,
+    pub(crate) created_at: u64,
+}
+
+impl Record {
+    pub fn new(person: Person, expires_at: Option<u64>, kind: Kind) -> Self {
+        Self { version: FORMAT_VERSION, person, expires_at, kind }
+    }
+
+    /// Nothing for a version that this release does not know.
+    pub fn from_json(json: &str) -> Option<Self> {
+        serde_json::from_str(json).ok().filter(|record: &Self| record.version == FORMAT_VERSION)
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|expires_at| expires_at <= now())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("The gateway cannot reach its records ({0}). Try again shortly.")]
+pub struct StoreError(pub String);
+
+/// Where records are kept. It tells a [`Known`] of every change, whoever makes it.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The record as it is now, and its version.
+    async fn get(&self, name: &str) -> Result<Option<(Record, String)>, StoreError>;
+
+    /// Replaces `version`, or creates the record if there is none. False if somebody else wrote first.
+    async fn put(&self, name: &str, record: &Record, version: Option<String>) -> Result<bool, StoreError>;
+
+    /// That it is gone already is success.
+    async fn delete(&self, name: &str) -> Result<(), StoreError>;
+}
+
+/// The records as last seen.
+#[derive(Default)]
+pub struct Known {
+    by_name: RwLock<HashMap<String, Arc<Record>>>,
+    changed: Notify,
+}
+
+impl Known {
+    pub fn set(&self, name: &str, record: Option<Record>) {
+        match record {
+            Some(mut record) => {
+                // It is most of a record's size, and is only ever used from a live read.
+                if let Kind::SignIn(grant) = &mut record.kind {
+                    grant.provider_token = None;
+                }
+                self.by_name.write().insert(name.to_owned(), Arc::new(record))
+            }
+            None => self.by_name.write().remove(name),
+        };
+        self.changed.notify_waiters();
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Arc<Record>> {
+        self.by_name.read().get(name).cloned()
+    }
+
+    pub fn matching(&self, is_wanted: impl Fn(&Record) -> bool) -> Vec<(String, Arc<Record>)> {
+        let all = self.by_name.read();
+        all.iter()
+            .filter(|(_, record)| is_wanted(record))
+            .map(|(name, record)| (name.clone(), record.clone()))
+            .collect()
+    }
+
+    pub(crate) fn is_offboarded(&self, person: &Person) -> bool {
+        self.by_name.read().contains_key(&offboarding_name(person))
+    }
+
+    pub(crate) fn is_revoked(&self, sign_in: &str) -> bool {
+        self.get(sign_in).is_some_and(|record| record.kind == Kind::Revocation)
+    }
+}
+
+fn offboarding_name(person: &Person) -> String {
+    let identity = serde_json::json!([person.issuer.trim_end_matches('/'), person.subject]).to_string();
+    format!("offboarding-{}", hex::encode(&Sha256::digest(identity)[..16]))
+}
+
+/// How many credentials [`Records::offboard`] ended.
+#[derive(Default)]
+pub struct Ended {
+    pub sign_ins: usize,
+    pub keys: usize,
+}
+
+pub struct Records {
+    store: Box<dyn Store>,
+    pub known: Arc<Known>,
+}
+
+impl Records {
+    pub fn new(store: impl Store + 'static, known: Arc<Known>) -> Arc<Self> {
+        Arc::new(Self { store: Box::new(store), known })
+    }
+
+    /// Nothing for a record that has expired.
+    pub(crate) async fn get(&self, name: &str) -> Result<Option<(Record, String)>, StoreError> {
+        Ok(in_time(self.store.get(name)).await?.filter(|(record, _)| !record.has_expired()))
+    }
+
+    pub(crate) async fn put(&self, name: &str, record: &Record, version: Option<String>) -> Result<bool, StoreError> {
+        in_time(self.store.put(name, record, version)).await
+    }
+
+    /// Writes whatever is there, and returns once this replica acts on it.
+    pub(crate) async fn overwrite(&self, name: &str, record: &Record) -> Result<(), StoreError> {
+        for _ in 0..MAX_WRITE_ATTEMPTS {
+            let version = in_time(self.store.get(name)).await?.map(|(_, version)| version);
+            if self.put(name, record, version).await? {
+                self.await_echo(name, Some(record)).await;
+                return Ok(());
+            }
+        }
+        Err(StoreError("the record keeps changing".to_owned()))
+    }
+
+    pub(crate) async fn delete(&self, name: &str) -> Result<(), StoreError> {
+        in_time(self.store.delete(name)).await?;
+        self.await_echo(name, None).await;
+        Ok(())
+    }
+
+    pub(crate) async fn await_echo(&self, name: &str, written: Option<&Record>) {
+        let echo = async {
+            loop {
+                let changed = self.known.changed.notified();
+                if self.known.get(name).as_deref() == written {
+                    break;
+                }
+                changed.await;
+            }
+        };
+        timeout(ECHO_TIMEOUT, echo).await.ok();
+    }
+
+    pub(crate) async fn revoke(&self, sign_in: &str, person: &Person) -> Result<(), StoreError> {
+        let expires_at = Some(now() + LONGEST_ACCESS_SECONDS);
+        self.overwrite(sign_in, &Record::new(person.clone(), expires_at, Kind::Revocation)).await
+    }
+
+    /// Refuses a person from now on, and ends their sign-ins and keys for good.
+    pub async fn offboard(&self, person: &Person) -> Result<Ended, StoreError> {
+        self.overwrite(&offboarding_name(person), &Record::new(person.clone(), None, Kind::Offboarding)).await?;
+        let mut ended = Ended::default();
+        for (name, record) in self.known.matching(|record| record.person.is(person)) {
+            match record.kind {
+                Kind::SignIn(_) => self.revoke(&name, person).await.map(|()| ended.sign_ins += 1)?,
+                Kind::ApiKey(_) => self.delete(&name).await.map(|()| ended.keys += 1)?,
+                Kind::Revocation | Kind::Offboarding => {}
+            }
+        }
+        Ok(ended)
+    }
+
+    /// Lets a person sign in again. False if they had not been offboarded.
+    pub async fn reinstate(&self, person: &Person) -> Result<bool, StoreError> {
+        let was_offboarded = self.known.is_offboarded(person);
+        self.delete(&offboarding_name(person)).await.map(|()| was_offboarded)
+    }
+
+    /// Deletes expired records for ever.
+    pub async fn sweep(self: Arc<Self>) {
+        loop {
+            for (name, _) in self.known.matching(Record::has_expired) {
+                // What is known may be behind a renewal.
+                if matches!(self.get(&name).await, Ok(None))
+                    && let Err(error) = self.delete(&name).await
+                {
+                    tracing::warn!(name, %error, "cannot delete an expired record");
+                }
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+}
+
+async fn in_time<T>(request: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    timeout(STORE_TIMEOUT, request).await.unwrap_or_else(|_| Err(StoreError("no answer in time".to_owned())))
+}

@@ -1,0 +1,135 @@
+//! The trip to the provider and back, and what a person gets at the end of it.
+
+use std::sync::Arc;
+
+use agentws_proto::tool::Scopes;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+
+use super::consent::{Flow, Goal, STEP_SECONDS, not_this_browser};
+use super::upstream::{Attempt, Fault, Vouched, Wanted};
+use super::{Login, SignIn, Upstream};
+use crate::audit::{self, Event};
+use crate::{Credential, Purpose, now, page};
+
+const STATE: Purpose = Purpose("state");
+const CLOCK_SKEW_SECONDS: u64 = 60;
+const MAX_PROVIDER_ERROR_CHARS: usize = 300;
+
+#[derive(Serialize, Deserialize)]
+struct Trip {
+    flow: Flow,
+    attempt: Attempt,
+    began_at: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Parameters {
+    state: String,
+    code: String,
+    iss: Option<String>,
+    error: Option<String>,
+    error_description: String,
+}
+
+impl SignIn {
+    pub(super) async fn send_to_provider(&self, upstream: &Upstream, flow: Flow) -> Response {
+        let wanted = match flow.goal {
+            Goal::Client(_) => Wanted::Offline,
+            Goal::Session { fresh: true, .. } => Wanted::Fresh,
+            Goal::Session { fresh: false, .. } => Wanted::Once,
+        };
+        let trip = Trip { flow, attempt: Attempt::new(), began_at: now() };
+        let state = self.config.sealer.seal(STATE, STEP_SECONDS, &trip);
+        match upstream.sign_in_url(&trip.attempt, state, wanted).await {
+            Ok(url) => Redirect::to(url.as_str()).into_response(),
+            Err(fault) => failed(fault),
+        }
+    }
+
+    pub(super) async fn finish(&self, goal: Goal, mut vouched: Vouched) -> Response {
+        self.config.rights.trim(&mut vouched.person, &self.config.is_group_named);
+        let mut event = Event::about(&vouched.person, "sign_in");
+        if let Goal::Client(authorization) = &goal {
+            event.client = Some(authorization.client_name.clone());
+        }
+        if let Err(refusal) = self.user(vouched.person.clone(), Scopes::all(), Credential::Client, String::new()) {
+            audit::record(event.refused(refusal.to_string()));
+            return page::problem(
+                StatusCode::FORBIDDEN,
+                "You have no access",
+                &format!("{refusal} {}", seen(&vouched)),
+            );
+        }
+        match goal {
+            Goal::Client(authorization) => match self.new_code(&authorization, vouched).await {
+                Ok((id, code)) => {
+                    event.session = Some(id);
+                    audit::record(event.with_detail(&authorization.scopes));
+                    self.answer_client(&authorization, &[("code", &code)])
+                }
+                Err(error) => failed(Fault::Unavailable(error.to_string())),
+            },
+            Goal::Session { return_to, .. } => {
+                audit::record(event.with_detail("in a browser"));
+                self.open_session(vouched, &return_to)
+            }
+        }
+    }
+}
+
+/// What an administrator needs in order to see why a rule did not match.
+fn seen(vouched: &Vouched) -> String {
+    let email = vouched.person.email.as_deref().map_or_else(
+        || "The identity provider gave no verified email address for you.".to_owned(),
+        |email| format!("Your verified email address is {email}."),
+    );
+    let groups = if vouched.is_partial { " Your groups could not be read; the gateway's log says why." } else { "" };
+    format!("Your subject is {}. {email}{groups}", vouched.person.subject)
+}
+
+fn failed(fault: Fault) -> Response {
+    let (status, reason) = match fault {
+        Fault::Refused(reason) => (StatusCode::FORBIDDEN, reason),
+        Fault::Unavailable(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+    };
+    audit::record(Event::anonymous("sign_in").refused(&reason));
+    page::problem(status, "You are not signed in", &reason)
+}
+
+pub(super) async fn callback(
+    State(sign_in): State<Arc<SignIn>>,
+    headers: HeaderMap,
+    query: Result<Query<Parameters>, QueryRejection>,
+) -> Response {
+    let answer = query.map(|Query(answer)| answer).unwrap_or_default();
+    let trip = sign_in.config.sealer.open::<Trip>(STATE, &answer.state);
+    let trip = trip.filter(|trip| sign_in.began(&trip.flow, &headers));
+    let (Some(trip), Login::Provider(upstream)) = (trip, &sign_in.config.login) else { return not_this_browser() };
+    if answer.iss.is_some_and(|issuer| !upstream.is_issuer(&issuer)) {
+        return failed(Fault::Refused("The answer came from another identity provider than this install's.".into()));
+    }
+    if let Some(error) = answer.error {
+        let said: String =
+            format!("{error}. {}", answer.error_description).chars().take(MAX_PROVIDER_ERROR_CHARS).collect();
+        return failed(Fault::Refused(format!("The identity provider said: {said}")));
+    }
+    let mut vouched = match upstream.redeem(answer.code, trip.attempt).await {
+        Ok(vouched) => vouched,
+        Err(fault) => return failed(fault),
+    };
+    if let Goal::Session { fresh: true, .. } = trip.flow.goal {
+        // A provider that does not say when is taken to have done as it was asked.
+        if vouched.authenticated_at.is_some_and(|time| time + CLOCK_SKEW_SECONDS < trip.began_at) {
+            return failed(Fault::Refused(
+                "This needs a fresh sign-in. Sign out at the provider, and try again.".into(),
+            ));
+        }
+        vouched.authenticated_at = Some(now());
+    }
+    sign_in.finish(trip.flow.goal, vouched).await
+}

@@ -1,0 +1,294 @@
+//! The life of one sign-in: its code, its tokens, their renewal and their end.
+
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::authorize::Authorization;
+use super::upstream::{Fault, Vouched};
+use super::{CLI_CLIENT_ID, Login, SignIn, json_error};
+use crate::audit::{self, Event};
+use crate::keyring::LONGEST_SEAL_SECONDS;
+use crate::records::{Grant, Kind, Record, StoreError};
+use crate::secret::same;
+use crate::user::scopes_in;
+use crate::{Credential, Person, Purpose, Refusal, User, digest, now, random_hex};
+
+const CODE: Purpose = Purpose("code");
+pub(super) const ACCESS: Purpose = Purpose("access");
+const REFRESH: Purpose = Purpose("refresh");
+const PROVIDER_TOKEN: Purpose = Purpose("provider");
+const CODE_SECONDS: u64 = 120;
+/// A sign-in ends when it has not been renewed for this long.
+const IDLE_SECONDS: u64 = LONGEST_SEAL_SECONDS;
+/// Clients refresh from several requests at once, and repeat a request whose answer they lost.
+const REPEAT_SECONDS: u64 = 60;
+const MAX_SIGN_INS: usize = 50;
+
+#[derive(Serialize, Deserialize)]
+struct Code {
+    id: String,
+    challenge: String,
+    redirect_uri: Url,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Access {
+    id: String,
+    person: Person,
+    scopes: String,
+    client: String,
+    is_personal: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Refresh {
+    id: String,
+    generation: u64,
+}
+
+/// Why a client gets no tokens.
+pub(super) struct Denial {
+    status: StatusCode,
+    code: &'static str,
+    description: String,
+    person: Option<Box<Person>>,
+}
+
+impl Denial {
+    pub fn new(code: &'static str, description: impl Into<String>) -> Self {
+        let status = match code {
+            "invalid_client" => StatusCode::UNAUTHORIZED,
+            "temporarily_unavailable" => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self { status, code, description: description.into(), person: None }
+    }
+
+    fn invalid(description: impl Into<String>) -> Self {
+        Self::new("invalid_grant", description)
+    }
+}
+
+impl From<StoreError> for Denial {
+    fn from(error: StoreError) -> Self {
+        Self::new("temporarily_unavailable", error.to_string())
+    }
+}
+
+impl IntoResponse for Denial {
+    fn into_response(self) -> Response {
+        let event = self.person.map_or_else(|| Event::anonymous("token"), |person| Event::about(&person, "token"));
+        audit::record(event.refused(&self.description));
+        json_error(self.status, self.code, &self.description)
+    }
+}
+
+/// A sign-in as the store has it now.
+struct Live {
+    id: String,
+    person: Person,
+    grant: Grant,
+    version: String,
+}
+
+impl SignIn {
+    /// Stores the sign-in, and returns its id and its code.
+    pub(super) async fn new_code(
+        &self,
+        asked: &Authorization,
+        vouched: Vouched,
+    ) -> Result<(String, String), StoreError> {
+        self.make_room(&vouched.person).await?;
+        let id = format!("sign-in-{}", random_hex::<12>());
+        let grant = Grant {
+            client_digest: asked.client_digest.clone(),
+            client_name: asked.client_name.clone(),
+            scopes: asked.scopes.clone(),
+            generation: 0,
+            renewed_at: now(),
+            provider_token: self.seal_provider_token(&vouched),
+        };
+        let record = Record::new(vouched.person, Some(now() + CODE_SECONDS), Kind::SignIn(grant));
+        self.records().put(&id, &record, None).await?;
+        let code =
+            Code { id: id.clone(), challenge: asked.challenge.clone(), redirect_uri: asked.redirect_uri.clone() };
+        Ok((id, self.config.sealer.seal(CODE, CODE_SECONDS, &code)))
+    }
+
+    /// Ends the sign-ins that have gone unused for longest.
+    async fn make_room(&self, person: &Person) -> Result<(), StoreError> {
+        let mut own =
+            self.records().known.matching(|record| matches!(record.kind, Kind::SignIn(_)) && record.person.is(person));
+        own.sort_by_key(|(_, record)| std::cmp::Reverse(record.expires_at));
+        for (id, _) in own.iter().skip(MAX_SIGN_INS - 1) {
+            self.records().revoke(id, person).await?;
+        }
+        Ok(())
+    }
+
+    fn seal_provider_token(&self, vouched: &Vouched) -> Option<String> {
+        vouched.refresh_token.as_ref().map(|token| self.config.sealer.seal(PROVIDER_TOKEN, IDLE_SECONDS, token))
+    }
+
+    async fn live(&self, id: &str, client_id: &str) -> Result<Live, Denial> {
+        match self.records().get(id).await? {
+            Some((Record { person, kind: Kind::SignIn(grant), .. }, version))
+                if grant.client_digest == digest(client_id) =>
+            {
+                Ok(Live { id: id.to_owned(), person, grant, version })
+            }
+            _ => Err(Denial::invalid("This sign-in has ended, or is another client's. Sign in again.")),
+        }
+    }
+
+    /// Ends a sign-in, and says why.
+    async fn end(&self, live: &Live, reason: impl Into<String>) -> Denial {
+        let denial =
+            self.records().revoke(&live.id, &live.person).await.map_or_else(Denial::from, |()| Denial::invalid(reason));
+        Denial { person: Some(Box::new(live.person.clone())), ..denial }
+    }
+
+    /// Moves on to the next refresh token. False if another request did so first.
+    async fn advance(&self, live: &mut Live) -> Result<bool, StoreError> {
+        (live.grant.generation, live.grant.renewed_at) = (live.grant.generation + 1, now());
+        let seconds = if self.can_renew(&live.grant) { IDLE_SECONDS } else { self.config.access_token_seconds };
+        let record = Record::new(live.person.clone(), Some(now() + seconds), Kind::SignIn(live.grant.clone()));
+        self.records().put(&live.id, &record, Some(live.version.clone())).await
+    }
+
+    /// Without the provider's refresh token, there is no asking it whether the person still has access.
+    fn can_renew(&self, grant: &Grant) -> bool {
+        grant.provider_token.is_some() || matches!(self.config.login, Login::Totp(_))
+    }
+
+    pub(super) async fn spend_code(
+        &self,
+        client_id: &str,
+        code: &str,
+        verifier: &str,
+        redirect_uri: &str,
+    ) -> Result<Value, Denial> {
+        let code = self.config.sealer.open::<Code>(CODE, code);
+        let code = code.ok_or_else(|| Denial::invalid("The code is wrong or has expired. Sign in again."))?;
+        if !same(&digest(verifier), &code.challenge) {
+            return Err(Denial::invalid("The code_verifier does not match the code_challenge."));
+        }
+        if !redirect_uri.is_empty() && Url::parse(redirect_uri).ok() != Some(code.redirect_uri) {
+            return Err(Denial::invalid("The redirect_uri is not the one that the code was sent to."));
+        }
+        let mut live = self.live(&code.id, client_id).await?;
+        if live.grant.generation != 0 || !self.advance(&mut live).await? {
+            // One of the two who had it is a thief, and it may have been the first.
+            return Err(self
+                .end(&live, "The code has been used before, so its tokens are revoked. Sign in again.")
+                .await);
+        }
+        if !self.can_renew(&live.grant) {
+            tracing::warn!(
+                "the identity provider gave no refresh token, so people must sign in often; allow offline_access"
+            );
+        }
+        self.tokens(&live, "").await
+    }
+
+    pub(super) async fn refresh(&self, client_id: &str, token: &str, scope: &str) -> Result<Value, Denial> {
+        let token = self.config.sealer.open::<Refresh>(REFRESH, token);
+        let token =
+            token.ok_or_else(|| Denial::invalid("The refresh token is wrong or has expired. Sign in again."))?;
+        let mut live = self.live(&token.id, client_id).await?;
+        if live.grant.generation == token.generation {
+            let vouched = self.ask_provider(&mut live).await;
+            if vouched.is_ok() && self.advance(&mut live).await? {
+                return self.tokens(&live, scope).await;
+            }
+            // A request with the same token may have got there first.
+            live = self.live(&token.id, client_id).await?;
+            match vouched {
+                _ if live.grant.generation != token.generation => {}
+                Err(Fault::Refused(reason)) => return Err(self.end(&live, reason).await),
+                Err(Fault::Unavailable(reason)) => return Err(Denial::new("temporarily_unavailable", reason)),
+                Ok(()) => return Err(StoreError("the record changed meanwhile".to_owned()).into()),
+            }
+        }
+        if live.grant.generation == token.generation + 1 && now() < live.grant.renewed_at + REPEAT_SECONDS {
+            return self.tokens(&live, scope).await;
+        }
+        Err(self.end(&live, "The refresh token has been used before, so this sign-in is revoked. Sign in again.").await)
+    }
+
+    async fn ask_provider(&self, live: &mut Live) -> Result<(), Fault> {
+        let Login::Provider(upstream) = &self.config.login else { return Ok(()) };
+        let token = live.grant.provider_token.as_ref().and_then(|token| self.config.sealer.open(PROVIDER_TOKEN, token));
+        let token = token.ok_or_else(|| Fault::Refused("This sign-in cannot be renewed. Sign in again.".to_owned()))?;
+        let mut vouched = upstream.refresh(token, &live.person).await?;
+        self.config.rights.trim(&mut vouched.person, &self.config.is_group_named);
+        live.grant.provider_token = self.seal_provider_token(&vouched);
+        live.person = vouched.person;
+        Ok(())
+    }
+
+    /// A client may ask for fewer scopes than it was granted.
+    async fn tokens(&self, live: &Live, asked: &str) -> Result<Value, Denial> {
+        let (Live { id, person, grant, .. }, sealer) = (live, &self.config.sealer);
+        let granted = scopes_in(&grant.scopes);
+        let scopes =
+            Some(scopes_in(asked)).filter(|asked| !asked.is_empty()).map_or(granted, |asked| granted.within(asked));
+        let access = Access {
+            id: id.clone(),
+            person: person.clone(),
+            scopes: scopes.to_string(),
+            client: grant.client_name.clone(),
+            is_personal: grant.client_digest == digest(CLI_CLIENT_ID),
+        };
+        let access_token = sealer.seal(ACCESS, self.config.access_token_seconds, &access);
+        let user = match self.user_of(access) {
+            Ok(user) => user,
+            Err(refusal) => return Err(self.end(live, refusal.to_string()).await),
+        };
+        audit::record(Event::by(&user, "token"));
+        let mut tokens = json!({
+            "access_token": access_token,
+            "token_type": "Bearer",
+            "expires_in": self.config.access_token_seconds,
+            "scope": user.scopes.to_string(),
+        });
+        if self.can_renew(grant) {
+            let refresh = Refresh { id: id.clone(), generation: grant.generation };
+            tokens["refresh_token"] = sealer.seal(REFRESH, IDLE_SECONDS, &refresh).into();
+        }
+        Ok(tokens)
+    }
+
+    /// Ends the sign-in that either of its tokens belongs to. A token that is not ours is no error (RFC 7009).
+    pub(super) async fn revoke(&self, client_id: &str, token: &str) -> Result<(), Denial> {
+        let sealer = &self.config.sealer;
+        let id = sealer.open::<Refresh>(REFRESH, token).map(|token| token.id);
+        let Some(id) = id.or_else(|| sealer.open::<Access>(ACCESS, token).map(|token| token.id)) else { return Ok(()) };
+        let live = match self.live(&id, client_id).await {
+            Err(denial) if denial.status == StatusCode::BAD_REQUEST => return Ok(()),
+            live => live?,
+        };
+        self.records().revoke(&id, &live.person).await?;
+        let mut event = Event::about(&live.person, "sign_out");
+        (event.client, event.session) = (Some(live.grant.client_name), Some(id));
+        audit::record(event);
+        Ok(())
+    }
+
+    pub(super) fn holder_of(&self, access_token: &str) -> Result<User, Refusal> {
+        match self.config.sealer.open_with_expiry(ACCESS, access_token) {
+            Some((expires_at, access)) if now() < expires_at => self.user_of(access),
+            Some(_) => Err(Refusal::expired()),
+            None => Err(Refusal::invalid("The token is not one of this gateway's access tokens. Sign in again.")),
+        }
+    }
+
+    fn user_of(&self, access: Access) -> Result<User, Refusal> {
+        let credential = if access.is_personal { Credential::Personal } else { Credential::Client };
+        let user = self.user(access.person, scopes_in(&access.scopes), credential, access.id)?;
+        Ok(User { client: Some(access.client), ..user })
+    }
+}

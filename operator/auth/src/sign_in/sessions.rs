@@ -1,0 +1,163 @@
+//! People's sessions in a browser.
+
+use std::sync::Arc;
+
+use agentws_proto::tool::Scopes;
+use axum::Form;
+use axum::extract::rejection::{FormRejection, QueryRejection};
+use axum::extract::{Query, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use cookie::{Cookie, SameSite};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::consent::Goal;
+use super::upstream::Vouched;
+use super::{Login, SignIn};
+use crate::audit::{self, Event};
+use crate::secret::same;
+use crate::{Credential, Person, Purpose, User, page, random_hex};
+
+const SESSION: Purpose = Purpose("session");
+const SESSION_COOKIE: &str = "agentws-session";
+/// The provider is not asked again during a session, so it is short. The next one usually needs no typing.
+const SESSION_SECONDS: u64 = 3600;
+const HOME: &str = "/ui";
+const MAX_RETURN_BYTES: usize = 512;
+
+/// A person who is signed in in this browser. No token can stand in for one.
+pub struct Session {
+    pub user: Arc<User>,
+    /// When they last proved who they are, in seconds since 1970; 0 if the provider did not say.
+    pub signed_in_at: u64,
+    /// What a form or a script of ours sends back with each change. See [`SignIn::is_own_request`].
+    pub csrf: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sealed {
+    id: String,
+    person: Person,
+    signed_in_at: u64,
+    csrf: String,
+}
+
+impl SignIn {
+    pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
+        let sealed: Sealed = self.config.sealer.open(SESSION, &self.cookie(headers, SESSION_COOKIE)?)?;
+        let user = self.user(sealed.person, Scopes::all(), Credential::Personal, sealed.id).ok()?;
+        let user = Arc::new(User { client: Some("browser".to_owned()), ..user });
+        Some(Session { user, signed_in_at: sealed.signed_in_at, csrf: sealed.csrf })
+    }
+
+    /// Whether a request that changes something comes from one of our own pages.
+    pub fn is_own_request(&self, session: &Session, headers: &HeaderMap, csrf: &str) -> bool {
+        same(&session.csrf, csrf) && self.is_own_page(headers)
+    }
+
+    /// Sends a browser to sign in, and then to the path `return_to`. With `fresh`, being signed in at the provider is
+    /// not enough.
+    pub fn redirect_to_sign_in(&self, return_to: &str, fresh: bool) -> Response {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.append_pair("return_to", return_to).extend_pairs(fresh.then_some(("fresh", "true")));
+        Redirect::to(&format!("{}?{}", self.endpoint("login"), query.finish())).into_response()
+    }
+
+    pub(super) fn open_session(&self, vouched: Vouched, return_to: &str) -> Response {
+        let sealed = Sealed {
+            id: format!("session-{}", random_hex::<12>()),
+            person: vouched.person,
+            signed_in_at: vouched.authenticated_at.unwrap_or(0),
+            csrf: random_hex::<16>(),
+        };
+        let value = self.config.sealer.seal(SESSION, SESSION_SECONDS, &sealed);
+        self.with_cookie(Redirect::to(return_to).into_response(), SESSION_COOKIE, &value, SESSION_SECONDS)
+    }
+
+    pub(super) fn is_own_page(&self, headers: &HeaderMap) -> bool {
+        headers.get(header::ORIGIN).is_none_or(|origin| origin == self.origin())
+    }
+
+    fn is_https(&self) -> bool {
+        self.origin().starts_with("https:")
+    }
+
+    /// The prefix keeps other hosts of the same site from setting it.
+    fn cookie_name(&self, name: &str) -> String {
+        format!("{}{name}", if self.is_https() { "__Host-" } else { "" })
+    }
+
+    pub(super) fn cookie(&self, headers: &HeaderMap, name: &str) -> Option<String> {
+        let name = self.cookie_name(name);
+        let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let found = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?;
+        Some(found.value().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn with_cookie(&self, mut response: Response, name: &str, value: &str, seconds: u64) -> Response {
+        let cookie = Cookie::build((self.cookie_name(name), value))
+            .path("/")
+            .http_only(true)
+            .secure(self.is_https())
+            .same_site(SameSite::Lax)
+            .max_age(time::Duration::seconds(seconds as i64));
+        if let Ok(value) = HeaderValue::try_from(cookie.to_string()) {
+            response.headers_mut().append(header::SET_COOKIE, value);
+        }
+        response
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Parameters {
+    return_to: String,
+    fresh: bool,
+    csrf: String,
+}
+
+pub(super) async fn login(
+    State(sign_in): State<Arc<SignIn>>,
+    headers: HeaderMap,
+    query: Result<Query<Parameters>, QueryRejection>,
+) -> Response {
+    let asked = query.map(|Query(asked)| asked).unwrap_or_default();
+    // Resolved as a browser would, so that no spelling leads to another site.
+    let return_to = Url::parse(sign_in.origin()).and_then(|origin| origin.join(&asked.return_to)).ok().filter(|url| {
+        url.as_str().starts_with(&format!("{}/", sign_in.origin()))
+            && (1..=MAX_RETURN_BYTES).contains(&asked.return_to.len())
+    });
+    let return_to = return_to.map_or_else(|| format!("{}{HOME}", sign_in.origin()), String::from);
+    let goal = Goal::Session { return_to, fresh: asked.fresh };
+    match &sign_in.config.login {
+        Login::Totp(_) => sign_in.ask_consent(goal, &headers),
+        Login::Provider(upstream) => {
+            let (flow, tie) = sign_in.begin(goal, &headers);
+            tie(sign_in.send_to_provider(upstream, flow).await)
+        }
+    }
+}
+
+pub(super) async fn logout(
+    State(sign_in): State<Arc<SignIn>>,
+    headers: HeaderMap,
+    form: Result<Form<Parameters>, FormRejection>,
+) -> Response {
+    if let Some(session) = sign_in.session(&headers) {
+        if !form.is_ok_and(|form| sign_in.is_own_request(&session, &headers, &form.csrf)) {
+            return page::problem(
+                StatusCode::FORBIDDEN,
+                "You are still signed in",
+                "Sign out from agentws's own page.",
+            );
+        }
+        let user = &session.user;
+        if let Err(error) = sign_in.records().revoke(user.credential_id.as_deref().unwrap_or_default(), user).await {
+            return page::problem(StatusCode::SERVICE_UNAVAILABLE, "You are still signed in", &error.to_string());
+        }
+        audit::record(Event::by(user, "sign_out"));
+    }
+    let body = maud::html! { p { "Connected clients stay connected. " a href=(HOME) { "Sign in again" } } };
+    page::page(StatusCode::OK, "You are signed out", body)
+}

@@ -1,0 +1,177 @@
+//! `agentws admin`. It acts with the administrator's kubeconfig, so the gateway needs no right to do any of this.
+
+mod leavers;
+mod volumes;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_api::{AgentWorkspace, EffectiveOwner, Identity};
+use agentws_auth::records::Records;
+use agentws_controller::workspace::OwnedVolume;
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim};
+use kube::api::ListParams;
+use kube::core::NamespaceResourceScope;
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+
+use crate::process;
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The namespace that agentws is installed in.
+    #[arg(long, short, value_name = "NAME", default_value = "agentws", global = true)]
+    namespace: String,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Refuse someone from now on: suspend their workspaces, and revoke their tokens, keys and shares.
+    Offboard {
+        /// Their subject, or an email address that they have signed in with. Put `subject:` before one never seen here.
+        user: String,
+        /// Also delete their workspaces, volumes and snapshots, for good.
+        #[arg(long)]
+        purge: bool,
+        /// Purge without asking.
+        #[arg(long, requires = "purge")]
+        yes: bool,
+    },
+    /// Let someone sign in again, and resume their workspaces. What was revoked stays revoked.
+    Reinstate {
+        /// Their subject or email address.
+        user: String,
+    },
+    /// List the volumes whose workspace is gone.
+    Orphans,
+    /// Give an orphaned volume to someone, as a new workspace.
+    Reassign {
+        /// The claim, from `orphans`.
+        claim: String,
+        /// The new owner's subject or email address. Put `subject:` before one never seen here.
+        #[arg(long, value_name = "USER")]
+        to: String,
+        /// The new workspace's name. [default: from the claim's]
+        #[arg(long)]
+        name: Option<String>,
+    },
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let install = Install::read(&options.namespace).await?;
+    match options.action {
+        Action::Offboard { user, purge, yes } => leavers::offboard(&install, &user, purge, yes).await,
+        Action::Reinstate { user } => leavers::reinstate(&install, &user).await,
+        Action::Orphans => {
+            volumes::list_orphans(&install);
+            Ok(())
+        }
+        Action::Reassign { claim, to, name } => volumes::reassign(&install, &claim, &to, name).await,
+    }
+}
+
+/// An install as it was when the command began.
+struct Install {
+    client: kube::Client,
+    namespace: String,
+    issuer: String,
+    records: Arc<Records>,
+    workspaces: Vec<AgentWorkspace>,
+    volumes: Vec<OwnedVolume>,
+}
+
+impl Install {
+    async fn read(release_namespace: &str) -> Result<Self> {
+        let client = process::kubernetes().await?;
+        let settings = Api::<ConfigMap>::namespaced(client.clone(), release_namespace);
+        let setting = async |map: &str, key: &str| {
+            let advice = || {
+                format!(
+                    "cannot read {key} in the ConfigMap {release_namespace}/{map}; is agentws installed there? See --namespace"
+                )
+            };
+            settings
+                .get(map)
+                .await
+                .with_context(advice)?
+                .data
+                .and_then(|mut data| data.remove(key))
+                .with_context(advice)
+        };
+        let issuer = setting("agentws-urls", "AGENTWS_OIDC_ISSUER").await?;
+        let namespace = setting("agentws-gateway-env", "AGENTWS_WORKSPACE_NAMESPACE").await?;
+        // Claims first, so that one which is made meanwhile does not look like an orphan.
+        let claims = list::<PersistentVolumeClaim>(&Api::namespaced(client.clone(), &namespace)).await?;
+        let workspaces = list(&Api::namespaced(client.clone(), &namespace)).await?;
+        let records = agentws_cluster::follow_records(client.clone(), &namespace, Arc::default());
+        let records = tokio::time::timeout(LIST_TIMEOUT, records)
+            .await
+            .context("cannot list agentaccessrecords; check your rights")?;
+        let volumes = claims.into_iter().filter_map(OwnedVolume::of).collect();
+        Ok(Self { client, namespace, issuer, records, workspaces, volumes })
+    }
+
+    fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    fn owner_of(&self, workspace: &AgentWorkspace) -> Option<Identity> {
+        workspace.effective_owner(&self.issuer).ok().as_ref().and_then(EffectiveOwner::identity).cloned()
+    }
+
+    /// Everyone of this issuer who has left a trace, once for each trace, with the address that it shows.
+    fn people(&self) -> Vec<(Identity, Option<String>)> {
+        let records = self.records.known.matching(|_| true).into_iter();
+        let records = records.map(|(_, record)| {
+            (Identity::new(&record.person.issuer, &record.person.subject), record.person.email.clone())
+        });
+        let owners = self
+            .workspaces
+            .iter()
+            .filter_map(|workspace| Some((self.owner_of(workspace)?, workspace.spec.owner.email.clone())));
+        let volumes = self.volumes.iter().filter_map(|volume| Some((volume.owner()?, None)));
+        records
+            .chain(owners)
+            .chain(volumes)
+            .filter(|(who, _)| *who == Identity::new(&self.issuer, &who.subject))
+            .collect()
+    }
+
+    /// A name that matches nobody is refused, since a typing mistake would otherwise look like success.
+    fn identify(&self, user: &str) -> Result<Identity> {
+        let user = user.trim();
+        if let Some(subject) = user.strip_prefix("subject:") {
+            ensure!(!subject.is_empty(), "give a subject after `subject:`");
+            return Ok(Identity::new(&self.issuer, subject));
+        }
+        let is_meant = |(who, email): &(Identity, Option<String>)| {
+            who.subject == user || email.as_ref().is_some_and(|email| email.eq_ignore_ascii_case(user))
+        };
+        let mut meant: Vec<_> = self.people().into_iter().filter(is_meant).map(|(who, _)| who.subject).collect();
+        meant.sort();
+        meant.dedup();
+        match &meant[..] {
+            [subject] => Ok(Identity::new(&self.issuer, subject)),
+            [] => bail!(
+                "nobody here is known as `{user}`. `kubectl -n {} get agentws` shows owners' subjects; for someone who has \
+                 never signed in, give subject:SUBJECT",
+                self.namespace
+            ),
+            several => bail!("`{user}` could be any of these; give one after `subject:`: {}", several.join(", ")),
+        }
+    }
+}
+
+/// Empty where the cluster has no such kind.
+async fn list<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(api: &Api<K>) -> Result<Vec<K>> {
+    match api.list(&ListParams::default()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+        listed => Ok(listed.with_context(|| format!("cannot list {}", K::plural(&())))?.items),
+    }
+}

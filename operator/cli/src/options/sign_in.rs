@@ -1,0 +1,173 @@
+//! Sign-in through the gateway.
+
+use std::sync::Arc;
+
+use agentws_auth::records::{Known, LONGEST_ACCESS_SECONDS, Records};
+use agentws_auth::{
+    Authenticator, CLI_CLIENT_ID, ClientsConfig, Login, Oidc, OidcConfig, Rights, Sealer, SignInConfig, StaticClient,
+    Totp, Upstream, UpstreamConfig,
+};
+use agentws_gateway::PublicUrl;
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use url::Url;
+
+use super::{seconds, tidy_list};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sign-in through the gateway")]
+pub struct SignIn {
+    /// The gateway's client id at the provider. With it, the gateway signs people in itself.
+    #[arg(long = "oidc-client-id", value_name = "ID", env = "AGENTWS_OIDC_CLIENT_ID")]
+    client_id: Option<String>,
+    /// Its secret. Prefer the variable, since other users can see a flag.
+    #[arg(long = "oidc-client-secret", value_name = "SECRET", env = "AGENTWS_OIDC_CLIENT_SECRET")]
+    #[arg(hide_env_values = true)]
+    client_secret: Option<String>,
+    /// What to ask the provider for, besides openid and offline access. [default: email, profile, and groups if offered]
+    #[arg(long = "oidc-client-scope", value_name = "SCOPE", env = "AGENTWS_OIDC_CLIENT_SCOPES", value_delimiter = ',')]
+    client_scopes: Vec<String>,
+    /// Go on accepting the provider's own access tokens too.
+    #[arg(long = "oidc-accept-provider-tokens", env = "AGENTWS_OIDC_ACCEPT_PROVIDER_TOKENS")]
+    accept_provider_tokens: bool,
+    /// Where clients may have sign-ins sent, besides ChatGPT, Claude and loopback.
+    #[arg(long = "redirect-uri", value_name = "URL", env = "AGENTWS_REDIRECT_URIS", value_delimiter = ',')]
+    #[arg(value_parser = redirect_uri)]
+    redirect_uris: Vec<String>,
+    /// The hosts that client ID metadata documents are fetched from, or `none`.
+    #[arg(long = "client-metadata-host", value_name = "HOST", env = "AGENTWS_CLIENT_METADATA_HOSTS")]
+    #[arg(value_delimiter = ',', default_value = "chatgpt.com,claude.ai,claude.com")]
+    metadata_hosts: Vec<String>,
+    /// Static clients, as JSON: [{"id": "…", "name": "…", "redirectUris": ["…"], "secretVariable": "NAME"}].
+    #[arg(long, value_name = "JSON", env = "AGENTWS_CLIENTS")]
+    clients: Option<String>,
+    /// How long an access token lasts, and so how soon the provider is asked again.
+    #[arg(long, value_name = "TIME", env = "AGENTWS_ACCESS_TOKEN_LIFETIME", default_value = "15m")]
+    #[arg(value_parser = token_lifetime)]
+    access_token_lifetime: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct GivenClient {
+    id: String,
+    name: Option<String>,
+    redirect_uris: Vec<String>,
+    secret_variable: Option<String>,
+}
+
+fn redirect_uri(text: &str) -> Result<String, &'static str> {
+    let is_whole = Url::parse(text.trim()).is_ok_and(|url| url.fragment().is_none() && !text.contains('*'));
+    is_whole.then(|| text.trim().to_owned()).ok_or("give a whole URL, with no wildcard or fragment")
+}
+
+fn token_lifetime(text: &str) -> Result<u64, String> {
+    let lifetime = Some(seconds(text)?).filter(|seconds| (1..=LONGEST_ACCESS_SECONDS).contains(seconds));
+    lifetime.ok_or_else(|| format!("give from 1s to {}h", LONGEST_ACCESS_SECONDS / 3600))
+}
+
+/// Checked settings that lack only keys and records. Making this first reports a mistake before anything is started.
+pub enum Planned {
+    ResourceServer(Box<Oidc>),
+    SignIn(Box<Parts>),
+}
+
+pub struct Parts {
+    origin: String,
+    login: Login,
+    rights: Rights,
+    clients: ClientsConfig,
+    access_token_seconds: u64,
+    provider_tokens: Option<Oidc>,
+}
+
+impl SignIn {
+    pub fn with_provider(&self, oidc: OidcConfig, public_url: &PublicUrl, known: Arc<Known>) -> Result<Planned> {
+        let Some(client_id) = self.client_id.as_deref().map(str::trim) else {
+            ensure!(self.client_secret.is_none(), "a client secret is set but no client id; add --oidc-client-id");
+            return Ok(Planned::ResourceServer(Box::new(Oidc::start(oidc, known)?)));
+        };
+        ensure!(
+            !oidc.rights.admits_nobody(),
+            "nobody would be admitted; name groups, emailDomains, emails, roles or subjects, or say everyone, under \
+             `admit` in --access-file (in the Helm chart, `access.admit`)"
+        );
+        let provider_tokens = self.accept_provider_tokens.then(|| Oidc::start(oidc.clone(), known)).transpose()?;
+        let (rights, extra_ca_pem) = (oidc.rights.clone(), oidc.extra_ca_pem.clone());
+        let upstream = Upstream::new(UpstreamConfig {
+            oidc,
+            client_id: client_id.to_owned(),
+            // A secret that came from a file often ends in a newline.
+            client_secret: self.client_secret.as_deref().map(|secret| secret.trim().to_owned()),
+            scopes: tidy_list(&self.client_scopes),
+            redirect_uri: format!("{}/oauth/callback", public_url.origin()).parse()?,
+        })?;
+        let parts = self.parts(Login::Provider(Box::new(upstream)), rights, public_url, extra_ca_pem)?;
+        Ok(Planned::SignIn(Box::new(Parts { provider_tokens, ..parts })))
+    }
+
+    pub fn with_totp(&self, totp: Totp, public_url: &PublicUrl, extra_ca_pem: Option<Vec<u8>>) -> Result<Planned> {
+        Ok(Planned::SignIn(Box::new(self.parts(Login::Totp(totp), Rights::everything(), public_url, extra_ca_pem)?)))
+    }
+
+    fn parts(
+        &self,
+        login: Login,
+        rights: Rights,
+        public_url: &PublicUrl,
+        extra_ca_pem: Option<Vec<u8>>,
+    ) -> Result<Parts> {
+        let given: Vec<GivenClient> =
+            serde_json::from_str(self.clients.as_deref().unwrap_or("[]")).context("--clients is not valid")?;
+        let clients = ClientsConfig {
+            redirect_uris: self.redirect_uris.clone(),
+            metadata_hosts: tidy_list(&self.metadata_hosts).into_iter().filter(|host| host != "none").collect(),
+            fixed: given.into_iter().map(static_client).collect::<Result<_>>()?,
+            extra_ca_pem,
+        };
+        let (origin, access_token_seconds) = (public_url.origin().to_owned(), self.access_token_lifetime);
+        Ok(Parts { origin, login, rights, clients, access_token_seconds, provider_tokens: None })
+    }
+}
+
+fn static_client(GivenClient { id, name, redirect_uris, secret_variable }: GivenClient) -> Result<StaticClient> {
+    ensure!(id != CLI_CLIENT_ID, "the client id `{id}` is that of `agentws login`; choose another");
+    let redirect_uris = redirect_uris.iter().map(|uri| redirect_uri(uri)).collect::<Result<_, _>>();
+    let redirect_uris =
+        redirect_uris.map_err(|advice| anyhow::anyhow!("a redirect of the client `{id}` is not usable: {advice}"))?;
+    let read = |variable: String| {
+        let secret =
+            std::env::var(&variable).ok().map(|secret| secret.trim().to_owned()).filter(|secret| !secret.is_empty());
+        secret.with_context(|| format!("the secret of the client `{id}` is missing; set {variable}"))
+    };
+    let secret = secret_variable.map(read).transpose()?;
+    Ok(StaticClient { name: name.unwrap_or_else(|| id.clone()), id, redirect_uris, secret })
+}
+
+impl Planned {
+    /// `storage` is asked for only if the gateway signs people in.
+    pub fn start(
+        self,
+        storage: impl FnOnce() -> Result<(Arc<Sealer>, Arc<Records>)>,
+        is_group_named: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<Authenticator> {
+        let Parts { origin, login, rights, clients, access_token_seconds, provider_tokens } = match self {
+            Self::ResourceServer(oidc) => return Ok(Authenticator::Oidc(oidc)),
+            Self::SignIn(parts) => *parts,
+        };
+        let ((sealer, records), is_group_named) = (storage()?, Box::new(is_group_named));
+        tokio::spawn(records.clone().sweep());
+        let config = SignInConfig {
+            origin,
+            login,
+            rights,
+            clients,
+            access_token_seconds,
+            sealer,
+            records,
+            provider_tokens,
+            is_group_named,
+        };
+        Ok(Authenticator::SignIn(agentws_auth::SignIn::new(config)?))
+    }
+}

@@ -1,0 +1,65 @@
+//! `agentws share`.
+
+use anyhow::Result;
+use reqwest::Method;
+use serde_json::json;
+
+use super::Remote;
+use crate::output::{self, cell};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The workspace. [default: your default one]
+    #[arg(long, short, value_name = "NAME", global = true)]
+    workspace: Option<String>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Let someone read the files under ~/workspace, or change what they may do.
+    Add {
+        /// Their email address or subject. Put `subject:` before a subject that has an @.
+        guest: String,
+        /// Full trust: they can run programs, and so read and change everything, your secrets included.
+        #[arg(long)]
+        read_write: bool,
+    },
+    /// Show the guests.
+    List,
+    /// End someone's access. Programs that they started go on until the workspace restarts.
+    Revoke {
+        /// As `list` shows them.
+        guest: String,
+    },
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let remote = Remote::open().await?.in_workspace(options.workspace);
+    let now = match options.action {
+        Action::Add { guest, read_write } => {
+            let access = if read_write { "read_write" } else { "read_only" };
+            remote.send(Method::PUT, &["shares", &guest], Some(json!({"access": access}))).await?
+        }
+        Action::List => remote.send(Method::GET, &["shares"], None).await?,
+        Action::Revoke { guest } => remote.send(Method::DELETE, &["shares", &guest], None).await?,
+    };
+    if now["warning"].is_string() {
+        eprintln!("{}", cell(&now["warning"]));
+    }
+    let rows = now["shares"].as_array().into_iter().flatten().map(|share| {
+        let guest = match share["subject"].as_str() {
+            Some(subject) if subject.contains('@') => json!(format!("subject:{subject}")),
+            Some(subject) => json!(subject),
+            None => share["email"].clone(),
+        };
+        json!({"workspace": now["workspace"], "guest": guest, "access": share["access"]})
+    });
+    output::table(
+        &rows.collect(),
+        &["workspace", "guest", "access"],
+        &format!("{} has no guests.", cell(&now["workspace"])),
+    );
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! A workspace's guests, in `spec.sharedWith`.
+
+use agentws_api::{Identity, ShareAccess};
+use agentws_auth::User;
+use agentws_gateway::{Access, Guest, Share, Shared, Sharing, Target, Workspace};
+use agentws_proto::tool::Failure;
+use async_trait::async_trait;
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use crate::ClusterWorkspaces;
+use crate::provision::{WriteError, settle};
+use crate::record::{Holder, Record, identity};
+use crate::request::refused;
+use crate::workspaces::REWRITE_PAUSE;
+
+pub(crate) fn from_spec(share: &agentws_api::Share) -> Option<Share> {
+    let by_email = || share.email.as_ref().map(|email| Guest::Email(email.to_ascii_lowercase()));
+    let access = if share.access == ShareAccess::ReadWrite { Access::ReadWrite } else { Access::ReadOnly };
+    Some(Share { guest: share.subject.clone().map(Guest::Subject).or_else(by_email)?, access })
+}
+
+fn to_spec(share: &Share) -> agentws_api::Share {
+    let mut spec = agentws_api::Share::default();
+    spec.access = if share.access == Access::ReadWrite { ShareAccess::ReadWrite } else { ShareAccess::ReadOnly };
+    match share.guest.clone() {
+        Guest::Subject(subject) => spec.subject = Some(subject),
+        Guest::Email(email) => spec.email = Some(email),
+    }
+    spec
+}
+
+impl Record {
+    /// An invitation has none until somebody owns it.
+    pub fn guests(&self) -> impl Iterator<Item = (Holder, Access)> {
+        self.owner().into_iter().flat_map(|Identity { issuer, .. }| {
+            self.shares.iter().map(move |share| match &share.guest {
+                Guest::Subject(subject) => (Holder::Owner(Identity::new(issuer, subject)), share.access),
+                Guest::Email(email) => (Holder::invitee(issuer, email), share.access),
+            })
+        })
+    }
+
+    /// The most that any of its shares gives `user`. Nothing for its owner.
+    pub fn shared_with(&self, user: &User) -> Option<Shared> {
+        let owner = self.owner().filter(|owner| **owner != identity(user))?;
+        let own = self.guests().filter(|(guest, _)| Holder::proved_by(user).any(|proved| proved == *guest));
+        Some(Shared { shared_by: owner.subject.clone(), access: own.map(|(_, access)| access).max()? })
+    }
+}
+
+#[async_trait]
+impl Sharing for ClusterWorkspaces {
+    async fn shares(&self, target: Target<'_>) -> Result<(String, Vec<Share>), Failure> {
+        self.record(target).await.map(|record| (record.name.clone(), record.shares.clone()))
+    }
+
+    async fn set_share(&self, target: Target<'_>, guest: &Guest, access: Option<Access>) -> Result<(), Failure> {
+        let wanted = access.map(|access| Share { guest: guest.clone(), access });
+        // It ends only after a write, since a replica that is behind could take a revocation for done.
+        let mut is_written = false;
+        loop {
+            let changed = self.seen.changed.notified();
+            let record = self.record(target).await?;
+            let (present, mut shares): (Vec<_>, Vec<_>) = record.shares.iter().partition(|share| share.guest == *guest);
+            if is_written && (present.into_iter().eq(&wanted) || Instant::now() >= target.deadline) {
+                return Ok(());
+            }
+            shares.extend(&wanted);
+            let limit = agentws_api::Share::MAX_PER_WORKSPACE;
+            if shares.len() > limit {
+                return Err(Failure::new(format!("A workspace can have {limit} guests. Revoke a share first.")));
+            }
+            if !is_written {
+                let shares = Some(shares.into_iter().map(to_spec).collect::<Vec<_>>()).filter(|all| !all.is_empty());
+                let patch = self.patch(&record, json!({"spec": {"sharedWith": shares}}));
+                let written =
+                    timeout_at(target.deadline, patch).await.ok().filter(|_| Instant::now() < target.deadline);
+                let written =
+                    written.ok_or_else(|| Failure::new("The cluster did not confirm the change. Try again."))?;
+                is_written = written.is_ok();
+                if let Err(WriteError::Refused(cause)) = settle(written) {
+                    return Err(refused("share", &cause));
+                }
+            }
+            timeout_at(target.deadline.min(Instant::now() + REWRITE_PAUSE), changed).await.ok();
+        }
+    }
+
+    fn everyones(&self) -> Vec<(Workspace, Option<String>)> {
+        let index = self.seen.index.read();
+        let all =
+            index.all().map(|record| (record.summary(false, None), record.owner().map(|owner| owner.subject.clone())));
+        let mut all: Vec<_> = all.collect();
+        all.sort_by(|(left, _), (right, _)| left.name.cmp(&right.name));
+        all
+    }
+}

@@ -1,0 +1,55 @@
+//! API keys.
+
+use agentws_auth::api_keys::{self, DEFAULT_LIFETIME_SECONDS, KeyError};
+use agentws_proto::tool::{Scope, Scopes};
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::account::{Whose, require_admin};
+use super::{Answer, Body, Caller, Problem, Query, Shared};
+
+impl From<KeyError> for Problem {
+    fn from(error: KeyError) -> Self {
+        let status = match error {
+            KeyError::Invalid(_) => StatusCode::BAD_REQUEST,
+            KeyError::Unknown => StatusCode::NOT_FOUND,
+            KeyError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+pub(super) async fn list(State(console): Shared, Extension(user): Caller, query: Query<Whose>) -> Answer {
+    let all = query?.all;
+    if all {
+        require_admin(&user)?;
+    }
+    Ok(Json(json!({"keys": api_keys::list(console.sign_in.records(), &user, all)})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewKey {
+    name: String,
+    scopes: Vec<String>,
+    expires_in_seconds: Option<u64>,
+}
+
+pub(super) async fn create(State(console): Shared, Extension(user): Caller, body: Body<NewKey>) -> Answer {
+    let NewKey { name, scopes, expires_in_seconds } = body?.0;
+    let scopes =
+        scopes.iter().map(|name| name.parse::<Scope>()).collect::<Result<Scopes, _>>().map_err(Problem::invalid)?;
+    let seconds = expires_in_seconds.unwrap_or(DEFAULT_LIFETIME_SECONDS);
+    Ok(Json(json!(api_keys::create(console.sign_in.records(), &user, &name, scopes, seconds).await?)))
+}
+
+pub(super) async fn rotate(State(console): Shared, Extension(user): Caller, Path(key): Path<String>) -> Answer {
+    Ok(Json(json!(api_keys::rotate(console.sign_in.records(), &user, &key).await?)))
+}
+
+pub(super) async fn revoke(State(console): Shared, Extension(user): Caller, Path(key): Path<String>) -> Answer {
+    Ok(Json(json!(api_keys::revoke(console.sign_in.records(), &user, &key).await?)))
+}

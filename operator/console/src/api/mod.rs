@@ -1,0 +1,135 @@
+//! `/api/v1`: who may call it, and how it refuses.
+
+mod account;
+mod keys;
+mod secrets;
+mod shares;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_auth::audit::{self, Event};
+use agentws_auth::{Credential, User, bearer, json_error};
+use agentws_proto::tool::Failure;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get, post, put};
+use axum::{Extension, Json, Router};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Console;
+
+/// Room for the largest secret, with every byte escaped.
+const MAX_BODY_BYTES: usize = 8 * agentws_proto::MAX_SECRET_BYTES;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const CSRF_HEADER: &str = "x-csrf-token";
+
+type Shared = State<Arc<Console>>;
+type Caller = Extension<Arc<User>>;
+type Body<T> = Result<Json<T>, JsonRejection>;
+type Query<T> = Result<axum::extract::Query<T>, QueryRejection>;
+type Answer = Result<Json<Value>, Problem>;
+
+/// The query of a route that is about one workspace.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Which {
+    workspace: Option<String>,
+}
+
+pub(crate) fn router(console: &Arc<Console>) -> Router<Arc<Console>> {
+    Router::new()
+        .route("/me", get(account::me))
+        .route("/workspaces", get(account::workspaces))
+        .route("/audit", get(account::audit))
+        .route("/keys", get(keys::list).post(keys::create))
+        .route("/keys/{key}", delete(keys::revoke))
+        .route("/keys/{key}/rotate", post(keys::rotate))
+        .route("/shares", get(shares::list))
+        .route("/shares/{guest}", put(shares::grant).delete(shares::revoke))
+        .route("/secrets", get(secrets::list))
+        .route("/secrets/{name}", put(secrets::set).delete(secrets::delete))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(console.clone(), admit))
+}
+
+struct Problem(StatusCode, String);
+
+impl Problem {
+    fn invalid(reason: impl ToString) -> Self {
+        Self(StatusCode::BAD_REQUEST, reason.to_string())
+    }
+
+    fn forbidden(user: &User, reason: &str) -> Self {
+        audit::record(Event::by(user, "request").refused(reason));
+        Self(StatusCode::FORBIDDEN, reason.to_owned())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let code = self.0.canonical_reason().unwrap_or_default().to_ascii_lowercase().replace(' ', "_");
+        json_error(self.0, &code, &self.1)
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        Self(StatusCode::CONFLICT, failure.into_message())
+    }
+}
+
+impl From<JsonRejection> for Problem {
+    fn from(rejection: JsonRejection) -> Self {
+        Self(rejection.status(), rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for Problem {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::invalid(rejection.body_text())
+    }
+}
+
+async fn admit(State(console): Shared, mut request: Request, next: Next) -> Result<Response, Response> {
+    let user = identify(&console, request.method(), request.headers()).await.map_err(IntoResponse::into_response)?;
+    let _turn = console.fairness.admit(&user).map_err(IntoResponse::into_response)?;
+    request.extensions_mut().insert(user);
+    // In a task of its own, so that a change is audited even if its caller hangs up.
+    let serving = tokio::spawn(tokio::time::timeout_at(console.gateway.deadline() + BODY_TIMEOUT, next.run(request)));
+    let Ok(Ok(mut response)) = serving.await else {
+        return Err(
+            Problem(StatusCode::REQUEST_TIMEOUT, "That took too long. Check its effect.".to_owned()).into_response()
+        );
+    };
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
+}
+
+async fn identify(console: &Console, method: &Method, headers: &HeaderMap) -> Result<Arc<User>, Problem> {
+    let unknown = |reason: String| {
+        audit::record(Event::anonymous("request").refused(&reason));
+        Problem(StatusCode::UNAUTHORIZED, reason)
+    };
+    if let Some(token) = headers.get(header::AUTHORIZATION).and_then(bearer) {
+        let user = console.sign_in.verify(token).await.map_err(|refusal| unknown(refusal.to_string()))?;
+        return match user.credential {
+            Credential::Personal => Ok(user),
+            _ => Err(Problem::forbidden(
+                &user,
+                "An MCP client's token or an API key cannot do this. Use `agentws login`.",
+            )),
+        };
+    }
+    let session = console.sign_in.session(headers);
+    let session = session.ok_or_else(|| unknown("Sign in first, at /ui or with `agentws login`.".to_owned()))?;
+    let csrf = headers.get(CSRF_HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if method.is_safe() || console.sign_in.is_own_request(&session, headers, csrf) {
+        return Ok(session.user);
+    }
+    Err(Problem::forbidden(&session.user, "Send the `csrf` of /api/v1/me in the header X-CSRF-Token."))
+}

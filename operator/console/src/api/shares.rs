@@ -1,0 +1,96 @@
+//! Sharing a workspace.
+
+use agentws_auth::User;
+use agentws_auth::audit::{self, Event};
+use agentws_gateway::{Access, Guest, Sharing, Target};
+use agentws_proto::tool::Scope;
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Answer, Body, Caller, Problem, Query, Shared, Which};
+use crate::Console;
+
+const MAX_GUEST_BYTES: usize = 255;
+const FULL_TRUST: &str = "Read-write is full trust: the guest can run programs in this workspace, and so read, change \
+                          and keep everything in it, your secrets and tokens included.";
+
+fn sharing(console: &Console) -> Result<&dyn Sharing, Problem> {
+    let absent =
+        || Problem(StatusCode::NOT_FOUND, "This server has one workspace; sharing needs a cluster.".to_owned());
+    console.gateway.workspaces().sharing().ok_or_else(absent)
+}
+
+/// An email address, or else a subject. `subject:` marks a subject that looks like an address.
+fn guest(text: &str) -> Result<Guest, Problem> {
+    let (text, is_subject) = text.trim().strip_prefix("subject:").map_or((text.trim(), false), |rest| (rest, true));
+    if text.is_empty() || text.len() > MAX_GUEST_BYTES || text.contains(char::is_control) {
+        return Err(Problem::invalid(format!(
+            "Name the guest by email address or subject, in at most {MAX_GUEST_BYTES} bytes."
+        )));
+    }
+    match text.split_once('@').filter(|_| !is_subject) {
+        None => Ok(Guest::Subject(text.to_owned())),
+        Some((name, domain)) if name.is_empty() || domain.is_empty() || domain.contains('@') || text.contains(' ') => {
+            Err(Problem::invalid("That is not an email address. For a subject with an @, put `subject:` in front."))
+        }
+        Some(_) => Ok(Guest::Email(text.to_ascii_lowercase())),
+    }
+}
+
+pub(super) async fn list(State(console): Shared, Extension(user): Caller, query: Query<Which>) -> Answer {
+    let workspace = query?.0.workspace;
+    let target = Target { user: &user, workspace: workspace.as_deref(), deadline: console.gateway.deadline() };
+    let (workspace, shares) = sharing(&console)?.shares(target).await?;
+    Ok(Json(json!({"workspace": workspace, "shares": shares})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Grant {
+    access: Access,
+}
+
+pub(super) async fn grant(
+    State(console): Shared,
+    Extension(user): Caller,
+    Path(who): Path<String>,
+    query: Query<Which>,
+    body: Body<Grant>,
+) -> Answer {
+    // Otherwise someone who may only read could let a friend write.
+    if !user.scopes.contains(Scope::WorkspaceWrite) {
+        return Err(Problem::forbidden(&user, "Sharing needs the scope workspace:write."));
+    }
+    change(&console, &user, query?.0, &who, Some(body?.access)).await
+}
+
+pub(super) async fn revoke(
+    State(console): Shared,
+    Extension(user): Caller,
+    Path(who): Path<String>,
+    query: Query<Which>,
+) -> Answer {
+    change(&console, &user, query?.0, &who, None).await
+}
+
+async fn change(console: &Console, user: &User, which: Which, who: &str, access: Option<Access>) -> Answer {
+    let (sharing, guest) = (sharing(console)?, guest(who)?);
+    let target = Target { user, workspace: which.workspace.as_deref(), deadline: console.gateway.deadline() };
+    let mut event = Event::by(user, if access.is_some() { "share_granted" } else { "share_revoked" });
+    let found = sharing.shares(target).await;
+    let (workspace, before) =
+        found.inspect_err(|failure| audit::record(Event::by(user, "request").refused(failure.to_string())))?;
+    let target = Target { workspace: Some(&workspace), ..target };
+    sharing.set_share(target, &guest, access).await?;
+    event.workspace = Some(workspace.clone());
+    audit::record(event.with_detail(json!({"guest": guest, "access": access}).to_string()));
+    if access.is_none() && before.iter().all(|share| share.guest != guest) {
+        let reason = format!("`{workspace}` has no such guest. `agentws share list` shows those that it has.");
+        return Err(Problem(StatusCode::NOT_FOUND, reason));
+    }
+    let warning = (access == Some(Access::ReadWrite)).then_some(FULL_TRUST);
+    Ok(Json(json!({"workspace": workspace, "shares": sharing.shares(target).await?.1, "warning": warning})))
+}

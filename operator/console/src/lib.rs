@@ -1,0 +1,37 @@
+//! Internal to agentws: the pages and routes for people. Nothing that an MCP client holds opens them.
+//!
+//! ```text
+//! session cookie ─────────┬▶ /ui       pages
+//! `agentws login` token ──┴▶ /api/v1   keys, sharing, secrets, audit ─▶ the gateway's dispatch
+//! ```
+
+mod api;
+mod home;
+
+use std::sync::Arc;
+
+use agentws_auth::{API_PATH, SignIn, json_error};
+use agentws_gateway::{Fairness, Gateway};
+use axum::Router;
+use axum::routing::{any, get};
+use http::StatusCode;
+
+pub(crate) struct Console {
+    pub sign_in: Arc<SignIn>,
+    pub gateway: Arc<Gateway>,
+    pub fairness: Arc<Fairness>,
+}
+
+/// Without `sign_in`, every route says how to get it.
+pub fn router(gateway: Arc<Gateway>, sign_in: Option<Arc<SignIn>>, fairness: Arc<Fairness>) -> Router {
+    let Some(sign_in) = sign_in else {
+        let absent = any(async || {
+            let reason = "This install does not sign people in itself. Its administrator can set oidc.clientId.";
+            json_error(StatusCode::NOT_FOUND, "no_sign_in", reason)
+        });
+        let paths = ["/ui".to_owned(), "/ui/{*rest}".to_owned(), format!("{API_PATH}/{{*rest}}")];
+        return paths.iter().fold(Router::new(), |router, path| router.route(path, absent.clone()));
+    };
+    let console = Arc::new(Console { sign_in, gateway, fairness });
+    Router::new().route("/ui", get(home::show)).nest(API_PATH, api::router(&console)).with_state(console)
+}

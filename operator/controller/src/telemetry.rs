@@ -1,0 +1,88 @@
+//! The operator's metrics, and a trace for each reconcile.
+
+use std::{
+    collections::HashMap,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use agentws_api::{AgentWorkspace, Phase};
+use kube::runtime::reflector::Store;
+use opentelemetry::{
+    Context, KeyValue, global,
+    trace::{Span, Status, Tracer},
+};
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Registry, Unit},
+};
+
+use crate::Error;
+
+const COUNT_INTERVAL: Duration = Duration::from_secs(10);
+
+type Labels<const COUNT: usize, Value = &'static str> = [(&'static str, Value); COUNT];
+
+static RECONCILES: LazyLock<Family<Labels<2>, Counter>> = LazyLock::new(Family::default);
+static WORKSPACES: LazyLock<Family<Labels<1, String>, Gauge>> = LazyLock::new(Family::default);
+/// From a millisecond to a minute.
+static DURATIONS: LazyLock<Family<Labels<1>, Histogram>> =
+    LazyLock::new(|| Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))));
+
+/// Adds the operator's metrics. A replica that does not lead has no values for them.
+pub fn register_metrics(registry: &mut Registry) {
+    registry.register("reconciles", "Reconciles that have ended", RECONCILES.clone());
+    registry.register_with_unit("reconcile_duration", "How long reconciles took", Unit::Seconds, DURATIONS.clone());
+    registry.register("workspaces", "Workspaces in each phase", WORKSPACES.clone());
+}
+
+pub(crate) async fn reconcile<T>(
+    kind: &'static str,
+    name: String,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let mut span = global::tracer("agentws").start_with_context(format!("reconcile {kind}"), &Context::new());
+    span.set_attribute(KeyValue::new("k8s.object.name", name));
+    let began = Instant::now();
+    let result = work.await;
+    let outcome = match &result {
+        Ok(_) => "ok",
+        Err(error) if error.lost_a_race() => "conflict",
+        Err(error) => {
+            span.set_status(Status::error(error.to_string()));
+            "failed"
+        }
+    };
+    RECONCILES.get_or_create(&[("kind", kind), ("outcome", outcome)]).inc();
+    DURATIONS.get_or_create(&[("kind", kind)]).observe(began.elapsed().as_secs_f64());
+    result
+}
+
+/// Counts for as long as this replica leads.
+pub(crate) async fn count_workspaces(store: Store<AgentWorkspace>) {
+    struct Leading;
+    impl Drop for Leading {
+        fn drop(&mut self) {
+            WORKSPACES.clear();
+        }
+    }
+
+    let _leading = Leading;
+    let mut counts = HashMap::<String, i64>::new();
+    loop {
+        counts.values_mut().for_each(|count| *count = 0);
+        for workspace in store.state() {
+            let phase = workspace.status.as_ref().and_then(|status| status.phase).unwrap_or(Phase::Pending);
+            *counts.entry(phase.to_string()).or_default() += 1;
+        }
+        for (phase, count) in &counts {
+            WORKSPACES.get_or_create(&[("phase", phase.clone())]).set(*count);
+        }
+        tokio::time::sleep(COUNT_INTERVAL).await;
+    }
+}

@@ -1,0 +1,119 @@
+//! The test provider's sign-in: a form that takes any name, codes, and refresh tokens that rotate.
+
+use std::collections::HashMap;
+
+use axum::extract::{Query, State};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Form, Json, Router};
+use http::{HeaderMap, StatusCode, header};
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::{Issuer, Shared};
+
+type Fields = HashMap<String, String>;
+
+#[derive(Default)]
+pub(super) struct SignIns {
+    /// Claims besides the usual ones, by name. Null for someone who is disabled.
+    accounts: HashMap<String, Value>,
+    /// The name and the request behind each unspent code and refresh token.
+    unspent: HashMap<String, (String, Fields)>,
+    issued: usize,
+    last_request: Fields,
+}
+
+impl Issuer {
+    pub const CLIENT_ID: &str = "gateway";
+    pub const CLIENT_SECRET: &str = "secret";
+
+    /// Changes the claims of someone's ID tokens; null disables them. `graph_groups` is what Microsoft Graph says.
+    pub fn set_account(&self, name: &str, claims: Value) {
+        self.provider.lock().unwrap().sign_ins.accounts.insert(name.to_owned(), claims);
+    }
+
+    /// A parameter of the last sign-in that it was sent, or `""`.
+    pub fn was_asked(&self, name: &str) -> String {
+        self.provider.lock().unwrap().sign_ins.last_request.get(name).cloned().unwrap_or_default()
+    }
+}
+
+impl SignIns {
+    fn issue(&mut self, name: String, request: Fields) -> String {
+        self.issued += 1;
+        let secret = format!("provider-secret-{}", self.issued);
+        self.unspent.insert(secret.clone(), (name, request));
+        secret
+    }
+}
+
+pub(super) fn routes() -> Router<Shared> {
+    Router::new()
+        .route("/realm/authorize", get(form).post(authorize))
+        .route("/realm/token", post(token))
+        .route("/realm/userinfo", get(|headers| async move { Json(json!({"sub": holder(&headers)})) }))
+        .route("/v1.0/me/getMemberGroups", post(graph_groups))
+}
+
+/// An access token is its holder's name.
+fn holder(headers: &HeaderMap) -> String {
+    headers[header::AUTHORIZATION].to_str().unwrap().trim_start_matches("Bearer ").to_owned()
+}
+
+async fn form(Query(request): Query<Fields>) -> Response {
+    if request["client_id"] != Issuer::CLIENT_ID {
+        return StatusCode::BAD_REQUEST.into_response();
+    }
+    Html(r#"<form method="post"><input name="prompt" value="login"><input name="login"></form>"#).into_response()
+}
+
+async fn authorize(
+    State(provider): State<Shared>,
+    Query(request): Query<Fields>,
+    Form(typed): Form<Fields>,
+) -> Redirect {
+    let sign_ins = &mut provider.lock().unwrap().sign_ins;
+    let code = sign_ins.issue(typed["login"].clone(), request.clone());
+    let back = Url::parse_with_params(&request["redirect_uri"], [("code", &code), ("state", &request["state"])]);
+    sign_ins.last_request = request;
+    Redirect::to(back.unwrap().as_str())
+}
+
+async fn token(State(provider): State<Shared>, Form(asked): Form<Fields>) -> Response {
+    let mut provider = provider.lock().unwrap();
+    let refuse = |error: &str| (StatusCode::BAD_REQUEST, Json(json!({"error": error}))).into_response();
+    if !provider.is_up {
+        return StatusCode::BAD_GATEWAY.into_response();
+    }
+    if asked.get("client_secret").is_none_or(|secret| secret != Issuer::CLIENT_SECRET) {
+        return refuse("invalid_client");
+    }
+    let spent = provider.sign_ins.unspent.remove(asked.get("code").or(asked.get("refresh_token")).unwrap());
+    let Some((name, request)) = spent else { return refuse("invalid_grant") };
+    let changes = provider.sign_ins.accounts.get(&name).cloned().unwrap_or(json!({}));
+    let Some(changes) = changes.as_object() else { return refuse("invalid_grant") };
+    let mut claims = json!({
+        "sub": name,
+        "aud": Issuer::CLIENT_ID,
+        "iat": jsonwebtoken::get_current_timestamp(),
+        "nonce": asked.get("code").map(|_| &request["nonce"]),
+        "email": format!("{name}@example.test"),
+        "email_verified": true,
+        "scope": null,
+    });
+    claims.as_object_mut().unwrap().extend(changes.clone());
+    let mut tokens = json!({"access_token": name, "token_type": "Bearer", "id_token": provider.token(claims)});
+    let is_offline = request["scope"].contains("offline_access") || request.contains_key("access_type");
+    if is_offline && !changes.contains_key("no_refresh_token") {
+        tokens["refresh_token"] = provider.sign_ins.issue(name, request).into();
+    }
+    Json(tokens).into_response()
+}
+
+async fn graph_groups(State(provider): State<Shared>, headers: HeaderMap) -> Response {
+    match provider.lock().unwrap().sign_ins.accounts[&holder(&headers)].get("graph_groups") {
+        Some(groups) => Json(json!({"value": groups})).into_response(),
+        None => StatusCode::FORBIDDEN.into_response(),
+    }
+}

@@ -1,0 +1,100 @@
+//! A person at the `agentws` command, with a home folder of their own.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::{Browser, agentws};
+
+#[derive(Debug)]
+pub struct Ran {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    /// The output of a command that must have succeeded.
+    pub fn output(self) -> String {
+        assert!(self.succeeded, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// The message of a command that must have failed.
+    pub fn refusal(self) -> String {
+        assert!(!self.succeeded, "it should have been refused, but gave: {}", self.stdout);
+        self.stderr
+    }
+
+    /// Runs a command with this input.
+    pub async fn of(command: &mut tokio::process::Command, stdin: &str) -> Self {
+        use tokio::io::AsyncWriteExt;
+
+        command.kill_on_drop(true).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        // A command that ends without reading its input says why in its own output.
+        child.stdin.take().unwrap().write_all(stdin.as_bytes()).await.ok();
+        let output = child.wait_with_output().await.unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { succeeded: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+pub struct Person(TempDir);
+
+impl Default for Person {
+    fn default() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+}
+
+impl Person {
+    /// Runs `agentws login`, and signs in with `browser`. With `pastes`, the browser is as if on another machine.
+    pub async fn log_in(url: &str, mut browser: Browser, pastes: bool) -> Self {
+        let person = Self::default();
+        let mut command = person.command(&["login", url, "--no-browser"]);
+        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut said = BufReader::new(child.stderr.take().unwrap());
+        let mut address =
+            (&mut said).lines().map(Result::unwrap).find(|line| line.starts_with("  http")).expect("an address");
+        if pastes {
+            let port = address.split_once("127.0.0.1%3A").unwrap().1.split_once('%').unwrap().0.to_owned();
+            browser.stop_at(port.parse().unwrap());
+            address = browser.sign_in(address.trim()).await.url.into();
+            writeln!(child.stdin.as_ref().unwrap(), "{address}").unwrap();
+        } else {
+            let end = browser.sign_in(address.trim()).await;
+            assert!(end.text.contains("You can close this page"), "{end:?}");
+        }
+        let ending = tokio::task::spawn_blocking(move || {
+            let mut rest = String::new();
+            said.read_to_string(&mut rest).unwrap();
+            assert!(child.wait().unwrap().success() && rest.contains("Signed in to"), "{rest}");
+        });
+        ending.await.unwrap();
+        person
+    }
+
+    pub fn home(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = agentws();
+        command.args(arguments).env("HOME", self.home());
+        for (ours, tests) in [("KUBECONFIG", "KUBECONFIG"), ("AGENTWS_EXTRA_CA_FILE", "AGENTWS_E2E_ISSUER_CA")] {
+            command.envs(std::env::var_os(tests).map(|value| (ours, value)));
+        }
+        command
+    }
+
+    pub async fn run(&self, arguments: &[&str]) -> Ran {
+        self.run_with(arguments, "").await
+    }
+
+    pub async fn run_with(&self, arguments: &[&str], stdin: &str) -> Ran {
+        Ran::of(&mut self.command(arguments).into(), stdin).await
+    }
+}
