@@ -1,5 +1,7 @@
 // What a person's client does when it is given only the URL: discovery, registration, sign-in with PKCE, and refresh.
+// `tests/clients/sign-in` runs it first against a provider that knows MCP, and then through the gateway.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import {
   Client,
@@ -10,15 +12,16 @@ import {
   StreamableHTTPClientTransport,
   UnauthorizedError,
 } from "@modelcontextprotocol/client";
+import { CALLBACK_PORT, signIn } from "./browser.ts";
 import { CLIENT_INFO, setting, writeAndRun } from "./support.ts";
 
-// Never dialled: the stand-in for a browser stops when it is sent there.
-const CALLBACK = "http://127.0.0.1/callback";
-const MAX_PAGES = 12;
+const CALLBACK = `http://127.0.0.1:${CALLBACK_PORT}/callback`;
+const THROUGH_GATEWAY = setting("SIGN_IN_AT") === "gateway";
 
 class Credentials implements OAuthClientProvider {
   redirectUrl = CALLBACK;
   clientMetadata = {
+    client_name: "The TypeScript client",
     redirect_uris: [CALLBACK],
     grant_types: ["authorization_code", "refresh_token"],
     token_endpoint_auth_method: "none",
@@ -40,44 +43,48 @@ class Credentials implements OAuthClientProvider {
   redirectToAuthorization = (url: URL) => void this.signInPages.push(url);
 }
 
-/** Goes through the issuer's sign-in and consent forms, and returns what it sends to the callback. */
-async function signIn(start: URL, login: string): Promise<URLSearchParams> {
-  const cookies = new Map<string, string>();
-  let url = start;
-  let body: URLSearchParams | undefined;
-  for (let pages = 0; pages < MAX_PAGES; pages++) {
-    const headers = { cookie: [...cookies.values()].join("; ") };
-    const response = await fetch(url, { method: body ? "POST" : "GET", body, headers, redirect: "manual" });
-    for (const cookie of response.headers.getSetCookie()) cookies.set(cookie.split("=")[0], cookie.split(";")[0]);
-    const page = await response.text();
-    const location = response.headers.get("location");
-    if (location) {
-      [url, body] = [new URL(location, url), undefined];
-      if (url.href.startsWith(CALLBACK)) return url.searchParams;
-    } else {
-      const prompt = /name="prompt" value="(\w+)"/.exec(page)?.[1];
-      assert.ok(prompt, `${url} has no form: ${page}`);
-      body = new URLSearchParams({ prompt, login, password: "anything" });
-    }
-  }
-  assert.fail(`the sign-in did not end within ${MAX_PAGES} pages`);
+const transportFor = (authProvider: Credentials) =>
+  new StreamableHTTPClientTransport(new URL(setting("AGENTWS_URL")), { authProvider });
+
+async function begin(login: string) {
+  const credentials = new Credentials();
+  const anonymous = transportFor(credentials);
+  await assert.rejects(new Client(CLIENT_INFO).connect(anonymous), UnauthorizedError);
+  return { credentials, anonymous, ...(await signIn(credentials.signInPages[0].href, login)) };
 }
 
-test("signs in knowing only the URL, and refreshes a token that is refused", async (t) => {
-  const credentials = new Credentials();
-  const transport = () => new StreamableHTTPClientTransport(new URL(setting("AGENTWS_URL")), { authProvider: credentials });
+const issuer = (...words: string[]) => execFileSync("kubectl", ["--namespace=agentws-dev", ...words]);
 
-  const anonymous = transport();
-  await assert.rejects(new Client(CLIENT_INFO).connect(anonymous), UnauthorizedError);
-  await anonymous.finishAuth(await signIn(credentials.signInPages[0], "signs-in"));
+test("an address that the provider has not verified admits nobody", { skip: !THROUGH_GATEWAY }, async () => {
+  const { url, seen } = await begin("unverified");
+  assert.equal(url.pathname, "/oauth/callback");
+  assert.match(seen, /does not admit you.*no verified email/);
+});
+
+test("signs in knowing only the URL, and refreshes a token that is refused", async (t) => {
+  const { credentials, anonymous, url, seen } = await begin(setting("SIGN_IN_AS"));
+  assert.equal(seen.includes("The TypeScript client asks to act as you"), THROUGH_GATEWAY, seen);
+  assert.doesNotMatch(seen, /Content Security Policy/);
+  await anonymous.finishAuth(url.searchParams);
 
   const client = new Client(CLIENT_INFO);
   t.after(() => client.close());
-  await client.connect(transport());
+  await client.connect(transportFor(credentials));
   await writeAndRun(client);
 
   assert.ok(credentials.saved?.refresh_token);
   credentials.saved.access_token = "no-longer-valid";
   await writeAndRun(client);
   assert.equal(credentials.signInPages.length, 1);
+
+  const command = `echo ${setting("SIGN_IN_AT")} >> ways-in; cat ways-in`;
+  const ways = await client.callTool({ name: "run_command", arguments: { command } });
+  const stdout = THROUGH_GATEWAY ? "provider\ngateway\n" : "provider\n";
+  assert.partialDeepStrictEqual(ways.structuredContent, { stdout }, "both ways in lead to one workspace");
+
+  if (THROUGH_GATEWAY) {
+    issuer("scale", "deployment/issuer", "--replicas=0");
+    issuer("wait", "pods", "--all", "--for=delete", "--timeout=120s");
+    await writeAndRun(client);
+  }
 });

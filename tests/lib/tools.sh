@@ -26,8 +26,10 @@ debian_package_of() {
     etcd) echo etcd-server ;;
     flock | nsenter | setsid | unshare) echo util-linux ;;
     ip) echo iproute2 ;;
+    nginx) echo nginx-light ;;
     pip) echo python3-pip ;;
     postgres) echo postgresql ;;
+    promtool) echo prometheus ;;
     ps) echo procps ;;
     fonts) echo fonts-liberation ;;
     python3) echo python3-venv ;;
@@ -56,6 +58,10 @@ install_from_debian() {
   say "installing Debian packages: $*"
   # One unreachable third-party source fails the update, yet Debian's own lists are then in place.
   quietly "${apt[@]}" update || say "some package lists could not be updated"
+  # Since Debian 13, promtool needs no server beside it.
+  if [[ " $* " == *" prometheus "* ]] && apt-cache show promtool 2>/dev/null | grep '^Version' >/dev/null; then
+    set -- "${@/#prometheus/promtool}"
+  fi
   # Since Debian 13 the Docker client and its builder are packages of their own.
   if [[ " $* " == *" docker.io "* ]] && apt-cache show docker-cli 2>/dev/null | grep '^Version' >/dev/null; then
     set -- "$@" docker-cli docker-buildx

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod browser;
+mod collector;
 mod generated;
 mod issuer;
 mod local;
@@ -14,6 +15,7 @@ mod person;
 mod wait;
 
 pub use browser::{Browser, CALLBACK, Page};
+pub use collector::Collector;
 pub use generated::{assert_generated, repository};
 pub use issuer::Issuer;
 pub use local::{Local, LocalBuilder, agentws};

@@ -11,5 +11,7 @@ mod lifecycle_disruptive;
 mod operator;
 mod operator_admission;
 mod operator_disruptive;
+mod people;
 mod processes;
 mod snapshots;
+mod telemetry;

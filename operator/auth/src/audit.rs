@@ -32,8 +32,6 @@ pub enum Outcome {
     Ok,
     Failed,
     Refused,
-    /// The client went away before the answer.
-    Cancelled,
 }
 
 impl Outcome {
@@ -42,7 +40,6 @@ impl Outcome {
             Self::Ok => "ok",
             Self::Failed => "failed",
             Self::Refused => "refused",
-            Self::Cancelled => "cancelled",
         }
     }
 }

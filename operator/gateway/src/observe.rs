@@ -46,7 +46,7 @@ pub(crate) fn session(user: &User, conversation: Option<&str>) -> Option<String>
     named.or_else(|| user.credential_id.clone())
 }
 
-/// One call. If it is dropped before it has ended, it is recorded as cancelled.
+/// One call. If it is dropped before it has ended, it is recorded as failed.
 pub(crate) struct Observed {
     tool: &'static str,
     began: Instant,
@@ -95,14 +95,10 @@ impl Observed {
     }
 
     pub fn end(&self, succeeded: bool) {
-        self.record(if succeeded { Outcome::Ok } else { Outcome::Failed });
-    }
-
-    fn record(&self, outcome: Outcome) {
         let Some(mut event) = self.event.lock().take() else { return };
         let (elapsed, span) = (self.began.elapsed(), self.trace.span());
         if event.outcome != Outcome::Refused {
-            event.outcome = outcome;
+            event.outcome = if succeeded { Outcome::Ok } else { Outcome::Failed };
         }
         event.duration_ms = Some(elapsed.as_millis() as u64);
         IN_FLIGHT.dec();
@@ -135,7 +131,7 @@ impl Observed {
 
 impl Drop for Observed {
     fn drop(&mut self) {
-        self.record(Outcome::Cancelled);
+        self.end(false);
     }
 }
 

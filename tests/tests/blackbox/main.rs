@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod audit;
 mod catalogue;
 mod http;
 mod lifecycle;
@@ -9,4 +10,5 @@ mod local;
 mod oauth;
 mod processes;
 mod revisions;
+mod sign_in;
 mod snapshots;

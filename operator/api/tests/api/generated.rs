@@ -80,7 +80,7 @@ fn the_field_reference_is_current() {
     let mut page = String::from(
         "# API reference\n\n\
          <!-- Generated from operator/api. Do not edit. -->\n\n\
-         The kinds of `agentws.dev/v1alpha1`. Both live in the install's workspace namespace.\n\
+         The kinds of `agentws.dev/v1alpha1`. All live in the install's workspace namespace.\n\
          [Workspaces](workspaces.md) explains how to use them.\n",
     );
     page += &table("AgentWorkspace", "spec", &workspace["spec"], &|name| !inherited(name));

@@ -241,3 +241,47 @@ fn the_install_without_helm_is_current() {
     let output = generate.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
+
+#[test]
+fn signing_in_needs_someone_admitted_and_keeps_secrets_out_of_config_maps() {
+    need_helm!();
+    let oidc = json!({"issuer": ISSUER, "clientId": "agentws", "clientSecret": "hush"});
+    for admit in [json!({}), json!({"everyone": false, "groups": []})] {
+        let refusal = try_render(json!({"oidc": oidc, "access": {"admit": admit}})).err().unwrap();
+        assert_mentions(&refusal, &["nobody would be admitted"]);
+    }
+    let access = json!({"admit": {"groups": ["dev"]}, "grants": [{"to": {"roles": ["big"]}, "classes": ["large"]}]});
+    let portal = json!({"id": "portal", "redirectUris": ["https://portal.example.com/"], "existingSecret": "portal"});
+    let chart = render(json!({"oidc": oidc, "access": access, "signIn": {"clients": [portal]}}));
+
+    let rights: agentws_auth::Rights =
+        serde_yaml::from_str(chart.data("agentws-gateway-files")["access.yaml"].as_str().unwrap()).unwrap();
+    assert!(!rights.admits_nobody());
+    assert!(!json!(chart.all("ConfigMap")).to_string().contains("hush"));
+    let variables = chart.pod("gateway")["spec"]["containers"][0]["env"].as_array().unwrap();
+    let sources = variables.iter().map(|variable| json!([variable["name"], variable["valueFrom"]["secretKeyRef"]["name"]]));
+    assert_eq!(
+        sources.collect::<Value>(),
+        json!([["AGENTWS_CLIENT_SECRET_0", "portal"], ["AGENTWS_OIDC_CLIENT_SECRET", "agentws-oidc"]])
+    );
+    assert_mentions(chart.data("agentws-gateway-env")["AGENTWS_CLIENTS"].as_str().unwrap(), &["AGENTWS_CLIENT_SECRET_0"]);
+    let policy = chart.get("ValidatingAdmissionPolicy", "agentws-gateway-create").to_string();
+    assert_mentions(&policy, &[r#"[\"default\",\"large\"]"#]);
+}
+
+#[test]
+fn monitoring_is_optional_and_its_parts_find_each_other() {
+    need_helm!();
+    assert!(render(json!({})).0.iter().all(|object| object["metadata"]["name"] != "agentws-monitoring"));
+    let chart = render(json!({"telemetry": {"serviceMonitor": true, "alerts": true, "dashboard": true}}));
+    let (service, monitor) = (chart.get("Service", "agentws-monitoring"), chart.get("ServiceMonitor", "agentws-monitoring"));
+    let selects = |selector: &Value, object: &Value| {
+        selector.as_object().unwrap().iter().all(|(name, value)| object["metadata"]["labels"][name] == *value)
+    };
+    assert!(selects(&monitor["spec"]["selector"]["matchLabels"], service));
+    assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
+    assert!(["gateway", "operator"].iter().all(|component| selects(&service["spec"]["selector"], chart.pod(component))));
+    assert_eq!(chart.get("PrometheusRule", "agentws-monitoring")["spec"]["groups"][0]["name"], "agentws");
+    let dashboard: Value = serde_json::from_str(chart.data("agentws-monitoring")["agentws.json"].as_str().unwrap()).unwrap();
+    assert_eq!(dashboard["uid"], "agentws");
+}

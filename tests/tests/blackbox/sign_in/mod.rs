@@ -1,0 +1,73 @@
+//! The gateway as an authorization server, in front of a provider that the test controls.
+
+mod clients;
+mod people;
+mod presets;
+mod rights;
+mod tokens;
+mod totp;
+
+use agentws_tests::{Browser, Issuer, Local, LocalBuilder, OAuthClient};
+use serde_json::{Value, json};
+
+pub struct Install {
+    pub issuer: Issuer,
+    pub local: Local,
+    pub client: OAuthClient,
+}
+
+pub fn builder(issuer: &Issuer, access: Value) -> LocalBuilder {
+    configured(Local::builder(), issuer, access)
+}
+
+fn configured(builder: LocalBuilder, issuer: &Issuer, access: Value) -> LocalBuilder {
+    builder
+        .file("access.yaml", access.to_string())
+        .args(["--auth", "oidc", "--oidc-issuer", &issuer.url(), "--access-file", "access.yaml"])
+        .env("AGENTWS_OIDC_CLIENT_ID", Issuer::CLIENT_ID)
+        .env("AGENTWS_OIDC_CLIENT_SECRET", format!("{}\n", Issuer::CLIENT_SECRET))
+}
+
+pub fn by_domain() -> Value {
+    json!({"admit": {"emailDomains": ["example.test"]}})
+}
+
+impl Install {
+    pub async fn start() -> Self {
+        Self::with(by_domain(), &[]).await
+    }
+
+    pub async fn with(access: Value, arguments: &[&str]) -> Self {
+        let issuer = Issuer::start().await;
+        let local = builder(&issuer, access).args(arguments).start();
+        Self { client: OAuthClient::register(local.url()).await, issuer, local }
+    }
+
+    pub async fn tokens(&self, name: &str) -> Value {
+        self.client.tokens(&mut Browser::new(name)).await
+    }
+
+    /// The status of an MCP request with these tokens.
+    pub async fn status(&self, tokens: &Value) -> u16 {
+        self.client.mcp(tokens).request("tools/list", json!({})).await.status.as_u16()
+    }
+
+    /// The text of the page that turns someone away.
+    pub async fn turned_away(&self, name: &str) -> String {
+        let page = Browser::new(name).sign_in(&self.client.authorize_url(&[])).await;
+        assert_eq!(page.status, 403, "{page:?}");
+        page.text
+    }
+
+    /// All that is in the stored records.
+    pub fn records(&self) -> String {
+        let folder = self.local.home().join(".local/share/agentws/state/access-records");
+        std::fs::read_dir(folder).unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+    }
+
+    /// The same install after a restart, with other rules.
+    pub fn restart(self, access: Value) -> Self {
+        let local = configured(self.local.restart(), &self.issuer, access).start();
+        Self { client: self.client.at(local.url()), issuer: self.issuer, local }
+    }
+}

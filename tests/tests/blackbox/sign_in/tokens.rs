@@ -1,0 +1,140 @@
+//! Refresh, revocation, expiry, outages and the keys behind it all.
+
+use agentws_auth::Keyring;
+use agentws_tests::{Browser, eventually};
+use serde_json::{Value, json};
+
+use super::{Install, by_domain};
+
+const DAY: u64 = 24 * 3600;
+
+#[tokio::test]
+async fn refresh_tokens_rotate_and_an_old_one_ends_the_sign_in() {
+    let install = Install::start().await;
+    let (client, first) = (&install.client, install.tokens("alice").await);
+    // The provider has a new key, and the client repeats a request whose answer it lost.
+    install.issuer.rotate_key();
+    client.refresh(&first).await.json();
+    let second = client.refresh(&first).await.json();
+    let third = client.refresh(&second).await.json();
+    assert_eq!(install.status(&third).await, 200);
+    assert!(
+        !install.records().contains("provider-secret")
+            && !install.records().contains(third["refresh_token"].as_str().unwrap())
+    );
+
+    client.refresh(&first).await.assert_refused(400, "invalid_grant", "used before");
+    assert_eq!(install.status(&third).await, 401);
+    client.refresh(&third).await.assert_refused(400, "invalid_grant", "has ended");
+}
+
+#[tokio::test]
+async fn a_refresh_may_narrow_the_scopes_but_not_widen_them() {
+    let install = Install::start().await;
+    let code = install.client.code(&mut Browser::new("alice"), &[("scope", "workspace:read browser:use")]).await;
+    let tokens = install.client.redeem(&code).await.json();
+    let token = ("refresh_token", tokens["refresh_token"].as_str().unwrap());
+    let asked = [("grant_type", "refresh_token"), token, ("scope", "workspace:read command:run")];
+    assert_eq!(install.client.post("token", &asked).await.json()["scope"], "workspace:read");
+}
+
+#[tokio::test]
+async fn someone_disabled_or_no_longer_admitted_loses_access_at_their_next_refresh() {
+    let install = Install::start().await;
+    for (name, now, reason) in [
+        ("alice", Value::Null, "no longer accepts"),
+        ("bob", json!({"email": "bob@elsewhere.test"}), "does not admit you"),
+        ("carol", json!({"sub": "dave"}), "account has changed"),
+    ] {
+        let tokens = install.tokens(name).await;
+        install.issuer.set_account(name, now);
+        assert_eq!(install.status(&tokens).await, 200);
+        install.client.refresh(&tokens).await.assert_refused(400, "invalid_grant", reason);
+        assert_eq!(install.status(&tokens).await, 401);
+    }
+
+    // Nobody could be asked about this one, so there is no refresh.
+    install.issuer.set_account("erin", json!({"no_refresh_token": true}));
+    assert_eq!(install.tokens("erin").await.get("refresh_token"), None);
+    assert!(install.local.log().contains("allow offline_access"));
+}
+
+#[tokio::test]
+async fn with_the_provider_down_tokens_work_and_nobody_is_signed_out() {
+    let install = Install::start().await;
+    let tokens = install.tokens("alice").await;
+    install.issuer.set_up(false);
+    assert_eq!(install.client.mcp(&tokens).shell("echo on").await, "on\n");
+    install.client.refresh(&tokens).await.assert_refused(503, "temporarily_unavailable", "identity provider");
+    let page = Browser::new("bob").sign_in(&install.client.authorize_url(&[])).await;
+    assert!(page.status == 503 && page.text.contains("Try again"), "{page:?}");
+
+    let install = install.restart(by_domain());
+    assert_eq!(install.status(&tokens).await, 200);
+    install.issuer.set_up(true);
+    let renewed = eventually("the provider to be asked again", async || {
+        Some(install.client.refresh(&tokens).await).filter(|reply| reply.status != 503)
+    });
+    assert_eq!(install.status(&renewed.await.json()).await, 200);
+}
+
+#[tokio::test]
+async fn an_access_token_expires_and_its_refresh_token_does_not() {
+    let install = Install::with(by_domain(), &["--access-token-lifetime", "1s"]).await;
+    let tokens = install.tokens("alice").await;
+    let refused = eventually("the token to expire", async || {
+        Some(install.client.mcp(&tokens).request("tools/list", json!({})).await).filter(|reply| reply.status != 200)
+    });
+    refused.await.assert_refused(401, "invalid_token", "has expired");
+    assert_eq!(install.client.refresh(&tokens).await.json()["expires_in"], 1);
+}
+
+#[tokio::test]
+async fn revoking_either_token_ends_that_sign_in_for_good() {
+    let mut install = Install::start().await;
+    let kept = install.tokens("alice").await;
+    for kind in ["access_token", "refresh_token"] {
+        let tokens = install.tokens("alice").await;
+        for token in [tokens[kind].as_str().unwrap(), "never-issued"] {
+            assert_eq!(install.client.post("revoke", &[("token", token)]).await.status, 200);
+        }
+        install = install.restart(by_domain());
+        assert_eq!((install.status(&tokens).await, install.status(&kept).await), (401, 200));
+        install.client.refresh(&tokens).await.assert_refused(400, "invalid_grant", "has ended");
+    }
+}
+
+#[tokio::test]
+async fn a_new_key_signs_nobody_out_and_a_removed_one_does() {
+    let install = Install::start().await;
+    let file = install.local.home().join(".local/share/agentws/state").join(Keyring::FILE);
+    let before = install.tokens("alice").await;
+    let mut keys: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    keys["keys"].as_array_mut().unwrap().push(json!({"id": 0, "secret": "the next", "sealsFrom": agentws_auth::now()}));
+    agentws_auth::write_private(&file, &keys.to_string()).unwrap();
+    // A sealed value starts with its key's id.
+    let is_under_next = |tokens: &Value| tokens["access_token"].as_str().unwrap().starts_with("agentws_access1_AAAAA");
+    let after =
+        eventually("the next key to seal", async || Some(install.tokens("bob").await).filter(is_under_next)).await;
+    assert_eq!((install.status(&before).await, install.status(&after).await), (200, 200));
+
+    keys["keys"].as_array_mut().unwrap().remove(0);
+    agentws_auth::write_private(&file, &keys.to_string()).unwrap();
+    eventually("the first key to go", async || (install.status(&before).await == 401).then_some(())).await;
+    assert_eq!(install.status(&after).await, 200);
+}
+
+#[test]
+fn a_key_is_handed_out_before_it_seals_and_kept_while_its_tokens_last() {
+    let starts = |keyring: &Keyring| -> Vec<u64> {
+        let stored: Value = serde_json::from_str(&keyring.to_json()).unwrap();
+        stored["keys"].as_array().unwrap().iter().map(|key| key["sealsFrom"].as_u64().unwrap()).collect()
+    };
+    let first = Keyring::default().advance(0, 100 * DAY);
+    assert!(first.advance(100 * DAY - 601, 100 * DAY) == first);
+    let both = first.advance(100 * DAY - 600, 100 * DAY);
+    assert_eq!(starts(&both), [0, 100 * DAY]);
+    assert!(both.advance(130 * DAY, 100 * DAY) == both);
+    assert_eq!(starts(&both.advance(130 * DAY + 1, 100 * DAY)), [100 * DAY]);
+    assert!(Keyring::from_json(both.to_json().replace("\"version\":1", "\"version\":2").as_bytes()).is_err());
+}
