@@ -94,6 +94,8 @@ data:
     certificates:
       authorityLifetime: 43800h
       lifetime: 2160h
+    rollouts:
+      namespaces: []
     sandbox:
       image: "registry.example.com/agentws/agentws-sandbox:0.1.0"
       agentImage: "registry.example.com/agentws/agentws:0.1.0"
@@ -254,6 +256,38 @@ rules:
     verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-gateway-rollouts
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # An admission policy narrows patch to three annotations.
+  - apiGroups: [agentws.dev]
+    resources: [agentrollouts]
+    verbs: [get, list, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: agentws-operator-rollouts
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [agentws.dev]
+    resources: [agentrollouts]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [agentws.dev]
+    resources: [agentrollouts/status]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: agentws-gateway
@@ -302,6 +336,42 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: agentws-operator
+subjects:
+  - kind: ServiceAccount
+    name: agentws-operator
+    namespace: "agentws"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-gateway-rollouts
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-gateway-rollouts
+subjects:
+  - kind: ServiceAccount
+    name: agentws-gateway
+    namespace: "agentws"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agentws-operator-rollouts
+  namespace: "agentws-workspaces"
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: agentws-operator-rollouts
 subjects:
   - kind: ServiceAccount
     name: agentws-operator
@@ -443,7 +513,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: 75208d5b7eb33749729f2d12cfd00f178998aa17854f9fa7ce444cf035ff9d2c
+        checksum/config: 03d363dcf68a9972d3e70cb2675970bebd2660fe5078cb40fa8673b440350702
     spec:
       serviceAccountName: agentws-operator
       enableServiceLinks: false
@@ -526,7 +596,7 @@ spec:
       - apiGroups: [agentws.dev]
         apiVersions: ["*"]
         operations: [CREATE]
-        resources: [agentworkspaces, agentworkspaceclasses]
+        resources: [agentworkspaces, agentworkspaceclasses, agentrollouts]
   validations:
     - expression: request.namespace == "agentws-workspaces"
       message: agentws watches only the namespace agentws-workspaces; create this object there
@@ -705,6 +775,54 @@ spec:
         variables.before == object.metadata.?annotations[?'agentws.dev/pinned-owner'].orValue('')
       message: agentws.dev/pinned-owner cannot be changed or removed; delete the workspace and create it again
 ---
+# The CRD keeps a rollout's spec and plan as they are, and only the operator may write its status.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agentws-gateway-rollouts
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentws.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [agentrollouts]
+  matchConditions:
+    - name: gateway
+      expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
+  variables:
+    - name: before
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        oldObject != null ||
+        (dyn(object.metadata).all(field, field in
+        ['name', 'namespace', 'labels', 'uid', 'generation', 'creationTimestamp', 'managedFields']) &&
+        object.metadata.?labels.orValue({}) == {'agentws.dev/workspace': object.spec.workspace})
+      message: the gateway must create a rollout with its workspace's label and no other metadata
+      reason: Forbidden
+    - expression: >-
+        oldObject == null ||
+        (dyn(oldObject.metadata).all(field, field == 'managedFields' || field in dyn(object.metadata)) &&
+        dyn(object.metadata).all(field, field in ['annotations', 'managedFields', 'generation'] ||
+        (field in dyn(oldObject.metadata) && dyn(object.metadata)[field] == dyn(oldObject.metadata)[field])))
+      message: the gateway may not change labels, finalizers or owner references
+      reason: Forbidden
+    - expression: >-
+        variables.before.all(key, key in variables.after && variables.after[key] == variables.before[key]) &&
+        variables.after.all(key, key in variables.before ||
+        (key in ['agentws.dev/decision', 'agentws.dev/apply', 'agentws.dev/snapshot-id'] &&
+        size(variables.after[key]) <= 8192))
+      message: the gateway may only add a rollout's decision, its snapshot and the request to apply it, each once
+      reason: Forbidden
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -775,4 +893,16 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: agentws-pinned-owner
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agentws-gateway-rollouts
+  labels:
+    app.kubernetes.io/name: agentws
+    app.kubernetes.io/instance: "agentws"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: agentws-gateway-rollouts
   validationActions: [Deny]

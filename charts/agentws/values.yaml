@@ -88,6 +88,11 @@ sandbox:
     # The size of /dev/shm. What is used of it counts towards the memory limit.
     shmSize: 2Gi
 
+rollouts:
+  # The namespaces that deployTargets may name. They must exist. In each, the operator gets a Role to patch
+  # Deployments, StatefulSets and DaemonSets, and to read their pods' logs.
+  namespaces: []
+
 tools:
   # Which tools clients see. Empty values leave the gateway's defaults.
   profile: ""

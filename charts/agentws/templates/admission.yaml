@@ -13,7 +13,7 @@ spec:
       - apiGroups: [agentws.dev]
         apiVersions: ["*"]
         operations: [CREATE]
-        resources: [agentworkspaces, agentworkspaceclasses]
+        resources: [agentworkspaces, agentworkspaceclasses, agentrollouts]
   validations:
     - expression: request.namespace == {{ toJson .Values.workspaceNamespace }}
       message: agentws watches only the namespace {{ .Values.workspaceNamespace }}; create this object there

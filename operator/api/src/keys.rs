@@ -40,5 +40,14 @@ pub const RENEW_AT_ANNOTATION: &str = "agentws.dev/renew-at";
 /// Annotation on a certificate's Secret: a digest of the authorities in its `ca.crt`.
 pub const TRUST_DIGEST_ANNOTATION: &str = "agentws.dev/trust-digest";
 
+/// Annotation on a rollout: versioned JSON with a person's answer. See [`crate::rollout::Decision`].
+pub const DECISION_ANNOTATION: &str = "agentws.dev/decision";
+/// Annotation on a rollout: any value has it applied, once it has the approval that it needs.
+pub const APPLY_ANNOTATION: &str = "agentws.dev/apply";
+/// Annotation on a rollout: the snapshot of the workspace that was taken with its plan.
+pub const SNAPSHOT_ID_ANNOTATION: &str = "agentws.dev/snapshot-id";
+/// Annotation on a workload: the rollout that patched it last. Others wait until that one is over.
+pub const ROLLOUT_ANNOTATION: &str = "agentws.dev/rollout";
+
 /// Finalizer on a workspace that has a volume or snapshot which is to be deleted with it. Others have none.
 pub const DELETE_VOLUME_FINALIZER: &str = "agentws.dev/delete-volume";

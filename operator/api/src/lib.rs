@@ -3,16 +3,20 @@
 //! ```text
 //! AgentWorkspace ── className ──▶ AgentWorkspaceClass
 //!   owner, suspended, Settings      selfService, Settings
+//!        ▲
+//! AgentRollout: one change of one of its deployTargets
 //! ```
 //!
 //! [`Settings`] are the fields that a workspace inherits from its class. An [`Identity`] is who a workspace belongs to.
 //! Structs that will grow are `#[non_exhaustive]`: start from their constructor or `Default` and assign fields.
 
 mod class;
+mod deploy_target;
 pub mod keys;
 mod owner;
 mod period;
 mod request;
+pub mod rollout;
 mod schema;
 mod settings;
 pub mod snapshot;
@@ -22,6 +26,7 @@ mod workspace;
 pub use class::{
     AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, Quotas, Schedule, SelfService, Snapshots, WarmPool,
 };
+pub use deploy_target::{Approval, Approvers, DeployTarget, DeployTargetStatus, Person, WorkloadKind, WorkloadRef};
 pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
 pub use period::Period;
 pub use request::{Answer, Answers, Request};

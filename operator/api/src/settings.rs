@@ -8,7 +8,7 @@ use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::api::resource::Q
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Period, schema};
+use crate::{DeployTarget, Period, schema};
 
 /// What a sandbox is made of. Every field may be set on a workspace or on its class.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +44,12 @@ pub struct Settings {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub secrets: Vec<SecretGrant>,
+
+    /// The workloads that the owner may roll out to. Each replaces the inherited target of the same name. A fork
+    /// inherits none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub deploy_targets: Vec<DeployTarget>,
 
     /// The RuntimeClass of the pod, for example one for gVisor or Kata Containers.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -260,6 +266,9 @@ impl Settings {
         let mut secrets = base.secrets;
         secrets.retain(|inherited| self.secrets.iter().all(|own| own.name != inherited.name));
         secrets.extend(self.secrets);
+        let mut deploy_targets = base.deploy_targets;
+        deploy_targets.retain(|inherited| self.deploy_targets.iter().all(|own| own.name != inherited.name));
+        deploy_targets.extend(self.deploy_targets);
         Self {
             mode: self.mode.or(base.mode),
             storage: merge(self.storage, base.storage, |own, base| Storage {
@@ -274,6 +283,7 @@ impl Settings {
             }),
             env,
             secrets,
+            deploy_targets,
             runtime_class_name: self.runtime_class_name.or(base.runtime_class_name),
             scheduling: merge(self.scheduling, base.scheduling, |own, base| Scheduling {
                 node_selector: base.node_selector.into_iter().chain(own.node_selector).collect(),

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answers, Mode};
+use crate::{Answers, DeployTargetStatus, Mode};
 
 /// The condition that says whether the sandbox is running, and if not, what to do about it.
 pub const READY: &str = "Ready";
@@ -62,6 +62,10 @@ pub struct AgentWorkspaceStatus {
     /// was not carried out.
     #[serde(default, skip_serializing_if = "Answers::is_empty")]
     pub answers: Answers,
+
+    /// The deploy targets, its own and its class's, with the images that they run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deploy_targets: Vec<DeployTargetStatus>,
 
     /// How the previous pod ended.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, Settings, keys};
 
 /// The operator puts these names into URLs and selectors.
-const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
+pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
 
 /// What the workspace should be. Only `owner` is required; what is unset comes from the class.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -57,6 +57,7 @@ pub async fn run(options: Options) -> Result<()> {
         self_service_classes: tidy_list(&options.self_service_classes),
         default_class: options.default_class.as_deref().map(read_yaml).transpose()?.unwrap_or_default(),
         tls_dir: options.tls_dir,
+        approvals_url: None,
     };
     let authenticator = Authenticator::oidc(oidc)?;
     let tools = options.tools.load()?;

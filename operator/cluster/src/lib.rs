@@ -14,6 +14,7 @@ mod index;
 mod provision;
 mod record;
 mod request;
+mod rollouts;
 mod sandbox;
 mod secrets;
 mod volumes;
@@ -36,4 +37,6 @@ pub struct Config {
     pub default_class: AgentWorkspaceClassSpec,
     /// Holds the gateway's client certificate.
     pub tls_dir: PathBuf,
+    /// The approval page's URL, to which a rollout's id is added. `None` where people cannot sign in with a browser.
+    pub approvals_url: Option<String>,
 }

@@ -55,6 +55,7 @@ pub(crate) struct Record {
     open: Vec<(Request, String)>,
     pub answers: Answers,
     pub replaced_claims: Vec<ReplacedClaim>,
+    pub deploy_targets: Vec<agentws_api::DeployTargetStatus>,
     expires_at: Option<Timestamp>,
     pending_change: Option<String>,
 }
@@ -115,6 +116,7 @@ impl Record {
             open: open.collect(),
             answers: status.answers,
             replaced_claims: status.replaced_claims,
+            deploy_targets: status.deploy_targets,
             expires_at: status.expires_at.map(|time| time.0),
             pending_change: outdated.map(|outdated| outdated.message.clone()),
         })

@@ -228,6 +228,10 @@ impl Workspaces for ClusterWorkspaces {
         Some(self)
     }
 
+    fn rollouts(&self) -> Option<&dyn agentws_gateway::Rollouts> {
+        Some(self)
+    }
+
     fn counts(&self) -> Counts {
         self.seen.index.read().counts()
     }

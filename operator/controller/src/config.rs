@@ -27,6 +27,16 @@ pub struct Config {
     pub default_class: AgentWorkspaceClassSpec,
     pub certificates: Lifetimes,
     pub sandbox: SandboxConfig,
+    #[serde(default)]
+    pub rollouts: RolloutsConfig,
+}
+
+/// Where rollouts may reach.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct RolloutsConfig {
+    /// Those in which the chart gave the operator a Role.
+    pub namespaces: Vec<String>,
 }
 
 /// How long certificates last.

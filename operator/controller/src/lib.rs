@@ -4,6 +4,7 @@
 //! leader ──▶ authority   the certificate authority and the gateway's client certificate
 //!            shared      what all sandboxes use: NetworkPolicies, pull secrets, extra CAs
 //!            workspace   for each AgentWorkspace: observe ─▶ plan ─▶ apply; and the warm pools
+//!            rollout     for each AgentRollout, likewise
 //! ```
 //!
 //! Only the holder of the lease runs them. They keep nothing in memory that matters, so any of them can be dropped at
@@ -15,6 +16,7 @@ mod config;
 mod error;
 mod leader;
 mod objects;
+pub mod rollout;
 pub mod shared;
 pub mod workspace;
 
@@ -23,7 +25,7 @@ use std::sync::Arc;
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
-pub use config::{Config, Lifetimes, PrivilegedConfig, SandboxConfig};
+pub use config::{Config, Lifetimes, PrivilegedConfig, RolloutsConfig, SandboxConfig};
 pub use error::Error;
 
 /// Runs the operator until `shutdown`, reconciling whenever this replica holds the lease.
@@ -42,9 +44,11 @@ async fn lead(client: Client, config: Arc<Config>) {
     // The first pod needs both.
     let (authorities, ()) = tokio::join!(keeper.load(), shared.sync());
     let (publish, authorities) = tokio::sync::watch::channel(Arc::new(authorities));
+    let inventory = Arc::new(rollout::Inventory::default());
     tokio::select! {
         () = keeper.run(publish) => {}
         () = shared.run() => {}
-        () = workspace::run(client, config, authorities) => {}
+        () = workspace::run(client.clone(), config.clone(), authorities, inventory.clone()) => {}
+        () = rollout::run(client, config, inventory) => {}
     }
 }

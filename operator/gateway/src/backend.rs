@@ -124,6 +124,11 @@ pub trait Workspaces: Send + Sync {
         None
     }
 
+    /// `None` where there is no cluster to deploy to.
+    fn rollouts(&self) -> Option<&dyn crate::Rollouts> {
+        None
+    }
+
     fn counts(&self) -> Counts;
 }
 

@@ -36,6 +36,10 @@ const ADVICE: &[(&[&str], &str)] = &[
         "Check a web page with browser_session_open, and give browser_session_interact several actions at once.",
     ),
     (&["cdp_list_targets", "cdp_call"], "For the browser, take a target from cdp_list_targets and use cdp_call."),
+    (
+        &["deployment_status", "deployment_preflight"],
+        "To deploy, start with deployment_status and deployment_preflight.",
+    ),
     (&["workspace_status"], "If the workspace does not answer, workspace_status says why."),
 ];
 

@@ -15,6 +15,7 @@ mod instructions;
 mod listing;
 mod mcp;
 mod reference;
+mod rollouts;
 mod tools;
 
 pub use backend::{Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
@@ -22,3 +23,4 @@ pub use catalogue::{Catalogue, Selection, SelectionError};
 pub use dispatch::{Gateway, Limits};
 pub use http::{HttpConfig, PublicUrl, router};
 pub use reference::tool_reference;
+pub use rollouts::{Approval, Change, DeployTarget, Proposal, Review, Rollout, RolloutFailure, Rollouts, Stage};

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod catalogue;
+mod deployments;
 mod http;
 mod lifecycle;
 mod local;

@@ -51,6 +51,120 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              deployTargets:
+                description: The workloads that the owner may roll out to. Each replaces the inherited target of the same name. A fork inherits none.
+                items:
+                  description: A workload that the workspace's owner may change from the chat.
+                  properties:
+                    approval:
+                      description: '`Human` (the default): an approver agrees on a web page. `Phrase`: the call repeats a fixed phrase, which a model can do unaided. `None`: nothing is asked.'
+                      enum:
+                      - Human
+                      - Phrase
+                      - None
+                      - null
+                      nullable: true
+                      type: string
+                    approvalTimeout:
+                      description: How long a plan waits for its approval, and then how long the approval lasts; `1h` by default.
+                      nullable: true
+                      pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                      type: string
+                    approvers:
+                      description: Who may approve; the workspace's owner if unset. One match is enough.
+                      nullable: true
+                      properties:
+                        emails:
+                          description: People with one of these verified email addresses.
+                          items:
+                            maxLength: 320
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                        groups:
+                          description: Members of these groups.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                        subjects:
+                          description: These subjects.
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                      type: object
+                    healthTimeout:
+                      description: How long `healthUrl` may take to pass; `1m` by default.
+                      nullable: true
+                      pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                      type: string
+                    healthUrl:
+                      description: A URL that must answer the operator's GET with a 2xx status once the workload is ready.
+                      maxLength: 2048
+                      nullable: true
+                      pattern: ^https?://[^\s/@]+(/\S*)?$
+                      type: string
+                    imagePrefixes:
+                      description: What a new image must start with, such as `registry.example.com/shop/`. A prefix matches whole parts of a name, or the start of a tag. Any image if unset, and none if empty.
+                      items:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      maxItems: 32
+                      nullable: true
+                      type: array
+                    kind:
+                      description: The workload's kind; `Deployment` by default.
+                      enum:
+                      - Deployment
+                      - StatefulSet
+                      - DaemonSet
+                      - null
+                      nullable: true
+                      type: string
+                    maxReplicas:
+                      description: The most replicas that a rollout may ask for; 20 by default.
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    name:
+                      description: What tool calls name it by, such as `staging`.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: The workload's namespace, which must be in the install's `rollouts.namespaces`.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                      type: string
+                    rolloutTimeout:
+                      description: How long the workload may take to become ready before it is restored; `10m` by default.
+                      nullable: true
+                      pattern: ^([0-9]{1,5}[dhms]){1,4}$
+                      type: string
+                    workload:
+                      description: The workload's name; the target's by default.
+                      maxLength: 253
+                      nullable: true
+                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               egress:
                 description: What the sandbox may connect to. A change applies at once, without a restart.
                 nullable: true
@@ -565,6 +679,45 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              deployTargets:
+                description: The deploy targets, its own and its class's, with the images that they run.
+                items:
+                  description: A deploy target as the operator sees it. The gateway has no right to look for itself.
+                  properties:
+                    approval:
+                      description: What a rollout to it needs.
+                      enum:
+                      - Human
+                      - Phrase
+                      - None
+                      type: string
+                    imagePrefixes:
+                      description: What a new image must start with.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    images:
+                      additionalProperties:
+                        type: string
+                      description: The image of each of the workload's containers.
+                      type: object
+                    name:
+                      description: The target's name.
+                      type: string
+                    problem:
+                      description: Why nothing can be rolled out to it.
+                      nullable: true
+                      type: string
+                    workload:
+                      description: The workload's kind, namespace and name.
+                      type: string
+                  required:
+                  - approval
+                  - name
+                  - workload
+                  type: object
+                type: array
               expiresAt:
                 description: When the workspace will be deleted, if it expires.
                 format: date-time

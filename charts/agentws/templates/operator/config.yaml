@@ -24,6 +24,8 @@ data:
       {{- include "agentws.defaultClass" . | nindent 6 }}
     certificates:
       {{- toYaml .Values.certificates | nindent 6 }}
+    rollouts:
+      namespaces: {{ toJson (.Values.rollouts.namespaces | default list) }}
     sandbox:
       image: {{ include "agentws.image" (list . "agentws-sandbox") | quote }}
       agentImage: {{ include "agentws.image" (list . "agentws") | quote }}

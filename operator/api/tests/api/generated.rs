@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::PathBuf};
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClass};
+use agentws_api::{AgentWorkspace, AgentWorkspaceClass, rollout::AgentRollout};
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
@@ -22,8 +22,8 @@ fn assert_current(path: &str, expected: &str) {
     assert!(actual == expected, "{path} is out of date: run this test with UPDATE_GENERATED=1");
 }
 
-fn crds() -> [Value; 2] {
-    [json!(AgentWorkspace::crd()), json!(AgentWorkspaceClass::crd())].map(|mut crd| {
+fn crds() -> [Value; 3] {
+    [json!(AgentWorkspace::crd()), json!(AgentWorkspaceClass::crd()), json!(AgentRollout::crd())].map(|mut crd| {
         unwrap_descriptions(&mut crd);
         // Deleting a CRD deletes every object of its kind.
         crd["metadata"]["annotations"] = json!({
@@ -71,7 +71,7 @@ fn no_schema_default_masks_the_class() {
 
 #[test]
 fn the_field_reference_is_current() {
-    let [workspace, class] = crds();
+    let [workspace, class, rollout] = crds();
     let (workspace, class) = (&schema(&workspace)["properties"], &schema(&class)["properties"]);
     let inherited = |name: &str| {
         workspace["spec"]["properties"].get(name).is_some() && class["spec"]["properties"].get(name).is_some()
@@ -80,13 +80,16 @@ fn the_field_reference_is_current() {
     let mut page = String::from(
         "# API reference\n\n\
          <!-- Generated from operator/api. Do not edit. -->\n\n\
-         The kinds of `agentws.dev/v1alpha1`. Both live in the install's workspace namespace.\n\
-         [Workspaces](workspaces.md) explains how to use them.\n",
+         The kinds of `agentws.dev/v1alpha1`. All live in the install's workspace namespace.\n\
+         [Workspaces](workspaces.md) and [Deployments](deployments.md) explain how to use them.\n",
     );
     page += &table("AgentWorkspace", "spec", &workspace["spec"], &|name| !inherited(name));
     page += &table("AgentWorkspaceClass", "spec", &class["spec"], &|name| !inherited(name));
     page += &table("Settings of both kinds", "spec", &class["spec"], &inherited);
     page += &table("AgentWorkspace status", "status", &workspace["status"], &|_| true);
+    for part in ["spec", "status"] {
+        page += &table(&format!("AgentRollout {part}"), part, &schema(&rollout)["properties"][part], &|_| true);
+    }
     assert_current("docs/api.md", &page);
 }
 
@@ -101,8 +104,9 @@ fn rows(path: &str, object: &Value, include: &dyn Fn(&str) -> bool) -> String {
         let required = if required { ", required" } else { "" };
         let meaning = field["description"].as_str().unwrap_or_else(|| panic!("{path}.{name} has no doc comment"));
         text += &format!("| `{path}.{name}` | {}{required} | {meaning} |\n", type_name(field));
+        let is_a_copy = (path, name.as_str()) == ("status.plan", "target");
         // Its six fields have one type, which its own description gives.
-        if !KUBERNETES_TYPES.contains(&name.as_str()) && path != "status.answers" {
+        if !KUBERNETES_TYPES.contains(&name.as_str()) && path != "status.answers" && !is_a_copy {
             text += &rows(&format!("{path}.{name}"), field, &|_| true);
             text += &rows(&format!("{path}.{name}[]"), &field["items"], &|_| true);
         }
@@ -131,7 +135,7 @@ fn type_name(field: &Value) -> String {
 fn the_charts_schema_of_a_class_is_current() {
     const PATH: &str = "charts/agentws/values.schema.json";
     let mut values: Value = serde_json::from_slice(&fs::read(in_repository(PATH)).unwrap()).unwrap();
-    let [_, class] = crds();
+    let [_, class, _] = crds();
     values["definitions"]["class"] = strict(&schema(&class)["properties"]["spec"]);
     values["definitions"]["class"]["$comment"] = json!("Generated from operator/api. Do not edit.");
     assert_current(PATH, &format!("{values:#}\n"));

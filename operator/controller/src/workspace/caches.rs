@@ -23,6 +23,7 @@ use super::pool;
 use crate::{
     cache::{self, Changes, Grouped, Watchable},
     objects,
+    rollout::Inventory,
 };
 
 /// The group of whatever waits in a warm pool. No workspace can have this name.
@@ -108,6 +109,20 @@ pub(super) fn watch(client: &Client, namespace: &str) -> (Caches, Controller<Age
         ready,
     };
     (caches, controller)
+}
+
+/// The workspaces that can deploy to each workload that changes.
+pub(super) fn deployers(
+    caches: &Caches,
+    inventory: &Inventory,
+) -> impl futures::Stream<Item = ObjectRef<AgentWorkspace>> + Send + use<> {
+    let workspaces = caches.workspaces.store.clone();
+    inventory.changes().flat_map(move |changed| {
+        stream::iter(references(&workspaces.state_filter(|workspace| {
+            let mut shown = workspace.status.iter().flat_map(|status| &status.deploy_targets);
+            shown.any(|target| changed.covers(&target.workload))
+        })))
+    })
 }
 
 /// A workspace, and those whose plans depend on it: its forks, or its parent and siblings.

@@ -41,7 +41,7 @@ pub use observe::Observed;
 pub use plan::plan;
 pub use pool::{PoolAction, Pools, plan_pools};
 
-use crate::{Config, Error, authority::Authorities, cache::Watchable, objects};
+use crate::{Config, Error, authority::Authorities, cache::Watchable, objects, rollout::Inventory};
 
 const CONCURRENT_RECONCILES: u16 = 32;
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -62,6 +62,7 @@ struct Context {
     replans: mpsc::UnboundedSender<ObjectRef<AgentWorkspace>>,
     authorities: watch::Receiver<Arc<Authorities>>,
     recorder: Recorder,
+    inventory: Arc<Inventory>,
 }
 
 impl Context {
@@ -76,18 +77,25 @@ impl Context {
 }
 
 /// Reconciles workspaces and warm pools for ever.
-pub(crate) async fn run(client: Client, config: Arc<Config>, authorities: watch::Receiver<Arc<Authorities>>) {
+pub(crate) async fn run(
+    client: Client,
+    config: Arc<Config>,
+    authorities: watch::Receiver<Arc<Authorities>>,
+    inventory: Arc<Inventory>,
+) {
     let (caches, controller) = caches::watch(&client, &config.workspace_namespace);
     let rotations = futures::stream::unfold(authorities.clone(), async |mut authorities| {
         authorities.changed().await.ok().map(|()| ((), authorities))
     });
     let recorder = Recorder::new(client.clone(), keys::MANAGER.into());
     let ((replans, answered), memory) = (mpsc::unbounded(), agent::Memory::default());
-    let context = Arc::new(Context { client, config, caches, memory, replans, authorities, recorder });
+    let deployers = caches::deployers(&caches, &inventory);
+    let context = Arc::new(Context { client, config, caches, memory, replans, authorities, recorder, inventory });
 
     let workspaces = controller
         .reconcile_all_on(rotations)
         .reconcile_on(answered)
+        .reconcile_on(deployers)
         .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
         .run(reconcile_in_time, retry, context.clone())
         .for_each(async |result| {

@@ -19,7 +19,7 @@ use kube::{
 };
 
 use super::{Context, Heard, caches::POOLED, pod, pool, settings};
-use crate::{Error, cache::Watchable, objects};
+use crate::{Error, cache::Watchable, objects, rollout::Listing};
 
 /// Everything that a plan depends on, besides the configuration.
 #[derive(Clone, Debug)]
@@ -52,6 +52,7 @@ pub struct Observed {
     pub forks: Vec<Arc<AgentWorkspace>>,
     /// The members of the class's warm pool, for a workspace that has no volume yet.
     pub warm: Vec<(PersistentVolumeClaim, Pod)>,
+    pub workloads: Listing,
     /// Why an object that the previous plan wanted could not be made, by the object's name.
     pub refusals: BTreeMap<String, String>,
 }
@@ -76,6 +77,7 @@ impl Observed {
             parents_claims: vec![],
             forks: vec![],
             warm: vec![],
+            workloads: Listing::default(),
             refusals: BTreeMap::new(),
         }
     }
@@ -201,6 +203,7 @@ fn finish(mut seen: Observed, context: &Context) -> Observed {
     seen.policies = caches.policies.state();
     seen.snapshot_classes = caches.snapshot_classes.state();
     seen.forks = caches.workspaces.group(seen.workspace.parent_name().unwrap_or(&name));
+    seen.workloads = context.inventory.listing();
     seen.heard = context.memory.of(&name);
     let has_volume = seen.workspace.status.as_ref().is_some_and(|status| status.claim_name.is_some());
     if seen.pod.is_none() && !has_volume {

@@ -99,7 +99,7 @@ fn what_holds_users_data_is_kept() {
     need_helm!();
     let chart = render(json!({}));
     let kept = [chart.all("CustomResourceDefinition"), chart.all("Namespace")].concat();
-    assert_eq!(kept.len(), 3);
+    assert_eq!(kept.len(), 4);
     for object in kept {
         assert_eq!(object["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
         assert_eq!(object["metadata"]["annotations"]["argocd.argoproj.io/sync-options"], "Prune=false,Delete=false");
@@ -198,6 +198,25 @@ fn the_network_policy_admits_the_charts_own_pods() {
         for (key, value) in peers[index]["podSelector"]["matchLabels"].as_object().unwrap() {
             assert_eq!(&chart.pod(component)["metadata"]["labels"][key], value);
         }
+    }
+}
+
+#[test]
+fn only_the_operator_gets_rights_to_workloads_and_only_where_listed() {
+    need_helm!();
+    let reach = |chart: &Rendered| -> Vec<Value> {
+        let roles = [chart.all("Role"), chart.all("ClusterRole")].concat();
+        let to_workloads = roles.into_iter().filter(|role| role["rules"].to_string().contains("deployments"));
+        to_workloads.map(|role| role["metadata"]["namespace"].clone()).collect()
+    };
+    assert!(reach(&render(json!({}))).is_empty());
+    let chart = render(json!({"rollouts": {"namespaces": ["shop", "123"]}}));
+    assert_eq!(reach(&chart), ["shop", "123"]);
+    assert_eq!(chart.config().rollouts.namespaces, ["shop", "123"]);
+    let operator = json!([{"kind": "ServiceAccount", "name": "agentws-operator", "namespace": "agentws"}]);
+    assert_eq!(chart.get("RoleBinding", "agentws-rollouts")["subjects"], operator);
+    for own in ["agentws", "agentws-workspaces"] {
+        assert_mentions(&try_render(json!({"rollouts": {"namespaces": [own]}})).err().unwrap(), &["agentws itself"]);
     }
 }
 

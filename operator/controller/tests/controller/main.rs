@@ -8,6 +8,7 @@ mod pods;
 mod pools;
 mod random;
 mod restores;
+mod rollouts;
 mod simulation;
 mod sleep;
 mod snapshots;

@@ -1,5 +1,6 @@
 //! The tools that run in the gateway, because they are about workspaces and not inside one.
 
+mod deployments;
 mod lifecycle;
 mod snapshots;
 mod workspace;
@@ -41,5 +42,7 @@ pub(crate) fn toolbox() -> Toolbox<Context> {
     tools.add::<lifecycle::WorkspaceRestart>().add::<lifecycle::WorkspaceFork>().add::<lifecycle::WorkspaceDelete>();
     tools.add::<snapshots::CreateSnapshot>().add::<snapshots::ListSnapshots>();
     tools.add::<snapshots::RestoreSnapshot>().add::<snapshots::DeleteSnapshot>();
+    tools.add::<deployments::DeploymentPreflight>().add::<deployments::DeploymentApply>();
+    tools.add::<deployments::DeploymentStatus>().add::<deployments::DeploymentRollback>();
     tools
 }

@@ -13,7 +13,7 @@ const READ_AND_WRITE: &[Scope] = &[Scope::WorkspaceRead, Scope::WorkspaceWrite];
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Kind {
+pub(super) enum Kind {
     // The whole home folder, which the cluster's storage keeps.
     Volume,
     // De-duplicated copies of one project's files, which the agent keeps.
@@ -35,7 +35,7 @@ impl From<VolumeSnapshot> for Shown {
 
 impl Context {
     /// The volumes, if this call is to use them. They hold files that the `reviewed` profile keeps out of reach.
-    fn volumes_for(&self, kind: Option<Kind>) -> Result<Option<&dyn Volumes>, Failure> {
+    pub(super) fn volumes_for(&self, kind: Option<Kind>) -> Result<Option<&dyn Volumes>, Failure> {
         match (kind, self.workspaces.volumes().filter(|_| self.gateway.catalogue.profile != Profile::Reviewed)) {
             (Some(Kind::Files), _) => Ok(None),
             (Some(Kind::Volume), None) => Err(Failure::new("This server has no volume snapshots. Use `kind: files`.")),

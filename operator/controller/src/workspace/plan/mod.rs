@@ -43,6 +43,7 @@ pub fn plan(observed: &Observed, config: &Config, sandbox_id: &str) -> Plan {
     (status.last_exit, status.sleeping_since, status.answers) =
         (before.last_exit, before.sleeping_since, before.answers);
     status.claim_name = volume::held(workspace, &observed.claims).map(|(claim, _)| claim.name_any());
+    status.deploy_targets = observed.workloads.describe(workspace, settings::class(observed, config), config);
 
     let plan = Plan { actions: vec![], status, recheck_at: None, ask_agent: None };
     let mut planner = Planner { observed, workspace, config, sandbox_id, plan };

@@ -1,0 +1,344 @@
+//! AgentRollout: one change of one workload, from its plan to its outcome.
+//!
+//! The gateway writes the spec, the operator answers with `status.plan`, and neither can change afterwards. A person's
+//! decision and the request to apply are annotations, each written once.
+
+#![allow(clippy::duplicated_attributes, reason = "it takes two print columns of one type for a repetition")]
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{DeployTarget, Identity, Person, keys, workspace::OBJECT_NAME};
+
+const DECISION_VERSION: u32 = 1;
+
+/// What is asked for. It cannot be changed.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "agentws.dev",
+    version = "v1alpha1",
+    kind = "AgentRollout",
+    namespaced,
+    status = "AgentRolloutStatus",
+    derive = "PartialEq",
+    doc = "One change of a deploy target: its plan, its approval and its outcome.",
+    validation = Rule::new("!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.status) && has(self.status.plan))")
+        .message("a rollout's plan cannot be removed"),
+    printcolumn(name = "Workspace", type_ = "string", json_path = ".spec.workspace"),
+    printcolumn(name = "Target", type_ = "string", json_path = ".spec.target"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Approver", type_ = "string", json_path = ".status.approvedBy"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = 1)
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self == oldSelf", "message": "a rollout cannot be changed; create another"},
+    {"rule": "has(self.change) != has(self.rollbackOf)", "message": "set exactly one of change and rollbackOf"},
+]))]
+#[non_exhaustive]
+pub struct AgentRolloutSpec {
+    /// The AgentWorkspace that has the target.
+    #[schemars(length(max = 63), pattern(OBJECT_NAME))]
+    pub workspace: String,
+
+    /// Who asks, which must be the workspace's owner.
+    pub requester: Requester,
+
+    /// The name of one of the workspace's `deployTargets`.
+    #[schemars(length(min = 1, max = 63))]
+    pub target: String,
+
+    /// What to change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+
+    /// An earlier rollout to the same target, whose previous values are to come back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
+    pub rollback_of: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Requester {
+    /// The identity provider.
+    #[schemars(length(min = 1, max = 2048))]
+    pub issuer: String,
+    /// The person's stable id there.
+    #[schemars(length(min = 1, max = 1024))]
+    pub subject: String,
+    /// Their verified address, which approvers are shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 320))]
+    pub email: Option<String>,
+}
+
+impl Requester {
+    pub fn identity(&self) -> Identity {
+        Identity::new(&self.issuer, &self.subject)
+    }
+}
+
+/// All that a rollout can do to a workload.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Change {
+    /// The container that `image` and `env` are for; by default the only one, or the one that the annotation
+    /// `kubectl.kubernetes.io/default-container` names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub container: Option<String>,
+
+    /// That container's new image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512))]
+    pub image: Option<String>,
+
+    /// New images by the name of their container or init container.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 16, "additionalProperties" = {"type": "string", "maxLength": 512}))]
+    pub images: BTreeMap<String, String>,
+
+    /// Plain environment values by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 32, "additionalProperties" = {"type": "string", "maxLength": 4096}))]
+    pub env: BTreeMap<String, String>,
+
+    /// The number of replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u16>,
+
+    /// Whether to replace the pods even if nothing else changes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restart: bool,
+}
+
+/// How far a rollout has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AgentRolloutStatus {
+    /// Where it stands. From `Succeeded` on, the phases are final.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<RolloutPhase>,
+    /// What it waits for, or how it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// What would be done. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<RolloutPlan>,
+    /// When it lapses, unless it has started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+    /// The address or subject of the person who approved it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
+    /// When the workload was patched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    /// Since when all the new pods have been available.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub available_since: Option<Time>,
+    /// Why the previous values are restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<RolloutFailure>,
+    /// When they were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<Time>,
+    /// When it reached a final phase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum RolloutPhase {
+    AwaitingApproval,
+    Ready,
+    Queued,
+    Progressing,
+    RollingBack,
+    Succeeded,
+    RolledBack,
+    Failed,
+    Superseded,
+    Refused,
+    Declined,
+    Expired,
+    Void,
+}
+
+impl RolloutPhase {
+    /// Whether it has a plan that may yet be applied.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::AwaitingApproval | Self::Ready | Self::Queued)
+    }
+
+    pub fn is_final(self) -> bool {
+        !self.is_waiting() && !matches!(self, Self::Progressing | Self::RollingBack)
+    }
+}
+
+impl fmt::Display for RolloutPhase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// What the operator would do, after a dry run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self == oldSelf", "message": "a rollout's plan cannot be changed"},
+]))]
+#[non_exhaustive]
+pub struct RolloutPlan {
+    /// The deploy target as it was defined then.
+    pub target: DeployTarget,
+    /// The workload's UID.
+    pub workload_uid: String,
+    /// A digest of the workload's spec then. The plan is void once that differs.
+    pub base: String,
+    /// Whether an autoscaler sets the replicas, which are then no part of `base`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub autoscaled: bool,
+    /// The fields that change.
+    pub edits: Vec<Edit>,
+    /// What might undo the change or make it hurt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// A digest of this plan, which an approval must repeat.
+    pub digest: String,
+}
+
+impl RolloutPlan {
+    /// Values are quoted and escaped, so that none can pass for a line of the diff or hide a part of itself.
+    pub fn diff(&self) -> String {
+        let lines = self.edits.iter().flat_map(|edit| {
+            let line = |sign, value: &Option<String>| Some(format!("{sign} {edit}: {:?}\n", value.as_ref()?));
+            [line('-', &edit.from), line('+', &edit.to)]
+        });
+        lines.flatten().collect()
+    }
+}
+
+/// One field of a workload, before and after.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Edit {
+    /// Which field.
+    pub field: Field,
+    /// The container of an image or a variable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// The variable's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The previous value, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// The new value, unless the field is removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Field {
+    #[default]
+    Image,
+    Env,
+    Replicas,
+    Restart,
+}
+
+impl Edit {
+    /// The edit that undoes this one.
+    #[must_use]
+    pub fn reversed(&self) -> Self {
+        Self { from: self.to.clone(), to: self.from.clone(), ..self.clone() }
+    }
+}
+
+/// Names the field, without its values.
+impl fmt::Display for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let container = self.container.as_deref().unwrap_or_default();
+        match self.field {
+            Field::Image => write!(f, "{container}.image"),
+            Field::Env => write!(f, "{container}.env.{}", self.name.as_deref().unwrap_or_default()),
+            Field::Replicas => f.write_str("replicas"),
+            Field::Restart => f.write_str("restartedAt"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RolloutFailure {
+    /// What went wrong.
+    pub cause: String,
+    /// The new pod that shows it best.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    /// That pod's latest events.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
+    /// The last lines of its log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+}
+
+/// A person's answer to a plan, as [`keys::DECISION_ANNOTATION`] holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    version: u32,
+    pub approved: bool,
+    /// Of the plan that they were shown.
+    pub digest: String,
+    pub by: Person,
+}
+
+impl Decision {
+    pub fn new(approved: bool, digest: impl Into<String>, by: Person) -> Self {
+        Self { version: DECISION_VERSION, approved, digest: digest.into(), by }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// `None` also for an unknown version.
+    pub fn from_json(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().filter(|decision: &Self| decision.version == DECISION_VERSION)
+    }
+}
+
+impl AgentRollout {
+    /// `None` until the operator has looked at it.
+    pub fn phase(&self) -> Option<RolloutPhase> {
+        self.status.as_ref()?.phase
+    }
+
+    pub fn plan(&self) -> Option<&RolloutPlan> {
+        self.status.as_ref()?.plan.as_ref()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.phase().is_some_and(RolloutPhase::is_final)
+    }
+
+    /// Whether the workload was patched, whatever came of it.
+    pub fn has_started(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.started_at.is_some())
+    }
+
+    pub fn is_asked_to_apply(&self) -> bool {
+        self.annotations().contains_key(keys::APPLY_ANNOTATION)
+    }
+}

@@ -1,0 +1,134 @@
+//! The AgentRollout reconciler.
+//!
+//! ```text
+//! observe ──▶ Observed ──▶ plan (pure) ──▶ Action ──▶ perform ──▶ Answer ──▶ plan again ──▶ status
+//! ```
+//!
+//! Every read is live. The patch of a workload is a compare-and-swap that also writes the rollout's name on it. That
+//! name makes others wait for their turn, and tells the next operator that the patch was made.
+
+mod edits;
+mod history;
+mod inventory;
+mod observe;
+mod perform;
+mod plan;
+mod pods;
+mod progress;
+mod warnings;
+mod workload;
+
+use std::{sync::Arc, time::Duration};
+
+use agentws_api::rollout::AgentRollout;
+use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
+use kube::{
+    Api, Client, ResourceExt,
+    runtime::{Controller, controller, reflector::ObjectRef, watcher},
+};
+
+pub use history::surplus;
+pub use inventory::{Inventory, Listing};
+pub use observe::{Observed, Unreadable};
+pub use perform::{Action, Answer};
+pub use plan::{Plan, plan};
+pub use pods::Suspect;
+pub use workload::Workload;
+
+use crate::{
+    Config, Error,
+    cache::{self, Grouped, Watchable},
+    objects::{self, Seen},
+};
+
+const CONCURRENT_RECONCILES: u16 = 16;
+const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
+const CONFLICT_RETRY: Duration = Duration::from_millis(200);
+const ERROR_RETRY: Duration = Duration::from_secs(5);
+/// How often a finished rollout is looked at, to see whether it is old enough to go.
+const HISTORY_RESYNC: Duration = Duration::from_secs(24 * 3600);
+
+struct Context {
+    client: Client,
+    config: Arc<Config>,
+    /// Grouped by workspace.
+    rollouts: Arc<Grouped<AgentRollout>>,
+}
+
+impl Context {
+    fn api<K: Watchable>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.config.workspace_namespace)
+    }
+}
+
+/// Reconciles rollouts for ever.
+pub(crate) async fn run(client: Client, config: Arc<Config>, inventory: Arc<Inventory>) {
+    let namespace = &config.workspace_namespace;
+    let events = cache::guarded::<AgentRollout>(&client, namespace, watcher::Config::default());
+    // An install without Helm may be upgraded before its CRDs are.
+    let (rollouts, changes) =
+        Grouped::fill(cache::optional(events), namespace, |rollout| Some(&rollout.spec.workspace));
+    let store = rollouts.store.clone();
+    let concerned = inventory.changes().flat_map(move |changed| {
+        let open = store.state_filter(|rollout| {
+            !rollout.is_finished()
+                && rollout.plan().is_some_and(|plan| changed.covers(&plan.target.workload().to_string()))
+        });
+        stream::iter(open).map(|rollout| ObjectRef::from_obj(&*rollout))
+    });
+    let reconciles = Controller::for_stream(changes, rollouts.store.clone())
+        .reconcile_on(concerned)
+        .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
+        .run(reconcile_in_time, retry, Arc::new(Context { client: client.clone(), config: config.clone(), rollouts }))
+        .for_each(async |result| {
+            if let Err(controller::Error::QueueError(error)) = result {
+                tracing::warn!(%error, "a watch failed, and will be resumed");
+            }
+        });
+    tokio::join!(reconciles, inventory.run(&client, &config));
+}
+
+async fn reconcile_in_time(rollout: Arc<AgentRollout>, context: Arc<Context>) -> Result<controller::Action, Error> {
+    let result = tokio::time::timeout(RECONCILE_TIMEOUT, reconcile(&rollout, &context)).await;
+    result.unwrap_or(Err(Error::TimedOut("reconciling")))
+}
+
+async fn reconcile(cached: &AgentRollout, context: &Context) -> Result<controller::Action, Error> {
+    if cached.is_finished() {
+        for old in surplus(&context.rollouts.group(&cached.spec.workspace), Timestamp::now()) {
+            Seen::of(&*old).delete::<AgentRollout>(&context.api()).await.map_err(Error::write("an old rollout"))?;
+        }
+        return Ok(controller::Action::requeue(HISTORY_RESYNC));
+    }
+    let Some(mut observed) = observe::observe(&cached.name_any(), context).await? else {
+        return Ok(controller::Action::await_change());
+    };
+    let mut planned = plan(&observed, &context.config);
+    if let Some(action) = &planned.action {
+        observed.answer = Some(perform::perform(action, &observed, context).await?);
+        planned = plan(&observed, &context.config);
+    }
+
+    let before = observed.rollout;
+    if before.status.as_ref() != Some(&planned.status) {
+        let (name, status) = (before.name_any(), planned.status);
+        if before.phase() != status.phase {
+            let (workspace, target) = (&before.spec.workspace, &before.spec.target);
+            tracing::info!(rollout = name, workspace, target, phase = ?status.phase, detail = status.message, "rollout");
+        }
+        let after = AgentRollout { status: Some(status), ..before };
+        let written = context.api().replace_status(&name, &objects::post_params(), &after).await;
+        written.map_err(Error::write("the status"))?;
+    }
+    let wait = planned.recheck_at.map(|time| time.duration_since(observed.now).unsigned_abs());
+    Ok(wait.map_or_else(controller::Action::await_change, controller::Action::requeue))
+}
+
+fn retry(rollout: Arc<AgentRollout>, error: &Error, _: Arc<Context>) -> controller::Action {
+    if error.lost_a_race() {
+        return controller::Action::requeue(CONFLICT_RETRY);
+    }
+    tracing::warn!(rollout = rollout.name_any(), %error, "cannot reconcile");
+    controller::Action::requeue(ERROR_RETRY)
+}

@@ -1,0 +1,120 @@
+//! Carries out the one action that a plan wants.
+
+use std::{error::Error as _, time::Duration};
+
+use agentws_api::{WorkloadRef, keys};
+use agentws_proto::tool::cut_middle;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::api::{ListParams, LogParams, Patch, PatchParams};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::{Context, Observed, Suspect, observe::beside, workload};
+use crate::{Config, Error, objects::Seen};
+
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
+/// A node that does not answer must not hold up the restore.
+const EVIDENCE_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_EVENTS: usize = 10;
+const MAX_EVENT_BYTES: usize = 400;
+const LOG_LINES: i64 = 40;
+const MAX_READ_LOG_BYTES: i64 = 1 << 20;
+const MAX_LOG_BYTES: usize = 4000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// A merge patch of the workload that the API server only checks.
+    DryRun(Value),
+    Patch(Value),
+    CheckHealth(String),
+    /// Reads a pod's events and log.
+    Examine(Suspect),
+    DeletePod(Seen),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// With the workload as it is after the patch, or would be.
+    Accepted(Value),
+    Rejected(String),
+    Healthy,
+    /// What the URL did instead, such as "answered with status 503".
+    Unhealthy(String),
+    Evidence {
+        events: Vec<String>,
+        log: Option<String>,
+    },
+    Deleted,
+}
+
+pub(super) async fn perform(action: &Action, observed: &Observed, context: &Context) -> Result<Answer, Error> {
+    let Some(place) = &observed.place(&context.config) else { return Ok(Answer::Rejected("no target".into())) };
+    match action {
+        Action::DryRun(patch) => write(patch, true, place, context).await,
+        Action::Patch(patch) => write(patch, false, place, context).await,
+        Action::CheckHealth(url) => Ok(match status_of(url, &context.config).await {
+            Ok(status) if status.is_success() => Answer::Healthy,
+            Ok(status) => Answer::Unhealthy(format!("answered with status {}", status.as_u16())),
+            Err(error) if error.is_timeout() => Answer::Unhealthy("did not answer in time".into()),
+            Err(error) => {
+                let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+                Answer::Unhealthy(format!(
+                    "could not be reached ({})",
+                    root.map(|root| root.to_string()).unwrap_or_default()
+                ))
+            }
+        }),
+        Action::Examine(suspect) => {
+            let (events, log) = tokio::join!(
+                timeout(EVIDENCE_TIMEOUT, events(suspect, place, context)),
+                timeout(EVIDENCE_TIMEOUT, log(suspect, place, context)),
+            );
+            Ok(Answer::Evidence { events: events.ok().flatten().unwrap_or_default(), log: log.ok().flatten() })
+        }
+        Action::DeletePod(pod) => {
+            pod.delete(&beside::<Pod>(place, context)).await.map_err(Error::write("a failed pod"))?;
+            Ok(Answer::Deleted)
+        }
+    }
+}
+
+async fn write(patch: &Value, dry_run: bool, place: &WorkloadRef, context: &Context) -> Result<Answer, Error> {
+    let params = PatchParams { dry_run, field_manager: Some(keys::MANAGER.into()), ..Default::default() };
+    let api = workload::api(&context.client, place.kind, &place.namespace);
+    match api.patch(&place.name, &params, &Patch::Merge(patch)).await {
+        Ok(patched) => Ok(Answer::Accepted(json!(patched))),
+        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => Ok(Answer::Rejected(status.message)),
+        Err(error) => Err(Error::write("the workload")(error)),
+    }
+}
+
+/// The workload runs what a model chose, so its redirects are not followed and its body is not read. A new client
+/// has no connection to an old pod.
+async fn status_of(url: &str, config: &Config) -> reqwest::Result<reqwest::StatusCode> {
+    let authorities = reqwest::Certificate::from_pem_bundle(config.sandbox.extra_cas.as_bytes())?;
+    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(HEALTH_TIMEOUT);
+    Ok(client.tls_certs_merge(authorities).build()?.get(url).send().await?.status())
+}
+
+async fn events(suspect: &Suspect, place: &WorkloadRef, context: &Context) -> Option<Vec<String>> {
+    let about = ListParams::default().fields(&format!("involvedObject.uid={}", suspect.uid));
+    let mut events = beside::<Event>(place, context).list(&about).await.ok()?.items;
+    events.sort_by_key(|event| event.last_timestamp.clone().or(event.metadata.creation_timestamp.clone()));
+    let latest = events.split_off(events.len().saturating_sub(MAX_EVENTS));
+    let line = |event: Event| format!("{}: {}", event.reason.unwrap_or_default(), event.message.unwrap_or_default());
+    Some(latest.into_iter().map(|event| cut_middle(line(event), MAX_EVENT_BYTES)).collect())
+}
+
+async fn log(suspect: &Suspect, place: &WorkloadRef, context: &Context) -> Option<String> {
+    let params = LogParams {
+        container: Some(suspect.container.clone()),
+        previous: suspect.previous,
+        tail_lines: Some(LOG_LINES),
+        limit_bytes: Some(MAX_READ_LOG_BYTES),
+        ..Default::default()
+    };
+    let stream = beside::<Pod>(place, context).log_stream(&suspect.pod, &params).await.ok()?;
+    let mut bytes = vec![];
+    futures::AsyncReadExt::read_to_end(&mut std::pin::pin!(stream), &mut bytes).await.ok()?;
+    Some(cut_middle(String::from_utf8_lossy(&bytes).into_owned(), MAX_LOG_BYTES))
+}
