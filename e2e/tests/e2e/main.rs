@@ -12,4 +12,5 @@ mod operator;
 mod operator_admission;
 mod operator_disruptive;
 mod processes;
+mod rollouts;
 mod snapshots;

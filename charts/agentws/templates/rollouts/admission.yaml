@@ -31,7 +31,7 @@ spec:
       reason: Forbidden
     - expression: >-
         oldObject == null ||
-        (dyn(oldObject.metadata).all(field, field == 'managedFields' || field in dyn(object.metadata)) &&
+        (dyn(oldObject.metadata).all(field, field in ['annotations', 'managedFields'] || field in dyn(object.metadata)) &&
         dyn(object.metadata).all(field, field in ['annotations', 'managedFields', 'generation'] ||
         (field in dyn(oldObject.metadata) && dyn(object.metadata)[field] == dyn(oldObject.metadata)[field])))
       message: the gateway may not change labels, finalizers or owner references
