@@ -206,6 +206,9 @@ pub struct DeployTargetStatus {
     pub workload: String,
     /// What a rollout to it needs.
     pub approval: Approval,
+    /// Who may approve.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approvers: Option<Approvers>,
     /// What a new image must start with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_prefixes: Option<Vec<String>>,
