@@ -9,6 +9,7 @@
 //! A call to a running sandbox reads only the index, so it goes on working while the API server is down. Only a
 //! call that names secrets asks it for those.
 
+mod access_records;
 mod forks;
 mod index;
 mod provision;
@@ -17,6 +18,7 @@ mod request;
 mod rollouts;
 mod sandbox;
 mod secrets;
+mod sharing;
 mod volumes;
 mod watch;
 mod workspaces;
@@ -25,6 +27,7 @@ use std::path::PathBuf;
 
 use agentws_api::AgentWorkspaceClassSpec;
 
+pub use access_records::follow_records;
 pub use workspaces::ClusterWorkspaces;
 
 pub struct Config {
