@@ -13,7 +13,7 @@ spec:
       - apiGroups: [agentws.dev]
         apiVersions: ["*"]
         operations: [CREATE]
-        resources: [agentaccessrecords, agentworkspaces, agentworkspaceclasses]
+        resources: [agentaccessrecords, agentrollouts, agentworkspaces, agentworkspaceclasses]
   validations:
     - expression: request.namespace == {{ toJson .Values.workspaceNamespace }}
       message: agentws watches only the namespace {{ .Values.workspaceNamespace }}; create this object there

@@ -13,5 +13,6 @@ mod operator_admission;
 mod operator_disruptive;
 mod people;
 mod processes;
+mod rollouts;
 mod snapshots;
 mod telemetry;

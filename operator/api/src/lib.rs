@@ -3,6 +3,8 @@
 //! ```text
 //! AgentWorkspace ── className ──▶ AgentWorkspaceClass
 //!   owner, suspended, Settings      selfService, Settings
+//!        ▲
+//! AgentRollout: one change of one of its deployTargets
 //! ```
 //!
 //! [`Settings`] are the fields that a workspace inherits from its class. An [`Identity`] is who a workspace belongs to.
@@ -10,10 +12,12 @@
 
 mod access;
 mod class;
+mod deploy_target;
 pub mod keys;
 mod owner;
 mod period;
 mod request;
+pub mod rollout;
 mod schema;
 mod settings;
 pub mod snapshot;
@@ -24,6 +28,7 @@ pub use access::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec, Sha
 pub use class::{
     AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, Quotas, Schedule, SelfService, Snapshots, WarmPool,
 };
+pub use deploy_target::{Approval, Approvers, DeployTarget, DeployTargetStatus, Person, WorkloadKind, WorkloadRef};
 pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
 pub use period::Period;
 pub use request::{Answer, Answers, Request};

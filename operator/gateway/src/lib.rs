@@ -18,6 +18,7 @@ mod listing;
 mod mcp;
 mod observe;
 mod reference;
+mod rollouts;
 mod tools;
 
 pub use backend::{Connection, Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
@@ -28,3 +29,4 @@ pub use history::{History, Peers};
 pub use http::{Fairness, HttpConfig, PublicUrl, router};
 pub use observe::register_metrics;
 pub use reference::tool_reference;
+pub use rollouts::{Approval, Change, DeployTarget, Proposal, Review, Rollout, RolloutFailure, Rollouts, Stage};

@@ -4,6 +4,7 @@
 
 mod audit;
 mod catalogue;
+mod deployments;
 mod http;
 mod lifecycle;
 mod local;
