@@ -22,6 +22,7 @@ const pageAt = (path) => ({
   "/shadow": `<div><template shadowrootmode=open>${BUTTON}</template></div>`,
   "/frame": `<iframe src="http://localhost:${server.address().port}/button"></iframe>`,
   "/dialog": `<button onclick="if (confirm('Sure?')) this.textContent = 'Done'">Go</button>`,
+  "/some-links": path === "/some-links" && Array.from({ length: 700 }, link).join(""),
   "/links": path === "/links" && Array.from({ length: 20_000 }, link).join(""),
 })[path];
 const server = createServer(({ url }, response) => {
@@ -63,12 +64,11 @@ async function startPlaywright() {
 
 const refOf = (text, name) => /\[(?:ref=)?(\w+)\]/.exec(text.split("\n").find((line) => line.includes(`"${name}" [`)))[1];
 
-/** Presses the element of this name. A long page is searched instead of read. */
+/** Presses the element of this name. Both sides search a long page instead of reading it. */
 function pressing(name, { hasDialog, isLong } = {}) {
   return [
     async (call, url) => {
-      const opened = await call("open", { url });
-      const ref = refOf(isLong ? await call("inspect", { search: name }) : opened, name);
+      const ref = refOf(await call("open", { url, search: isLong ? name : undefined }), name);
       const changes = await call("interact", { actions: [{ action: "click", ref }] });
       return hasDialog ? call("interact", { actions: [{ action: "accept_dialog" }] }) : changes;
     },
@@ -106,6 +106,7 @@ const TASKS = [
   ["Shadow root", "/shadow", pressing("Go"), "Done"],
   ["Cross-site frame", "/frame", pressing("Go"), "Done"],
   ["Dialog", "/dialog", pressing("Go", { hasDialog: true }), "Done"],
+  ["700 links", "/some-links", pressing("Link 699.", { isLong: true }), "Done"],
   ["20,000 links", "/links", pressing("Link 19999.", { isLong: true }), "Done"],
 ];
 

@@ -14,6 +14,8 @@ const OWN_SCRIPT: &str = concat!(
     include_str!("page/aria.js"),
     include_str!("page/locate.js"),
     include_str!("page/outline.js"),
+    include_str!("page/tree.js"),
+    include_str!("page/records.js"),
     include_str!("page/act.js"),
     "})()"
 );

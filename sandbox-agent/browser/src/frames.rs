@@ -14,7 +14,7 @@ use crate::visit::{Stop, Visit};
 
 const MAX_FRAMES: usize = 50;
 /// One stuck advertisement must not hide the rest of a page.
-const CHILD_FRAME_TIME: Duration = Duration::from_secs(4);
+pub(crate) const CHILD_FRAME_TIME: Duration = Duration::from_secs(4);
 const RETRY_INTERVAL: Duration = Duration::from_millis(25);
 
 /// An element, and what our script said of it.

@@ -28,6 +28,7 @@ mod screenshot;
 mod session;
 mod tools;
 mod transfer;
+mod tree;
 mod visit;
 
 pub use pool::shut_down;

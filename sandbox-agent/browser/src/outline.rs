@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use agentws_proto::tool::Failure;
 use futures::future::join_all;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::action::Locator;
@@ -56,16 +56,20 @@ impl View {
     fn page(&self, lines: &[String]) -> String {
         let wanted = self.search.as_deref().map(str::to_lowercase);
         let is_wanted = |line: &&String| wanted.as_ref().is_none_or(|wanted| line.to_lowercase().contains(wanted));
+        let all = lines.len();
         let lines: Vec<_> = lines.iter().filter(is_wanted).collect();
         let (page, count) = self.fit(lines.iter().skip(self.offset));
         let (end, total) = (self.offset + count, lines.len());
         match count {
-            0 if wanted.is_some() && total == 0 => "[No line of the outline holds that text.]".to_owned(),
+            0 if wanted.is_some() && total == 0 => {
+                format!("[None of the outline's {all} lines holds that text. browser_session_inspect shows them.]")
+            }
             0 if total == 0 => "[The page shows nothing.]".to_owned(),
             0 => format!("[There are only {total} lines.]"),
             _ if end < total => format!(
-                "{page}[{} more lines. browser_session_inspect takes offset={end}, or search, ref or selector.]",
-                total - end
+                "{page}[{} more lines. browser_session_inspect takes offset={end}{}.]",
+                total - end,
+                if wanted.is_some() { " with the same search" } else { ", or search, ref or selector" }
             ),
             _ => page,
         }
@@ -181,8 +185,11 @@ impl Visit<'_> {
         self.adopt_frames().await;
         let document = self.tab(|tab| (tab.id.clone(), tab.documents));
         let top = match scope {
-            Some(locator) => self.search("outline", locator, json!({})).await?.facts,
-            None => self.ask_main("outline", json!({})).await?,
+            Some(locator) => {
+                let found = self.try_step(locator, "find", &Value::Null).await?;
+                self.outline_of(&found.frame, found.facts["ref"].as_str()).await?
+            }
+            None => self.outline_of(&self.main_frame()?, None).await?,
         };
         let mut frames = HashMap::new();
         if text(&top["lines"]).contains(FRAME_MARK) {
@@ -191,7 +198,7 @@ impl Visit<'_> {
             let answers = join_all(children.iter().map(|frame| self.ask(frame, "about", &Value::Null))).await;
             // One at a time, since each takes its refs from where the last one stopped.
             for (frame, _) in children.iter().zip(answers).filter(|(_, answer)| answer.is_ok()) {
-                frames.extend(self.ask(frame, "outline", &json!({})).await.map(|outline| (frame.id.clone(), outline)));
+                frames.extend(self.outline_of(frame, None).await.map(|outline| (frame.id.clone(), outline)));
             }
         }
         let mut lines = Vec::new();

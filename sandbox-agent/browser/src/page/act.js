@@ -27,10 +27,10 @@ function needUsable(element) {
 /** Says what would get a click at this point instead of `element`, if anything. */
 function obstacleAt(element, x, y) {
   let hit = document.elementFromPoint(x, y);
-  for (let inner; (inner = hit?.shadowRoot?.elementFromPoint(x, y)) && inner !== hit;) hit = inner;
+  for (let inner; (inner = shadowOf(hit)?.elementFromPoint(x, y)) && inner !== hit;) hit = inner;
   if (!hit) return "is outside the viewport";
   const target = element.closest("button, a[href], [role=button], [role=link]") ?? element;
-  const isSlotted = hit.shadowRoot && target.getRootNode().elementsFromPoint(x, y).includes(target) &&
+  const isSlotted = shadowOf(hit) && target.getRootNode().elementsFromPoint(x, y).includes(target) &&
     target.getRootNode().host === hit;
   if (isSlotted || closest(hit, (node) => node === target || node.control === target)) return null;
   return `is covered by ${describe(hit.closest("dialog, [role=dialog], [role=alertdialog]") ?? hit)}`;
@@ -151,7 +151,7 @@ const STEPS = {
     const options = [...list.options];
     const chosen = wanted.map((text) => {
       const option = options.find(({ value }) => value === text) ?? options.find(({ label }) => tidy(label) === tidy(text));
-      need(option, list, `has no option ${quote(text)}:${statesOf(list, "")}`);
+      need(option, list, `has no option ${quote(text)}:${detailsOf(list, "")}`);
       need(!isDisabled(option), list, `has the option ${quote(text)} disabled`);
       return option;
     });
@@ -208,6 +208,8 @@ const OPERATIONS = {
 
 globalThis.agentws = {
   element: (ref) => referred.get(ref)?.deref(),
+
+  meet: (ids, ...nodes) => ids.forEach((id, index) => meet(id, nodes[index])),
 
   adopt(owner, frame) {
     frameIds.set(owner, frame);

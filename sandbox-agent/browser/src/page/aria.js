@@ -1,4 +1,5 @@
-// Roles, names and states, by the rules of ARIA. These files share one scope, in a world that the page cannot see.
+// Roles, names and states by the rules of ARIA, for locators and for what the accessibility tree does not cover.
+// These files share one scope, in a world that the page cannot see.
 
 const MAX_NAME = 200;
 const words = (list) => new Set(list.split(" "));
@@ -38,15 +39,21 @@ function roleOf(element) {
   return given ? "" : TAG_ROLES.get(element.localName) ?? "";
 }
 
+/** The shadow roots that the accessibility tree has led into, which is the only way into a closed one. */
+const shadows = new WeakMap();
+const shadowOf = (node) => node?.shadowRoot ?? shadows.get(node);
+
 /** The children as they are drawn: through shadow roots and slots. */
 function childrenOf(node) {
-  if (node.shadowRoot) return node.shadowRoot.childNodes;
+  if (shadowOf(node)) return shadowOf(node).childNodes;
   if (node.localName === "details" && !node.open) return node.querySelectorAll(":scope > summary");
   const assigned = node.localName === "slot" ? node.assignedNodes() : [];
   return assigned.length ? assigned : node.childNodes;
 }
 
-const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
+const slotOf = (node) => node.assignedSlot ??
+  [...(shadows.get(node.parentNode)?.querySelectorAll("slot") ?? [])].find((slot) => slot.assignedNodes().includes(node));
+const parentOf = (node) => slotOf(node) ?? node.parentElement ?? node.parentNode?.host;
 
 function closest(node, test) {
   while (node && !test(node)) node = parentOf(node);
@@ -97,6 +104,12 @@ function nameOf(element, role) {
     (isButtonInput(element) && (element.value || element.type)) || element.getAttribute("alt") ||
     (caption && caption.textContent) || (NAMED_BY_CONTENT.has(role) && tidy(spokenText(element))) ||
     element.getAttribute("title") || element.getAttribute("placeholder"));
+}
+
+/** The name with the text that CSS puts around it, as the outline shows it. */
+function decoratedNameOf(element, role) {
+  const generated = (pseudo) => /"([^"]*)"$/.exec(getComputedStyle(element, pseudo).content)?.[1] ?? "";
+  return generated("::before") + nameOf(element, role) + generated("::after");
 }
 
 const isDisabled = (element) =>

@@ -23,8 +23,8 @@ function refOf(element) {
 }
 
 function queryAll(selector, root = document) {
-  const inner = [...root.querySelectorAll("*")].filter((element) => element.shadowRoot);
-  return [...root.querySelectorAll(selector), ...inner.flatMap((host) => queryAll(selector, host.shadowRoot))];
+  const inner = [...root.querySelectorAll("*")].map(shadowOf).filter(Boolean);
+  return [...root.querySelectorAll(selector), ...inner.flatMap((shadow) => queryAll(selector, shadow))];
 }
 
 function bySelector(selector) {
@@ -73,7 +73,8 @@ function findAll({ by, value, name, exact }, whole = exact) {
     case "test_id": return byAttribute("data-testid", (id) => id === value);
     case "alt_text": return byAttribute("alt", matches);
     case "role": return queryAll("*").filter((element) =>
-      roleOf(element) === value.toLowerCase() && (name == null || matches(nameOf(element, roleOf(element)))) &&
+      roleOf(element) === value.toLowerCase() &&
+      (name == null || [nameOf, decoratedNameOf].some((naming) => matches(naming(element, roleOf(element))))) &&
       isVisible(element) && !element.closest("[aria-hidden=true]"));
     default: return byAttribute(by, matches);
   }

@@ -27,6 +27,8 @@ struct Open {
     opening: Opening,
     /// A name to give it. An open session keeps its cookies and size.
     session_id: Option<String>,
+    /// Only outline lines with this text.
+    search: Option<String>,
     /// Most bytes of outline.
     #[serde(default = "text_limit")]
     text_limit: usize,
@@ -51,7 +53,8 @@ impl Tool for Open {
             pool::keep(context, &id, &visit.session)?;
             visit
         };
-        let page = visit.describe(View::within(self.text_limit)).await.unwrap_or_else(|failure| failure.to_string());
+        let view = View { search: self.search, ..View::within(self.text_limit) };
+        let page = visit.describe(view).await.unwrap_or_else(|failure| failure.to_string());
         visit.finish(Ok(Output::Text(format!("session_id: {id}\n{page}"))))
     }
 }

@@ -3,6 +3,7 @@
 mod actions;
 mod files;
 mod life;
+mod outline;
 mod pages;
 mod records;
 mod server;
