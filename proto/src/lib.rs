@@ -24,6 +24,12 @@ pub mod v1 {
 /// The port on which an agent listens in its pod.
 pub const AGENT_PORT: u16 = 7070;
 
+/// Set for an agent whose pod has a Docker engine of its own, to the folder where that leaves its client programs.
+pub const DOCKER_SIDECAR_VARIABLE: &str = "AGENTWS_DOCKER_SIDECAR";
+
+/// Set for an agent whose Docker engine is its node's, to what tells its containers from other workspaces'.
+pub const DOCKER_OWNER_VARIABLE: &str = "AGENTWS_DOCKER_OWNER";
+
 /// The largest value of a secret: half of what Linux allows a variable.
 pub const MAX_SECRET_BYTES: usize = 64 * 1024;
 

@@ -56,6 +56,7 @@ fn toolbox() -> Toolbox<Context> {
     let mut tools = Toolbox::default();
     agentws_sandbox_tools::register(&mut tools);
     agentws_sandbox_browser::register(&mut tools);
+    agentws_sandbox_docker::register(&mut tools);
     tools
 }
 

@@ -13,6 +13,7 @@ mod context;
 pub mod git;
 pub mod hash;
 pub mod history;
+pub mod http;
 mod limits;
 pub mod named;
 pub mod os;

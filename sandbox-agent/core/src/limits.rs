@@ -51,7 +51,8 @@ pub struct Limits {
     command_timeout_max: Option<Duration>,
     default_timeout: Option<Duration>,
     pub(crate) max_processes: Option<usize>,
-    pub(crate) process_idle_ttl: Option<Duration>,
+    /// How long something that nobody looks at may keep the workspace awake.
+    pub process_idle_ttl: Option<Duration>,
     pub(crate) process_log_lines: Option<usize>,
     pub(crate) max_terminals: Option<usize>,
     pub(crate) terminal_idle_ttl: Option<Duration>,

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::os;
 use crate::state::StateFolder;
+use crate::{Context, os};
 
 const VERSION: u64 = 1;
 const MAX_FILE_BYTES: usize = 1024 * 1024;
@@ -66,6 +66,13 @@ impl<T: Serialize + DeserializeOwned> Named<T> {
 
     fn failure(&self, cause: impl std::fmt::Display) -> Failure {
         Failure::new(format!("Cannot use {}: {cause}.", self.path().display()))
+    }
+}
+
+impl Context {
+    /// A family's own values, in a file of the state folder.
+    pub fn named<T: Serialize + DeserializeOwned>(&self, file: &'static str) -> Named<T> {
+        Named::new(&self.sandbox.state, file)
     }
 }
 

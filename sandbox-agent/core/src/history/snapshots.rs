@@ -52,7 +52,8 @@ pub struct Snapshot {
     kind: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    project: String,
+    /// The folder that it is of.
+    pub project: String,
     created_at: String,
     files: usize,
     size_bytes: u64,
@@ -172,6 +173,11 @@ impl Context {
             .filter(|record| record.project.0.starts_with(self.view.project()))
             .map(Snapshot::from)
             .collect())
+    }
+
+    /// One snapshot. `wanted` is as for a restore. Blocks.
+    pub fn snapshot(&self, wanted: &str) -> Result<Snapshot, Failure> {
+        Ok(Snapshot::from(&self.find_snapshot(wanted)?))
     }
 
     /// Makes a snapshot's project as it was, after taking another. `wanted` is an id, or a name in the open project.

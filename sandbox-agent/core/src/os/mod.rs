@@ -34,6 +34,6 @@ pub(crate) use pty::{MAX_LINE_BYTES, foreground_group, is_in_line_mode, resize};
 pub use pty::{Size, without_echo};
 pub use signal::Signal;
 pub(crate) use spawn::{
-    Child, Input, Output, Spawned, Wiring, has_writers, spawn, withhold_inherited_descriptors, write_now,
+    Child, Input, Output, Spawned, Wiring, has_writers, pipe, spawn, withhold_inherited_descriptors, write_now,
 };
 pub(crate) use tree::{MARK_VARIABLE, Tree};

@@ -18,7 +18,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::procfs;
 use super::pty::{self, Size};
 
-pub(crate) use tokio::net::unix::pipe::{Receiver as Output, Sender as Input};
+pub(crate) use tokio::net::unix::pipe::{Receiver as Output, Sender as Input, pipe};
 
 #[cfg(target_os = "linux")]
 const SETSID: c_int = libc::POSIX_SPAWN_SETSID as c_int;

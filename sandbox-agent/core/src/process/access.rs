@@ -7,7 +7,7 @@ use std::time::Instant;
 use agentws_proto::tool::Failure;
 
 use super::job::STOP_GRACE;
-use super::{Job, Kind, Launch, Origin, Variables};
+use super::{Console, Job, Kind, Launch, Origin, Task, Variables};
 use crate::named::Named;
 use crate::{Context, Sandbox, os};
 
@@ -73,6 +73,18 @@ impl Context {
     pub async fn start(&self, mut launch: Launch) -> Result<Arc<Job>, Failure> {
         self.prepare_git(&mut launch.environment);
         self.sandbox.jobs.start(launch, self.deadline()).await
+    }
+
+    /// Starts work of the agent's own as a job. It gives an exit code, or why it could not be done.
+    pub async fn start_task<F: Future<Output = Result<i32, Failure>> + Send + 'static>(
+        &self,
+        task: Task,
+        work: impl FnOnce(Console) -> F + Send + 'static,
+    ) -> Result<Arc<Job>, Failure> {
+        let runner = self.sandbox.jobs.admit_task(task, self.deadline()).await?;
+        let job = runner.job.clone();
+        tokio::spawn(runner.run(work));
+        Ok(job)
     }
 
     /// The job with this id, or why there is none. Asking counts as using it.

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use agentws_proto::DOCKER_SIDECAR_VARIABLE;
 use agentws_proto::tool::Failure;
 
 use super::Kind;
@@ -81,7 +82,10 @@ impl BaseEnvironment {
             }
         }
         let search_path = variables.entry("PATH".into()).or_insert(os::DEFAULT_PATH.into());
-        add_installed_programs(search_path);
+        // The package tools put programs in the home folder, which not every image has on its PATH.
+        let installed = env::home_dir().map(|home| home.join(".local/bin"));
+        let docker_clients = env::var_os(DOCKER_SIDECAR_VARIABLE).map(PathBuf::from);
+        installed.into_iter().chain(docker_clients).for_each(|folder| add_programs(search_path, folder));
         let (shell, shell_options) = os::shell(search_path);
         Ok(Self { variables, shell, shell_options })
     }
@@ -115,10 +119,8 @@ pub fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), Failu
     Ok(())
 }
 
-/// The package tools put programs in the home folder, which not every image has on its PATH.
-fn add_installed_programs(search_path: &mut OsString) {
-    let installed = env::home_dir().map(|home| home.join(".local/bin"));
-    if let Some(folder) = installed.filter(|folder| env::split_paths(search_path).all(|listed| listed != *folder))
+fn add_programs(search_path: &mut OsString, folder: PathBuf) {
+    if env::split_paths(search_path).all(|listed| listed != folder)
         && let Ok(longer) = env::join_paths(env::split_paths(search_path).chain([folder]))
     {
         *search_path = longer;

@@ -80,6 +80,11 @@ impl Job {
 
     /// Signals its process group, or in a terminal the one that has the keyboard.
     pub fn signal(&self, signal: Signal) -> Result<(), Failure> {
+        if self.origin().pid.is_none() && self.inspect(State::is_running) {
+            return Err(Failure::new(
+                "It is no process of this workspace, so it takes no signal. stop_process ends it.",
+            ));
+        }
         let leader = self.leader().ok_or_else(|| self.has_ended())?;
         let foreground = self.inlet.end.lock().as_deref().and_then(os::foreground_group);
         let sent = signal.send_to_group(foreground.unwrap_or(leader));

@@ -3,8 +3,9 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use agentws_proto::tool::Failure;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::input::Inlet;
 use super::log::Capacity;
@@ -21,8 +22,8 @@ pub struct Origin {
     pub(super) id: String,
     /// Whether it has a terminal.
     pub kind: Kind,
-    /// The number of its first process.
-    pub pid: u32,
+    /// The number of its first process. A task has none.
+    pub pid: Option<u32>,
     /// What its caller named it.
     pub name: Option<String>,
     /// Its command line, without its middle if that is long.
@@ -67,6 +68,8 @@ pub struct State {
     pub screen: Option<Screen>,
     /// What the agent has to say about it, such as why it stopped it.
     pub note: Option<String>,
+    /// Why it could not be done, if it is a task.
+    pub failure: Option<Failure>,
     pub(super) reaped: bool,
     pub(super) finished_at: Option<Instant>,
 }
@@ -88,13 +91,15 @@ pub struct Job {
     origin: Arc<Origin>,
     pub(super) state: watch::Sender<State>,
     pub(super) inlet: Inlet,
+    /// How a task is told to stop.
+    pub(super) stop_asked: Notify,
     last_active: Mutex<Instant>,
 }
 
 impl Job {
     pub(super) fn new(origin: Arc<Origin>, state: State, input: Option<os::Input>) -> Self {
         let (state, inlet) = (watch::Sender::new(state), Inlet::new(input));
-        Self { origin, state, inlet, last_active: Mutex::new(Instant::now()) }
+        Self { origin, state, inlet, stop_asked: Notify::new(), last_active: Mutex::new(Instant::now()) }
     }
 
     /// The id that later calls name it by.
@@ -130,6 +135,12 @@ impl Job {
         }
     }
 
+    /// Waits until it finishes, however long after the call that is.
+    pub fn finished(&self) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.state.subscribe();
+        async move { drop(changes.wait_for(|state| !state.is_running()).await) }
+    }
+
     /// Waits as [`Job::wait`] does, until it has printed nothing for `quiet`. Returns whether that came, or its end.
     pub async fn wait_for_quiet(&self, context: &Context, patience: Option<Duration>, quiet: Duration) -> bool {
         let mut changes = self.state.subscribe();
@@ -148,6 +159,10 @@ impl Job {
     }
 
     pub(super) fn end_tree(&self, grace: Duration) -> tokio::task::JoinHandle<()> {
+        if self.origin.pid.is_none() {
+            self.stop_asked.notify_one();
+            return tokio::spawn(self.finished());
+        }
         let mut tree = os::Tree::of_job(self.id(), self.leader());
         tree.terminals(self.terminal_leader());
         tokio::task::spawn_blocking(move || tree.end(grace))
@@ -172,7 +187,7 @@ impl Job {
 
     /// Its process id, for as long as that cannot be another's.
     pub(super) fn leader(&self) -> Option<u32> {
-        self.inspect(|state| !state.reaped).then_some(self.origin.pid)
+        self.origin.pid.filter(|_| self.inspect(|state| !state.reaped))
     }
 
     /// Never returns.

@@ -8,6 +8,7 @@
 //! ```
 //!
 //! A job belongs to the sandbox, not to the call that started it, so any later call can find it by its id.
+//! A [`Task`] is a job with no process.
 
 mod access;
 mod environment;
@@ -18,8 +19,10 @@ mod log;
 mod plain;
 mod pool;
 mod registry;
+pub mod report;
 mod screen;
 mod supervisor;
+mod task;
 
 pub use access::{Activity, Awake};
 pub(crate) use environment::BaseEnvironment;
@@ -30,6 +33,7 @@ pub use log::{Excerpt, Log, Window};
 pub use pool::Kind;
 pub(crate) use registry::Jobs;
 pub use screen::Screen;
+pub use task::{Console, Task};
 
 pub use crate::os::{Signal, Size};
 

@@ -11,8 +11,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::job::STOP_GRACE;
 use super::pool::Pool;
 use super::supervisor::Supervisor;
-use super::{BaseEnvironment, Job, Kind, Launch, Origin, State, Stdin, Variables};
+use super::task::Runner;
+use super::{BaseEnvironment, Job, Kind, Launch, Origin, State, Stdin, Task, Variables};
 use crate::named::Named;
+use crate::paths::Place;
 use crate::secrets::Secrets;
 use crate::state::StateFolder;
 use crate::{Limits, os};
@@ -52,6 +54,17 @@ struct Table {
 }
 
 impl Table {
+    fn add(&mut self, origin: Origin, state: State, input: Option<os::Input>) -> Arc<Job> {
+        let origin = Arc::new(origin);
+        let job = Arc::new(Job::new(origin.clone(), state, input));
+        self.jobs.push(job.clone());
+        if self.history.len() == MAX_HISTORY {
+            self.history.pop_front();
+        }
+        self.history.push_back(origin);
+        job
+    }
+
     fn remove(&mut self, is_unwanted: impl Fn(&Job) -> bool) {
         let removed = self.jobs.extract_if(.., |job| is_unwanted(job));
         self.last_active = removed.map(|job| job.last_active()).fold(self.last_active, Instant::max);
@@ -93,23 +106,16 @@ impl Jobs {
             )));
         }
         let stdout_copy = launch.open_copy()?;
-        table.started += 1;
-        let id = format!("{}{}", self.id_prefix, table.started);
+        let id = self.next_id(&mut table);
         let mut process = launch.spawn(&id, &self.environment)?;
         table.remove(is_namesake);
 
-        let mask = self.secrets.mask();
-        let label = |text: String| cut_middle(mask.text(text), MAX_LABEL_BYTES);
-        let origin = Arc::new(Origin {
-            id,
+        let origin = Origin {
             kind,
-            pid: process.child.id(),
+            pid: Some(process.child.id()),
             name: launch.name.map(|name| cut_middle(name, MAX_LABEL_BYTES)),
-            command: label(launch.program.line(&self.environment).into_owned()),
-            folder: launch.folder.path().display().to_string(),
-            started_at: SystemTime::now(),
-            exit_code: OnceLock::new(),
-        });
+            ..self.origin(id, launch.program.line(&self.environment).into_owned(), &launch.folder)
+        };
         let (input, inlet, size) = match launch.stdin {
             Stdin::Nothing => (Vec::new(), None, None),
             Stdin::Bytes(input) => (input, None, None),
@@ -118,12 +124,7 @@ impl Jobs {
         };
         let mut capacity = self.pools[kind as usize].log;
         capacity.lines.take_if(|_| launch.verbatim);
-        let job = Arc::new(Job::new(origin.clone(), State::new(capacity, size), inlet));
-        table.jobs.push(job.clone());
-        if table.history.len() == MAX_HISTORY {
-            table.history.pop_front();
-        }
-        table.history.push_back(origin);
+        let job = table.add(origin, State::new(capacity, size), inlet);
 
         let Launch { timeout, verbatim, .. } = launch;
         let (secrets, lingering) = (self.secrets.clone(), self.lingering.clone());
@@ -141,6 +142,35 @@ impl Jobs {
         };
         tokio::spawn(supervisor.run());
         Ok(job)
+    }
+
+    pub(super) async fn admit_task(&self, task: Task, deadline: Instant) -> Result<Runner, Failure> {
+        let slot = self.take_slot(Kind::Process, deadline.min(Instant::now() + SLOT_WAIT)).await?;
+        let pipe = task.takes_input.then(os::pipe).transpose();
+        let (inlet, input) = pipe.map_err(|error| Failure::new(format!("Cannot open its input: {error}.")))?.unzip();
+        let mut table = self.table();
+        let origin = self.origin(self.next_id(&mut table), task.label, &task.folder);
+        let job = table.add(origin, State::new(self.pools[Kind::Process as usize].log, None), inlet);
+        Ok(Runner { job, input, timeout: task.timeout, secrets: self.secrets.clone(), slot })
+    }
+
+    fn next_id(&self, table: &mut Table) -> String {
+        table.started += 1;
+        format!("{}{}", self.id_prefix, table.started)
+    }
+
+    /// Of a job that starts now, and has no process.
+    fn origin(&self, id: String, command: String, folder: &Place) -> Origin {
+        Origin {
+            id,
+            kind: Kind::Process,
+            pid: None,
+            name: None,
+            command: cut_middle(self.secrets.mask().text(command), MAX_LABEL_BYTES),
+            folder: folder.path().display().to_string(),
+            started_at: SystemTime::now(),
+            exit_code: OnceLock::new(),
+        }
     }
 
     pub(super) fn get(&self, id: &str, kind: Kind) -> Result<Arc<Job>, Failure> {
@@ -222,7 +252,9 @@ impl Jobs {
         let jobs = self.table.lock().jobs.clone();
         let mut tree = os::Tree::of_jobs(&self.id_prefix, jobs.iter().filter_map(|job| job.leader()));
         tree.terminals(jobs.iter().filter_map(|job| job.terminal_leader()));
-        tokio::task::spawn_blocking(move || tree.end(STOP_GRACE)).await.ok();
+        let tasks = jobs.iter().filter(|job| job.origin().pid.is_none()).map(|job| job.end_tree(STOP_GRACE));
+        let processes = tokio::task::spawn_blocking(move || tree.end(STOP_GRACE));
+        futures::future::join_all(tasks.chain([processes])).await;
     }
 
     async fn take_slot(&self, kind: Kind, deadline: Instant) -> Result<OwnedSemaphorePermit, Failure> {

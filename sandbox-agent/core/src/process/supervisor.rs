@@ -44,12 +44,9 @@ impl Supervisor {
         let Self { job, process, input, timeout, verbatim, stdout_copy, secrets, memory, slot, lingering } = self;
         let os::Spawned { mut child, stdin, stdout, stderr } = process;
         let collector = |log, copy: Option<File>| Collector {
-            job: Arc::downgrade(&job),
-            log,
-            secrets: &secrets,
-            masked: MaskedStream::default(),
             plain: (!verbatim).then(Plain::default),
             copy: copy.map(Into::into),
+            ..Collector::new(&job, log, &secrets)
         };
         let outputs = join(
             collector(|state| &mut state.stdout, stdout_copy).collect(&stdout),
@@ -98,7 +95,7 @@ impl Supervisor {
     }
 }
 
-fn finish(job: &Job, exit_code: i32, left_children: bool) {
+pub(super) fn finish(job: &Job, exit_code: i32, left_children: bool) {
     job.close_input();
     job.touch();
     job.origin().exit_code.set(exit_code).ok();
@@ -136,7 +133,7 @@ async fn feed(pipe: Option<os::Input>, input: Vec<u8>) {
 }
 
 /// Takes one stream of output to where it goes.
-struct Collector<'a> {
+pub(super) struct Collector<'a> {
     job: Weak<Job>,
     log: fn(&mut State) -> &mut Log,
     secrets: &'a Secrets,
@@ -145,7 +142,12 @@ struct Collector<'a> {
     copy: Option<tokio::fs::File>,
 }
 
-impl Collector<'_> {
+impl<'a> Collector<'a> {
+    pub(super) fn new(job: &Arc<Job>, log: fn(&mut State) -> &mut Log, secrets: &'a Secrets) -> Self {
+        let (masked, plain) = (MaskedStream::default(), Some(Plain::default()));
+        Self { job: Arc::downgrade(job), log, secrets, masked, plain, copy: None }
+    }
+
     /// Reads to the end, which a terminal reports as an error.
     async fn collect(mut self, pipe: &os::Output) {
         if let Some(file) = &self.copy
@@ -174,7 +176,7 @@ impl Collector<'_> {
 
     /// Records output for as long as anyone remembers the job. Returns what the copy is to get, if there is one.
     /// That is not masked: a dump or an archive with a stand-in inside would be corrupt.
-    fn take(&mut self, raw: &[u8]) -> Vec<u8> {
+    pub(super) fn take(&mut self, raw: &[u8]) -> Vec<u8> {
         let mask = self.secrets.mask();
         let output = self.masked.push(&mask, raw);
         if let Some(job) = self.job.upgrade().filter(|_| !output.is_empty()) {

@@ -2,12 +2,11 @@
 
 use agentws_proto::tool::{Effect, Outcome, Output, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::report::{status, without_nulls};
 use agentws_sandbox_core::process::{Job, Kind, Origin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use super::report::{status, without_nulls};
 
 const DEFAULT_HISTORY: usize = 50;
 

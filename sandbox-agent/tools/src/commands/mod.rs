@@ -8,7 +8,6 @@ mod listing;
 mod machine;
 mod output;
 mod profiles;
-mod report;
 mod run;
 mod stop;
 mod surroundings;

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use agentws_proto::tool::{Effect, Outcome, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::report::{Cursor, Report, status};
 use agentws_sandbox_core::process::{Job, State, Window};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use super::report::{Cursor, Report, status};
 
 const DEFAULT_LINES: usize = 300;
 const DEFAULT_WAIT_SECONDS: u64 = 30;

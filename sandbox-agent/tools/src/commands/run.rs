@@ -2,14 +2,12 @@
 
 use agentws_proto::tool::{Failure, Outcome, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::{Launch, Program, Stdin, Window};
+use agentws_sandbox_core::process::report::Report;
+use agentws_sandbox_core::process::{Launch, Program, Stdin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::report::Report;
 use super::surroundings::{Surroundings, shell};
-
-const LEFT_CHILDREN: &str = "It left processes in the background. They have no timeout; stop_process ends them.";
 
 /// Run a command in a new bash shell, with no terminal. Long output loses its middle. One that outlasts the call goes
 /// on: do not rerun it, but pass its `process_id` and `cursor` to get_process_output.
@@ -81,15 +79,5 @@ impl Tool for RunCommandAdvanced {
 /// Runs a command for as long as the call can wait. It stays in the registry only if it, or a child, goes on.
 pub(crate) async fn run(launch: Launch, context: &Context) -> Result<Report, Failure> {
     let job = context.start(launch).await?;
-    job.wait(context, None, |_| false).await;
-    let (mut report, left_children) = job.inspect(|state| {
-        let handle = (state.is_running() || state.left_children).then(|| job.id());
-        (Report::new(state, [Window::Ends; 2], handle, context), state.left_children)
-    });
-    if left_children {
-        report.note.get_or_insert_with(|| LEFT_CHILDREN.to_owned());
-    } else if !report.running {
-        context.forget(&job);
-    }
-    Ok(report)
+    Ok(Report::await_end(&job, None, context).await)
 }

@@ -2,12 +2,11 @@
 
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::report::{Report, status};
 use agentws_sandbox_core::process::{Signal, State, Window};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use super::report::{Report, status};
 
 const LAST_LINES: usize = 20;
 

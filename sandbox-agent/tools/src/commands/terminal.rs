@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_sandbox_core::process::report::without_nulls;
 use agentws_sandbox_core::process::{Program, Screen, Signal, Size, Stdin};
 use agentws_sandbox_core::{Context, named};
 use schemars::JsonSchema;
@@ -11,7 +12,6 @@ use serde_json::json;
 
 use super::keys;
 use super::listing::describe;
-use super::report::without_nulls;
 use super::surroundings::Surroundings;
 
 const DEFAULT_ROWS: NonZeroU16 = NonZeroU16::new(40).unwrap();

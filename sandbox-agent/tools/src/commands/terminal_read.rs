@@ -4,12 +4,11 @@ use std::time::{Duration, Instant};
 
 use agentws_proto::tool::{Effect, Outcome, Output, Profile, Spec, Tool, cut_middle};
 use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::report::{MIN_STREAM_BYTES, fit, json_size, room, without_nulls};
 use agentws_sandbox_core::process::{Job, Screen, State, Window};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-
-use super::report::{MIN_STREAM_BYTES, fit, json_size, room, without_nulls};
 
 /// Read a terminal: `output` is the text printed since `since_char`, and `screen` is what a person would see now.
 #[derive(Deserialize, JsonSchema)]

@@ -61,7 +61,7 @@ impl Target {
             if is_safe { attempt.follow() } else { attempt.stop() }
         });
         let token = self.token(&server, context).await?.trim().to_owned();
-        Ok(Api { context, client: client::client(&base, redirects, context).await?, token, repository, base })
+        Ok(Api { context, client: context.http_client(&base, redirects).await?, token, repository, base })
     }
 
     async fn token(&self, server: &Url, context: &Context) -> Result<String, Failure> {

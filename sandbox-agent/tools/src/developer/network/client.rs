@@ -1,21 +1,16 @@
-//! An HTTP client for one call, so that an idle agent holds none, and the words for what can go wrong.
+//! What the HTTP tools share, and the words for what can go wrong.
 
-use std::error::Error;
-use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use agentws_proto::tool::Failure;
 use agentws_sandbox_core::Context;
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Response};
+use agentws_sandbox_core::http::{is_loopback, root_cause};
+use reqwest::Response;
 use url::Url;
 
 use crate::developer::advice;
 
 pub(in crate::developer) const MAX_REDIRECTS: usize = 10;
-/// Shorter than the usual timeouts, so that an address that drops packets is told from a slow server.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const USER_AGENT: &str = concat!("agentws/", env!("CARGO_PKG_VERSION"));
 
 pub(in crate::developer) fn parse_url(text: &str) -> Result<Url, Failure> {
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -25,21 +20,6 @@ pub(in crate::developer) fn parse_url(text: &str) -> Result<Url, Failure> {
 /// `seconds`, or what is left of the call if that is less.
 pub(in crate::developer) fn patience(seconds: u64, context: &Context) -> Duration {
     Duration::from_secs(seconds).min(context.deadline().saturating_duration_since(Instant::now()))
-}
-
-/// It obeys the proxy variables, except for a `url` in the workspace itself, which no proxy could reach.
-pub(in crate::developer) async fn client(url: &Url, redirects: Policy, context: &Context) -> Result<Client, Failure> {
-    let is_local = url.host_str().is_some_and(is_loopback);
-    context
-        .blocking(move |context| {
-            agentws_proto::tls::install_provider();
-            let authorities = Certificate::from_pem_bundle(&context.trusted_authorities()).unwrap_or_default();
-            let builder = Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT).referer(false);
-            let builder = builder.redirect(redirects).tls_certs_only(authorities);
-            let built = if is_local { builder.no_proxy() } else { builder }.build();
-            built.map_err(|error| Failure::new(format!("Cannot set up an HTTP client: {}.", root_cause(&error))))
-        })
-        .await
 }
 
 /// The start of a response's body, and whether there was more.
@@ -81,13 +61,4 @@ pub(super) fn unreachable(host: &str, problem: &str) -> String {
     let advice =
         if is_loopback(host) { Some("Check that the server is running, and its port.") } else { advice::egress() };
     [Some(problem), advice].into_iter().flatten().collect::<Vec<_>>().join(" ")
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }

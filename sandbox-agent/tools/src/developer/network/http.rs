@@ -61,7 +61,7 @@ impl Request {
         if !headers.contains_key(CONTENT_TYPE) && self.body.as_ref().is_some_and(is_json) {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }
-        let client = client::client(&url, Policy::limited(MAX_REDIRECTS), context).await?;
+        let client = context.http_client(&url, Policy::limited(MAX_REDIRECTS)).await?;
         let mut request = client.request(method, url.clone()).headers(headers);
         if let Some(body) = self.body {
             request = request.body(body);

@@ -119,7 +119,7 @@ impl Tool for WaitForHttpHealth {
         let url = client::parse_url(&self.url)?;
         let expected = self.expected_status.unwrap_or(200);
         let redirects = if (300..400).contains(&expected) { Policy::none() } else { Policy::limited(MAX_REDIRECTS) };
-        let client = client::client(&url, redirects, context).await?;
+        let client = context.http_client(&url, redirects).await?;
         let started = Instant::now();
         let (mut last_status, mut last_error) = (None, Some("It did not answer in time.".to_owned()));
         let attempts = async {

@@ -2,23 +2,27 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use agentws_proto::tool::{Failure, Outcome, Output};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::{State, Window};
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+use super::{Job, State, Window};
+use crate::Context;
 
 /// Room for a report's other fields, and for the notes that mark cuts.
 const OVERHEAD_BYTES: usize = 512;
 /// A stream always gets this much, so that a cursor always gets on.
-pub(super) const MIN_STREAM_BYTES: usize = 16;
+pub const MIN_STREAM_BYTES: usize = 16;
+
+const LEFT_CHILDREN: &str = "It left processes in the background. They have no timeout; stop_process ends them.";
 
 /// How far a caller has read in both streams.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cursor {
-    pub(super) stdout: u64,
-    pub(super) stderr: u64,
+pub struct Cursor {
+    pub stdout: u64,
+    pub stderr: u64,
 }
 
 impl fmt::Display for Cursor {
@@ -38,14 +42,15 @@ impl FromStr for Cursor {
     }
 }
 
+/// A job's state and some of its output.
 #[derive(Serialize)]
-pub(crate) struct Report {
-    pub(super) exit_code: Option<i32>,
+pub struct Report {
+    pub exit_code: Option<i32>,
     stdout: String,
     stderr: String,
     timed_out: bool,
     truncated: bool,
-    pub(super) running: bool,
+    pub running: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     process_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,17 +59,17 @@ pub(crate) struct Report {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     more: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) note: Option<String>,
+    pub note: Option<String>,
     /// What only some tools report.
     #[serde(flatten)]
     extra: Map<String, Value>,
     #[serde(skip)]
-    pub(super) next: Cursor,
+    pub next: Cursor,
 }
 
 impl Report {
     /// Reads a window of stdout and one of stderr, within the call's room. With a `handle`, it says how to go on.
-    pub(super) fn new(state: &State, windows: [Window; 2], handle: Option<&str>, context: &Context) -> Self {
+    pub fn new(state: &State, windows: [Window; 2], handle: Option<&str>, context: &Context) -> Self {
         let (stdout, stderr) = fit(room(context), |room| {
             // Each stream has half of the room, and whatever the other leaves.
             let share = |taken: usize| room.saturating_sub(taken).max(MIN_STREAM_BYTES);
@@ -82,7 +87,7 @@ impl Report {
             process_id: handle.map(str::to_owned),
             cursor: handle.map(|_| next.to_string()),
             more: stdout.more || stderr.more,
-            note: state.note.clone(),
+            note: state.note.clone().or_else(|| state.failure.as_ref().map(ToString::to_string)),
             extra: Map::new(),
             next,
             stdout: stdout.text,
@@ -90,28 +95,49 @@ impl Report {
         }
     }
 
-    pub(super) fn shows(&self, text: &str) -> bool {
+    /// Waits for a job for as long as the call can. It stays in the registry only if it, or a child, goes on.
+    pub async fn await_end(job: &Job, patience: Option<Duration>, context: &Context) -> Self {
+        job.wait(context, patience, |_| false).await;
+        let (mut report, left_children) = job.inspect(|state| {
+            let handle = (state.is_running() || state.left_children).then(|| job.id());
+            (Self::new(state, [Window::Ends; 2], handle, context), state.left_children)
+        });
+        if left_children {
+            report.note.get_or_insert_with(|| LEFT_CHILDREN.to_owned());
+        } else if !report.running {
+            context.forget(job);
+        }
+        report
+    }
+
+    /// Both streams, each as whole lines.
+    pub fn output(&self) -> String {
+        let streams = [&self.stdout, &self.stderr].map(|text| text.trim());
+        streams.iter().filter(|text| !text.is_empty()).map(|text| format!("{text}\n")).collect()
+    }
+
+    pub fn shows(&self, text: &str) -> bool {
         self.stdout.contains(text) || self.stderr.contains(text)
     }
 
     /// Adds a field, unless it is null.
-    pub(super) fn add(&mut self, name: &str, value: impl Into<Value>) {
+    pub fn add(&mut self, name: &str, value: impl Into<Value>) {
         self.extra.extend(Some(value.into()).filter(|value| !value.is_null()).map(|value| (name.to_owned(), value)));
     }
 
-    pub(super) fn into_outcome(self) -> Outcome {
+    pub fn into_outcome(self) -> Outcome {
         Output::record(self)
     }
 }
 
 /// The room for output in this call's result.
-pub(super) fn room(context: &Context) -> usize {
+pub fn room(context: &Context) -> usize {
     context.max_result_bytes().saturating_sub(OVERHEAD_BYTES)
 }
 
 /// Gives `read` less and less room until the size that it returns is within `limit`. Escapes make JSON longer than
 /// its text, by up to six times.
-pub(super) fn fit<T>(limit: usize, read: impl Fn(usize) -> (usize, T)) -> T {
+pub fn fit<T>(limit: usize, read: impl Fn(usize) -> (usize, T)) -> T {
     let mut room = limit;
     loop {
         let (size, excerpt) = read(room);
@@ -122,15 +148,15 @@ pub(super) fn fit<T>(limit: usize, read: impl Fn(usize) -> (usize, T)) -> T {
     }
 }
 
-pub(super) fn status(state: &State) -> &'static str {
+pub fn status(state: &State) -> &'static str {
     if state.is_running() { "running" } else { "exited" }
 }
 
-pub(super) fn without_nulls(mut record: Value) -> Value {
+pub fn without_nulls(mut record: Value) -> Value {
     record.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
     record
 }
 
-pub(super) fn json_size(text: &str) -> usize {
+pub fn json_size(text: &str) -> usize {
     serde_json::to_string(text).map_or(text.len(), |json| json.len())
 }

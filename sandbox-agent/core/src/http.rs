@@ -1,0 +1,42 @@
+//! An HTTP client for one call, so that an idle agent holds none.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use agentws_proto::tool::Failure;
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Url};
+
+use crate::Context;
+
+/// Shorter than the usual timeouts, so that an address that drops packets is told from a slow server.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const USER_AGENT: &str = concat!("agentws/", env!("CARGO_PKG_VERSION"));
+
+impl Context {
+    /// It obeys the proxy variables, except for a `url` in the workspace itself, which no proxy could reach.
+    pub async fn http_client(&self, url: &Url, redirects: Policy) -> Result<Client, Failure> {
+        let is_local = url.host_str().is_some_and(is_loopback);
+        self.blocking(move |context| {
+            agentws_proto::tls::install_provider();
+            let authorities = Certificate::from_pem_bundle(&context.trusted_authorities()).unwrap_or_default();
+            let builder = Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT).referer(false);
+            let builder = builder.redirect(redirects).tls_certs_only(authorities);
+            let built = if is_local { builder.no_proxy() } else { builder }.build();
+            built.map_err(|error| Failure::new(format!("Cannot set up an HTTP client: {}.", root_cause(&error))))
+        })
+        .await
+    }
+}
+
+/// Whether a host is the workspace itself.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+}
+
+/// The innermost error, which is the one that says what happened.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,275 @@
+//! The sandbox's half of the deployment tools, for a Compose project.
+//!
+//! Every deployment is made from a file snapshot, and the last one that worked is remembered, so there is always one
+//! to name in a rollback.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::history::Snapshot;
+use agentws_sandbox_core::named::Named;
+use agentws_sandbox_core::process::Console;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::project::Project;
+use super::readiness;
+use crate::{follow, runs, task};
+
+const SCOPES: &[Scope] = &[Scope::DeployRun, Scope::WorkspaceRead, Scope::WorkspaceWrite];
+const APPLY_PHRASE: &str = "I_APPROVE_DEPLOYMENT";
+const ROLLBACK_PHRASE: &str = "I_APPROVE_ROLLBACK";
+const SNAPSHOT_NAME: &str = "predeploy";
+
+/// The folders that are being deployed.
+static BUSY: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+struct Turn(String);
+
+impl Turn {
+    fn take(project: &Project) -> Result<Self, Failure> {
+        if !BUSY.lock().insert(project.path()) {
+            return Err(Failure::new(
+                "Nothing was done: this project is being deployed. list_processes shows that; wait for its end.",
+            ));
+        }
+        Ok(Self(project.path()))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        BUSY.lock().remove(&self.0);
+    }
+}
+
+/// By folder, the snapshot of the last deployment that worked.
+fn working_snapshots(context: &Context) -> Named<String> {
+    context.named("compose-deployments.json")
+}
+
+/// The snapshot to go back to, unless it has expired.
+async fn last_working(project: &Project) -> Result<Option<String>, Failure> {
+    let path = project.path();
+    let looking = project.context.blocking(move |context| {
+        let id = working_snapshots(context).read()?.remove(&path);
+        Ok(id.filter(|id| context.snapshot(id).is_ok()))
+    });
+    looking.await
+}
+
+async fn take_snapshot(project: &Project) -> Result<Snapshot, Failure> {
+    project.context.blocking(|context| context.create_snapshot(Some(SNAPSHOT_NAME.to_owned()))).await
+}
+
+fn require_phrase(given: Option<&str>, phrase: &str) -> Result<(), Failure> {
+    if given.map(str::trim) == Some(phrase) {
+        return Ok(());
+    }
+    Err(Failure::new(format!("Nothing was done. Ask the user, and if they agree, pass `approval`: {phrase}.")))
+}
+
+/// Check a Compose project, and snapshot its files.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Preflight {
+    /// The folder with the Compose file.
+    cwd: Option<String>,
+}
+
+impl Tool for Preflight {
+    type Context = Context;
+    const SPEC: Spec = Spec { effect: Effect::Adds, ..runs("compose_deployment_preflight", SCOPES) };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let project = Project::open(self.cwd.as_deref(), context).await?;
+        let config = project.check(&[]).await?;
+        Output::record(json!({
+            "ready": true,
+            "project": project.path(),
+            "config": {"name": config.name, "services": config.services, "warnings": config.warnings},
+            "status": project.containers().await?,
+            "snapshot": take_snapshot(&project).await?,
+            "rollback_snapshot_id": last_working(&project).await?,
+            "next": "Nothing was deployed. Tell the user what will change, and if they agree, call deployment_apply.",
+        }))
+    }
+}
+
+/// Build and start a Compose project.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Apply {
+    /// I_APPROVE_DEPLOYMENT.
+    approval: Option<String>,
+    /// Only these services.
+    #[serde(default)]
+    services: Vec<String>,
+    /// A URL that must answer afterwards.
+    health_url: Option<String>,
+    /// The folder with the Compose file.
+    cwd: Option<String>,
+}
+
+impl Tool for Apply {
+    type Context = Context;
+    const SPEC: Spec = runs("compose_deployment_apply", SCOPES);
+
+    async fn run(self, context: &Context) -> Outcome {
+        require_phrase(self.approval.as_deref(), APPLY_PHRASE)?;
+        let parse = |text: &str| {
+            let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            url.ok_or_else(|| Failure::new("Nothing was done: `health_url` must start with http:// or https://."))
+        };
+        let health_url = self.health_url.as_deref().map(parse).transpose()?;
+        let project = Project::open(self.cwd.as_deref(), context).await?;
+        let turn = Turn::take(&project)?;
+        let config = project.check(&self.services).await?;
+        let (snapshot, previous) = (take_snapshot(&project).await?, last_working(&project).await?);
+        let advice = match previous.as_ref().filter(|previous| **previous != snapshot.snapshot_id) {
+            Some(id) => format!(
+                "Nothing was undone. Fix it and apply again, or ask the user and call deployment_rollback with \
+                 `snapshot_id` {id}, the last that worked."
+            ),
+            None => "No other version is known to have worked. Fix it and apply again.".to_owned(),
+        };
+        let mut result = json!({
+            "deployed": false,
+            "preflight": {"project": project.path(), "warnings": config.warnings, "snapshot": snapshot},
+            "rollback_snapshot_id": previous,
+        });
+        let deployment = Deployment {
+            project,
+            // With no names, services that the files no longer have are removed.
+            flags: if self.services.is_empty() { &["--remove-orphans"] } else { &[] },
+            named: self.services,
+            watched: config.services,
+            health_url: health_url.clone(),
+            snapshot_id: snapshot.snapshot_id,
+            advice,
+            _turn: turn,
+        };
+        deployment.follow("deployed", &mut result).await?;
+        if let Some(url) = health_url.filter(|_| result["deployed"] == true) {
+            result["health"] = json!({"url": url, "healthy": true});
+        }
+        Output::record(result)
+    }
+}
+
+/// Restore a Compose project's files, then build and start it.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Rollback {
+    /// A file snapshot of the project.
+    snapshot_id: String,
+    /// I_APPROVE_ROLLBACK.
+    approval: Option<String>,
+    /// The folder with the Compose file.
+    cwd: Option<String>,
+}
+
+impl Tool for Rollback {
+    type Context = Context;
+    const SPEC: Spec = runs("compose_deployment_rollback", SCOPES);
+
+    async fn run(self, context: &Context) -> Outcome {
+        require_phrase(self.approval.as_deref(), ROLLBACK_PHRASE)?;
+        let (wanted, inside) = (self.snapshot_id.trim().to_owned(), context.within(self.cwd.as_deref())?);
+        let snapshot = inside.blocking(move |context| context.snapshot(&wanted)).await?;
+        let is_its_own = inside.project_path() == Path::new(&snapshot.project);
+        // One of a folder above will do, but only for a caller who is evidently in a Compose project.
+        if !is_its_own && !inside.project_path().starts_with(&snapshot.project) {
+            return Err(Failure::new(format!(
+                "Nothing was done: that snapshot is of {}. Name that folder in `cwd`, or choose another snapshot.",
+                snapshot.project
+            )));
+        }
+        let cwd = self.cwd.as_deref();
+        let project = if is_its_own { Project::at(cwd, context).await? } else { Project::open(cwd, context).await? };
+        let turn = Turn::take(&project)?;
+        let id = snapshot.snapshot_id.clone();
+        let restored = json!(inside.blocking(move |context| context.restore_snapshot(&id)).await?);
+        let advice = format!(
+            "The files were restored all the same. Those from before are in the snapshot {}.",
+            restored["previous_snapshot_id"].as_str().unwrap_or_default()
+        );
+        let checked = async { Project::open(cwd, context).await?.check(&[]).await };
+        let config = checked.await.map_err(|failure| Failure::new(format!("{failure}\n{advice}")))?;
+        let mut result = json!({"rolled_back": false, "restored": restored});
+        let deployment = Deployment {
+            project,
+            // A container that mounts a restored file would otherwise keep the one that was replaced.
+            flags: &["--remove-orphans", "--force-recreate"],
+            named: Vec::new(),
+            watched: config.services,
+            health_url: None,
+            snapshot_id: snapshot.snapshot_id,
+            advice,
+            _turn: turn,
+        };
+        deployment.follow("rolled_back", &mut result).await?;
+        Output::record(result)
+    }
+}
+
+/// Bringing a project up, which may outlast the call.
+struct Deployment {
+    project: Project,
+    flags: &'static [&'static str],
+    /// The services that were asked for, and those that must then work.
+    named: Vec<String>,
+    watched: Vec<String>,
+    health_url: Option<Url>,
+    snapshot_id: String,
+    /// What to do if it fails.
+    advice: String,
+    _turn: Turn,
+}
+
+impl Deployment {
+    /// Adds to `result` how it stands, with whether it has worked as `verdict`.
+    async fn follow(self, verdict: &str, result: &mut Value) -> Result<(), Failure> {
+        let project = self.project.clone();
+        let context = &project.context;
+        let work = move |console: Console| async move {
+            let worked = self.bring_up(&console).await;
+            worked.map(|()| 0).map_err(|cause| Failure::new(format!("The deployment failed: {cause} {}", self.advice)))
+        };
+        let job = context.start_task(task("compose up".to_owned(), None, context)?, work).await?;
+        let report = follow(job.clone(), None, context).await?;
+        result[verdict] = (report.exit_code == Some(0)).into();
+        if report.running {
+            result["process_id"] = job.id().into();
+            result["next"] = "It goes on. Wait with get_process_output: `exit_code` 0 means that it has worked.".into();
+        } else {
+            result["status"] = json!(project.containers().await?);
+        }
+        result["apply"] = json!(report);
+        Ok(())
+    }
+
+    async fn bring_up(&self, console: &Console) -> Result<(), Failure> {
+        let project = &self.project;
+        let launch = project.launch(&[&["up", "--detach", "--build"], self.flags].concat(), &self.named)?;
+        let exit_code = console.merged().run(launch, &project.context).await?;
+        if exit_code != 0 {
+            let is_ailing = |state: &str, status: &str| state != "running" || status.contains("unhealthy");
+            readiness::show(project, |container| is_ailing(&container.state, &container.status), console).await;
+            return Err(Failure::new(format!("Compose exited with code {exit_code}.")));
+        }
+        readiness::await_containers(project, &self.watched, console).await?;
+        if let Some(url) = &self.health_url {
+            readiness::await_url(project, url, console).await?;
+        }
+        let (path, id) = (project.path(), self.snapshot_id.clone());
+        let remember = move |context: &Context| working_snapshots(context).change(|all| Ok(all.insert(path, id)));
+        if let Err(failure) = project.context.blocking(remember).await {
+            console.stderr(format!("This deployment will not be offered for a rollback. {failure}\n")).await;
+        }
+        console.stdout(format!("The project is up, from the snapshot {}.\n", self.snapshot_id)).await;
+        Ok(())
+    }
+}

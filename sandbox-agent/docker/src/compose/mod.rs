@@ -1,0 +1,14 @@
+//! Compose projects. The Compose program changes them, and the engine is asked how they stand.
+
+mod deploy;
+mod project;
+mod readiness;
+mod services;
+
+use agentws_proto::tool::Toolbox;
+use agentws_sandbox_core::Context;
+
+pub(crate) fn register(tools: &mut Toolbox<Context>) {
+    tools.add::<services::Status>().add::<services::Logs>().add::<services::Restart>();
+    tools.unlisted::<deploy::Preflight>().unlisted::<deploy::Apply>().unlisted::<deploy::Rollback>();
+}
