@@ -148,6 +148,29 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              docker:
+                description: The engine for the Docker and Compose tools, in `Privileged` mode only. Replaces the inherited setting.
+                nullable: true
+                properties:
+                  mode:
+                    description: '`Sidecar` runs an engine in the pod, whose images and containers end with the pod. `Socket` uses the node''s. `None` gives no engine.'
+                    enum:
+                    - None
+                    - Sidecar
+                    - Socket
+                    type: string
+                  socketPath:
+                    description: For `Socket`, the socket's path on the node; `/var/run/docker.sock` by default.
+                    maxLength: 1024
+                    nullable: true
+                    pattern: ^/
+                    type: string
+                required:
+                - mode
+                type: object
+                x-kubernetes-validations:
+                - message: 'socketPath needs mode: Socket'
+                  rule: '!has(self.socketPath) || self.mode == ''Socket'''
               egress:
                 description: What the sandbox may connect to. A change applies at once, without a restart.
                 nullable: true

@@ -107,6 +107,18 @@ data:
       allowPrivileged: false
       privateCidrs: []
       privileged:
+        docker:
+          args: []
+          image: docker:28-dind
+          resources:
+            limits:
+              cpu: 2
+              ephemeral-storage: 20Gi
+              memory: 4Gi
+            requests:
+              cpu: 100m
+              ephemeral-storage: 1Gi
+              memory: 256Mi
         nodeSelector: {}
         shmSize: 2Gi
         tolerations: []
@@ -513,7 +525,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: 03d363dcf68a9972d3e70cb2675970bebd2660fe5078cb40fa8673b440350702
+        checksum/config: fee6298c6f662469e553e698c1198956cbfc9d4fa38f5f2eebfa97199d2a673b
     spec:
       serviceAccountName: agentws-operator
       enableServiceLinks: false

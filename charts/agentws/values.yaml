@@ -87,6 +87,21 @@ sandbox:
     tolerations: []
     # The size of /dev/shm. What is used of it counts towards the memory limit.
     shmSize: 2Gi
+    # The engine of a workspace with `docker: {mode: Sidecar}`.
+    docker:
+      image: docker:28-dind
+      # More options for dockerd, such as --mtu=1400 or --registry-mirror=https://mirror.example.com.
+      args: []
+      # For the engine with its containers, on top of the sandbox's own. Images count as ephemeral storage.
+      resources:
+        requests:
+          cpu: 100m
+          memory: 256Mi
+          ephemeral-storage: 1Gi
+        limits:
+          cpu: 2
+          memory: 4Gi
+          ephemeral-storage: 20Gi
 
 rollouts:
   # The namespaces that deployTargets may name. They must exist. In each, the operator gets a Role to patch

@@ -5,6 +5,7 @@
 debian_image=debian:bookworm-slim
 node_image=node:24-bookworm-slim
 busybox_image=agentws.test/busybox:static
+engine_image=agentws.test/docker:dind
 
 # A client without the buildx plug-in can drive BuildKit only if it is old enough to have it built in, as Debian 12's is.
 start_builder() {
@@ -65,6 +66,20 @@ RUN ["/bin/busybox", "--install", "-s", "/bin"]
 END
 }
 
+# Stands in for the official docker:dind, with Debian's engine and client and this machine's Compose.
+make_engine_image() {
+  say "making $engine_image from Debian's packages"
+  local context=$state/engine-image
+  mkdir -p "$context"
+  cp -L "$(command -v docker-compose)" "$context"
+  quietly docker build --network host --tag "$engine_image" --file - "$context" <<END
+FROM $debian_image
+RUN apt-get update && apt-get install -y --no-install-recommends docker.io && rm -rf /var/lib/apt/lists/*
+COPY docker-compose /usr/local/libexec/docker/cli-plugins/
+END
+  rm -r "$context"
+}
+
 make_base_images() {
   has_image "$debian_image" || make_debian_image
   has_image "$node_image" || make_node_image
@@ -75,6 +90,8 @@ make_base_images() {
   load_image "$debian_image" "docker.io/library/$debian_image"
   has_image "$busybox_image" || make_busybox_image
   load_image "$busybox_image" "$busybox_image"
+  has_image "$engine_image" || make_engine_image
+  load_image "$engine_image" "$engine_image"
 }
 
 # Leaves the two programs in $state/programs.

@@ -8,6 +8,8 @@ spec:
   owner:
     subject: alice
   mode: Privileged
+  docker:
+    mode: Sidecar
   hostMounts:
     - hostPath: /var/log
       mountPath: /host/var/log

@@ -4,6 +4,7 @@
 #   ensure_tools helm jq ...   puts these programs on PATH
 #   ensure_python              puts a Python with tests/requirements.txt on PATH
 #   ensure_node_modules DIR    installs DIR's locked npm packages
+#   ensure_docker_tools        puts on PATH what the tests' own Docker engine needs
 #   ensure_web_app             builds the React application that the browser tests drive
 #
 # A program comes from PATH, else from Debian, conda-forge (where micromamba is present) or its maker's release.
@@ -33,13 +34,14 @@ debian_package_of() {
     python3) echo python3-venv ;;
     rg) echo ripgrep ;;
     chromium | conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
-    less | vim) echo "$1" ;;
+    busybox | docker-registry | less | vim) echo "$1" ;;
   esac
 }
 
 is_usable() {
   case $1 in
     cni-plugins) [[ -x /usr/lib/cni/bridge ]] ;;
+    docker-compose) [[ $(docker-compose version --short 2>/dev/null) =~ ^v?[2-9] ]] ;;
     fonts) ! have apt-get || [[ -d /usr/share/fonts/truetype/liberation ]] ;;
     node) have node && node -e 'process.exit(parseInt(process.versions.node) >= 24 ? 0 : 1)' ;;
     postgres) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
@@ -141,6 +143,8 @@ ensure_node_modules() {
   ensure_tools node openssl
   with_lock tools refresh "$1/node_modules" "$(digest <"$1/package-lock.json")" install_node_modules "$1"
 }
+
+ensure_docker_tools() { ensure_tools busybox docker-compose docker-registry dockerd ip iptables unshare; }
 
 ensure_web_app() {
   ensure_node_modules "$repo/tests/web-app"

@@ -4,12 +4,14 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod engine;
 mod generated;
 mod issuer;
 mod local;
 mod mcp;
 mod wait;
 
+pub use engine::Engine;
 pub use generated::{assert_generated, repository};
 pub use issuer::Issuer;
 pub use local::{Local, LocalBuilder, agentws};

@@ -42,6 +42,16 @@ impl LocalBuilder {
         self
     }
 
+    /// Runs it as the last arguments of another program.
+    pub fn through(mut self, wrapper: &[&str]) -> Self {
+        let mut command = Command::new(wrapper[0]);
+        command.args(&wrapper[1..]).arg(self.command.get_program()).args(self.command.get_args());
+        command.env_clear().envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.current_dir(self.home.path()).stdin(Stdio::null());
+        self.command = command;
+        self
+    }
+
     /// Puts a file in the home folder, which is also where `agentws` starts.
     pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
         let path = self.home.path().join(name);

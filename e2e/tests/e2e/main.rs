@@ -4,6 +4,7 @@
 
 mod browser;
 mod developer;
+mod docker_disruptive;
 mod gateway;
 mod gateway_disruptive;
 mod lifecycle;

@@ -48,6 +48,8 @@ async fn bad_specs_are_refused_in_plain_words() {
         (json!({"resources": {"limits": {"memory": "lots"}}}), "must be a quantity"),
         (json!({"env": [{"name": "HOME", "value": "/"}]}), "set by the operator"),
         (json!({"mode": "Restricted", "hostMounts": [{"hostPath": "/a", "mountPath": "/a"}]}), "need mode: Privileged"),
+        (json!({"mode": "Restricted", "docker": {"mode": "Sidecar"}}), "needs mode: Privileged"),
+        (json!({"docker": {"mode": "Sidecar", "socketPath": "/a"}}), "socketPath needs mode: Socket"),
     ] {
         assert_refused(try_create(json!({"name": "bad"}), owned("alice", spec), &[]).await, message);
     }
@@ -88,6 +90,7 @@ async fn the_gateway_may_create_only_a_plain_self_service_workspace() {
 
     for (spec, message) in [
         (json!({"mode": "Privileged"}), "only spec.owner and spec.className"),
+        (json!({"docker": {"mode": "Sidecar"}}), "only spec.owner and spec.className"),
         (json!({"image": "alpine"}), "only spec.owner and spec.className"),
         (json!({"storage": {"retain": false}}), "only spec.owner and spec.className"),
         (json!({"className": "other"}), "selfServiceClasses"),

@@ -12,6 +12,7 @@
 
 mod class;
 mod deploy_target;
+mod docker;
 pub mod keys;
 mod owner;
 mod period;
@@ -27,6 +28,7 @@ pub use class::{
     AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, Quotas, Schedule, SelfService, Snapshots, WarmPool,
 };
 pub use deploy_target::{Approval, Approvers, DeployTarget, DeployTargetStatus, Person, WorkloadKind, WorkloadRef};
+pub use docker::{Docker, DockerMode};
 pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
 pub use period::Period;
 pub use request::{Answer, Answers, Request};

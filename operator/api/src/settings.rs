@@ -8,7 +8,7 @@ use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::api::resource::Q
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeployTarget, Period, schema};
+use crate::{DeployTarget, Docker, Period, schema};
 
 /// What a sandbox is made of. Every field may be set on a workspace or on its class.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +68,10 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16))]
     pub host_mounts: Option<Vec<HostMount>>,
+
+    /// The engine for the Docker and Compose tools, in `Privileged` mode only. Replaces the inherited setting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub docker: Option<Docker>,
 
     /// How long the sandbox may be idle before it sleeps; `30m` by default, and `0s` for never.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -295,6 +299,7 @@ impl Settings {
                 cidrs: own.cidrs.or(base.cidrs),
             }),
             host_mounts: self.host_mounts.or(base.host_mounts),
+            docker: self.docker.or(base.docker),
             idle_timeout: self.idle_timeout.or(base.idle_timeout),
             max_uptime: self.max_uptime.or(base.max_uptime),
             expire_after: self.expire_after.or(base.expire_after),

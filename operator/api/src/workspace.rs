@@ -50,6 +50,11 @@ pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
         "fieldPath": ".hostMounts",
     },
     {
+        "rule": "!has(self.docker) || self.docker.mode == 'None' || !has(self.mode) || self.mode == 'Privileged'",
+        "message": "a Docker engine needs mode: Privileged",
+        "fieldPath": ".docker",
+    },
+    {
         "rule": "has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)",
         "message": "the source cannot be changed; use spec.restore, or create another workspace",
         "fieldPath": ".source",

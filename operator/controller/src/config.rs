@@ -75,6 +75,17 @@ pub struct PrivilegedConfig {
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
     pub shm_size: Option<Quantity>,
+    pub docker: SidecarConfig,
+}
+
+/// The Docker engine of a workspace that asks for a sidecar.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct SidecarConfig {
+    pub image: String,
+    /// More options for `dockerd`.
+    pub args: Vec<String>,
+    pub resources: Resources,
 }
 
 fn issuer_from_environment() -> String {

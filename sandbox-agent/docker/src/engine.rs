@@ -27,6 +27,8 @@ pub(crate) struct Engine {
     pub(crate) owner: String,
     /// Whether a path means the same to the engine as to the workspace.
     pub(crate) shares_files: bool,
+    /// Whether it ends with the workspace's pod.
+    pub(crate) is_sidecar: bool,
 }
 
 impl Engine {
@@ -57,7 +59,7 @@ impl Engine {
         let shares_files = is_sidecar || (is_socket && given.is_none());
         let root = context.at_root().project_path().display().to_string();
         let owner = given.unwrap_or_else(|| if shares_files { root } else { format!("{}:{root}", os::hostname()) });
-        Ok(Self { api, config, owner, shares_files })
+        Ok(Self { api, config, owner, shares_files, is_sidecar })
     }
 }
 

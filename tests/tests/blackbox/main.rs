@@ -4,6 +4,7 @@
 
 mod catalogue;
 mod deployments;
+mod docker;
 mod http;
 mod lifecycle;
 mod local;

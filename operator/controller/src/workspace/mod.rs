@@ -12,6 +12,7 @@ mod agent;
 mod apply;
 mod caches;
 mod diagnose;
+mod docker;
 mod exit;
 mod observe;
 mod perform;

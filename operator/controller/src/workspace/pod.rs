@@ -22,7 +22,7 @@ const CONTAINER: &str = "sandbox";
 const AGENT: &str = "/usr/local/bin/sandbox-agent";
 const INJECTED_FOLDER: &str = "/run/agentws/bin";
 const TLS_FOLDER: &str = "/run/agentws/tls";
-const EXTRA_CAS_FOLDER: &str = "/run/agentws/extra-cas";
+pub(super) const EXTRA_CAS_FOLDER: &str = "/run/agentws/extra-cas";
 const HOME: &str = "/home/agent";
 const AGENT_USER: i64 = 1000;
 const TERMINATION_GRACE_SECONDS: i64 = 10;
@@ -78,7 +78,7 @@ impl Blueprint<'_> {
         }
         let (volumes, mounts) = self.volumes(sandbox_id).into_iter().unzip();
         let pull_secrets = sandbox.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
-        PodSpec {
+        let mut spec = PodSpec {
             // The operator replaces a pod that ends, so that each run has its own id and its own certificate.
             restart_policy: Some("Never".into()),
             automount_service_account_token: Some(false),
@@ -94,7 +94,11 @@ impl Blueprint<'_> {
             node_selector: unless_empty(node_selector),
             tolerations: unless_empty(tolerations),
             ..Default::default()
+        };
+        if let Some(docker) = self.resolved.settings.docker.as_ref().filter(|_| self.privileged()) {
+            self.add_docker(docker, &mut spec);
         }
+        spec
     }
 
     /// It has no probes: they would delay Ready, and could kill a sandbox that is merely busy.
@@ -171,10 +175,7 @@ impl Blueprint<'_> {
         if !self.config.sandbox.extra_cas.is_empty() {
             env.insert("AGENTWS_EXTRA_CA_FILE".into(), format!("{EXTRA_CAS_FOLDER}/{EXTRA_CAS_KEY}"));
         }
-        // The kubelet expands $(NAME), and turns $$ into $.
-        let literal =
-            |(name, value): (_, String)| EnvVar { name, value: Some(value.replace('$', "$$")), value_from: None };
-        env.into_iter().map(literal).collect()
+        env.iter().map(|(name, value)| variable(name, value)).collect()
     }
 
     fn volumes(&self, sandbox_id: &str) -> Vec<(Volume, VolumeMount)> {
@@ -211,6 +212,11 @@ impl Blueprint<'_> {
     }
 }
 
+pub(super) fn variable(name: &str, value: &str) -> EnvVar {
+    // The kubelet expands $(NAME), and turns $$ into $.
+    EnvVar { name: name.into(), value: Some(value.replace('$', "$$")), value_from: None }
+}
+
 fn injected_agent() -> String {
     format!("{INJECTED_FOLDER}/sandbox-agent")
 }
@@ -224,13 +230,13 @@ fn restricted() -> SecurityContext {
     }
 }
 
-fn mount(name: &str, path: &str, read_only: bool, source: Volume) -> (Volume, VolumeMount) {
+pub(super) fn mount(name: &str, path: &str, read_only: bool, source: Volume) -> (Volume, VolumeMount) {
     let read_only = read_only.then_some(true);
     let mount = VolumeMount { name: name.into(), mount_path: path.into(), read_only, ..Default::default() };
     (Volume { name: name.into(), ..source }, mount)
 }
 
-fn unless_empty<T: Default + PartialEq>(collection: T) -> Option<T> {
+pub(super) fn unless_empty<T: Default + PartialEq>(collection: T) -> Option<T> {
     (collection != T::default()).then_some(collection)
 }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use agentws_api::{
-    AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, EgressMode, Mode, Period, Reason, Settings, Snapshots,
+    AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, DockerMode, EgressMode, Mode, Period, Reason, Settings,
+    Snapshots,
 };
 use ipnet::IpNet;
 use k8s_openapi::{apimachinery::pkg::api::resource::Quantity, jiff::SignedDuration};
@@ -106,6 +107,9 @@ pub(super) fn resolve_layers(own: &Settings, class: &Settings, config: &Config) 
             Reason::InvalidSpec,
             "spec.hostMounts needs mode Privileged. Remove it, or set that.",
         ));
+    }
+    if mode != Mode::Privileged && own.docker.as_ref().is_some_and(|docker| docker.mode != DockerMode::None) {
+        return Err(Report::failed(Reason::InvalidSpec, "spec.docker needs mode Privileged. Remove it, or set that."));
     }
 
     let mut install = Settings::default();

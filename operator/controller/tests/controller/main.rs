@@ -2,6 +2,7 @@
 
 mod authority;
 mod chart;
+mod docker;
 mod forks;
 mod network;
 mod pods;

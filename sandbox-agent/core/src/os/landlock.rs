@@ -47,6 +47,7 @@ mod linux {
     const CACHES: &[Cache] = &[
         Cache { program: "bun", variable: Some("BUN_INSTALL"), base: ".bun", folders: &["install/cache"] },
         Cache { program: "cargo", variable: Some("CARGO_HOME"), base: ".cargo", folders: &["registry", "git"] },
+        Cache { program: "docker", variable: Some("DOCKER_CONFIG"), base: ".docker", folders: &["buildx"] },
         Cache { program: "dotnet", variable: None, base: ".nuget", folders: &["packages"] },
         Cache { program: "go", variable: Some("GOPATH"), base: "go", folders: &["pkg/mod", "pkg/sumdb"] },
         Cache { program: "mvn", variable: None, base: ".m2", folders: &["repository", "wrapper"] },

@@ -17,6 +17,7 @@ const FOLDER_LABEL: &str = "com.docker.compose.project.working_dir";
 /// Of what `docker compose run` has started.
 const ONE_OFF_LABEL: &str = "com.docker.compose.oneoff";
 const OWNER_HASH_CHARS: usize = 12;
+const PASSING: &str = "Containers and Docker volumes here are lost when the workspace sleeps or restarts.";
 
 #[derive(Clone)]
 pub(super) struct Project {
@@ -117,7 +118,8 @@ impl Project {
         let mounts = services.iter().flat_map(|(name, service)| {
             service["volumes"].as_array().into_iter().flatten().filter_map(|volume| self.warn_of(name, volume))
         });
-        Ok(Config { name, warnings: said.chain(mounts).collect(), services: services.keys().cloned().collect() })
+        let warnings = said.chain(mounts).chain(self.engine.is_sidecar.then(|| PASSING.to_owned())).collect();
+        Ok(Config { name, warnings, services: services.keys().cloned().collect() })
     }
 
     fn warn_of(&self, service: &str, volume: &Value) -> Option<String> {
