@@ -1,5 +1,6 @@
 //! Describing a page to a model: its outline or what changed in it, and what has gone wrong since the last look.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::time::Duration;
@@ -55,9 +56,14 @@ impl View {
 
     fn page(&self, lines: &[String]) -> String {
         let wanted = self.search.as_deref().map(str::to_lowercase);
-        let is_wanted = |line: &&String| wanted.as_ref().is_none_or(|wanted| line.to_lowercase().contains(wanted));
         let all = lines.len();
-        let lines: Vec<_> = lines.iter().filter(is_wanted).collect();
+        let shown = lines.iter().enumerate().filter_map(|(index, line)| match &wanted {
+            Some(wanted) if !line.to_lowercase().contains(wanted) => None,
+            // A match that cannot be acted on is a place to read on from.
+            Some(_) if ref_in(line).is_none() => Some(Cow::Owned(format!("{line} (offset={index})"))),
+            _ => Some(Cow::Borrowed(line.as_str())),
+        });
+        let lines: Vec<_> = shown.collect();
         let (page, count) = self.fit(lines.iter().skip(self.offset));
         let (end, total) = (self.offset + count, lines.len());
         match count {

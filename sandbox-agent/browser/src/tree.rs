@@ -76,6 +76,7 @@ fn rows_of(nodes: &[Value]) -> Vec<Row<'_>> {
             pending.extend(children.map(|child| (Some(rows.len()), child)));
         }
         let holds = |state: &&str| matches!(property(node, state), value if value == true || value == "true");
+        let is_mixed = property(node, "checked") == "mixed";
         let is_harmless = |reason: &Value| HARMLESS_REASONS.contains(&text(&reason["name"]));
         // Text is handed over only to find a clickable element around it, which a link or a button is already.
         let is_plain =
@@ -85,7 +86,7 @@ fn rows_of(nodes: &[Value]) -> Vec<Row<'_>> {
             id: node["backendDOMNodeId"].as_u64().filter(|_| !is_plain),
             role: role_of(node),
             name,
-            states: STATES.iter().copied().filter(holds).collect(),
+            states: STATES.iter().copied().filter(holds).chain(is_mixed.then_some("mixed")).collect(),
             is_text,
             is_hidden: !list(&node["ignoredReasons"]).iter().all(is_harmless),
         });

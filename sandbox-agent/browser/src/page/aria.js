@@ -3,7 +3,8 @@
 
 const MAX_NAME = 200;
 const words = (list) => new Set(list.split(" "));
-const tidy = (text) => (text ?? "").replace(/[\s\p{Cc}]+/gu, " ").trim();
+/** Private-use characters are the pictures of an icon font. */
+const tidy = (text) => (text ?? "").replace(/[\s\p{Cc}\p{Co}]+/gu, " ").trim();
 const cut = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text).toWellFormed();
 const quote = (text, most = MAX_NAME) => JSON.stringify(cut(text, most));
 
@@ -74,42 +75,39 @@ function isVisible(element) {
   return box.width > 0 && box.height > 0 && element.checkVisibility({ visibilityProperty: true });
 }
 
-function spokenText(node, skipped) {
+const generatedText = (element, pseudo) => /"([^"]*)"$/.exec(getComputedStyle(element, pseudo).content)?.[1] ?? "";
+
+/** Generated text is costly to read, so it is there only `withGenerated`. */
+function spokenText(node, withGenerated, skipped) {
   let text = "";
   for (const child of childrenOf(node)) {
     if (child.nodeType === Node.TEXT_NODE) text += child.data;
     const style = child.nodeType === Node.ELEMENT_NODE && child !== skipped && exposedStyle(child);
     if (!style) continue;
-    const part = child.getAttribute("aria-label") ?? child.getAttribute("alt") ?? spokenText(child, skipped);
+    const part = child.getAttribute("aria-label") ?? child.getAttribute("alt") ?? spokenText(child, withGenerated, skipped);
     text += style.display === "inline" && child.localName !== "br" ? part : ` ${part} `;
   }
-  return text;
+  return withGenerated ? generatedText(node, "::before") + text + generatedText(node, "::after") : text;
 }
 
 /** The texts that label an element from outside it. */
-function labelsOf(element) {
+function labelsOf(element, withGenerated) {
   const ids = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
   const referred = ids.map((id) => element.getRootNode().getElementById(id)).filter(Boolean);
-  if (referred.length) return [tidy(referred.map((other) => spokenText(other)).join(" "))];
-  const labels = [...(element.labels ?? [])].map((label) => spokenText(label, element));
+  if (referred.length) return [tidy(referred.map((other) => spokenText(other, withGenerated)).join(" "))];
+  const labels = [...(element.labels ?? [])].map((label) => spokenText(label, withGenerated, element));
   return [element.getAttribute("aria-label"), ...labels].map(tidy).filter(Boolean);
 }
 
 const isButtonInput = (element) => element.localName === "input" && ["button", "submit", "reset"].includes(element.type);
 const CAPTIONED = words("fieldset table svg");
 
-function nameOf(element, role) {
+function nameOf(element, role, withGenerated) {
   const caption = CAPTIONED.has(element.localName) && element.querySelector(":scope > :is(legend, caption, title)");
-  return labelsOf(element)[0] || tidy(
+  return labelsOf(element, withGenerated)[0] || tidy(
     (isButtonInput(element) && (element.value || element.type)) || element.getAttribute("alt") ||
-    (caption && caption.textContent) || (NAMED_BY_CONTENT.has(role) && tidy(spokenText(element))) ||
+    (caption && caption.textContent) || (NAMED_BY_CONTENT.has(role) && tidy(spokenText(element, withGenerated))) ||
     element.getAttribute("title") || element.getAttribute("placeholder"));
-}
-
-/** The name with the text that CSS puts around it, as the outline shows it. */
-function decoratedNameOf(element, role) {
-  const generated = (pseudo) => /"([^"]*)"$/.exec(getComputedStyle(element, pseudo).content)?.[1] ?? "";
-  return generated("::before") + nameOf(element, role) + generated("::after");
 }
 
 const isDisabled = (element) =>

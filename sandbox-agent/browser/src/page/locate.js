@@ -64,17 +64,19 @@ function byText(matches) {
 
 function findAll({ by, value, name, exact }, whole = exact) {
   const matches = matcher(by === "role" ? name ?? "" : value, exact, whole);
+  // A caller may have a name from the outline, which shows generated text, or from the source, which does not.
+  const eitherWay = (test) => test(false) || test(true);
   const byAttribute = (key, test) => queryAll(`[${key}]`).filter((element) => test(element.getAttribute(key)));
   switch (by) {
     case "ref": return [referred.get(value)?.deref()].filter((element) => element?.isConnected);
     case "selector": return bySelector(value);
     case "text": return byText(matches);
-    case "label": return queryAll("*").filter((element) => labelsOf(element).some(matches));
+    case "label": return queryAll("*").filter((element) => eitherWay((withGenerated) => labelsOf(element, withGenerated).some(matches)));
     case "test_id": return byAttribute("data-testid", (id) => id === value);
     case "alt_text": return byAttribute("alt", matches);
     case "role": return queryAll("*").filter((element) =>
       roleOf(element) === value.toLowerCase() &&
-      (name == null || [nameOf, decoratedNameOf].some((naming) => matches(naming(element, roleOf(element))))) &&
+      (name == null || eitherWay((withGenerated) => matches(nameOf(element, roleOf(element), withGenerated)))) &&
       isVisible(element) && !element.closest("[aria-hidden=true]"));
     default: return byAttribute(by, matches);
   }

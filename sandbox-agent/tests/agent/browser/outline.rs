@@ -43,14 +43,17 @@ async fn closed_shadow_roots_are_outlined_filled_and_clicked_in_any_frame() {
 
 #[tokio::test]
 async fn generated_text_is_shown_and_a_modal_dialog_hides_the_rest() {
-    let html = r#"<style>p::before { content: "Price: " } #open::after { content: " basket" }</style>
+    let html = r#"<style>p::before { content: "Price: " } #open::after { content: " basket\f015" }
+        label::after { content: " *" }</style><label><input type=checkbox id=all>All</label>
+        <script>all.indeterminate = true</script>
         <p>5</p><ol><li>First</ol><span style="cursor: pointer">Behind</span>
         <button id=open onclick=basket.showModal()>Open</button><dialog id=basket aria-label=Basket>Empty</dialog>"#;
     let page = Page::open(&[("/", html)]).await;
     assert_eq!(
         lines_of(&page.opened),
-        "\"Price: 5\"\n\"1. First\"\nclickable \"Behind\" [e]\nbutton \"Open basket\" [e]\n"
+        "checkbox \"All *\" [e] mixed\n\"Price: 5\"\n\"1. First\"\nclickable \"Behind\" [e]\nbutton \"Open basket\" [e]\n"
     );
+    assert_has(page.act(json!([{"action": "check", "label": "All *"}])).await, "] checked");
     page.act(json!([{"action": "click", "role": "button", "name": "Open basket"}])).await;
     assert_eq!(lines_of(&page.text("inspect", json!({})).await), "dialog \"Basket\" [e]\n \"Empty\"\n");
     page.close().await;
@@ -108,6 +111,7 @@ async fn opening_can_search_and_later_changes_are_still_of_the_whole_page() {
     assert_eq!(lines_of(&found), "button \"Start\" [e]\n");
     let changes = page.act(json!([{"action": "click", "ref": ref_of(&found, "Start")}])).await;
     assert_eq!(changes, "Did 1 of 1 actions.\n- \"Idle\"\n+ \"Busy\"");
+    assert_eq!(lines_of(&page.text("inspect", json!({"search": "busy"})).await), "\"Busy\" (offset=0)\n");
     assert_has(page.text("inspect", json!({"search": "absent"})).await, "None of the outline's 3 lines");
     page.close().await;
 }
