@@ -15,7 +15,7 @@ printf 'FROM scratch\nCOPY root /\nARG WORD\nRUN echo $WORD >/word\n' >Dockerfil
 echo 'services: {web: {image: app, command: [sh, -c, "cat /word; exec sleep 600"], ports: ["127.0.0.1:8080:80"]}}' >compose.yaml"#;
 
 async fn workspace_with(cluster: &Cluster, name: &str, docker: Value) -> Mcp {
-    run(cluster, name, json!({"owner": {"subject": name}, "mode": "Privileged", "docker": docker})).await;
+    run(cluster, name, json!({"mode": "Privileged", "docker": docker})).await;
     // Each replica learns of the workspace a moment after the API server, and would until then make another.
     let user = cluster.user(name).await.at(&cluster.replica_urls().await[0]);
     eventually("the gateway to see the workspace", async || {

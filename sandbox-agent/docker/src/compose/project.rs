@@ -114,7 +114,11 @@ impl Project {
             )));
         }
         let services = model["services"].as_object().cloned().unwrap_or_default();
-        let said = stderr.lines().map(|line| line.split_once(" msg=").map_or(line, |(_, said)| said).to_owned());
+        let said = stderr.lines().map(|line| {
+            line.split_once(" msg=")
+                .and_then(|(_, quoted)| serde_json::from_str(quoted).ok())
+                .unwrap_or(line.to_owned())
+        });
         let mounts = services.iter().flat_map(|(name, service)| {
             service["volumes"].as_array().into_iter().flatten().filter_map(|volume| self.warn_of(name, volume))
         });

@@ -25,7 +25,7 @@ const EXIT_POLL: Duration = Duration::from_millis(50);
 pub(super) struct Exec {
     /// The worker's name or id.
     container: String,
-    /// The program, then each argument.
+    /// The program, then each argument; no shell reads them.
     argv: Vec<String>,
     #[serde(flatten)]
     terms: Terms,

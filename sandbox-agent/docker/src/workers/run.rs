@@ -9,12 +9,14 @@ use agentws_sandbox_core::{Context, named};
 use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, HostConfig};
 use bollard::query_parameters::{
-    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, StopContainerOptions,
+    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, StopContainerOptions, WaitContainerOptions,
 };
 use futures::StreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::options::{self, Volume};
 use super::{Terms, converse, images};
@@ -24,6 +26,8 @@ use crate::{READ_FILES, follow, runs, task};
 
 /// As for any other process that is stopped.
 const STOP_GRACE_SECONDS: i32 = 2;
+/// A detached worker is followed for this long, so that one that fails at once says why.
+const FIRST_WORDS_TIME: Duration = Duration::from_secs(2);
 const KILLED_EXIT_CODE: i32 = 137;
 const COPIED: &str = "The engine does not see this workspace's files, so the folder was copied, not mounted. To fetch \
                       results, pass `remove: false` and use worker_copy.";
@@ -34,10 +38,10 @@ const COPIED: &str = "The engine does not see this workspace's files, so the fol
 pub(super) struct Run {
     /// Such as python:3.13.
     image: String,
-    /// The program, then each argument. Default: the image's command.
+    /// The program, then each argument; no shell reads them. Default: the image's command.
     #[serde(default)]
     argv: Vec<String>,
-    /// A name for the container.
+    /// A name for the container, of two characters or more.
     name: Option<String>,
     /// The folder to mount. Default: the project.
     cwd: Option<String>,
@@ -59,7 +63,7 @@ pub(super) struct Run {
     network: Option<String>,
     /// all, a number, or like device=0,1.
     gpus: Option<String>,
-    /// Answer once it has started, and leave it running with no timeout.
+    /// Answer with its first two seconds of output and its `state`, and leave it running with no timeout.
     #[serde(default)]
     detach: bool,
     /// Remove the container, with its log, when it ends. Default true.
@@ -90,7 +94,7 @@ impl Tool for Run {
         let job = context.start_task(task, |console| start.run(console)).await?;
         let mut report = follow(job, self.terms.patience().filter(|_| !self.detach), context).await?;
         report.add("container", name.as_str());
-        if self.detach && report.exit_code == Some(0) {
+        if self.detach && !report.running {
             let started = engine.workers().await?.into_iter().find(|worker| worker.name == name);
             report.add("state", started.as_ref().map_or("removed", |worker| &worker.state));
             report.add("ports", started.map(|worker| json!(worker.ports)).filter(|_| !self.ports.is_empty()));
@@ -196,32 +200,35 @@ impl Start {
             let folder = self.context.resolve_folder(None)?;
             self.engine.upload(id, folder, "/", Path::new(destination), &self.context).await?;
         }
-        if self.is_detached {
-            api.start_container(id, None).await.map_err(cannot("start the container"))?;
-            self.stay_awake_for(id);
-            return Ok(0);
-        }
-        let stdin = self.body.open_stdin == Some(true);
+        // Asked first, since a container that removes itself is gone as soon as it ends.
+        let ending = self.is_detached.then(|| self.stay_awake_for(id));
+        let stdin = self.body.stdin_once == Some(true);
         let options = AttachContainerOptions { stream: true, stdin, stdout: true, stderr: true, ..Default::default() };
         let attached = api.attach_container(id, Some(options)).await.map_err(cannot("attach to the container"))?;
         api.start_container(id, None).await.map_err(cannot("start the container"))?;
-        converse(attached.output, attached.input, console).await?;
-        exit_code(&self.engine, id).await
+        let conversing = converse(attached.output, attached.input, console);
+        let Some(ending) = ending else {
+            conversing.await?;
+            return exit_code(&self.engine, id, "not-running").await;
+        };
+        let early_end = timeout(FIRST_WORDS_TIME, async { (conversing.await, ending.await).1 });
+        Ok(early_end.await.ok().and_then(|ended| ended.ok()?).unwrap_or(0))
     }
 
-    /// A workspace that slept would take its engine with it.
-    fn stay_awake_for(&self, id: &str) {
+    /// A workspace that slept would take its engine with it. Gives the exit code, if that comes in time.
+    fn stay_awake_for(&self, id: &str) -> JoinHandle<Option<i32>> {
         let (engine, id, awake) = (self.engine.clone(), id.to_owned(), self.context.stay_awake());
         let most = self.context.limits().process_idle_ttl.unwrap_or(Duration::MAX);
         tokio::spawn(async move {
-            tokio::time::timeout(most, exit_code(&engine, &id)).await.ok();
-            drop(awake);
-        });
+            let _awake = awake;
+            timeout(most, exit_code(&engine, &id, "next-exit")).await.ok()?.ok()
+        })
     }
 }
 
-async fn exit_code(engine: &Engine, id: &str) -> Result<i32, Failure> {
-    let code = match engine.api.wait_container(id, None).next().await {
+async fn exit_code(engine: &Engine, id: &str, condition: &str) -> Result<i32, Failure> {
+    let options = WaitContainerOptions { condition: condition.to_owned() };
+    let code = match engine.api.wait_container(id, Some(options)).next().await {
         Some(Ok(ended)) => ended.status_code,
         Some(Err(Error::DockerContainerWaitError { code, .. })) => code,
         Some(Err(error)) if !has_status(&error, 404) => return Err(cannot("wait for the container")(error)),

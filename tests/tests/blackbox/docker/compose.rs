@@ -17,7 +17,7 @@ impl Shop {
     fn put_project(&self, name: &str, start: &str) {
         let compose = format!(
             "name: {name}\nservices:\n  web: {{build: ., stop_grace_period: 0s}}\n  \
-             setup: {{image: base, command: 'true', volumes: ['./data:/data']}}\n"
+             setup: {{image: base, command: 'true $UNSET', volumes: ['./data:/data']}}\n"
         );
         self.put("app/compose.yaml", compose);
         self.put("app/Dockerfile", "FROM base\nCOPY start.sh /\nCMD [\"sh\", \"/start.sh\"]\n");
@@ -62,6 +62,7 @@ async fn a_project_is_deployed_and_a_crashing_version_rolled_back() {
     let plan = shop.record("deployment_preflight", json!({"cwd": "app"})).await;
     assert_eq!((&plan["config"]["services"], &plan["status"]), (&json!(["setup", "web"]), &json!([])));
     assert_has(&plan["config"]["warnings"], "`setup` can write to ./data");
+    assert!(plan["config"]["warnings"][0].as_str().unwrap().starts_with("The \"UNSET\" variable"), "{plan}");
     let first = plan["snapshot"]["snapshot_id"].as_str().unwrap();
     for approval in [Value::Null, json!("yes"), json!(ROLLBACK)] {
         assert_has(shop.failure("deployment_apply", json!({"cwd": "app", "approval": approval})).await, "Ask the user");

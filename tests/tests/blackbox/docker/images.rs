@@ -46,10 +46,7 @@ async fn a_long_build_goes_on_behind_a_handle_until_it_is_stopped() {
     shop.put("Dockerfile", format!("FROM base\nRUN echo {mark} | tr a-z A-Z; sleep 600\n"));
     let started = shop.record("worker_build", json!({"tag": mark})).await;
     let id = json!({"process_id": started["process_id"]});
-    eventually("the step to run", async || {
-        shop.record("get_process_output", id.clone()).await.to_string().contains("ENDLESS").then_some(())
-    })
-    .await;
+    shop.await_text(&started["process_id"], "ENDLESS").await;
     let is_running = || shop.engine.docker(&["ps", "--no-trunc"]).contains(&mark);
     assert!(is_running());
     assert_has(shop.text("list_processes", json!({})).await, &format!("worker_build {mark}"));

@@ -75,6 +75,14 @@ impl Shop {
         .await
     }
 
+    async fn await_text(&self, process_id: &Value, text: &str) {
+        eventually(text, async || {
+            let wait = json!({"process_id": process_id, "wait_for_text": text});
+            (self.record("get_process_output", wait).await["matched"] == true).then_some(())
+        })
+        .await;
+    }
+
     async fn workers(&self) -> Vec<Value> {
         self.record("worker_list", json!({})).await["containers"].as_array().unwrap().clone()
     }

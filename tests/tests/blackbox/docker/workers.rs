@@ -145,11 +145,7 @@ async fn a_handle_feeds_and_stops_a_worker_or_a_program_in_it() {
 
         arguments["argv"] = json!(["sh", "-c", "sleep 777 & echo up; wait"]);
         let id = shop.record(tool, arguments).await["process_id"].take();
-        eventually("it to start", async || {
-            let seen = shop.record("get_process_output", json!({"process_id": id, "wait_for_text": "up"})).await;
-            (seen["matched"] == true).then_some(())
-        })
-        .await;
+        shop.await_text(&id, "up").await;
         assert_has(shop.failure("signal_process", json!({"process_id": id})).await, "stop_process ends it");
         assert_eq!(shop.record("stop_process", json!({"process_id": id})).await["running"], false);
     }
@@ -161,4 +157,17 @@ async fn a_handle_feeds_and_stops_a_worker_or_a_program_in_it() {
         (left["stdout"] == "0\n" && shop.workers().await.len() == 1).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_followed_worker_ends_with_agentws_and_a_detached_one_stays() {
+    let Some(mut shop) = Shop::open() else { return };
+    let (detached, followed) = (shop.idle_worker().await, unique("followed"));
+    let script = "trap exit TERM; echo up; sleep 600 & wait";
+    let arguments = json!({"image": "base", "name": followed, "argv": ["sh", "-c", script], "interactive": true});
+    let id = shop.record("worker_run", arguments).await["process_id"].take();
+    shop.await_text(&id, "up").await;
+    shop.local.stop(rustix::process::Signal::TERM);
+    let left = shop.engine.docker(&["ps", "--all", "--format", "{{.Names}}"]);
+    assert!(left.contains(&detached) && !left.contains(&followed), "{left}");
 }
