@@ -7,8 +7,10 @@ daemon_start() {
   local name=$1
   shift
   # The pid file is the last argument so that daemon_pid can tell this process from one that reuses its id.
+  # Inherited descriptors are closed, or a lock that the caller holds would be held for as long as the daemon runs.
   # shellcheck disable=SC2016 # expanded by the inner shell
-  setsid --fork bash -c 'echo $$ >"${*: -1}" && exec "$@"' - \
+  setsid --fork bash -c 'for fd in /proc/$$/fd/*; do fd=${fd##*/} && ((fd > 2)) && exec {fd}>&-; done
+    echo $$ >"${*: -1}" && exec "$@"' - \
     unshare --pid --fork --kill-child --mount --mount-proc "$@" "$repo/e2e/node/$name" "$state/$name.pid" \
     </dev/null &>"$state/logs/$name.log"
   await 30 "the $name to start" daemon_pid "$name"
