@@ -32,7 +32,7 @@ async fn stdout(user: &Mcp, tool: &str, arguments: Value) -> Value {
     while let Some(id) = result["process_id"].as_str().filter(|_| result["running"] != false) {
         result = user.record("get_process_output", json!({"process_id": id, "wait_seconds": 40})).await;
     }
-    assert!(result["exit_code"] == 0 || result["deployed"] == true, "{result}");
+    assert!(result["exit_code"] == 0 || result["state"] == "running" || result["deployed"] == true, "{result}");
     result["stdout"].take()
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::process::Console;
 use agentws_sandbox_core::{Context, named};
 use bollard::errors::Error;
@@ -14,7 +14,7 @@ use bollard::query_parameters::{
 use futures::StreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
@@ -94,13 +94,20 @@ impl Tool for Run {
         let job = context.start_task(task, |console| start.run(console)).await?;
         let mut report = follow(job, self.terms.patience().filter(|_| !self.detach), context).await?;
         report.add("container", name.as_str());
-        if self.detach && !report.running {
-            let started = engine.workers().await?.into_iter().find(|worker| worker.name == name);
-            report.add("state", started.as_ref().map_or("removed", |worker| &worker.state));
-            report.add("ports", started.map(|worker| json!(worker.ports)).filter(|_| !self.ports.is_empty()));
-        }
         report.note = report.note.take().or((!engine.shares_files).then(|| COPIED.to_owned()));
-        report.into_outcome()
+        if !self.detach || report.running {
+            return report.into_outcome();
+        }
+        let started = engine.workers().await?.into_iter().find(|worker| worker.name == name);
+        let Some(started) = started.filter(|worker| worker.state == "running") else {
+            report.add("state", "exited");
+            return report.into_outcome();
+        };
+        // Its exit code would be that of starting it, and read as if the container had ended.
+        let mut record = json!(report);
+        (record["exit_code"], record["running"]) = (Value::Null, true.into());
+        (record["state"], record["ports"]) = (started.state.into(), json!(started.ports));
+        Output::record(record)
     }
 }
 
