@@ -127,6 +127,18 @@ data:
       allowPrivileged: false
       privateCidrs: []
       privileged:
+        docker:
+          args: []
+          image: docker:28-dind
+          resources:
+            limits:
+              cpu: 2
+              ephemeral-storage: 20Gi
+              memory: 4Gi
+            requests:
+              cpu: 100m
+              ephemeral-storage: 1Gi
+              memory: 256Mi
         nodeSelector: {}
         shmSize: 2Gi
         tolerations: []
@@ -557,7 +569,7 @@ spec:
         app.kubernetes.io/component: operator
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: 597bc2ba3742dde7b7317c90b5ae94f850b47355f8da55e5325474682aeef8b7
+        checksum/config: 6fa3e326ea410d82c4c8f46a15632c2c4122ce8a8a64f60ad374c00e23e80a69
     spec:
       serviceAccountName: agentws-operator
       enableServiceLinks: false

@@ -6,6 +6,7 @@
 
 mod browser;
 mod collector;
+mod engine;
 mod generated;
 mod issuer;
 mod local;
@@ -16,6 +17,7 @@ mod wait;
 
 pub use browser::{Browser, CALLBACK, Page};
 pub use collector::Collector;
+pub use engine::Engine;
 pub use generated::{assert_generated, repository};
 pub use issuer::Issuer;
 pub use local::{Local, LocalBuilder, agentws};

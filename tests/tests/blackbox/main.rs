@@ -5,6 +5,7 @@
 mod audit;
 mod catalogue;
 mod deployments;
+mod docker;
 mod http;
 mod lifecycle;
 mod local;

@@ -1,8 +1,10 @@
-// Roles, names and states, by the rules of ARIA. These files share one scope, in a world that the page cannot see.
+// Roles, names and states by the rules of ARIA, for locators and for what the accessibility tree does not cover.
+// These files share one scope, in a world that the page cannot see.
 
 const MAX_NAME = 200;
 const words = (list) => new Set(list.split(" "));
-const tidy = (text) => (text ?? "").replace(/[\s\p{Cc}]+/gu, " ").trim();
+/** Private-use characters are the pictures of an icon font. */
+const tidy = (text) => (text ?? "").replace(/[\s\p{Cc}\p{Co}]+/gu, " ").trim();
 const cut = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text).toWellFormed();
 const quote = (text, most = MAX_NAME) => JSON.stringify(cut(text, most));
 
@@ -38,15 +40,21 @@ function roleOf(element) {
   return given ? "" : TAG_ROLES.get(element.localName) ?? "";
 }
 
+/** The shadow roots that the accessibility tree has led into, which is the only way into a closed one. */
+const shadows = new WeakMap();
+const shadowOf = (node) => node?.shadowRoot ?? shadows.get(node);
+
 /** The children as they are drawn: through shadow roots and slots. */
 function childrenOf(node) {
-  if (node.shadowRoot) return node.shadowRoot.childNodes;
+  if (shadowOf(node)) return shadowOf(node).childNodes;
   if (node.localName === "details" && !node.open) return node.querySelectorAll(":scope > summary");
   const assigned = node.localName === "slot" ? node.assignedNodes() : [];
   return assigned.length ? assigned : node.childNodes;
 }
 
-const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
+const slotOf = (node) => node.assignedSlot ??
+  [...(shadows.get(node.parentNode)?.querySelectorAll("slot") ?? [])].find((slot) => slot.assignedNodes().includes(node));
+const parentOf = (node) => slotOf(node) ?? node.parentElement ?? node.parentNode?.host;
 
 function closest(node, test) {
   while (node && !test(node)) node = parentOf(node);
@@ -67,35 +75,38 @@ function isVisible(element) {
   return box.width > 0 && box.height > 0 && element.checkVisibility({ visibilityProperty: true });
 }
 
-function spokenText(node, skipped) {
+const generatedText = (element, pseudo) => /"([^"]*)"$/.exec(getComputedStyle(element, pseudo).content)?.[1] ?? "";
+
+/** Generated text is costly to read, so it is there only `withGenerated`. */
+function spokenText(node, withGenerated, skipped) {
   let text = "";
   for (const child of childrenOf(node)) {
     if (child.nodeType === Node.TEXT_NODE) text += child.data;
     const style = child.nodeType === Node.ELEMENT_NODE && child !== skipped && exposedStyle(child);
     if (!style) continue;
-    const part = child.getAttribute("aria-label") ?? child.getAttribute("alt") ?? spokenText(child, skipped);
+    const part = child.getAttribute("aria-label") ?? child.getAttribute("alt") ?? spokenText(child, withGenerated, skipped);
     text += style.display === "inline" && child.localName !== "br" ? part : ` ${part} `;
   }
-  return text;
+  return withGenerated ? generatedText(node, "::before") + text + generatedText(node, "::after") : text;
 }
 
 /** The texts that label an element from outside it. */
-function labelsOf(element) {
+function labelsOf(element, withGenerated) {
   const ids = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
   const referred = ids.map((id) => element.getRootNode().getElementById(id)).filter(Boolean);
-  if (referred.length) return [tidy(referred.map((other) => spokenText(other)).join(" "))];
-  const labels = [...(element.labels ?? [])].map((label) => spokenText(label, element));
+  if (referred.length) return [tidy(referred.map((other) => spokenText(other, withGenerated)).join(" "))];
+  const labels = [...(element.labels ?? [])].map((label) => spokenText(label, withGenerated, element));
   return [element.getAttribute("aria-label"), ...labels].map(tidy).filter(Boolean);
 }
 
 const isButtonInput = (element) => element.localName === "input" && ["button", "submit", "reset"].includes(element.type);
 const CAPTIONED = words("fieldset table svg");
 
-function nameOf(element, role) {
+function nameOf(element, role, withGenerated) {
   const caption = CAPTIONED.has(element.localName) && element.querySelector(":scope > :is(legend, caption, title)");
-  return labelsOf(element)[0] || tidy(
+  return labelsOf(element, withGenerated)[0] || tidy(
     (isButtonInput(element) && (element.value || element.type)) || element.getAttribute("alt") ||
-    (caption && caption.textContent) || (NAMED_BY_CONTENT.has(role) && tidy(spokenText(element))) ||
+    (caption && caption.textContent) || (NAMED_BY_CONTENT.has(role) && tidy(spokenText(element, withGenerated))) ||
     element.getAttribute("title") || element.getAttribute("placeholder"));
 }
 
