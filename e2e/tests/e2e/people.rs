@@ -56,7 +56,8 @@ async fn any_replica_serves_any_step_and_a_code_works_once_across_them() {
     let code = client.code(&mut browser, &[]).await;
     let mut replies = <[_; 2]>::from(tokio::join!(first.redeem(&code), second.redeem(&code)));
     replies.sort_by_key(|reply| reply.status);
-    replies[1].assert_refused(400, "invalid_grant", "used before");
+    replies[1].assert_refused(400, "invalid_grant", "Sign in again");
+    assert!(replies.iter().any(|reply| reply.body.to_string().contains("used before")), "{replies:?}");
     // The one that spent the code may have seen the other's revocation before it answered.
     if replies[0].status == 200 {
         await_status(&cluster, &client.mcp(&replies[0].body), 401).await;
@@ -211,7 +212,11 @@ async fn a_leaver_loses_everything_but_their_files_which_a_colleague_can_be_give
     let shares = json!({"spec": {"sharedWith": [{"email": email, "access": "ReadWrite"}, {"subject": "carol", "access": "ReadOnly"}]}});
     kubectl(&["patch", "agentws", &his, "--type=merge", "--patch", &shares.to_string()]).await;
     let client = OAuthClient::register(&setting("AGENTWS_URL")).await;
-    let tokens = client.tokens(&mut Browser::new(&leaver)).await;
+    let mut browser = Browser::new(&leaver);
+    let (tokens, home) = (client.tokens(&mut browser).await, browser.sign_in(&format!("{}/ui", client.origin)).await);
+    assert!(home.text.contains("Signed in as"));
+    kubectl(&["patch", "agentws", &hers, "--type=merge", "--patch", r#"{"spec": {"storage": {"retain": false}}}"#])
+        .await;
 
     assert!(admin.run(&["admin", "offboard", &format!("{email}x")]).await.refusal().contains("nobody here is known"));
     let report = admin.run(&["admin", "offboard", &email]).await.output();
@@ -229,11 +234,15 @@ async fn a_leaver_loses_everything_but_their_files_which_a_colleague_can_be_give
     let undoing = try_kubectl(&["delete", "agentwsaccess", record.split(' ').next().unwrap(), AS_GATEWAY], "").await;
     assert!(undoing.refusal().contains("only an administrator"));
 
+    let by_address = admin.run(&["admin", "offboard", &email, "--purge", "--yes"]).await;
+    assert!(by_address.refusal().contains("may be someone else's by now"));
+
     admin.run(&["admin", "reinstate", &leaver]).await.output();
     await_status(&cluster, &alice, 200).await;
     for credential in &issued {
         await_status(&cluster, credential, 401).await;
     }
+    assert_eq!(browser.get(&format!("{}/api/v1/me", client.origin)).await.status, 401);
 
     let claim =
         cluster.workspace_when(&hers, |workspace| !workspace.spec.suspended).await.status.unwrap().claim_name.unwrap();
@@ -250,6 +259,8 @@ async fn a_leaver_loses_everything_but_their_files_which_a_colleague_can_be_give
     });
     assert!(notes.await.text.contains("handover"));
     assert!(!admin.run(&["admin", "orphans"]).await.output().contains(&claim));
+    when_ready(&alice).await;
+    assert_eq!(alice.shell("ls -A").await, "");
 }
 
 #[tokio::test]

@@ -162,7 +162,7 @@ pub(crate) fn verify(known: &Known, offered: &str) -> Result<(String, Arc<Record
     match record.kind.clone() {
         Kind::ApiKey(key) if !same(&key.digest, &digest(offered)) => Err(unknown()),
         Kind::ApiKey(_) if record.has_expired() => {
-            Err(Refusal::invalid("The API key has expired. Make another with `agentws key create`."))
+            Err(Refusal::withdrawn(&record.person, "The API key has expired. Make another with `agentws key create`."))
         }
         Kind::ApiKey(key) => Ok((name, record, key)),
         _ => Err(unknown()),

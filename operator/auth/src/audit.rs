@@ -69,6 +69,7 @@ pub struct Entry {
 pub struct Event {
     kind: &'static str,
     entry: Entry,
+    is_kept: bool,
 }
 
 impl std::ops::Deref for Event {
@@ -87,18 +88,24 @@ impl std::ops::DerefMut for Event {
 
 impl Event {
     pub fn anonymous(kind: &'static str) -> Self {
-        Self { kind, entry: Entry::default() }
+        Self { kind, entry: Entry::default(), is_kept: false }
     }
 
     pub fn about(person: &Person, kind: &'static str) -> Self {
         let (subject, email) = (Some(person.subject.clone()), person.email.clone());
-        Self { kind, entry: Entry { subject, email, ..Entry::default() } }
+        Self { kind, entry: Entry { subject, email, ..Entry::default() }, is_kept: true }
     }
 
     pub fn by(user: &User, kind: &'static str) -> Self {
         let mut event = Self::about(user, kind);
         (event.client, event.session) = (user.client.clone(), user.credential_id.clone());
         event
+    }
+
+    /// For what anyone can cause without limit, which must not push other events out of those that are kept.
+    #[must_use]
+    pub fn only_logged(self) -> Self {
+        Self { is_kept: false, ..self }
     }
 
     #[must_use]
@@ -127,7 +134,7 @@ pub fn register_metrics(registry: &mut Registry) {
     registry.register("audit_events", "Calls, sign-ins, refusals and grants", COUNTS.clone());
 }
 
-pub fn record(Event { kind, mut entry }: Event) {
+pub fn record(Event { kind, mut entry, is_kept }: Event) {
     COUNTS.get_or_create(&[("event", kind), ("outcome", entry.outcome.name())]).inc();
     tracing::info!(
         target: LOG_TARGET,
@@ -144,8 +151,7 @@ pub fn record(Event { kind, mut entry }: Event) {
         duration_ms = entry.duration_ms,
         trace_id = entry.trace_id,
     );
-    // Strangers must not be able to push out what is kept.
-    if entry.subject.is_some() {
+    if is_kept {
         entry.event = kind.to_owned();
         let mut trail = TRAIL.lock();
         entry.time_ms = now_ms();

@@ -42,16 +42,27 @@ impl OidcConfig {
                 ));
             }
         };
+        let mut person = Person { issuer: self.issuer.clone(), subject, ..Person::default() };
+        self.update(&mut person, claims);
+        Ok(person)
+    }
+
+    /// Replaces whatever `claims` speak of.
+    pub(crate) fn update(&self, person: &mut Person, claims: &Value) {
+        let names = &self.claims;
         let text = |name: &str| claims[name].as_str().filter(|text| !text.is_empty());
-        let name = text("name").or_else(|| text("preferred_username"));
-        Ok(Person {
-            issuer: self.issuer.clone(),
-            subject,
-            name: name.map(|name| name.chars().take(MAX_NAME_CHARS).collect()),
-            email: text("email").filter(|email| self.preset.vouches_for(email, claims)).map(str::to_owned),
-            groups: strings(claims, &names.groups).map(str::to_owned).collect(),
-            roles: names.roles.iter().flat_map(|name| strings(claims, name)).map(str::to_owned).collect(),
-        })
+        if let Some(name) = text("name").or_else(|| text("preferred_username")) {
+            person.name = Some(name.chars().take(MAX_NAME_CHARS).collect());
+        }
+        if let Some(email) = text("email") {
+            person.email = self.preset.vouches_for(email, claims).then(|| email.to_owned());
+        }
+        if find(claims, &names.groups).is_some() {
+            person.groups = strings(claims, &names.groups).map(str::to_owned).collect();
+        }
+        if names.roles.iter().any(|name| find(claims, name).is_some()) {
+            person.roles = names.roles.iter().flat_map(|name| strings(claims, name)).map(str::to_owned).collect();
+        }
     }
 }
 

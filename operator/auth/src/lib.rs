@@ -52,6 +52,9 @@ pub enum Refusal {
     NoToken,
     #[error("{0}")]
     InvalidToken(String),
+    /// A credential that was once good.
+    #[error("{reason}")]
+    Withdrawn { subject: String, reason: &'static str },
     /// Signing in again would not help, so this is not a 401.
     #[error("The gateway cannot get the identity provider's signing keys. Try again; its log has the cause.")]
     KeysUnavailable,
@@ -66,8 +69,20 @@ impl Refusal {
         Self::invalid("The token has expired. Refresh it, or sign in again.")
     }
 
-    fn offboarded() -> Self {
-        Self::invalid("An administrator has ended your access.")
+    fn withdrawn(person: &Person, reason: &'static str) -> Self {
+        Self::Withdrawn { subject: person.subject.clone(), reason }
+    }
+
+    fn offboarded(person: &Person) -> Self {
+        Self::withdrawn(person, "An administrator has ended your access.")
+    }
+
+    pub fn event(&self) -> audit::Event {
+        let mut event = audit::Event::anonymous("request").refused(self.to_string());
+        if let Self::Withdrawn { subject, .. } = self {
+            event.subject = Some(subject.clone());
+        }
+        event.only_logged()
     }
 }
 

@@ -63,7 +63,7 @@ impl Oidc {
 
     pub(crate) async fn verify(&self, token: &str) -> Result<Arc<User>, Refusal> {
         let user = self.holder_of(token).await?;
-        if self.records.is_offboarded(&user) { Err(Refusal::offboarded()) } else { Ok(user) }
+        if self.records.is_offboarded(&user) { Err(Refusal::offboarded(&user)) } else { Ok(user) }
     }
 
     async fn holder_of(&self, token: &str) -> Result<Arc<User>, Refusal> {

@@ -41,6 +41,15 @@ pub(crate) enum FetchError {
     NoKeys(Url),
 }
 
+impl FetchError {
+    /// Whether asking again later could help.
+    pub fn may_pass(&self) -> bool {
+        let is_passing =
+            |status: http::StatusCode| status.is_server_error() || status == http::StatusCode::TOO_MANY_REQUESTS;
+        matches!(self, Self::Request(error) if error.status().is_none_or(is_passing))
+    }
+}
+
 /// What a provider publishes.
 pub(crate) struct Published {
     /// As the provider spells it, which may differ from the configured one by a final `/`.

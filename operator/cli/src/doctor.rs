@@ -155,6 +155,15 @@ impl Doctor {
     /// Begins a sign-in at the gateway, and follows it to the provider's first page.
     async fn provider(&mut self) -> Result<()> {
         let origin = self.url.origin().to_owned();
+        for endpoint in ["register", "token"] {
+            let refusal = send(self.http.post(format!("{origin}/oauth/{endpoint}"))).await?.json::<Value>().await;
+            let bad = format!("What answers at /oauth/{endpoint} is not the gateway. The proxy must pass it on.");
+            self.check(
+                refusal.is_ok_and(|said| said["error"].is_string()),
+                &format!("/oauth/{endpoint} answers."),
+                &bad,
+            );
+        }
         let asked = [
             ("response_type", "code"),
             ("client_id", CLI_CLIENT_ID),
@@ -194,7 +203,14 @@ impl Doctor {
             .await
             .with_context(|| format!("the provider, {name}, does not answer here"))?;
         let back = Url::parse(header_of(&first, header::LOCATION)).ok();
-        let error = back.and_then(|url| Some(url.query_pairs().find(|(name, _)| name == "error")?.1.into_owned()));
+        let error = back.and_then(|url| {
+            url.query_pairs().find_map(|(name, value)| match &*name {
+                "error" => Some(value.into_owned()),
+                // Google's, whose value only its own page can read.
+                "authError" => Some("it shows an error page".to_owned()),
+                _ => None,
+            })
+        });
         let bad = format!(
             "The provider, {name}, turns the sign-in down ({}). Check oidc.clientId and oidc.clientScopes, and that the \
              client there has the redirect URI {origin}/oauth/callback.",

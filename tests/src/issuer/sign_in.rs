@@ -28,7 +28,9 @@ impl Issuer {
     pub const CLIENT_ID: &str = "gateway";
     pub const CLIENT_SECRET: &str = "secret";
 
-    /// Changes the claims of someone's ID tokens; null disables them. `graph_groups` is what Microsoft Graph says.
+    /// Changes the claims of someone's ID tokens; null disables them. Some keys steer the provider instead: `user_info`
+    /// and `graph_groups` are those answers or their status, `error` refuses, and `no_id_token` and `no_refresh_token`
+    /// leave those out.
     pub fn set_account(&self, name: &str, claims: Value) {
         self.provider.lock().unwrap().sign_ins.accounts.insert(name.to_owned(), claims);
     }
@@ -52,7 +54,7 @@ pub(super) fn routes() -> Router<Shared> {
     Router::new()
         .route("/realm/authorize", get(form).post(authorize))
         .route("/realm/token", post(token))
-        .route("/realm/userinfo", get(|headers| async move { Json(json!({"sub": holder(&headers)})) }))
+        .route("/realm/userinfo", get(user_info))
         .route("/v1.0/me/getMemberGroups", post(graph_groups))
 }
 
@@ -62,6 +64,9 @@ fn holder(headers: &HeaderMap) -> String {
 }
 
 async fn form(Query(request): Query<Fields>) -> Response {
+    if request["client_id"] == "unknown-to-google" {
+        return Redirect::to("https://provider.example.test/signin/oauth/error?authError=Cg").into_response();
+    }
     if request["client_id"] != Issuer::CLIENT_ID {
         return StatusCode::BAD_REQUEST.into_response();
     }
@@ -93,6 +98,9 @@ async fn token(State(provider): State<Shared>, Form(asked): Form<Fields>) -> Res
     let Some((name, request)) = spent else { return refuse("invalid_grant") };
     let changes = provider.sign_ins.accounts.get(&name).cloned().unwrap_or(json!({}));
     let Some(changes) = changes.as_object() else { return refuse("invalid_grant") };
+    if let Some(error) = changes.get("error") {
+        return refuse(error.as_str().unwrap());
+    }
     let mut claims = json!({
         "sub": name,
         "aud": Issuer::CLIENT_ID,
@@ -104,6 +112,9 @@ async fn token(State(provider): State<Shared>, Form(asked): Form<Fields>) -> Res
     });
     claims.as_object_mut().unwrap().extend(changes.clone());
     let mut tokens = json!({"access_token": name, "token_type": "Bearer", "id_token": provider.token(claims)});
+    if changes.contains_key("no_id_token") {
+        tokens.as_object_mut().unwrap().remove("id_token");
+    }
     let is_offline = request["scope"].contains("offline_access") || request.contains_key("access_type");
     if is_offline && !changes.contains_key("no_refresh_token") {
         tokens["refresh_token"] = provider.sign_ins.issue(name, request).into();
@@ -111,9 +122,19 @@ async fn token(State(provider): State<Shared>, Form(asked): Form<Fields>) -> Res
     Json(tokens).into_response()
 }
 
-async fn graph_groups(State(provider): State<Shared>, headers: HeaderMap) -> Response {
-    match provider.lock().unwrap().sign_ins.accounts[&holder(&headers)].get("graph_groups") {
-        Some(groups) => Json(json!({"value": groups})).into_response(),
-        None => StatusCode::FORBIDDEN.into_response(),
-    }
+/// The answer that the account has under `key`, unless that is a status.
+fn arranged(provider: &Shared, headers: &HeaderMap, key: &str) -> Result<Value, StatusCode> {
+    let accounts = &provider.lock().unwrap().sign_ins.accounts;
+    let answer = accounts.get(&holder(headers)).map_or(Value::Null, |account| account[key].clone());
+    answer.as_u64().map_or(Ok(answer), |status| Err(StatusCode::from_u16(status as u16).unwrap()))
+}
+
+async fn user_info(State(provider): State<Shared>, headers: HeaderMap) -> Result<Json<Value>, StatusCode> {
+    let mut claims = arranged(&provider, &headers, "user_info")?;
+    claims["sub"] = holder(&headers).into();
+    Ok(Json(claims))
+}
+
+async fn graph_groups(State(provider): State<Shared>, headers: HeaderMap) -> Result<Json<Value>, StatusCode> {
+    Ok(Json(json!({"value": arranged(&provider, &headers, "graph_groups")?})))
 }

@@ -58,6 +58,8 @@ pub struct Grant {
     /// That of the one refresh token which is valid; 0 until the code is spent.
     pub(crate) generation: u64,
     pub(crate) renewed_at: u64,
+    /// Until then, one request has the turn to ask the provider.
+    pub(crate) renewing_until: u64,
     /// The provider's refresh token, sealed.
     pub(crate) provider_token: Option<String>,
 }
@@ -141,8 +143,14 @@ impl Known {
             .collect()
     }
 
-    pub(crate) fn is_offboarded(&self, person: &Person) -> bool {
+    pub fn is_offboarded(&self, person: &Person) -> bool {
         self.by_name.read().contains_key(&offboarding_name(person))
+    }
+
+    /// Whether all of a person's browser sessions were ended after this time.
+    pub(crate) fn has_ended_sessions(&self, person: &Person, since: u64) -> bool {
+        let expiry = self.get(&name_for("sessions", person)).and_then(|record| record.expires_at);
+        expiry.is_some_and(|expires_at| expires_at >= since + LONGEST_ACCESS_SECONDS)
     }
 
     pub(crate) fn is_revoked(&self, sign_in: &str) -> bool {
@@ -151,8 +159,12 @@ impl Known {
 }
 
 fn offboarding_name(person: &Person) -> String {
+    name_for("offboarding", person)
+}
+
+fn name_for(prefix: &str, person: &Person) -> String {
     let identity = serde_json::json!([person.issuer.trim_end_matches('/'), person.subject]).to_string();
-    format!("offboarding-{}", hex::encode(&Sha256::digest(identity)[..16]))
+    format!("{prefix}-{}", hex::encode(&Sha256::digest(identity)[..16]))
 }
 
 /// How many credentials [`Records::offboard`] ended.
@@ -220,6 +232,8 @@ impl Records {
     /// Refuses a person from now on, and ends their sign-ins and keys for good.
     pub async fn offboard(&self, person: &Person) -> Result<Ended, StoreError> {
         self.overwrite(&offboarding_name(person), &Record::new(person.clone(), None, Kind::Offboarding)).await?;
+        // Sessions have no record of their own, and must not come back with a reinstatement.
+        self.revoke(&name_for("sessions", person), person).await?;
         let mut ended = Ended::default();
         for (name, record) in self.known.matching(|record| record.person.is(person)) {
             match record.kind {

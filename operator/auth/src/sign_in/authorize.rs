@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use agentws_proto::tool::Scopes;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::consent::Goal;
-use super::{API_PATH, SignIn};
+use super::{API_PATH, SignIn, parameters};
 use crate::audit::{self, Event};
 use crate::user::scopes_in;
 use crate::{digest, page};
@@ -24,7 +23,7 @@ const CHALLENGE_CHARS: usize = 43;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Parameters {
+struct Parameters {
     response_type: String,
     client_id: String,
     redirect_uri: String,
@@ -32,7 +31,7 @@ pub(super) struct Parameters {
     scope: String,
     code_challenge: String,
     code_challenge_method: String,
-    resource: String,
+    resource: Vec<String>,
 }
 
 /// A client's request, once it is known to be in order.
@@ -49,9 +48,11 @@ pub(super) struct Authorization {
 pub(super) async fn authorize(
     State(sign_in): State<Arc<SignIn>>,
     headers: HeaderMap,
-    query: Result<Query<Parameters>, QueryRejection>,
+    RawQuery(query): RawQuery,
 ) -> Response {
-    let Ok(Query(asked)) = query else { return unanswerable("The client gave a parameter twice.") };
+    let Some(asked) = parameters::parse::<Parameters>(query.unwrap_or_default().as_bytes()) else {
+        return unanswerable("The client gave a parameter twice.");
+    };
     if asked.redirect_uri.len() > MAX_REDIRECT_BYTES || asked.state.iter().any(|state| state.len() > MAX_STATE_BYTES) {
         return unanswerable(&format!(
             "The client's redirect_uri can have {MAX_REDIRECT_BYTES} bytes, and its state {MAX_STATE_BYTES}."
@@ -92,12 +93,12 @@ fn unanswerable(reason: &str) -> Response {
 
 impl SignIn {
     /// Clients send the URL as their user typed it, and older ones send none.
-    pub(super) fn check_resource(&self, resource: &str) -> Result<(), String> {
+    pub(super) fn check_resource(&self, resources: &[String]) -> Result<(), String> {
         let is_ours = |url: Url| {
             url.origin().ascii_serialization() == self.origin()
                 && matches!(url.path().trim_end_matches('/'), "" | "/mcp" | API_PATH)
         };
-        if resource.is_empty() || Url::parse(resource).is_ok_and(is_ours) {
+        if resources.iter().all(|resource| resource.is_empty() || Url::parse(resource).is_ok_and(is_ours)) {
             return Ok(());
         }
         Err(format!("The only resource here is {}/mcp.", self.origin()))

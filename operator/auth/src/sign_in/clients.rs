@@ -106,7 +106,7 @@ impl SignIn {
         let fixed = self.fixed_client(id);
         let client = match fixed.clone().or_else(|| Client::from_id(id)) {
             Some(client) => client,
-            None => self.documents.client(id).await?,
+            None => self.documents.client(id, redirect_uri).await?,
         };
         let uri = match (redirect_uri, &client.redirect_uris[..]) {
             (Some(uri), _) => uri,

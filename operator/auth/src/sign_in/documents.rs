@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::{Position, Url};
 
 use super::clients::{Client, ClientsConfig};
 use crate::ConfigError;
-use crate::provider::{http_client, read_json, trusted_url};
+use crate::provider::{FetchError, http_client, read_json, trusted_url};
 
 const MAX_DOCUMENT_BYTES: usize = 16 * 1024;
 const MAX_CACHED: usize = 64;
@@ -41,7 +42,8 @@ impl Documents {
         })
     }
 
-    pub async fn client(&self, id: &str) -> Result<Client, String> {
+    /// `asked` is the redirect that the client wants.
+    pub async fn client(&self, id: &str, asked: Option<&str>) -> Result<Client, String> {
         let url = self.location(id).ok_or(
             "This install does not know the client. Remove the connection there, and add it again. If the client's id \
              is a URL, the administrator can list its host in signIn.clientMetadataHosts.",
@@ -50,10 +52,26 @@ impl Documents {
             return Ok(client.clone());
         }
         let _turn = self.fetches.try_acquire().map_err(|_| "The gateway is busy. Try again in a moment.")?;
-        let document = read_json(self.http.get(url), MAX_DOCUMENT_BYTES).await.map_err(|error| {
-            tracing::warn!(%error, "cannot fetch a client's metadata document");
-            "The gateway cannot fetch the client's description. Try again; its log has the cause."
-        })?;
+        let fetched = read_json(self.http.get(url.clone()), MAX_DOCUMENT_BYTES).await;
+        let document = match fetched.inspect_err(|error| tracing::warn!(%error, "cannot fetch a metadata document")) {
+            Ok(document) => document,
+            // Bot filters turn clouds' addresses away, and a cluster may have no way out. The client then gets no more
+            // than it would by registering, since its redirect must still be an allowed one.
+            Err(error)
+                if error.may_pass()
+                    || matches!(&error, FetchError::Request(error) if error.status() == Some(StatusCode::FORBIDDEN)) =>
+            {
+                let name = format!("A client that says it is from {}", url.host_str().unwrap_or_default());
+                return Ok(Client {
+                    name,
+                    redirect_uris: asked.into_iter().map(str::to_owned).collect(),
+                    secret_digest: None,
+                });
+            }
+            Err(_) => {
+                return Err("The gateway cannot fetch the client's description; its log has the cause.".to_owned());
+            }
+        };
         if document["client_id"] != id {
             return Err("The client's description names another client_id than its own address.".to_owned());
         }

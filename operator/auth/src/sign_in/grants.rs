@@ -1,13 +1,16 @@
-//! The life of one sign-in: its code, its tokens, their renewal and their end.
+//! The life of one sign-in: its code, its tokens and its end.
+
+use std::num::NonZeroU32;
 
 use axum::response::{IntoResponse, Response};
+use governor::{DefaultKeyedRateLimiter, Quota};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::authorize::Authorization;
-use super::upstream::{Fault, Vouched};
+use super::upstream::Vouched;
 use super::{CLI_CLIENT_ID, Login, SignIn, json_error};
 use crate::audit::{self, Event};
 use crate::keyring::LONGEST_SEAL_SECONDS;
@@ -18,14 +21,35 @@ use crate::{Credential, Person, Purpose, Refusal, User, digest, now, random_hex}
 
 const CODE: Purpose = Purpose("code");
 pub(super) const ACCESS: Purpose = Purpose("access");
-const REFRESH: Purpose = Purpose("refresh");
-const PROVIDER_TOKEN: Purpose = Purpose("provider");
+pub(super) const REFRESH: Purpose = Purpose("refresh");
+pub(super) const PROVIDER_TOKEN: Purpose = Purpose("provider");
 const CODE_SECONDS: u64 = 120;
 /// A sign-in ends when it has not been renewed for this long.
 const IDLE_SECONDS: u64 = LONGEST_SEAL_SECONDS;
-/// Clients refresh from several requests at once, and repeat a request whose answer they lost.
-const REPEAT_SECONDS: u64 = 60;
 const MAX_SIGN_INS: usize = 50;
+/// For each sign-in and replica. Every request reads the store.
+const REQUESTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
+/// Beyond this many sign-ins, those that have been quiet are forgotten.
+const MAX_PACED: usize = 10_000;
+
+pub(super) struct Pace(DefaultKeyedRateLimiter<String>);
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self(DefaultKeyedRateLimiter::keyed(Quota::per_minute(REQUESTS_A_MINUTE)))
+    }
+}
+
+impl Pace {
+    pub fn check(&self, sign_in: &String) -> Result<(), Denial> {
+        if self.0.len() > MAX_PACED {
+            self.0.retain_recent();
+        }
+        let too_many =
+            |_| Denial::new("slow_down", format!("A sign-in may make {REQUESTS_A_MINUTE} of these requests a minute."));
+        self.0.check_key(sign_in).map_err(too_many)
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Code {
@@ -44,9 +68,9 @@ struct Access {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Refresh {
-    id: String,
-    generation: u64,
+pub(super) struct Refresh {
+    pub id: String,
+    pub generation: u64,
 }
 
 /// Why a client gets no tokens.
@@ -62,12 +86,13 @@ impl Denial {
         let status = match code {
             "invalid_client" => StatusCode::UNAUTHORIZED,
             "temporarily_unavailable" => StatusCode::SERVICE_UNAVAILABLE,
+            "slow_down" => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::BAD_REQUEST,
         };
         Self { status, code, description: description.into(), person: None }
     }
 
-    fn invalid(description: impl Into<String>) -> Self {
+    pub fn invalid(description: impl Into<String>) -> Self {
         Self::new("invalid_grant", description)
     }
 }
@@ -87,10 +112,11 @@ impl IntoResponse for Denial {
 }
 
 /// A sign-in as the store has it now.
-struct Live {
+pub(super) struct Live {
     id: String,
-    person: Person,
-    grant: Grant,
+    pub person: Person,
+    pub grant: Grant,
+    expires_at: Option<u64>,
     version: String,
 }
 
@@ -109,7 +135,8 @@ impl SignIn {
             scopes: asked.scopes.clone(),
             generation: 0,
             renewed_at: now(),
-            provider_token: self.seal_provider_token(&vouched),
+            renewing_until: 0,
+            provider_token: vouched.refresh_token.as_deref().map(|token| self.seal_provider_token(token)),
         };
         let record = Record::new(vouched.person, Some(now() + CODE_SECONDS), Kind::SignIn(grant));
         self.records().put(&id, &record, None).await?;
@@ -129,33 +156,39 @@ impl SignIn {
         Ok(())
     }
 
-    fn seal_provider_token(&self, vouched: &Vouched) -> Option<String> {
-        vouched.refresh_token.as_ref().map(|token| self.config.sealer.seal(PROVIDER_TOKEN, IDLE_SECONDS, token))
+    pub(super) fn seal_provider_token(&self, token: &str) -> String {
+        self.config.sealer.seal(PROVIDER_TOKEN, IDLE_SECONDS, &token)
     }
 
-    async fn live(&self, id: &str, client_id: &str) -> Result<Live, Denial> {
+    pub(super) async fn live(&self, id: &str, client_id: &str) -> Result<Live, Denial> {
         match self.records().get(id).await? {
-            Some((Record { person, kind: Kind::SignIn(grant), .. }, version))
+            Some((Record { person, expires_at, kind: Kind::SignIn(grant), .. }, version))
                 if grant.client_digest == digest(client_id) =>
             {
-                Ok(Live { id: id.to_owned(), person, grant, version })
+                Ok(Live { id: id.to_owned(), person, grant, expires_at, version })
             }
             _ => Err(Denial::invalid("This sign-in has ended, or is another client's. Sign in again.")),
         }
     }
 
     /// Ends a sign-in, and says why.
-    async fn end(&self, live: &Live, reason: impl Into<String>) -> Denial {
+    pub(super) async fn end(&self, live: &Live, reason: impl Into<String>) -> Denial {
         let denial =
             self.records().revoke(&live.id, &live.person).await.map_or_else(Denial::from, |()| Denial::invalid(reason));
         Denial { person: Some(Box::new(live.person.clone())), ..denial }
     }
 
     /// Moves on to the next refresh token. False if another request did so first.
-    async fn advance(&self, live: &mut Live) -> Result<bool, StoreError> {
+    pub(super) async fn advance(&self, live: &mut Live) -> Result<bool, StoreError> {
         (live.grant.generation, live.grant.renewed_at) = (live.grant.generation + 1, now());
         let seconds = if self.can_renew(&live.grant) { IDLE_SECONDS } else { self.config.access_token_seconds };
-        let record = Record::new(live.person.clone(), Some(now() + seconds), Kind::SignIn(live.grant.clone()));
+        live.expires_at = Some(now() + seconds);
+        self.store(live).await
+    }
+
+    /// False if the sign-in has changed since it was read.
+    pub(super) async fn store(&self, live: &Live) -> Result<bool, StoreError> {
+        let record = Record::new(live.person.clone(), live.expires_at, Kind::SignIn(live.grant.clone()));
         self.records().put(&live.id, &record, Some(live.version.clone())).await
     }
 
@@ -179,6 +212,7 @@ impl SignIn {
         if !redirect_uri.is_empty() && Url::parse(redirect_uri).ok() != Some(code.redirect_uri) {
             return Err(Denial::invalid("The redirect_uri is not the one that the code was sent to."));
         }
+        self.pace.check(&code.id)?;
         let mut live = self.live(&code.id, client_id).await?;
         if live.grant.generation != 0 || !self.advance(&mut live).await? {
             // One of the two who had it is a thief, and it may have been the first.
@@ -194,44 +228,8 @@ impl SignIn {
         self.tokens(&live, "").await
     }
 
-    pub(super) async fn refresh(&self, client_id: &str, token: &str, scope: &str) -> Result<Value, Denial> {
-        let token = self.config.sealer.open::<Refresh>(REFRESH, token);
-        let token =
-            token.ok_or_else(|| Denial::invalid("The refresh token is wrong or has expired. Sign in again."))?;
-        let mut live = self.live(&token.id, client_id).await?;
-        if live.grant.generation == token.generation {
-            let vouched = self.ask_provider(&mut live).await;
-            if vouched.is_ok() && self.advance(&mut live).await? {
-                return self.tokens(&live, scope).await;
-            }
-            // A request with the same token may have got there first.
-            live = self.live(&token.id, client_id).await?;
-            match vouched {
-                _ if live.grant.generation != token.generation => {}
-                Err(Fault::Refused(reason)) => return Err(self.end(&live, reason).await),
-                Err(Fault::Unavailable(reason)) => return Err(Denial::new("temporarily_unavailable", reason)),
-                Ok(()) => return Err(StoreError("the record changed meanwhile".to_owned()).into()),
-            }
-        }
-        if live.grant.generation == token.generation + 1 && now() < live.grant.renewed_at + REPEAT_SECONDS {
-            return self.tokens(&live, scope).await;
-        }
-        Err(self.end(&live, "The refresh token has been used before, so this sign-in is revoked. Sign in again.").await)
-    }
-
-    async fn ask_provider(&self, live: &mut Live) -> Result<(), Fault> {
-        let Login::Provider(upstream) = &self.config.login else { return Ok(()) };
-        let token = live.grant.provider_token.as_ref().and_then(|token| self.config.sealer.open(PROVIDER_TOKEN, token));
-        let token = token.ok_or_else(|| Fault::Refused("This sign-in cannot be renewed. Sign in again.".to_owned()))?;
-        let mut vouched = upstream.refresh(token, &live.person).await?;
-        self.config.rights.trim(&mut vouched.person, &self.config.is_group_named);
-        live.grant.provider_token = self.seal_provider_token(&vouched);
-        live.person = vouched.person;
-        Ok(())
-    }
-
     /// A client may ask for fewer scopes than it was granted.
-    async fn tokens(&self, live: &Live, asked: &str) -> Result<Value, Denial> {
+    pub(super) async fn tokens(&self, live: &Live, asked: &str) -> Result<Value, Denial> {
         let (Live { id, person, grant, .. }, sealer) = (live, &self.config.sealer);
         let granted = scopes_in(&grant.scopes);
         let scopes =
@@ -267,6 +265,7 @@ impl SignIn {
         let sealer = &self.config.sealer;
         let id = sealer.open::<Refresh>(REFRESH, token).map(|token| token.id);
         let Some(id) = id.or_else(|| sealer.open::<Access>(ACCESS, token).map(|token| token.id)) else { return Ok(()) };
+        self.pace.check(&id)?;
         let live = match self.live(&id, client_id).await {
             Err(denial) if denial.status == StatusCode::BAD_REQUEST => return Ok(()),
             live => live?,

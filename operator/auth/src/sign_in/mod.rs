@@ -14,7 +14,9 @@ mod clients;
 mod consent;
 mod documents;
 mod grants;
+mod parameters;
 mod register;
+mod renewal;
 mod sessions;
 mod token;
 mod totp;
@@ -71,11 +73,16 @@ pub struct SignInConfig {
 pub struct SignIn {
     config: SignInConfig,
     documents: documents::Documents,
+    pace: grants::Pace,
 }
 
 impl SignIn {
     pub fn new(config: SignInConfig) -> Result<Arc<Self>, ConfigError> {
-        Ok(Arc::new(Self { documents: documents::Documents::new(&config.clients)?, config }))
+        Ok(Arc::new(Self {
+            documents: documents::Documents::new(&config.clients)?,
+            pace: grants::Pace::default(),
+            config,
+        }))
     }
 
     pub fn origin(&self) -> &str {
@@ -124,17 +131,17 @@ impl SignIn {
     fn user(&self, person: Person, scopes: Scopes, credential: Credential, id: String) -> Result<User, Refusal> {
         let known = &self.records().known;
         if known.is_offboarded(&person) {
-            return Err(Refusal::offboarded());
+            return Err(Refusal::offboarded(&person));
         }
         let is_ours = match &self.config.login {
             Login::Provider(upstream) => upstream.is_issuer(&person.issuer),
             Login::Totp(_) => person == Person::local(),
         };
         if !is_ours || known.is_revoked(&id) {
-            return Err(Refusal::invalid("This sign-in has been ended. Sign in again."));
+            return Err(Refusal::withdrawn(&person, "This sign-in has been ended. Sign in again."));
         }
-        let not_admitted = || Refusal::invalid("This install does not admit you. Ask its administrator.");
-        let user = self.config.rights.admit(person).ok_or_else(not_admitted)?;
+        let not_admitted = Refusal::withdrawn(&person, "This install does not admit you. Ask its administrator.");
+        let user = self.config.rights.admit(person).ok_or(not_admitted)?;
         Ok(User { scopes: user.scopes.within(scopes), credential, credential_id: Some(id), ..user })
     }
 

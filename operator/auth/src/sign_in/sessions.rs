@@ -17,7 +17,7 @@ use super::upstream::Vouched;
 use super::{Login, SignIn};
 use crate::audit::{self, Event};
 use crate::secret::same;
-use crate::{Credential, Person, Purpose, User, page, random_hex};
+use crate::{Credential, Person, Purpose, User, now, page, random_hex};
 
 const SESSION: Purpose = Purpose("session");
 const SESSION_COOKIE: &str = "agentws-session";
@@ -39,6 +39,7 @@ pub struct Session {
 struct Sealed {
     id: String,
     person: Person,
+    opened_at: u64,
     signed_in_at: u64,
     csrf: String,
 }
@@ -46,6 +47,9 @@ struct Sealed {
 impl SignIn {
     pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
         let sealed: Sealed = self.config.sealer.open(SESSION, &self.cookie(headers, SESSION_COOKIE)?)?;
+        if self.records().known.has_ended_sessions(&sealed.person, sealed.opened_at) {
+            return None;
+        }
         let user = self.user(sealed.person, Scopes::all(), Credential::Personal, sealed.id).ok()?;
         let user = Arc::new(User { client: Some("browser".to_owned()), ..user });
         Some(Session { user, signed_in_at: sealed.signed_in_at, csrf: sealed.csrf })
@@ -68,6 +72,7 @@ impl SignIn {
         let sealed = Sealed {
             id: format!("session-{}", random_hex::<12>()),
             person: vouched.person,
+            opened_at: now(),
             signed_in_at: vouched.authenticated_at.unwrap_or(0),
             csrf: random_hex::<16>(),
         };

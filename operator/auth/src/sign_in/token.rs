@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
+use axum::Json;
+use axum::body::Bytes;
 use axum::extract::State;
-use axum::extract::rejection::FormRejection;
-use axum::{Form, Json};
+use axum::extract::rejection::BytesRejection;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, header};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::SignIn;
 use super::grants::Denial;
+use super::{SignIn, parameters};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Parameters {
+struct Parameters {
     grant_type: String,
     client_id: String,
     client_secret: Option<String>,
@@ -25,11 +26,11 @@ pub(super) struct Parameters {
     redirect_uri: String,
     refresh_token: String,
     scope: String,
-    resource: String,
+    resource: Vec<String>,
     token: String,
 }
 
-type Body = Result<Form<Parameters>, FormRejection>;
+type Body = Result<Bytes, BytesRejection>;
 
 pub(super) async fn token(
     State(sign_in): State<Arc<SignIn>>,
@@ -57,7 +58,8 @@ pub(super) async fn revoke(State(sign_in): State<Arc<SignIn>>, headers: HeaderMa
 }
 
 fn authenticated(sign_in: &SignIn, headers: &HeaderMap, body: Body) -> Result<Parameters, Denial> {
-    let Form(mut asked) = body.map_err(|_| {
+    let asked = body.ok().filter(|body| !body.starts_with(b"{")).and_then(|body| parameters::parse(&body));
+    let mut asked: Parameters = asked.ok_or_else(|| {
         Denial::new("invalid_request", "Send a small application/x-www-form-urlencoded body, with each parameter once.")
     })?;
     let mut spellings = vec![(asked.client_id.clone(), asked.client_secret.take())];

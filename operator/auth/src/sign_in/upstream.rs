@@ -27,6 +27,15 @@ use crate::{ConfigError, OidcConfig, Person, Preset, random_hex, with_causes};
 const DISCOVERY_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// Anyone can start a sign-in, so a provider that is down is asked no more often than this.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// Dex says `invalid_request`, and Entra `interaction_required` where a policy wants the person back.
+const DEAD_TOKEN: &[&str] = &[
+    "invalid_grant",
+    "invalid_request",
+    "access_denied",
+    "interaction_required",
+    "login_required",
+    "consent_required",
+];
 
 type Client =
     CoreClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointMaybeSet, EndpointMaybeSet>;
@@ -86,6 +95,7 @@ pub(super) struct Vouched {
     pub person: Person,
     /// Some claims could not be fetched.
     pub is_partial: bool,
+    pub may_be_whole_later: bool,
     pub authenticated_at: Option<u64>,
     pub refresh_token: Option<String>,
 }
@@ -95,14 +105,26 @@ fn unavailable(cause: impl std::fmt::Display) -> Fault {
     Fault::Unavailable("The gateway cannot use the identity provider. Try again; its log has the cause.".to_owned())
 }
 
-fn token_fault(error: TokenError) -> Fault {
+/// `refusals` are the errors that are about this one sign-in. Others, such as a wrong client secret, must not cost
+/// everyone theirs.
+fn token_fault(error: TokenError, refusals: &[&str]) -> Fault {
     match error {
-        RequestTokenError::ServerResponse(said) if *said.error() == CoreErrorResponseType::InvalidGrant => {
+        RequestTokenError::ServerResponse(said) if refusals.contains(&said.error().as_ref()) => {
+            tracing::info!(%said, "the identity provider has ended a sign-in");
             Fault::Refused("The identity provider no longer accepts this sign-in. Sign in again.".to_owned())
         }
-        // Such as a wrong client secret, which must not cost everyone their sign-in.
         RequestTokenError::ServerResponse(said) => unavailable(said),
         other => unavailable(with_causes(&other)),
+    }
+}
+
+impl Vouched {
+    fn noting(mut self, fetched: Result<(), FetchError>) -> Self {
+        if let Err(error) = fetched {
+            tracing::warn!(%error, "cannot read all of a person's claims");
+            (self.is_partial, self.may_be_whole_later) = (true, error.may_pass());
+        }
+        self
     }
 }
 
@@ -190,25 +212,34 @@ impl Upstream {
         let discovered = self.discovered(false).await?;
         let request = discovered.client.exchange_code(AuthorizationCode::new(code)).map_err(unavailable)?;
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier));
-        let tokens = request.request_async(&self.sender()).await.map_err(token_fault)?;
+        let tokens =
+            request.request_async(&self.sender()).await.map_err(|error| token_fault(error, &["invalid_grant"]))?;
         self.read(&tokens, Some(&attempt.nonce)).await
     }
 
-    /// Asks whether the provider still vouches for `person`. Where it says no more than that, they stay as they were.
-    pub(super) async fn refresh(&self, token: String, person: &Person) -> Result<Vouched, Fault> {
+    /// Returns the refresh token for next time, and the provider's answer.
+    pub(super) async fn refresh(&self, token: String) -> Result<(String, CoreTokenResponse), Fault> {
         let (discovered, token) = (self.discovered(false).await?, RefreshToken::new(token));
         let request = discovered.client.exchange_refresh_token(&token).map_err(unavailable)?;
-        let tokens = request.request_async(&self.sender()).await.map_err(token_fault)?;
-        let person = match tokens.id_token() {
-            None => person.clone(),
-            Some(_) => match self.read(&tokens, None).await? {
-                now if !now.person.is(person) => return Err(Fault::Refused("The account has changed.".to_owned())),
-                now if now.is_partial => person.clone(),
-                now => now.person,
-            },
-        };
-        let refresh_token = Some(tokens.refresh_token().unwrap_or(&token).secret().clone());
-        Ok(Vouched { person, refresh_token, ..Vouched::default() })
+        let tokens = request.request_async(&self.sender()).await.map_err(|error| token_fault(error, DEAD_TOKEN))?;
+        Ok((tokens.refresh_token().unwrap_or(&token).secret().clone(), tokens))
+    }
+
+    /// Who the answer to a refresh is about. Without an ID token, what the user info does not speak of stays as it was.
+    pub(super) async fn read_again(&self, tokens: &CoreTokenResponse, before: &Person) -> Result<Vouched, Fault> {
+        if tokens.id_token().is_some() {
+            return self.read(tokens, None).await;
+        }
+        let mut person = before.clone();
+        if let Some(url) = &self.discovered(false).await?.user_info {
+            let request = self.http.get(url.clone()).bearer_auth(tokens.access_token().secret());
+            match read_json(request, MAX_DOCUMENT_BYTES).await {
+                Ok(claims) => self.config.oidc.update(&mut person, &claims),
+                Err(error) if error.may_pass() => return Err(unavailable(error)),
+                Err(error) => tracing::warn!(%error, "cannot read a person's claims again"),
+            }
+        }
+        Ok(Vouched { person, ..Vouched::default() })
     }
 
     fn sender(&self) -> impl Fn(HttpRequest) -> Sending + use<> {
@@ -250,12 +281,11 @@ impl Upstream {
         };
         Ok(Vouched {
             person: self.config.oidc.person(&claims).map_err(Fault::Refused)?,
-            is_partial: completed
-                .inspect_err(|error| tracing::warn!(%error, "cannot read all of a person's claims"))
-                .is_err(),
             authenticated_at: claims["auth_time"].as_u64(),
             refresh_token: tokens.refresh_token().map(|token| token.secret().clone()),
-        })
+            ..Vouched::default()
+        }
+        .noting(completed))
     }
 
     /// Adds what the ID token leaves out.

@@ -32,6 +32,11 @@ fn person(install: &Install, who: &Identity, typed: &str) -> (Person, Vec<String
 
 pub(super) async fn offboard(install: &Install, user: &str, purge: bool, is_confirmed: bool) -> Result<()> {
     let who = install.identify(user)?;
+    ensure!(
+        !purge || user.trim().trim_start_matches("subject:") == who.subject || !install.is_offboarded(&who),
+        "nothing was done: that address was {0}'s, who is offboarded, and may be someone else's by now. To purge them, name {0}",
+        who.subject
+    );
     if purge && !is_confirmed {
         confirm(&who)?;
     }
@@ -48,7 +53,9 @@ pub(super) async fn offboard(install: &Install, user: &str, purge: bool, is_conf
     let (own, others): (Vec<_>, Vec<_>) =
         workspaces.iter().partition(|workspace| install.owner_of(workspace).as_ref() == Some(&who));
     for workspace in &own {
-        change(install, workspace, |_| json!({"suspended": true, "sharedWith": null})).await?;
+        // Or its expiry, or the deletion that a hand-over needs, could take the files with it.
+        change(install, workspace, |_| json!({"suspended": true, "sharedWith": null, "storage": {"retain": true}}))
+            .await?;
         say(&format!(
             "Suspended {}, and revoked its {} shares.",
             workspace.name_any(),

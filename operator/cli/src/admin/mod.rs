@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, EffectiveOwner, Identity};
+use agentws_auth::Person;
 use agentws_auth::records::Records;
 use agentws_controller::workspace::OwnedVolume;
 use anyhow::{Context, Result, bail, ensure};
@@ -123,6 +124,14 @@ impl Install {
 
     fn owner_of(&self, workspace: &AgentWorkspace) -> Option<Identity> {
         workspace.effective_owner(&self.issuer).ok().as_ref().and_then(EffectiveOwner::identity).cloned()
+    }
+
+    fn is_offboarded(&self, who: &Identity) -> bool {
+        self.records.known.is_offboarded(&Person {
+            issuer: who.issuer.clone(),
+            subject: who.subject.clone(),
+            ..Person::default()
+        })
     }
 
     /// Everyone of this issuer who has left a trace, once for each trace, with the address that it shows.

@@ -39,6 +39,7 @@ pub(super) async fn reassign(install: &Install, claim: &str, to: &str, name: Opt
         format!("`{claim}` is not among `agentws admin orphans`. If a workspace still has it, delete that first; a retained volume stays")
     })?;
     let owner = install.identify(to)?;
+    ensure!(!install.is_offboarded(&owner), "{} is offboarded; name the new owner by subject", owner.subject);
     let name = name.unwrap_or_else(|| {
         format!("from-{claim}").chars().take(MAX_NAME_BYTES).collect::<String>().trim_end_matches(['-', '.']).to_owned()
     });

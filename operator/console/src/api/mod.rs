@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::audit::{self, Event};
-use agentws_auth::{Credential, User, bearer, json_error};
+use agentws_auth::{Credential, Refusal, User, bearer, json_error};
 use agentws_proto::tool::Failure;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, Request, State};
@@ -111,12 +111,12 @@ async fn admit(State(console): Shared, mut request: Request, next: Next) -> Resu
 }
 
 async fn identify(console: &Console, method: &Method, headers: &HeaderMap) -> Result<Arc<User>, Problem> {
-    let unknown = |reason: String| {
-        audit::record(Event::anonymous("request").refused(&reason));
-        Problem(StatusCode::UNAUTHORIZED, reason)
+    let unknown = |refusal: Refusal| {
+        audit::record(refusal.event());
+        Problem(StatusCode::UNAUTHORIZED, refusal.to_string())
     };
     if let Some(token) = headers.get(header::AUTHORIZATION).and_then(bearer) {
-        let user = console.sign_in.verify(token).await.map_err(|refusal| unknown(refusal.to_string()))?;
+        let user = console.sign_in.verify(token).await.map_err(unknown)?;
         return match user.credential {
             Credential::Personal => Ok(user),
             _ => Err(Problem::forbidden(
@@ -126,7 +126,8 @@ async fn identify(console: &Console, method: &Method, headers: &HeaderMap) -> Re
         };
     }
     let session = console.sign_in.session(headers);
-    let session = session.ok_or_else(|| unknown("Sign in first, at /ui or with `agentws login`.".to_owned()))?;
+    let session = session
+        .ok_or_else(|| unknown(Refusal::InvalidToken("Sign in first, at /ui or with `agentws login`.".to_owned())))?;
     let csrf = headers.get(CSRF_HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
     if method.is_safe() || console.sign_in.is_own_request(&session, headers, csrf) {
         return Ok(session.user);

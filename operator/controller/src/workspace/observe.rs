@@ -18,7 +18,7 @@ use kube::{
     runtime::reflector::{ObjectRef, Store},
 };
 
-use super::{Context, Heard, caches::POOLED, pod, pool, settings};
+use super::{Context, Heard, caches::POOLED, pod, pool, settings, volume};
 use crate::{Error, cache::Watchable, objects, rollout::Listing};
 
 /// Everything that a plan depends on, besides the configuration.
@@ -30,6 +30,8 @@ pub struct Observed {
     pub class: Option<AgentWorkspaceClassSpec>,
     /// The claims of this workspace name, whoever owns them.
     pub claims: Vec<PersistentVolumeClaim>,
+    /// The last of the next generations whose name is taken by a claim that has been given to another workspace.
+    pub reassigned_generation: Option<u32>,
     /// The pod with the workspace's label, or else a pool's on one of those claims, or else any with its name.
     pub pod: Option<Pod>,
     /// That pod's certificate.
@@ -65,6 +67,7 @@ impl Observed {
             workspace,
             class: None,
             claims: vec![],
+            reassigned_generation: None,
             pod: None,
             certificate: None,
             heard: None,
@@ -200,6 +203,11 @@ fn finish(mut seen: Observed, context: &Context) -> Observed {
     let (caches, name) = (&context.caches, seen.workspace.name_any());
     let uids = seen.claims.iter().map(ResourceExt::uid).chain(seen.pod.iter().map(ResourceExt::uid)).flatten();
     seen.warnings = uids.filter_map(|uid| get(&caches.warnings, &uid, context)).collect();
+    let is_reassigned = |generation: &u32| {
+        let claim = get(&caches.claims.store, &volume::claim_name(&name, *generation), context);
+        claim.is_some_and(|claim| objects::label(&claim, keys::WORKSPACE_LABEL) != Some(&name))
+    };
+    seen.reassigned_generation = (volume::next_generation(&seen)..u32::MAX).take_while(is_reassigned).last();
     seen.policies = caches.policies.state();
     seen.snapshot_classes = caches.snapshot_classes.state();
     seen.forks = caches.workspaces.group(seen.workspace.parent_name().unwrap_or(&name));

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    quantity,
+    Observed, quantity,
     report::{Report, shorten},
     settings::Resolved,
 };
@@ -162,8 +162,13 @@ pub(super) fn trial<'a>(
 }
 
 /// Above that of every claim there is, so that the name which follows from it is free.
-pub(super) fn next_generation(claims: &[PersistentVolumeClaim]) -> u32 {
-    claims.iter().filter_map(Record::of).map(|record| record.generation).max().unwrap_or(0).saturating_add(1)
+pub(super) fn next_generation(seen: &Observed) -> u32 {
+    let own = seen.claims.iter().filter_map(Record::of).map(|record| record.generation);
+    own.chain(seen.reassigned_generation).max().unwrap_or(0).saturating_add(1)
+}
+
+pub(super) fn claim_name(workspace: &str, generation: u32) -> String {
+    format!("{workspace}-home-{generation}")
 }
 
 /// The claim that this very workspace object has made or adopted.
@@ -175,11 +180,8 @@ pub(super) fn held<'a>(
 }
 
 /// Chooses among all the claims of the workspace's name, or says why there can be none for now.
-pub(super) fn choose<'a>(
-    workspace: &AgentWorkspace,
-    owner: &EffectiveOwner,
-    claims: &'a [PersistentVolumeClaim],
-) -> Result<Choice<'a>, Report> {
+pub(super) fn choose<'a>(seen: &'a Observed, owner: &EffectiveOwner) -> Result<Choice<'a>, Report> {
+    let (workspace, claims) = (&seen.workspace, &seen.claims[..]);
     let subject = owner.identity().map(|identity| identity.subject.clone());
     let workspace_uid = workspace.uid().unwrap_or_default();
 
@@ -236,7 +238,7 @@ pub(super) fn choose<'a>(
         version: RECORD_VERSION,
         workspace: workspace.name_any(),
         workspace_uid,
-        generation: next_generation(claims),
+        generation: next_generation(seen),
         issuer: issuer.clone(),
         subject,
         email: workspace.spec.owner.email.clone(),
@@ -252,7 +254,7 @@ pub(super) fn choose<'a>(
 ///
 /// Its name follows from its generation, so two attempts to make it collide instead of making two.
 pub(super) fn build(record: &Record, resolved: &Resolved, contents: Option<Contents>) -> PersistentVolumeClaim {
-    let name = format!("{}-home-{}", record.workspace, record.generation);
+    let name = claim_name(&record.workspace, record.generation);
     let mut metadata = objects::of_workspace(&name, &record.workspace);
     metadata.annotations = Some([(keys::VOLUME_RECORD_ANNOTATION.into(), record.to_json())].into());
     PersistentVolumeClaim { metadata, spec: Some(spec(resolved, contents)), status: None }

@@ -1,7 +1,6 @@
 //! What an OAuth resource server says: where to sign in, and why a token was not enough.
 
-use agentws_auth::audit::{self, Event};
-use agentws_auth::{Refusal, json_error};
+use agentws_auth::{Refusal, audit, json_error};
 use agentws_proto::tool::Scopes;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
@@ -25,11 +24,11 @@ pub(super) fn metadata(config: &HttpConfig, issuer: String) -> Value {
 pub(super) fn refused(config: &HttpConfig, refusal: &Refusal) -> Response {
     let description = refusal.to_string();
     let scopes = config.request_scopes.join(" ");
-    audit::record(Event::anonymous("request").refused(&description));
+    audit::record(refusal.event());
     match refusal {
         // RFC 6750: a request with no credentials gets no error code.
         Refusal::NoToken => challenge(config, StatusCode::UNAUTHORIZED, None, &description, &scopes),
-        Refusal::InvalidToken(_) => {
+        Refusal::InvalidToken(_) | Refusal::Withdrawn { .. } => {
             challenge(config, StatusCode::UNAUTHORIZED, Some("invalid_token"), &description, &scopes)
         }
         Refusal::KeysUnavailable => {

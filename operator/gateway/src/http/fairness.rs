@@ -42,8 +42,7 @@ impl Fairness {
 
     pub fn admit(self: &Arc<Self>, user: &User) -> Result<Turn, TooMany> {
         self.take_turn(&user.subject).inspect_err(|too_many| {
-            // Without a subject it is only logged, so a flood cannot push other people's events out of what is kept.
-            audit::record(Event::anonymous("limit").refused(format!("{}: {}", user.subject, too_many.reason)));
+            audit::record(Event::by(user, "limit").refused(&too_many.reason).only_logged());
         })
     }
 

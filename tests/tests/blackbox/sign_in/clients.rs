@@ -110,7 +110,7 @@ async fn a_request_without_pkce_or_for_another_resource_is_turned_down() {
     }
     let origin = &install.client.origin;
     for spelling in [origin.clone(), format!("{origin}/"), format!("{origin}/mcp/"), origin.replace("http", "HTTP")] {
-        install.client.code(&mut Browser::new("alice"), &[("resource", &spelling)]).await;
+        install.client.code(&mut Browser::new("alice"), &[("resource", &spelling), ("resource", origin)]).await;
     }
 }
 
@@ -187,6 +187,7 @@ async fn a_metadata_document_is_fetched_only_from_a_listed_host() {
     let routes = Router::new()
         .route("/client.json", get(described.clone()))
         .route("/copy.json", get(described))
+        .route("/blocked.json", get(http::StatusCode::FORBIDDEN))
         .route("/moved.json", get(Redirect::to("/client.json")))
         .route("/huge.json", get(format!("{}{{}}", " ".repeat(20_000))));
     let server = tokio::spawn(axum::serve(listener, routes).into_future());
@@ -197,6 +198,8 @@ async fn a_metadata_document_is_fetched_only_from_a_listed_host() {
     assert_eq!(install.status(&client.tokens(&mut Browser::new("alice")).await).await, 200);
     for (id, redirect, reason) in [
         (id.clone(), FOREIGN, "does not send sign-ins to"),
+        (id.replace("client.json", "blocked.json"), FOREIGN, "does not send sign-ins to"),
+        (id.replace("client.json", "absent.json"), CALLBACK, "cannot fetch"),
         (id.replace("client.json", "copy.json"), CALLBACK, "names another client_id"),
         (id.replace("client.json", "moved.json"), CALLBACK, "cannot fetch"),
         (id.replace("client.json", "huge.json"), CALLBACK, "cannot fetch"),
@@ -209,6 +212,9 @@ async fn a_metadata_document_is_fetched_only_from_a_listed_host() {
         assert!(page.status == 400 && page.text.contains(reason), "{id}: {page:?}");
         assert_eq!(install.issuer.key_fetches(), fetches);
     }
+    let blocked = OAuthClient::named(install.local.url(), &id.replace("client.json", "blocked.json"));
+    assert!(Browser::new("alice").get(&blocked.authorize_url(&[])).await.text.contains("says it is from 127.0.0.1"));
+    assert_eq!(install.status(&blocked.tokens(&mut Browser::new("alice")).await).await, 200);
     server.abort();
 }
 

@@ -180,6 +180,10 @@ async fn the_doctor_names_what_is_wrong() {
     for (local, problem) in [
         (plain, "does not advertise PKCE"),
         (builder(&install.issuer, by_domain()).env("AGENTWS_OIDC_CLIENT_ID", "other").start(), "has the redirect URI"),
+        (
+            builder(&install.issuer, by_domain()).env("AGENTWS_OIDC_CLIENT_ID", "unknown-to-google").start(),
+            "error page",
+        ),
         (builder(&down, by_domain()).start(), "cannot send people to the provider"),
         (Local::start(), "only a fixed token"),
         (Local::builder().args(["--auth", "none"]).start(), "asks for no token"),

@@ -28,9 +28,11 @@ async fn entra_is_held_to_its_tenant_and_its_own_claims() {
     let overage = json!({"groups": "src1"});
     set(json!({"_claim_names": overage, "graph_groups": ["sales", "dev"]}));
     let tokens = install.tokens("alice").await;
-    set(json!({"_claim_names": overage}));
+    set(json!({"_claim_names": overage, "graph_groups": 503}));
     assert!(install.turned_away("alice").await.contains("groups could not be read"));
     // A fault at Graph is not a change of groups.
+    install.client.refresh(&tokens).await.assert_refused(503, "temporarily_unavailable", "all of your claims");
+    set(json!({"_claim_names": overage, "graph_groups": ["dev"]}));
     assert_eq!(install.status(&install.client.refresh(&tokens).await.json()).await, 200);
 }
 

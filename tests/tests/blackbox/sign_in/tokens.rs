@@ -44,6 +44,8 @@ async fn someone_disabled_or_no_longer_admitted_loses_access_at_their_next_refre
     for (name, now, reason) in [
         ("alice", Value::Null, "no longer accepts"),
         ("bob", json!({"email": "bob@elsewhere.test"}), "does not admit you"),
+        ("dex", json!({"error": "invalid_request"}), "no longer accepts"),
+        ("entra", json!({"error": "interaction_required"}), "no longer accepts"),
         ("carol", json!({"sub": "dave"}), "account has changed"),
     ] {
         let tokens = install.tokens(name).await;
@@ -57,6 +59,40 @@ async fn someone_disabled_or_no_longer_admitted_loses_access_at_their_next_refre
     install.issuer.set_account("erin", json!({"no_refresh_token": true}));
     assert_eq!(install.tokens("erin").await.get("refresh_token"), None);
     assert!(install.local.log().contains("allow offline_access"));
+}
+
+#[tokio::test]
+async fn leaving_a_group_is_seen_however_the_provider_tells_it() {
+    let install = Install::with(json!({"admit": {"groups": ["dev"]}}), &[]).await;
+    for (now, status) in [
+        (json!({"groups": [], "user_info": 403}), 400),
+        (json!({"groups": [], "user_info": 503}), 503),
+        (json!({"no_id_token": true, "user_info": {"groups": []}}), 400),
+        (json!({"no_id_token": true, "user_info": 503}), 503),
+        (json!({"no_id_token": true}), 200),
+        (json!({"groups": ["dev"], "user_info": 503}), 200),
+        (json!({"error": "invalid_client"}), 503),
+    ] {
+        install.issuer.set_account("alice", json!({"user_info": {"groups": ["dev"]}}));
+        let tokens = install.tokens("alice").await;
+        install.issuer.set_account("alice", now.clone());
+        assert_eq!(install.client.refresh(&tokens).await.status, status, "{now}");
+    }
+}
+
+#[tokio::test]
+async fn refreshes_at_the_same_moment_all_succeed_and_a_flood_is_slowed() {
+    let install = Install::start().await;
+    let mut tokens = install.tokens("alice").await;
+    for _ in 0..3 {
+        let replies = futures::future::join_all((0..4).map(|_| install.client.refresh(&tokens))).await;
+        tokens = replies.into_iter().map(agentws_tests::Reply::json).last().unwrap();
+    }
+    assert_eq!(install.status(&tokens).await, 200);
+    let flood = futures::future::join_all((0..100).map(|_| install.client.refresh(&tokens))).await;
+    assert!(flood.iter().all(|reply| reply.status == 200 || reply.status == 429));
+    flood.iter().find(|reply| reply.status == 429).unwrap().assert_refused(429, "slow_down", "60 of these");
+    install.client.refresh(&install.tokens("alice").await).await.json();
 }
 
 #[tokio::test]
@@ -101,6 +137,7 @@ async fn revoking_either_token_ends_that_sign_in_for_good() {
         install = install.restart(by_domain());
         assert_eq!((install.status(&tokens).await, install.status(&kept).await), (401, 200));
         install.client.refresh(&tokens).await.assert_refused(400, "invalid_grant", "has ended");
+        assert!(install.local.log().contains(r#"event="request" outcome="refused" subject="alice""#));
     }
 }
 

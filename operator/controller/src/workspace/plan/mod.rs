@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
         let owner = self.workspace.effective_owner(&self.config.issuer).map_err(|error| {
             Report::failed(Reason::InvalidSpec, format!("The owner is unknown: {error}. Create the workspace again."))
         })?;
-        let choice = volume::choose(self.workspace, &owner, &self.observed.claims)?;
+        let choice = volume::choose(self.observed, &owner)?;
         let Some(pod) = pod else { return Ok(choice) };
         if !matches!(&choice, Choice::Existing(claim, _) if pod::is_on(pod, claim)) {
             self.stop(Some(pod), "because its volume was deleted or replaced");

@@ -112,7 +112,7 @@ impl<'a> Planner<'a> {
             return Ok(None);
         }
         let record = Record {
-            generation: volume::next_generation(&self.observed.claims),
+            generation: volume::next_generation(self.observed),
             trial: Some(job.request.id.clone()),
             ..job.record.clone()
         };
@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
     fn go_back(&mut self, job: &Job<'_>, name: &str, pod: Option<&Pod>) -> Result<Report, String> {
         let wanted = self.replaced_claims().into_iter().find(|(claim, _)| claim.name_any() == name);
         let (claim, _) = wanted.ok_or_else(|| format!("This workspace keeps no replaced volume named {name}."))?;
-        let generation = volume::next_generation(&self.observed.claims);
+        let generation = volume::next_generation(self.observed);
         let record = Record { generation, ..job.record.clone().having_ended(&job.request.id, None) };
         self.plan.actions.push(Action::RecordOnClaim { claim: Seen::of(claim), record: record.to_json() });
         self.stop(pod, "to undo a restore");

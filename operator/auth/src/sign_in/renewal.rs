@@ -1,0 +1,86 @@
+//! Refreshing a sign-in, for which the provider is asked again.
+//!
+//! The provider's refresh token may work only once too, so requests take turns, across replicas, by compare-and-swap.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::grants::{Denial, Live, PROVIDER_TOKEN, REFRESH, Refresh};
+use super::upstream::Fault;
+use super::{Login, SignIn};
+use crate::{Person, now};
+
+/// Clients refresh from several requests at once, and repeat a request whose answer they lost.
+const REPEAT_SECONDS: u64 = 60;
+/// Longer than the provider is waited for. It matters only where the replica that has the turn dies.
+const TURN_SECONDS: u64 = 30;
+const TURN_POLL: Duration = Duration::from_millis(200);
+
+impl SignIn {
+    /// The route's time limit bounds the waiting.
+    pub(super) async fn refresh(&self, client_id: &str, token: &str, scope: &str) -> Result<Value, Denial> {
+        let token = self.config.sealer.open::<Refresh>(REFRESH, token);
+        let token =
+            token.ok_or_else(|| Denial::invalid("The refresh token is wrong or has expired. Sign in again."))?;
+        self.pace.check(&token.id)?;
+        let mut has_turn = false;
+        loop {
+            let mut live = self.live(&token.id, client_id).await?;
+            if live.grant.generation == token.generation + 1 && now() < live.grant.renewed_at + REPEAT_SECONDS {
+                return self.tokens(&live, scope).await;
+            } else if live.grant.generation != token.generation {
+                let reason = "The refresh token has been used before, so this sign-in is revoked. Sign in again.";
+                return Err(self.end(&live, reason).await);
+            } else if std::mem::take(&mut has_turn) {
+                if self.renew(&mut live).await? {
+                    return self.tokens(&live, scope).await;
+                }
+            } else if now() < live.grant.renewing_until {
+                tokio::time::sleep(TURN_POLL).await;
+            } else {
+                live.grant.renewing_until = now() + TURN_SECONDS;
+                has_turn = self.store(&live).await?;
+            }
+        }
+    }
+
+    /// Gives up the turn. False if the sign-in was changed meanwhile.
+    async fn renew(&self, live: &mut Live) -> Result<bool, Denial> {
+        live.grant.renewing_until = 0;
+        match self.ask_provider(live).await {
+            Ok(()) => Ok(self.advance(live).await?),
+            Err(Fault::Refused(reason)) => Err(self.end(live, reason).await),
+            Err(Fault::Unavailable(reason)) => {
+                // With the provider's new token, if it got as far as giving one.
+                self.store(live).await?;
+                Err(Denial::new("temporarily_unavailable", reason))
+            }
+        }
+    }
+
+    async fn ask_provider(&self, live: &mut Live) -> Result<(), Fault> {
+        let Login::Provider(upstream) = &self.config.login else { return Ok(()) };
+        let token = live.grant.provider_token.as_ref().and_then(|token| self.config.sealer.open(PROVIDER_TOKEN, token));
+        let token = token.ok_or_else(|| Fault::Refused("This sign-in cannot be renewed. Sign in again.".to_owned()))?;
+        let (token, answer) = upstream.refresh(token).await?;
+        live.grant.provider_token = Some(self.seal_provider_token(&token));
+        let mut vouched = upstream.read_again(&answer, &live.person).await?;
+        if !vouched.person.is(&live.person) {
+            return Err(Fault::Refused("The account has changed. Sign in again.".to_owned()));
+        }
+        self.config.rights.trim(&mut vouched.person, &self.config.is_group_named);
+        // Neither the old claims nor the loss of them can be believed.
+        if vouched.may_be_whole_later && has_less(&vouched.person, &live.person) {
+            return Err(Fault::Unavailable("The identity provider did not give all of your claims. Try again.".into()));
+        }
+        live.person = vouched.person;
+        Ok(())
+    }
+}
+
+fn has_less(now: &Person, before: &Person) -> bool {
+    (before.email.is_some() && now.email != before.email)
+        || before.groups.iter().any(|group| !now.groups.contains(group))
+        || before.roles.iter().any(|role| !now.roles.contains(role))
+}
