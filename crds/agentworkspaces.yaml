@@ -722,6 +722,35 @@ spec:
                       - Phrase
                       - None
                       type: string
+                    approvers:
+                      description: Who may approve.
+                      nullable: true
+                      properties:
+                        emails:
+                          description: People with one of these verified email addresses.
+                          items:
+                            maxLength: 320
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                        groups:
+                          description: Members of these groups.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                        subjects:
+                          description: These subjects.
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          type: array
+                      type: object
                     imagePrefixes:
                       description: What a new image must start with.
                       items:

@@ -21,8 +21,8 @@ export const provider = new Provider(ISSUER_URL, {
   jwks: { keys: [SIGNING_JWK] },
   cookies: { keys: [randomBytes(32).toString("hex")] },
   scopes: ["openid", "offline_access", ...SCOPES],
-  claims: { openid: ["sub"], email: ["email", "email_verified"] },
-  findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ sub, ...emailClaims(sub) }) }),
+  claims: { openid: ["sub"], email: ["email", "email_verified", "groups"] },
+  findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ sub, groups: [`team-${sub}`], ...emailClaims(sub) }) }),
   extraTokenClaims: (_context, token) => ("accountId" in token ? emailClaims(token.accountId) : undefined),
   pkce: { required: () => true },
   // By default `offline_access` counts only together with `prompt=consent`, which not every client sends.

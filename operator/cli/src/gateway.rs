@@ -62,13 +62,14 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<()> {
     let oidc = options.oidc.config(&options.public_url)?;
+    let approvals_url = format!("{}{}", options.public_url.origin(), agentws_console::APPROVALS_PATH);
     let config = agentws_cluster::Config {
         namespace: options.workspace_namespace,
         default_issuer: oidc.issuer.clone(),
         self_service_classes: tidy_list(&options.self_service_classes),
         default_class: options.default_class.as_deref().map(read_yaml).transpose()?.unwrap_or_default(),
         tls_dir: options.tls_dir,
-        approvals_url: None,
+        approvals_url: options.sign_in.has_client().then_some(approvals_url),
     };
     let known = Arc::new(Known::default());
     let planned = options.sign_in.with_provider(oidc, &options.public_url, known.clone())?;

@@ -116,11 +116,14 @@ impl ClusterWorkspaces {
         read_only.map_or(Ok(usable.record), |shared| Err(shared.owners_only()))
     }
 
-    /// Whether a class gives workspaces to this group.
+    /// Whether a class gives workspaces to this group, or a deploy target lets it approve.
     pub fn names_group(&self, group: &str) -> bool {
         let index = self.seen.index.read();
         let classes = self.config.self_service_classes.iter().filter_map(|name| index.class(name, &self.config));
-        classes.filter_map(|class| class.self_service.as_ref()).any(|who| who.groups.iter().any(|named| named == group))
+        let served = classes.filter_map(|class| class.self_service.as_ref()).flat_map(|who| &who.groups);
+        let targets = index.all().flat_map(|record| &record.deploy_targets);
+        let approving = targets.filter_map(|target| target.approvers.as_ref()).flat_map(|who| &who.groups);
+        served.chain(approving).any(|named| named == group)
     }
 
     /// Only what the watch has shown is used, never the answer to a write, so every replica decides alike.

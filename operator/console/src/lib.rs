@@ -6,6 +6,7 @@
 //! ```
 
 mod api;
+mod approvals;
 mod home;
 
 use std::sync::Arc;
@@ -13,8 +14,11 @@ use std::sync::Arc;
 use agentws_auth::{API_PATH, SignIn, json_error};
 use agentws_gateway::{Fairness, Gateway};
 use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::routing::{any, get};
 use http::StatusCode;
+
+pub use approvals::APPROVALS_PATH;
 
 pub(crate) struct Console {
     pub sign_in: Arc<SignIn>,
@@ -33,5 +37,7 @@ pub fn router(gateway: Arc<Gateway>, sign_in: Option<Arc<SignIn>>, fairness: Arc
         return paths.iter().fold(Router::new(), |router, path| router.route(path, absent.clone()));
     };
     let console = Arc::new(Console { sign_in, gateway, fairness });
-    Router::new().route("/ui", get(home::show)).nest(API_PATH, api::router(&console)).with_state(console)
+    let approval = get(approvals::show).post(approvals::decide).layer(DefaultBodyLimit::max(approvals::MAX_FORM_BYTES));
+    let pages = Router::new().route("/ui", get(home::show)).route(&format!("{APPROVALS_PATH}/{{id}}"), approval);
+    pages.nest(API_PATH, api::router(&console)).with_state(console)
 }

@@ -1,5 +1,6 @@
 //! Shipping from the chat to real workloads.
 
+mod approving;
 mod guards;
 mod shipping;
 

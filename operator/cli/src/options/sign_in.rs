@@ -82,6 +82,11 @@ pub struct Parts {
 }
 
 impl SignIn {
+    /// Whether people can sign in with a browser.
+    pub fn has_client(&self) -> bool {
+        self.client_id.is_some()
+    }
+
     pub fn with_provider(&self, oidc: OidcConfig, public_url: &PublicUrl, known: Arc<Known>) -> Result<Planned> {
         let Some(client_id) = self.client_id.as_deref().map(str::trim) else {
             ensure!(self.client_secret.is_none(), "a client secret is set but no client id; add --oidc-client-id");

@@ -40,6 +40,7 @@ use crate::{
     Config, Error,
     cache::{self, Grouped, Watchable},
     objects::{self, Seen},
+    telemetry,
 };
 
 const CONCURRENT_RECONCILES: u16 = 16;
@@ -90,8 +91,9 @@ pub(crate) async fn run(client: Client, config: Arc<Config>, inventory: Arc<Inve
 }
 
 async fn reconcile_in_time(rollout: Arc<AgentRollout>, context: Arc<Context>) -> Result<controller::Action, Error> {
-    let result = tokio::time::timeout(RECONCILE_TIMEOUT, reconcile(&rollout, &context)).await;
-    result.unwrap_or(Err(Error::TimedOut("reconciling")))
+    let in_time = tokio::time::timeout(RECONCILE_TIMEOUT, reconcile(&rollout, &context));
+    let work = async { in_time.await.unwrap_or(Err(Error::TimedOut("reconciling"))) };
+    telemetry::reconcile("AgentRollout", rollout.name_any(), work).await
 }
 
 async fn reconcile(cached: &AgentRollout, context: &Context) -> Result<controller::Action, Error> {
