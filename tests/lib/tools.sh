@@ -4,6 +4,7 @@
 #   ensure_tools helm jq ...   puts these programs on PATH
 #   ensure_python              puts a Python with tests/requirements.txt on PATH
 #   ensure_node_modules DIR    installs DIR's locked npm packages
+#   ensure_docker_tools        puts on PATH what the tests' own Docker engine needs
 #   ensure_web_app             builds the React application that the browser tests drive
 #
 # A program comes from PATH, else from Debian, conda-forge (where micromamba is present) or its maker's release.
@@ -26,20 +27,23 @@ debian_package_of() {
     etcd) echo etcd-server ;;
     flock | nsenter | setsid | unshare) echo util-linux ;;
     ip) echo iproute2 ;;
+    nginx) echo nginx-light ;;
     pip) echo python3-pip ;;
     postgres) echo postgresql ;;
+    promtool) echo prometheus ;;
     ps) echo procps ;;
     fonts) echo fonts-liberation ;;
     python3) echo python3-venv ;;
     rg) echo ripgrep ;;
     chromium | conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
-    less | vim) echo "$1" ;;
+    busybox | docker-registry | less | vim) echo "$1" ;;
   esac
 }
 
 is_usable() {
   case $1 in
     cni-plugins) [[ -x /usr/lib/cni/bridge ]] ;;
+    docker-compose) [[ $(docker-compose version --short 2>/dev/null) =~ ^v?[2-9] ]] ;;
     fonts) ! have apt-get || [[ -d /usr/share/fonts/truetype/liberation ]] ;;
     node) have node && node -e 'process.exit(parseInt(process.versions.node) >= 24 ? 0 : 1)' ;;
     postgres) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
@@ -56,6 +60,10 @@ install_from_debian() {
   say "installing Debian packages: $*"
   # One unreachable third-party source fails the update, yet Debian's own lists are then in place.
   quietly "${apt[@]}" update || say "some package lists could not be updated"
+  # Since Debian 13, promtool needs no server beside it.
+  if [[ " $* " == *" prometheus "* ]] && apt-cache show promtool 2>/dev/null | grep '^Version' >/dev/null; then
+    set -- "${@/#prometheus/promtool}"
+  fi
   # Since Debian 13 the Docker client and its builder are packages of their own.
   if [[ " $* " == *" docker.io "* ]] && apt-cache show docker-cli 2>/dev/null | grep '^Version' >/dev/null; then
     set -- "$@" docker-cli docker-buildx
@@ -141,6 +149,8 @@ ensure_node_modules() {
   ensure_tools node openssl
   with_lock tools refresh "$1/node_modules" "$(digest <"$1/package-lock.json")" install_node_modules "$1"
 }
+
+ensure_docker_tools() { ensure_tools busybox docker-compose docker-registry dockerd ip iptables unshare; }
 
 ensure_web_app() {
   ensure_node_modules "$repo/tests/web-app"

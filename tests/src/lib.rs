@@ -5,6 +5,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod browser;
+mod collector;
+mod engine;
 mod generated;
 mod issuer;
 mod local;
@@ -14,6 +16,8 @@ mod person;
 mod wait;
 
 pub use browser::{Browser, CALLBACK, Page};
+pub use collector::Collector;
+pub use engine::Engine;
 pub use generated::{assert_generated, repository};
 pub use issuer::Issuer;
 pub use local::{Local, LocalBuilder, agentws};

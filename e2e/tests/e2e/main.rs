@@ -4,6 +4,7 @@
 
 mod browser;
 mod developer;
+mod docker_disruptive;
 mod gateway;
 mod gateway_disruptive;
 mod lifecycle;
@@ -11,6 +12,8 @@ mod lifecycle_disruptive;
 mod operator;
 mod operator_admission;
 mod operator_disruptive;
+mod people;
 mod processes;
 mod rollouts;
 mod snapshots;
+mod telemetry;

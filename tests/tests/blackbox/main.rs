@@ -2,12 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod audit;
 mod catalogue;
 mod deployments;
+mod docker;
 mod http;
 mod lifecycle;
 mod local;
 mod oauth;
 mod processes;
 mod revisions;
+mod sign_in;
 mod snapshots;
