@@ -5,6 +5,7 @@ use agentws_tests::{Browser, Page, http_client};
 use serde_json::{Value, json};
 
 use super::{IN_NAMESPACE, Shop, assert_has, id_of};
+use crate::operator_disruptive::Upgrade;
 
 fn link(plan: &Value) -> &str {
     plan["approval_url"].as_str().unwrap()
@@ -61,7 +62,7 @@ async fn only_an_approver_who_has_just_signed_in_lets_a_rollout_and_its_rollback
     let done = shop.finish("deployment_apply", id_of(&plan)).await;
     assert_eq!(done["phase"], "Succeeded", "{done}");
     assert_has(&done["approved_by"], &approver);
-    assert_eq!(shop.page().await.unwrap(), "busybox <b>2</b>");
+    assert_eq!(shop.next_answer().await, "busybox <b>2</b>");
     let gateways = ["logs", "--namespace=agentws", "--selector=app.kubernetes.io/component=gateway", "--tail=-1"];
     assert_has(kubectl(&gateways).await, &format!("approved {id} to web, plan {digest}"));
 
@@ -70,7 +71,7 @@ async fn only_an_approver_who_has_just_signed_in_lets_a_rollout_and_its_rollback
     let page = browser.sign_in(link(&back)).await;
     answer(&mut browser, &page, "approve").await;
     assert_eq!(shop.finish("deployment_rollback", id_of(&plan)).await["phase"], "Succeeded");
-    assert_eq!(shop.page().await.unwrap(), "busybox 1");
+    assert_eq!(shop.next_answer().await, "busybox 1");
 }
 
 #[tokio::test]
@@ -88,4 +89,16 @@ async fn a_declined_rollout_is_over_and_an_approval_is_void_once_the_workload_ch
     kubectl(&["set", "env", IN_NAMESPACE, &shop.object, "OTHER=1"]).await;
     assert_has(shop.owner.failure("deployment_apply", approved).await, "is void");
     assert_eq!(shop.spec().await["replicas"], 1);
+}
+
+#[tokio::test]
+async fn without_browser_sign_in_a_plan_says_why_nobody_can_approve_it() {
+    let shop = Shop::open(Cluster::exclusive().await, "Deployment", json!({})).await;
+    let upgrade = Upgrade;
+    upgrade.with(&["--set=oidc.clientId=,oidc.clientSecret=,oidc.acceptProviderTokens=false"]).await;
+    shop.cluster.old_pods_gone().await;
+    let plan = shop.plan(json!({"restart": true})).await;
+    assert_eq!((&plan["phase"], &plan["approval_url"]), (&json!("AwaitingApproval"), &Value::Null));
+    assert_has(&plan["next"], "oidc.clientId");
+    assert_has(shop.owner.failure("deployment_apply", id_of(&plan)).await, "oidc.clientId");
 }

@@ -83,6 +83,11 @@ impl Shop {
         Some(response.text().await.ok()?.trim().to_owned())
     }
 
+    /// A busy node may still route to a pod that has gone, but the first answer must not be an old version's.
+    async fn next_answer(&self) -> String {
+        eventually("an answer", async || self.page().await).await
+    }
+
     async fn serves(&self, wanted: &str) {
         eventually(&format!("{wanted} to be served"), async || self.page().await.filter(|page| page == wanted)).await;
     }

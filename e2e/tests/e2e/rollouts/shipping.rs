@@ -23,7 +23,7 @@ async fn a_new_version_is_served_and_then_rolled_back_each_only_once() {
     let apply = json!({"rollout_id": plan["rollout_id"], "approval": "I_APPROVE_DEPLOYMENT"});
     let done = shop.finish("deployment_apply", apply.clone()).await;
     assert_eq!((&done["phase"], &done["deployed"]), (&json!("Succeeded"), &json!(true)), "{done}");
-    assert_eq!(shop.page().await.unwrap(), "debian 2");
+    assert_eq!(shop.next_answer().await, "debian 2");
     let generation = shop.generation().await;
     assert_eq!(shop.owner.record("deployment_apply", apply).await, done);
     assert_eq!(shop.generation().await, generation);
@@ -39,7 +39,7 @@ async fn a_new_version_is_served_and_then_rolled_back_each_only_once() {
     let back = json!({"target": "web", "approval": "I_APPROVE_ROLLBACK"});
     let undone = shop.finish("deployment_rollback", back.clone()).await;
     assert_eq!((&undone["phase"], &undone["rollout_id"]), (&json!("Succeeded"), &unapproved["rollout_id"]));
-    assert_eq!(shop.page().await.unwrap(), "busybox 1");
+    assert_eq!(shop.next_answer().await, "busybox 1");
     assert_eq!(shop.owner.record("deployment_rollback", back).await, undone);
     assert_eq!(shop.spec().await, before);
 }
@@ -118,5 +118,5 @@ async fn two_rollouts_take_turns_across_an_operator_restart() {
     };
     let (first, second) = tokio::join!(shop.finish("deployment_apply", id_of(&first)), meanwhile);
     assert_eq!([&first["phase"], &second["phase"]], ["Succeeded"; 2], "{first} {second}");
-    assert_eq!(shop.page().await.unwrap(), "busybox 3");
+    assert_eq!(shop.next_answer().await, "busybox 3");
 }
