@@ -191,7 +191,8 @@ fn is_under(image: &str, prefix: &str) -> bool {
     let Some(rest) = image.strip_prefix(prefix) else { return false };
     let ends_in_tag = prefix.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
     // Before a slash, a colon starts a port and not a tag.
-    let is_tag = !rest.contains('/') && (ends_in_tag || rest.starts_with([':', '@']));
+    // A runtime ignores the tag in front of a digest.
+    let is_tag = !rest.contains('/') && if ends_in_tag { !rest.contains('@') } else { rest.starts_with([':', '@']) };
     rest.is_empty() || prefix.ends_with('/') || rest.starts_with('/') || is_tag
 }
 

@@ -15,6 +15,8 @@ use serde::Serialize;
 use crate::engine::{Engine, cannot, has_status};
 
 pub(crate) const OWNER_LABEL: &str = "dev.agentws.workspace";
+/// The names of the variables that hold secrets. A worker can outlive the agent, and what that knew to mask.
+pub(crate) const SECRETS_LABEL: &str = "dev.agentws.secrets";
 const SERVICE_LABEL: &str = "com.docker.compose.service";
 const MAX_LISTED: i32 = 200;
 const MAX_SUGGESTED: usize = 20;
@@ -90,6 +92,10 @@ impl Engine {
         };
         match self.api.inspect_container(name, None).await {
             Ok(found) if is_own(&found) => {
+                let config = found.config.unwrap_or_default();
+                let names = config.labels.unwrap_or_default().remove(SECRETS_LABEL).unwrap_or_default();
+                let variables = config.env.iter().flatten().filter_map(|variable| variable.split_once('='));
+                self.context.mask(variables.filter(|(name, _)| names.split(',').any(|secret| secret == *name)));
                 let state = found.state.unwrap_or_default();
                 let is_running = state.running == Some(true);
                 Ok(Worker {

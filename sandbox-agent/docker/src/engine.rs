@@ -22,6 +22,7 @@ const SIDECAR_MARGIN: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub(crate) struct Engine {
     pub(crate) api: Docker,
+    pub(crate) context: Context,
     pub(crate) config: Arc<ClientConfig>,
     /// What marks this workspace's containers.
     pub(crate) owner: String,
@@ -59,7 +60,7 @@ impl Engine {
         let shares_files = is_sidecar || (is_socket && given.is_none());
         let root = context.at_root().project_path().display().to_string();
         let owner = given.unwrap_or_else(|| if shares_files { root } else { format!("{}:{root}", os::hostname()) });
-        Ok(Self { api, config, owner, shares_files, is_sidecar })
+        Ok(Self { api, context: context.clone(), config, owner, shares_files, is_sidecar })
     }
 }
 

@@ -37,6 +37,8 @@ pub enum Answer {
     /// With the workload as it is after the patch, or would be.
     Accepted(Value),
     Rejected(String),
+    /// A fault of the cluster, such as a webhook that is down. The patch may even have been made.
+    Unavailable(String),
     Healthy,
     /// What the URL did instead, such as "answered with status 503".
     Unhealthy(String),
@@ -84,6 +86,7 @@ async fn write(patch: &Value, dry_run: bool, place: &WorkloadRef, context: &Cont
     match api.patch(&place.name, &params, &Patch::Merge(patch)).await {
         Ok(patched) => Ok(Answer::Accepted(json!(patched))),
         Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => Ok(Answer::Rejected(status.message)),
+        Err(kube::Error::Api(status)) if status.code >= 500 => Ok(Answer::Unavailable(status.message)),
         Err(error) => Err(Error::write("the workload")(error)),
     }
 }

@@ -36,6 +36,17 @@ pub(super) fn about(edits: &[Edit], workload: &Workload, observed: &Observed) ->
             warnings.push("With 0 replicas, nothing will be served.".into());
         }
     }
+    let takes_many = |name: &str| {
+        items(&workload.template()["spec"]["containers"])
+            .any(|container| container["name"] == name && container.get("envFrom").is_some())
+    };
+    if edits.iter().any(|edit| {
+        edit.field == Field::Env && edit.from.is_none() && edit.container.as_deref().is_some_and(takes_many)
+    }) {
+        warnings.push(
+            "The container takes variables from a Secret or ConfigMap, and a new one overrides any of its name.".into(),
+        );
+    }
     if edits.iter().any(|edit| edit.field != Field::Replicas) {
         warnings.extend(on_replacing_pods(workload, observed));
     }

@@ -23,7 +23,7 @@ const INPUT_ROLES = new Map(Object.entries({
 const NAMED_BY_CONTENT = words(
   "button cell checkbox columnheader gridcell heading link menuitem menuitemcheckbox menuitemradio option radio row " +
   "rowheader switch tab tooltip treeitem");
-const UNRENDERED = words("head script style noscript template");
+const UNRENDERED = words("head script style noscript template title desc");
 
 function roleOf(element) {
   const given = element.getAttribute("role")?.trim().split(/\s+/)[0];

@@ -13,6 +13,9 @@ const SILENT = words(
   "mark none paragraph row rowgroup rowheader sectionfooter sectionheader separator strong subscript superscript term time");
 const CELLS = words("cell columnheader gridcell rowheader");
 const OPAQUE = words("input select textarea svg iframe frame video audio");
+const isOpaque = (element) => OPAQUE.has(element?.localName) && !(element.localName === "svg" && element.querySelector("text, a"));
+/** Such a name need not be the words that a person sees. */
+const hasGivenName = (element) => element.hasAttribute("aria-label") || element.hasAttribute("aria-labelledby");
 /** The id of the frame that each iframe element holds. */
 const frameIds = new WeakMap();
 const frameOwners = new Map();
@@ -29,7 +32,7 @@ function drawnPart(element) {
   if (element.localName === "br") return { text: " " };
   const isHidden = style.visibility !== "visible";
   const children = [];
-  for (const child of OPAQUE.has(element.localName) ? [] : childrenOf(element)) {
+  for (const child of isOpaque(element) ? [] : childrenOf(element)) {
     const part = child.nodeType === Node.ELEMENT_NODE ? drawnPart(child) :
       child.nodeType === Node.TEXT_NODE && !isHidden && { text: child.data };
     if (part) children.push(part);
@@ -64,6 +67,8 @@ function wordsOf(part) {
   return isBlock(part) ? ` ${text} ` : text;
 }
 
+const isWithin = (text, name = "") => name.toLowerCase().includes(text.toLowerCase());
+
 function nameOfPart(part, role) {
   const isClickable = role === "clickable";
   if (part.name === undefined) return nameOf(part.element, isClickable ? "button" : role);
@@ -85,13 +90,14 @@ function outlineOf(root) {
     // A label's words are shown as its control's name.
     if (!isLabel) run += part.text ?? "";
     const labels = element?.localName === "label" && !!element.control && isVisible(element.control);
+    const hides = labels && (!hasGivenName(element.control) || isWithin(tidy(wordsOf(part)), labelsOf(element.control)[0]));
     let role = !element || SILENT.has(part.role) ? "" : part.role;
     if (!role && element && !labels && !part.isHidden && invitesClick(element, part.style)) role = "clickable";
     if (!role) {
       const isCell = CELLS.has(part.role);
       const breaks = !isCell && isBlock(part);
       if (breaks) flush(indent);
-      for (const child of children) visit(child, indent, isLabel || labels);
+      for (const child of children) visit(child, indent, isLabel || hides);
       if (isCell) run += " | ";
       if (breaks) flush(indent);
       return;
@@ -104,6 +110,8 @@ function outlineOf(root) {
     lines.push(`${indent}${level ? `h${tidy(String(level))}` : tidy(role)}${name ? ` ${quote(name, MAX_TEXT)}` : ""}` +
       `${WITH_REF.has(role) ? ` [${refOf(element)}]` : ""}${detailsOf(element, role, part.states)}`);
     if (frameIds.has(element)) lines.push(`${indent} \u0001${frameIds.get(element)}`);
+    const shown = isLeaf && hasGivenName(element) ? tidy(children.map(wordsOf).join("")) : "";
+    if (/[\p{L}\p{N}]/u.test(shown) && !isWithin(shown, name)) lines.push(`${indent} ${quote(shown, MAX_TEXT)}`);
     if (isLeaf) return;
     for (const child of children) visit(child, `${indent} `, false);
     flush(`${indent} `);

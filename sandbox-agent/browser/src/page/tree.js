@@ -36,7 +36,7 @@ function partsOfTree(rows) {
   for (const { parent, id, role, name, states, is_text, is_hidden } of rows) {
     const node = met.get(id);
     let holder = made[parent];
-    if (parent != null && (!holder || OPAQUE.has(holder.element?.localName))) {
+    if (parent != null && (!holder || isOpaque(holder.element))) {
       made.push(null);
       continue;
     }
@@ -78,7 +78,7 @@ function addUnspoken(parts) {
       continue;
     }
     const holder = parts.get(closest(element, (outer) => parts.has(outer)));
-    if (!holder?.children || OPAQUE.has(holder.element?.localName) || element.closest("label")?.control) continue;
+    if (!holder?.children || isOpaque(holder.element) || element.closest("label")?.control) continue;
     const follows = ({ node }) => node && element.compareDocumentPosition(node) === Node.DOCUMENT_POSITION_FOLLOWING;
     const index = holder.children.findIndex(follows);
     holder.children.splice(index < 0 ? holder.children.length : index, 0, { ...drawn, node: element });

@@ -94,6 +94,12 @@ impl Context {
         }
     }
 
+    /// From now on masks these names' values, which an earlier agent gave to something that is still running.
+    pub fn mask<'a>(&self, secrets: impl Iterator<Item = (&'a str, &'a str)>) {
+        let secrets: Vec<_> = secrets.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        self.sandbox.secrets.remember(secrets.iter().map(|(name, value)| (name, value)));
+    }
+
     /// The store of the user's own secrets.
     pub fn own_secrets(&self) -> &OwnSecrets {
         &self.sandbox.secrets.own

@@ -136,6 +136,7 @@ impl Tool for Apply {
             ),
             None => "No other version is known to have worked. Fix it and apply again.".to_owned(),
         };
+        let has_stale_mounts = config.mounts_own_files && previous.as_ref() != Some(&snapshot.snapshot_id);
         let mut result = json!({
             "deployed": false,
             "preflight": {"project": project.path(), "warnings": config.warnings, "snapshot": snapshot},
@@ -144,7 +145,12 @@ impl Tool for Apply {
         let deployment = Deployment {
             project,
             // With no names, services that the files no longer have are removed.
-            flags: if self.services.is_empty() { &["--remove-orphans"] } else { &[] },
+            flags: match (self.services.is_empty(), has_stale_mounts) {
+                (true, true) => &["--remove-orphans", "--force-recreate"],
+                (true, false) => &["--remove-orphans"],
+                (false, true) => &["--force-recreate"],
+                (false, false) => &[],
+            },
             named: self.services,
             watched: config.services,
             health_url: health_url.clone(),
@@ -179,21 +185,27 @@ impl Tool for Rollback {
         require_phrase(self.approval.as_deref(), ROLLBACK_PHRASE)?;
         let (wanted, inside) = (self.snapshot_id.trim().to_owned(), context.within(self.cwd.as_deref())?);
         let snapshot = inside.blocking(move |context| context.snapshot(&wanted)).await?;
-        let is_its_own = inside.project_path() == Path::new(&snapshot.project);
-        // One of a folder above will do, but only for a caller who is evidently in a Compose project.
-        if !is_its_own && !inside.project_path().starts_with(&snapshot.project) {
+        if inside.project_path() != Path::new(&snapshot.project) {
             return Err(Failure::new(format!(
-                "Nothing was done: that snapshot is of {}. Name that folder in `cwd`, or choose another snapshot.",
+                "Nothing was done: that snapshot is of {}. If that is the Compose project, name it in `cwd`. Otherwise \
+                 choose a snapshot that deployment_preflight or deployment_apply gave.",
                 snapshot.project
             )));
         }
         let cwd = self.cwd.as_deref();
-        let project = if is_its_own { Project::at(cwd, context).await? } else { Project::open(cwd, context).await? };
+        let mut project = Project::at(cwd, context).await?;
+        // A project may have lost its Compose file, but any other folder must not be restored by this tool.
+        if project.containers().await?.is_empty() && last_working(&project).await?.is_none() {
+            project = Project::open(cwd, context).await?;
+        }
         let turn = Turn::take(&project)?;
+        project.stop().await?;
         let id = snapshot.snapshot_id.clone();
-        let restored = json!(inside.blocking(move |context| context.restore_snapshot(&id)).await?);
+        let restored = inside.blocking(move |context| context.restore_snapshot(&id)).await;
+        let stopped = |failure| Failure::new(format!("{failure}\nThe project is stopped; deployment_apply starts it."));
+        let restored = json!(restored.map_err(stopped)?);
         let advice = format!(
-            "The files were restored all the same. Those from before are in the snapshot {}.",
+            "The files were restored all the same, and the earlier containers stopped. Those from before are in the snapshot {}.",
             restored["previous_snapshot_id"].as_str().unwrap_or_default()
         );
         let checked = async { Project::open(cwd, context).await?.check(&[]).await };
@@ -266,7 +278,10 @@ impl Deployment {
         }
         let (path, id) = (project.path(), self.snapshot_id.clone());
         let remember = move |context: &Context| working_snapshots(context).change(|all| Ok(all.insert(path, id)));
-        if let Err(failure) = project.context.blocking(remember).await {
+        // With only some services started, the rest of the snapshot is untried.
+        if self.named.is_empty()
+            && let Err(failure) = project.context.blocking(remember).await
+        {
             console.stderr(format!("This deployment will not be offered for a rollback. {failure}\n")).await;
         }
         console.stdout(format!("The project is up, from the snapshot {}.\n", self.snapshot_id)).await;

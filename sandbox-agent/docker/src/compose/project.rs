@@ -6,16 +6,18 @@ use agentws_proto::tool::Failure;
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::process::{Launch, Program, Window};
 use agentws_sandbox_core::{Context, hash, named};
+use bollard::query_parameters::StopContainerOptions;
 use serde_json::Value;
 
 use crate::containers::Container;
-use crate::engine::Engine;
+use crate::engine::{Engine, cannot};
 
 const FILES: &[&str] = &["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const PROJECT_LABEL: &str = "com.docker.compose.project";
 const FOLDER_LABEL: &str = "com.docker.compose.project.working_dir";
 /// Of what `docker compose run` has started.
 const ONE_OFF_LABEL: &str = "com.docker.compose.oneoff";
+const STOP_GRACE_SECONDS: i32 = 10;
 const OWNER_HASH_CHARS: usize = 12;
 const PASSING: &str = "Containers and Docker volumes here are lost when the workspace sleeps or restarts.";
 
@@ -32,6 +34,8 @@ pub(super) struct Config {
     pub(super) name: String,
     pub(super) services: Vec<String>,
     pub(super) warnings: Vec<String>,
+    /// Compose sees no change in such files, and would leave their containers as they are.
+    pub(super) mounts_own_files: bool,
 }
 
 impl Project {
@@ -123,12 +127,28 @@ impl Project {
             service["volumes"].as_array().into_iter().flatten().filter_map(|volume| self.warn_of(name, volume))
         });
         let warnings = said.chain(mounts).chain(self.engine.is_sidecar.then(|| PASSING.to_owned())).collect();
-        Ok(Config { name, warnings, services: services.keys().cloned().collect() })
+        let mut volumes = services.values().flat_map(|service| service["volumes"].as_array().into_iter().flatten());
+        let mounts_own_files = volumes.any(|volume| self.own_source(volume).is_some());
+        Ok(Config { name, warnings, mounts_own_files, services: services.keys().cloned().collect() })
+    }
+
+    /// So that no service has its files replaced under it.
+    pub(super) async fn stop(&self) -> Result<(), Failure> {
+        let containers = self.containers().await?;
+        let running = containers.iter().filter(|container| container.state != "exited");
+        let options = || Some(StopContainerOptions { t: Some(STOP_GRACE_SECONDS), signal: None });
+        let stops = running.map(|container| self.engine.api.stop_container(&container.id, options()));
+        futures::future::try_join_all(stops).await.map(drop).map_err(cannot("stop the project"))
+    }
+
+    /// The whole path of a bind mount in the project, and its path from there.
+    fn own_source<'a>(&self, volume: &'a Value) -> Option<(&'a str, &'a Path)> {
+        let source = volume["source"].as_str().filter(|_| volume["type"] == "bind")?;
+        Some((source, Path::new(source).strip_prefix(self.folder.path()).ok()?))
     }
 
     fn warn_of(&self, service: &str, volume: &Value) -> Option<String> {
-        let source = volume["source"].as_str().filter(|_| volume["type"] == "bind")?;
-        let inside = Path::new(source).strip_prefix(self.folder.path()).ok()?;
+        let (source, inside) = self.own_source(volume)?;
         if !self.engine.shares_files {
             return Some(format!("`{service}` mounts {source}, but the engine does not see this workspace's files."));
         }

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 
 use super::options::{self, Volume};
 use super::{Terms, converse, images};
-use crate::containers::OWNER_LABEL;
+use crate::containers::{OWNER_LABEL, SECRETS_LABEL};
 use crate::engine::{Engine, cannot, has_status};
 use crate::{READ_FILES, follow, runs, task};
 
@@ -107,6 +107,10 @@ impl Tool for Run {
         let mut record = json!(report);
         (record["exit_code"], record["running"]) = (Value::Null, true.into());
         (record["state"], record["ports"]) = (started.state.into(), json!(started.ports));
+        if self.remove != Some(false) {
+            record["next"] =
+                "If it ends, it is removed with its log. To see why one ends, run it with `remove: false`.".into();
+        }
         Output::record(record)
     }
 }
@@ -133,7 +137,13 @@ impl Run {
             cmd: Some(self.argv.clone()).filter(|argv| !argv.is_empty()),
             env: Some(self.terms.variables(context)?),
             working_dir: Some(destination),
-            labels: Some([(OWNER_LABEL.to_owned(), engine.owner.clone())].into()),
+            labels: Some(
+                [
+                    (OWNER_LABEL.to_owned(), engine.owner.clone()),
+                    (SECRETS_LABEL.to_owned(), self.terms.secret_refs.join(",")),
+                ]
+                .into(),
+            ),
             open_stdin: interactive,
             stdin_once: interactive.filter(|_| !self.detach),
             exposed_ports: Some(ports.keys().cloned().collect()),

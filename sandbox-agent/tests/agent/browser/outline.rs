@@ -115,3 +115,25 @@ async fn opening_can_search_and_later_changes_are_still_of_the_whole_page() {
     assert_has(page.text("inspect", json!({"search": "absent"})).await, "None of the outline's 3 lines");
     page.close().await;
 }
+
+#[tokio::test]
+async fn visible_words_are_shown_even_where_a_name_replaces_them_or_they_are_drawn() {
+    let html = r#"<p><label for=n>Quantity (max 5)</label><input id=n aria-label=qty></p>
+        <button aria-label=Cart>3 items</button><button aria-label=Close>×</button><button aria-label="Buy now">buy</button>
+        <svg width=200 height=60><text y=20>Sales 42</text><a href=/more><text y=50>More</text></a></svg>"#;
+    let expected = r#""Quantity (max 5)"
+textbox "qty" [e]
+button "Cart" [e]
+ "3 items"
+button "Close" [e]
+button "Buy now" [e]
+"Sales 42"
+link "More" [e] /more
+"#;
+    let too_large = format!("{html}{}", "<meta>".repeat(1500));
+    for html in [html, &too_large] {
+        let page = Page::open(&[("/", html)]).await;
+        assert_eq!(lines_of(&page.opened), expected);
+        page.close().await;
+    }
+}

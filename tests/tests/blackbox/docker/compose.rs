@@ -143,3 +143,35 @@ async fn a_long_deployment_has_a_handle_and_keeps_others_out_until_it_is_stopped
     let (worked, said) = shop.deploy("deployment_apply", json!({"approval": APPLY})).await;
     assert!(worked, "{said}");
 }
+
+#[tokio::test]
+async fn a_change_to_a_mounted_file_is_really_tried_and_only_a_whole_deployment_is_remembered() {
+    let Some(shop) = Shop::open() else { return };
+    let web = "{image: base, command: sh /src/start.sh, volumes: ['./src:/src:ro'], stop_grace_period: 0s}";
+    shop.put("app/compose.yaml", format!("name: {}\nservices: {{web: {web}}}", unique("mounted")));
+    shop.put("app/src/start.sh", "exec sleep 600");
+    let remembered =
+        async || shop.record("deployment_preflight", json!({"cwd": "app"})).await["rollback_snapshot_id"].take();
+    assert!(shop.deploy("deployment_apply", json!({"approval": APPLY, "services": ["web"]})).await.0);
+    assert_eq!(remembered().await, Value::Null);
+    assert!(shop.deploy("deployment_apply", json!({"approval": APPLY})).await.0);
+    let working = remembered().await;
+
+    shop.put("app/src/start.sh", "exit 9");
+    let (worked, said) = shop.deploy("deployment_apply", json!({"approval": APPLY})).await;
+    assert!(!worked && said.contains("exited with code 9"), "{said}");
+    assert!(working.is_string() && remembered().await == working);
+}
+
+#[tokio::test]
+async fn a_rollback_restores_nothing_but_a_compose_project() {
+    let Some(shop) = Shop::open() else { return };
+    shop.put_project(&unique("shop"), "true");
+    let of_root = shop.record("create_snapshot", json!({})).await["snapshot_id"].take();
+    shop.put("other/new", "kept");
+    for (cwd, reason) in [("app", "that snapshot is of"), (".", "has no Compose file")] {
+        let rollback = json!({"cwd": cwd, "snapshot_id": of_root, "approval": ROLLBACK});
+        assert_has(shop.failure("deployment_rollback", rollback).await, reason);
+    }
+    assert_eq!(shop.get("other/new"), "kept");
+}

@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use super::{Shop, assert_has, unique};
 
+fn with_secret(builder: agentws_tests::LocalBuilder) -> agentws_tests::LocalBuilder {
+    builder.file("secrets.json", r#"{"TOKEN": "hunter2hunter2"}"#).env("SECRET_REFS_PATH", "secrets.json")
+}
+
 #[tokio::test]
 async fn a_worker_has_the_project_its_variables_and_masked_secrets() {
-    let secrets = |builder: agentws_tests::LocalBuilder| {
-        builder.file("secrets.json", r#"{"TOKEN": "hunter2hunter2"}"#).env("SECRET_REFS_PATH", "secrets.json")
-    };
-    let Some(shop) = Shop::with(secrets) else { return };
+    let Some(shop) = Shop::with(with_secret) else { return };
     shop.put("app/in.txt", "from the project");
     let options = json!({
         "cwd": "app", "workspace_destination": "/src/", "environment": {"WORD": "a b $c"}, "secret_refs": ["TOKEN"],
@@ -170,4 +171,17 @@ async fn a_followed_worker_ends_with_agentws_and_a_detached_one_stays() {
     shop.local.stop(rustix::process::Signal::TERM);
     let left = shop.engine.docker(&["ps", "--all", "--format", "{{.Names}}"]);
     assert!(left.contains(&detached) && !left.contains(&followed), "{left}");
+}
+
+#[tokio::test]
+async fn a_workers_secret_stays_masked_after_the_agent_restarts() {
+    let Some(shop) = Shop::with(with_secret) else { return };
+    let started =
+        shop.run("echo token=$TOKEN; exec sleep 600", json!({"detach": true, "secret_refs": ["TOKEN"]})).await;
+    shop.record("workspace_restart", json!({})).await;
+    let log = eventually("its output", async || {
+        let log = shop.ended(shop.record("worker_logs", json!({"container": started["container"]})).await).await;
+        Some(log["stdout"].clone()).filter(|stdout| stdout != "")
+    });
+    assert_eq!(log.await, "token=[REDACTED:TOKEN]\n");
 }

@@ -27,6 +27,9 @@ impl Planner<'_> {
         let trial = match &self.observed.answer {
             Some(Answer::Accepted(object)) => Workload { kind: workload.kind, object: object.clone() },
             Some(Answer::Rejected(why)) => return Err(refuse(format!("The cluster refused the dry run: {why}"))),
+            Some(Answer::Unavailable(why)) => {
+                return Err(refuse(format!("The cluster could not do the dry run, so plan again later: {why}")));
+            }
             _ => return self.ask(Action::DryRun(workload.patch(&edits, &self.rollout.name_any()))),
         };
         // An admission webhook may rewrite a value, say to pin an image. People approve what would be stored.
@@ -65,6 +68,10 @@ fn check_followable(edits: &[Edit], workload: &Workload) -> Result<(), String> {
     let replaces_pods = edits.iter().any(|edit| edit.field != Field::Replicas);
     if replaces_pods && workload.spec()["updateStrategy"]["type"] == "OnDelete" {
         return Err("The workload's update strategy is OnDelete, so a change would replace no pod.".into());
+    }
+    let partition = workload.spec()["updateStrategy"]["rollingUpdate"]["partition"].as_i64().filter(|held| *held > 0);
+    if replaces_pods && partition.is_some() && partition >= workload.spec()["replicas"].as_i64() {
+        return Err("The StatefulSet's partition holds back all of its pods, so a change would replace none.".into());
     }
     Ok(())
 }

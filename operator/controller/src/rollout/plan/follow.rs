@@ -22,9 +22,13 @@ const RESTORING: &str = "It failed, and the previous values are being restored."
 impl<'a> Planner<'a> {
     pub(super) fn follow(&mut self, agreed: &RolloutPlan) -> Step {
         let (workload, now, started) = (self.patched_workload(agreed)?, self.observed.now, self.started());
-        // An autoscaler that changes the count must not leave a bad image in place.
+        // An autoscaler that changes the count, or someone who restarts it, must not leave a bad image in place.
+        let is_lasting = |edit: &&Edit| !matches!(edit.field, Field::Replicas | Field::Restart);
+        let has_lasting = agreed.edits.iter().any(|edit| is_lasting(&edit));
         let only_scales = agreed.edits.iter().all(|edit| edit.field == Field::Replicas);
-        let mut watched = agreed.edits.iter().filter(|edit| only_scales || edit.field != Field::Replicas);
+        let is_watched =
+            |edit: &&Edit| is_lasting(edit) || (!has_lasting && (only_scales || edit.field == Field::Restart));
+        let mut watched = agreed.edits.iter().filter(is_watched);
         if let Some(edit) = watched.find(|edit| !workload.has(edit)) {
             let message = format!("Something else changed {edit} during the rollout, so the workload is left to it.");
             return Err((RolloutPhase::Superseded, message));
@@ -114,6 +118,16 @@ impl<'a> Planner<'a> {
                 let message =
                     format!("It failed, and the cluster refused the previous values. A person must look: {why}");
                 return Err((RolloutPhase::Failed, message));
+            }
+            (Some(Answer::Unavailable(why)), _) => {
+                let message = format!("It failed, and the cluster does not take the previous values: {why}");
+                // One time limit for the rollout, and one for this.
+                if self.observed.now
+                    >= self.started() + agreed.target.rollout_timeout() * 2 + agreed.target.health_timeout()
+                {
+                    return Err((RolloutPhase::Failed, format!("A person must look. {message}")));
+                }
+                return self.report_and_poll(RolloutPhase::RollingBack, message);
             }
             // Before the restore takes the pod away.
             (None, Some(suspect)) => return self.ask(Action::Examine(suspect)),

@@ -55,6 +55,10 @@ impl Planner<'_> {
                 self.report_and_poll(RolloutPhase::Queued, format!("It waits until {} is over.", other.name_any()))
             }
             (_, Some(Answer::Rejected(why))) => Err((RolloutPhase::Refused, format!("The cluster refused it: {why}"))),
+            (_, Some(Answer::Unavailable(why))) => self.report_and_poll(
+                RolloutPhase::Queued,
+                format!("The cluster does not take the patch. It is tried again until the plan expires: {why}"),
+            ),
             _ => self.ask(Action::Patch(workload.patch(&agreed.edits, &name))),
         }
     }

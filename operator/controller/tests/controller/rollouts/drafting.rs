@@ -75,6 +75,7 @@ fn a_prefix_matches_whole_parts_of_a_name_or_the_start_of_a_tag() {
         ("r.test/shop/", "r.test/shop/a/b", "r.test/shop"),
         ("r.test/web", "r.test/web@sha256:00", "r.test/webs:1"),
         ("r.test/web:v", "r.test/web:v1.2", "r.test/web:latest"),
+        ("r.test/web:v", "r.test/web:v1", "r.test/web:v1@sha256:00"),
     ] {
         let target: agentws_api::DeployTarget =
             parse(json!({"name": "a", "namespace": "a", "imagePrefixes": [prefix]}));
@@ -221,4 +222,16 @@ fn refused_plans_do_not_push_real_rollouts_out_of_the_history() {
     all.push(made("open".into(), json!({"phase": "Ready"})));
     let names: Vec<_> = surplus(&all, START.parse().unwrap()).iter().map(|old| old.name_any()).collect();
     assert_eq!(names, ["ancient", "refused-11", "refused-10"]);
+}
+
+#[test]
+fn a_change_that_would_reach_no_pod_is_refused_and_one_that_may_hide_a_secret_is_flagged() {
+    let mut scene = Scene::new_image("StatefulSet", json!({}));
+    scene.workload()["spec"]["updateStrategy"] = json!({"rollingUpdate": {"partition": 2}});
+    scene.expect(Refused, &["holds back all"]);
+
+    let mut scene = Scene::new("Deployment", json!({}), json!({"env": {"DATABASE_URL": "elsewhere"}}));
+    scene.container()["envFrom"] = json!([{"secretRef": {"name": "web"}}]);
+    let warnings = scene.expect(AwaitingApproval, &[]).plan.unwrap().warnings;
+    assert!(matches!(&warnings[..], [warning] if warning.contains("overrides")), "{warnings:?}");
 }

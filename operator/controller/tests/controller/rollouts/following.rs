@@ -170,3 +170,40 @@ fn an_operator_that_dies_at_any_step_of_a_restore_restores_once() {
     assert_eq!(scene.expect(RolledBack, &["keeps ending"]).failure.unwrap().events, ["BackOff"]);
     assert_eq!((scene.patches(), &scene.container()["image"]), (2, &json!("r.test/shop/web:1")));
 }
+
+#[test]
+fn a_restart_by_somebody_else_does_not_keep_a_crashing_image() {
+    let change = json!({"image": "r.test/shop/web:2", "restart": true});
+    let mut scene = Scene::new("Deployment", json!({"approval": "None"}), change);
+    scene.ask_to_apply();
+    scene.expect(Progressing, &[]);
+    scene.workload()["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"] =
+        "later".into();
+    scene.count(3, 1, 2);
+    scene.expect(Progressing, &[]);
+    scene.pass(600);
+    scene.expect(RollingBack, &[]);
+    assert_eq!(scene.container()["image"], "r.test/shop/web:1");
+}
+
+#[test]
+fn a_fault_of_the_cluster_is_shown_and_not_waited_out_for_ever() {
+    let mut scene = Scene::new_image("Deployment", json!({}));
+    scene.is_webhook_down = true;
+    scene.expect(Refused, &["plan again later", "no webhook"]);
+
+    let mut scene = Scene::new_image("Deployment", json!({"approval": "None"}));
+    scene.expect(Ready, &[]);
+    scene.ask_to_apply();
+    scene.is_webhook_down = true;
+    scene.expect(Queued, &["no webhook"]);
+    scene.is_webhook_down = false;
+    scene.expect(Progressing, &[]);
+
+    scene.count(3, 1, 2);
+    scene.pass(600);
+    scene.is_webhook_down = true;
+    scene.expect(RollingBack, &["no webhook"]);
+    scene.pass(660);
+    scene.expect(Failed, &["A person must look", "no webhook"]);
+}

@@ -26,6 +26,7 @@ struct Scene {
     config: Config,
     /// What the API server says to every patch, instead of accepting it.
     rejection: Option<&'static str>,
+    is_webhook_down: bool,
     health: Answer,
     actions: Vec<Action>,
 }
@@ -72,7 +73,14 @@ impl Scene {
         observed.workload = Ok(Workload { kind: parse(kind.into()), object });
         let mut config = config();
         config.rollouts.namespaces = vec!["shop".into()];
-        let mut scene = Self { observed, config, rejection: None, health: Answer::Healthy, actions: vec![] };
+        let mut scene = Self {
+            observed,
+            config,
+            rejection: None,
+            is_webhook_down: false,
+            health: Answer::Healthy,
+            actions: vec![],
+        };
         scene.count(2, 2, 2);
         scene
     }
@@ -131,6 +139,9 @@ impl Scene {
     fn answer(&mut self, action: Action) -> Answer {
         self.actions.push(action.clone());
         match (action, self.rejection) {
+            (Action::DryRun(_) | Action::Patch(_), _) if self.is_webhook_down => {
+                Answer::Unavailable("no webhook".into())
+            }
             (Action::DryRun(_) | Action::Patch(_), Some(why)) => Answer::Rejected(why.into()),
             (Action::DryRun(patch), None) => {
                 let mut trial = self.workload().clone();

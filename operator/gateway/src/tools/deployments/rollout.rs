@@ -130,17 +130,25 @@ pub(super) async fn roll_back(
     let history = rollouts.history(context.target(workspace)).await?;
     let undone = to_undo(&history, id, target.map(target_name).as_deref())?;
     // A model may well pass the id that its first call returned.
-    if undone.rollback_of.is_some() {
+    if undone.rollback_of.is_some() && undone.stage == Stage::Succeeded {
+        return done_earlier(undone);
+    } else if undone.rollback_of.is_some() {
         return apply(context, workspace, &undone.rollout_id, approval).await;
     }
     let has_undone_it =
         |other: &&Rollout| other.rollback_of.as_ref() == Some(&undone.rollout_id) && other.stage == Stage::Succeeded;
     if let Some(done) = history.iter().find(has_undone_it) {
-        return show(done.clone());
+        return done_earlier(done);
     }
     let proposal = Proposal::RollbackOf(undone.rollout_id.clone());
     let rollback = alive(rollouts.propose(context.target(workspace), &undone.target, proposal).await?)?;
     if needs_approval(&rollback, approval) { show(rollback) } else { carry_out(context, workspace, rollback).await }
+}
+
+fn done_earlier(rollback: &Rollout) -> Outcome {
+    let next = "This rollback was done earlier, and nothing was changed now. deployment_status shows what runs; \
+                deployment_preflight plans another change.";
+    Output::record(Shown { rollout: rollback.clone(), deployed: true, finished: true, next: Some(next.to_owned()) })
 }
 
 /// A target's latest is never a rollback, or repeating the call would go back and forth. It may be one that
