@@ -1,11 +1,11 @@
 //! Docker in a privileged pod, which the install must first allow.
 
-use agentws_e2e::{Cluster, eventually, unique};
+use agentws_e2e::{Cluster, eventually, kubectl};
 use agentws_tests::{Engine, Mcp};
 use serde_json::{Value, json};
 
-use crate::gateway::when_ready;
-use crate::operator::{pod_is_gone, run};
+use crate::lifecycle::{patch, workspace};
+use crate::operator::{pod_is_gone, status};
 use crate::operator_disruptive::Upgrade;
 
 /// There is no registry, so the image is made of the sandbox's own programs.
@@ -13,18 +13,6 @@ const MAKE_PROJECT: &str = r#"mkdir root && programs='/bin/sh /bin/cat /bin/slee
 cp --parents -Lt root $programs $(ldd $programs | grep -o '/lib[^ ]*' | sort -u)
 printf 'FROM scratch\nCOPY root /\nARG WORD\nRUN echo $WORD >/word\n' >Dockerfile
 echo 'services: {web: {image: app, command: [sh, -c, "cat /word; exec sleep 600"], ports: ["127.0.0.1:8080:80"]}}' >compose.yaml"#;
-
-async fn workspace_with(cluster: &Cluster, name: &str, docker: Value) -> Mcp {
-    run(cluster, name, json!({"mode": "Privileged", "docker": docker})).await;
-    // Each replica learns of the workspace a moment after the API server, and would until then make another.
-    let user = cluster.user(name).await.at(&cluster.replica_urls().await[0]);
-    eventually("the gateway to see the workspace", async || {
-        (user.record("workspace_list", json!({})).await["workspaces"][0]["name"] == name).then_some(())
-    })
-    .await;
-    when_ready(&user).await;
-    user
-}
 
 /// The output of a call that must end well, however long it takes.
 async fn stdout(user: &Mcp, tool: &str, arguments: Value) -> Value {
@@ -40,19 +28,17 @@ async fn stdout(user: &Mcp, tool: &str, arguments: Value) -> Value {
 async fn a_privileged_workspace_builds_runs_execs_and_copies_with_a_sidecar_or_a_named_socket() {
     let cluster = Cluster::exclusive().await;
     let upgrade = Upgrade;
-    let tools =
-        "workspace_delete,delete_snapshot,worker_build,worker_run,worker_exec,worker_copy,worker_list,compose_logs";
+    let tools = "worker_build,worker_run,worker_exec,worker_copy,worker_list,worker_stop,compose_logs";
     upgrade.with(&["--set=sandbox.allowPrivileged=true", &format!("--set=tools.include={{{tools}}}")]).await;
 
-    let restricted = cluster.user(&unique("plain")).await;
-    when_ready(&restricted).await;
+    let (plain, restricted) = workspace(&cluster, "plain", json!({})).await;
     let refusal = restricted.failure("worker_list", json!({})).await;
     assert!(refusal.contains("no Docker engine") && refusal.contains("docker: {mode: Sidecar}"), "{refusal}");
 
     let nodes_engine = Engine::shared().expect("tests/run installs what an engine needs");
     for docker in [json!({"mode": "Sidecar"}), json!({"mode": "Socket", "socketPath": nodes_engine.socket()})] {
-        let (name, is_sidecar) = (unique("docker"), docker["mode"] == "Sidecar");
-        let user = workspace_with(&cluster, &name, docker).await;
+        let is_sidecar = docker["mode"] == "Sidecar";
+        let (name, user) = workspace(&cluster, "docker", json!({"mode": "Privileged", "docker": docker})).await;
         user.shell(MAKE_PROJECT).await;
         eventually("the engine", async || (!user.call("worker_list", json!({})).await.is_error).then_some(())).await;
         stdout(&user, "worker_build", json!({"tag": "app", "build_args": {"WORD": "built"}})).await;
@@ -73,10 +59,19 @@ async fn a_privileged_workspace_builds_runs_execs_and_copies_with_a_sidecar_or_a
             stdout(&user, "deployment_apply", json!({"approval": "I_APPROVE_DEPLOYMENT"})).await;
             assert!(stdout(&user, "compose_logs", json!({})).await.to_string().contains("built"));
             assert_eq!(user.shell("docker compose port web 80; : </dev/tcp/127.0.0.1/8080").await, "127.0.0.1:8080\n");
+
+            // The detached worker keeps it awake for longer than a workspace with more time takes to fall asleep.
+            patch(&name, json!({"spec": {"idleTimeout": "1s"}})).await;
+            restricted.shell("true").await;
+            patch(&plain, json!({"spec": {"idleTimeout": "4s"}})).await;
+            cluster.workspace_with_reason(&plain, "Sleeping").await;
+            assert_eq!(status(&cluster.workspace_when(&name, |_| true).await)["phase"], "Running");
+            stdout(&user, "worker_stop", json!({"container": "box", "timeout_seconds": 0})).await;
+            cluster.workspace_with_reason(&name, "Sleeping").await;
         } else {
             assert_eq!(nodes_engine.docker(&["ps", "--format", "{{.Names}}"]), "box");
         }
-        agentws_e2e::kubectl(&["delete", "agentws", &name, "--wait=false"]).await;
+        kubectl(&["delete", "agentws", &name, "--wait=false"]).await;
         pod_is_gone(&cluster, &name).await;
     }
 }
