@@ -23,7 +23,13 @@ fn assert_current(path: &str, expected: &str) {
 }
 
 fn crds() -> [Value; 4] {
-    [json!(AgentWorkspace::crd()), json!(AgentWorkspaceClass::crd()), json!(AgentRollout::crd()), json!(AgentAccessRecord::crd())].map(|mut crd| {
+    [
+        json!(AgentWorkspace::crd()),
+        json!(AgentWorkspaceClass::crd()),
+        json!(AgentRollout::crd()),
+        json!(AgentAccessRecord::crd()),
+    ]
+    .map(|mut crd| {
         unwrap_descriptions(&mut crd);
         // Deleting a CRD deletes every object of its kind.
         crd["metadata"]["annotations"] = json!({

@@ -51,7 +51,8 @@ impl Listing {
             let place = target.workload();
             let mut status = DeployTargetStatus::default();
             (status.workload, status.approval) = (place.to_string(), target.approval());
-            (status.name, status.approvers, status.image_prefixes) = (target.name, target.approvers, target.image_prefixes);
+            (status.name, status.approvers, status.image_prefixes) =
+                (target.name, target.approvers, target.image_prefixes);
             match self.0.get(&(place.kind, place.namespace.clone())).map(|listed| listed.get(&place.name)) {
                 _ if !config.rollouts.namespaces.contains(&place.namespace) => {
                     status.problem = Some(Unreadable::NotPermitted.explain(&place));

@@ -278,12 +278,16 @@ fn signing_in_needs_someone_admitted_and_keeps_secrets_out_of_config_maps() {
     assert!(!rights.admits_nobody());
     assert!(!json!(chart.all("ConfigMap")).to_string().contains("hush"));
     let variables = chart.pod("gateway")["spec"]["containers"][0]["env"].as_array().unwrap();
-    let sources = variables.iter().map(|variable| json!([variable["name"], variable["valueFrom"]["secretKeyRef"]["name"]]));
+    let sources =
+        variables.iter().map(|variable| json!([variable["name"], variable["valueFrom"]["secretKeyRef"]["name"]]));
     assert_eq!(
         sources.collect::<Value>(),
         json!([["AGENTWS_CLIENT_SECRET_0", "portal"], ["AGENTWS_OIDC_CLIENT_SECRET", "agentws-oidc"]])
     );
-    assert_mentions(chart.data("agentws-gateway-env")["AGENTWS_CLIENTS"].as_str().unwrap(), &["AGENTWS_CLIENT_SECRET_0"]);
+    assert_mentions(
+        chart.data("agentws-gateway-env")["AGENTWS_CLIENTS"].as_str().unwrap(),
+        &["AGENTWS_CLIENT_SECRET_0"],
+    );
     let policy = chart.get("ValidatingAdmissionPolicy", "agentws-gateway-create").to_string();
     assert_mentions(&policy, &[r#"[\"default\",\"large\"]"#]);
 }
@@ -293,14 +297,18 @@ fn monitoring_is_optional_and_its_parts_find_each_other() {
     need_helm!();
     assert!(render(json!({})).0.iter().all(|object| object["metadata"]["name"] != "agentws-monitoring"));
     let chart = render(json!({"telemetry": {"serviceMonitor": true, "alerts": true, "dashboard": true}}));
-    let (service, monitor) = (chart.get("Service", "agentws-monitoring"), chart.get("ServiceMonitor", "agentws-monitoring"));
+    let (service, monitor) =
+        (chart.get("Service", "agentws-monitoring"), chart.get("ServiceMonitor", "agentws-monitoring"));
     let selects = |selector: &Value, object: &Value| {
         selector.as_object().unwrap().iter().all(|(name, value)| object["metadata"]["labels"][name] == *value)
     };
     assert!(selects(&monitor["spec"]["selector"]["matchLabels"], service));
     assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
-    assert!(["gateway", "operator"].iter().all(|component| selects(&service["spec"]["selector"], chart.pod(component))));
+    assert!(
+        ["gateway", "operator"].iter().all(|component| selects(&service["spec"]["selector"], chart.pod(component)))
+    );
     assert_eq!(chart.get("PrometheusRule", "agentws-monitoring")["spec"]["groups"][0]["name"], "agentws");
-    let dashboard: Value = serde_json::from_str(chart.data("agentws-monitoring")["agentws.json"].as_str().unwrap()).unwrap();
+    let dashboard: Value =
+        serde_json::from_str(chart.data("agentws-monitoring")["agentws.json"].as_str().unwrap()).unwrap();
     assert_eq!(dashboard["uid"], "agentws");
 }
