@@ -17,6 +17,7 @@ pub mod http;
 mod limits;
 pub mod named;
 pub mod os;
+pub mod patch;
 pub mod paths;
 pub mod process;
 pub mod projects;

@@ -12,7 +12,7 @@ const MAX_QUOTED_BYTES: usize = 80;
 const PASSED_HEADERS: &[&str] = &["similarity index ", "dissimilarity index ", "Index: ", "===="];
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ParseError {
+pub enum ParseError {
     #[error(
         "No file is named in it. Start each file with `--- a/PATH` and `+++ b/PATH`, or with `*** Update File: PATH`, \
          `*** Add File: PATH` or `*** Delete File: PATH`."
@@ -27,7 +27,7 @@ pub(super) enum ParseError {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Action {
+pub enum Action {
     #[default]
     Update,
     Add,
@@ -37,7 +37,7 @@ pub(super) enum Action {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct FilePatch<'a> {
+pub struct FilePatch<'a> {
     pub action: Action,
     pub path: String,
     /// What the headers may mean instead, if `path` does not exist.
@@ -53,7 +53,7 @@ pub(super) struct FilePatch<'a> {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Hunk<'a> {
+pub struct Hunk<'a> {
     /// Lines of the file that come before it, each after the last.
     pub anchors: Vec<&'a str>,
     /// Where its header says that it starts, counted from 0.
@@ -67,20 +67,20 @@ pub(super) struct Hunk<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Sign {
+pub enum Sign {
     Kept,
     Removed,
     Added,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Line<'a> {
+pub struct Line<'a> {
     pub sign: Sign,
     /// With its carriage return, if it has one of its own.
     pub text: &'a str,
 }
 
-pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>, ParseError> {
+pub fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>, ParseError> {
     let lines = split_lines(patch);
     let mut parser = Parser::default();
     let mut index = 0;

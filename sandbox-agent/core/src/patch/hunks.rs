@@ -1,9 +1,9 @@
 //! Turning a file's hunks into edits. Context lines always come from the file, never from the patch.
 
+use crate::Context;
+use crate::paths::Place;
+use crate::text::{Document, Edit, line_list, nearest};
 use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::text::{Document, Edit, line_list, nearest};
 
 use super::locate::{Locator, Miss};
 use super::parse::{FilePatch, Hunk, Line, Sign};
@@ -11,13 +11,13 @@ use super::parse::{FilePatch, Hunk, Line, Sign};
 /// Each line that is searched takes memory of its own.
 const MAX_LINES: usize = 2_000_000;
 
-pub(super) struct Patched {
+pub struct Patched {
     pub contents: Vec<u8>,
     /// The lines, from 1, at which a hunk matched only loosely.
     pub loose: Vec<usize>,
 }
 
-pub(super) fn apply(file: &FilePatch, contents: &[u8], place: &Place, context: &Context) -> Result<Patched, Failure> {
+pub fn apply(file: &FilePatch, contents: &[u8], place: &Place, context: &Context) -> Result<Patched, Failure> {
     let hunks = &file.hunks;
     if hunks.is_empty() {
         return Ok(Patched { contents: contents.to_vec(), loose: Vec::new() });
@@ -86,7 +86,7 @@ fn explain(miss: Miss, hunk: &Hunk, text: &str) -> String {
 }
 
 /// All that the hunks of a new file add.
-pub(super) fn added_text(hunks: &[Hunk]) -> String {
+pub fn added_text(hunks: &[Hunk]) -> String {
     let added = hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.sign == Sign::Added);
     let mut text: String = added.flat_map(|line| [line.text, "\n"]).collect();
     if hunks.last().is_some_and(|hunk| hunk.new_lacks_newline) {

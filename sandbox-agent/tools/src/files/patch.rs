@@ -4,21 +4,17 @@
 //! parse ─▶ resolve and lock every path ─▶ locate each hunk ─▶ edits ─▶ one transaction
 //! ```
 
-mod hunks;
-mod locate;
-mod names;
-mod parse;
-
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
 use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool, cut_middle};
+use agentws_sandbox_core::patch::parse::{self, Action, FilePatch};
+use agentws_sandbox_core::patch::{TYPE_BITS, hunks};
 use agentws_sandbox_core::paths::{Kind, Place};
 use agentws_sandbox_core::text::{Document, line_list};
 use agentws_sandbox_core::transaction::{Draft, Transaction};
 use agentws_sandbox_core::{Context, hash};
-use parse::{Action, FilePatch, Sign};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -27,8 +23,6 @@ use super::writes;
 
 const MAX_FILES: usize = 1000;
 const MAX_DIFFS_BYTES: usize = 8000;
-const TYPE_BITS: u32 = 0o170_000;
-const SYMLINK_MODE: u32 = 0o120_000;
 const SUBMODULE_MODE: u32 = 0o160_000;
 const NEW_FILE_MODE: u32 = 0o644;
 
@@ -219,21 +213,4 @@ struct Old {
     contents: Vec<u8>,
     mode: Option<u32>,
     is_link: bool,
-}
-
-impl FilePatch<'_> {
-    fn vacates_path(&self) -> bool {
-        matches!(self.action, Action::Delete | Action::Move)
-    }
-
-    fn is_symlink(&self) -> bool {
-        self.mode.is_some_and(|mode| mode & TYPE_BITS == SYMLINK_MODE)
-    }
-
-    /// `diff -N` marks a new file by nothing else.
-    fn starts_from_nothing(&self) -> bool {
-        let only_adds =
-            |hunk: &parse::Hunk| hunk.hint == Some(0) && hunk.lines.iter().all(|line| line.sign == Sign::Added);
-        self.action == Action::Update && matches!(&self.hunks[..], [only] if only_adds(only))
-    }
 }
