@@ -9,6 +9,8 @@
 
 mod client;
 mod dial;
+pub mod models;
+pub mod project_guests;
 pub mod tls;
 pub mod tool;
 mod wire;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentws_proto::tool::{ArgumentError, Arguments, Definition, Failure, Outcome, Output, Toolbox};
-use agentws_proto::{MAX_MESSAGE_BYTES, not_started, v1};
+use agentws_proto::{MAX_MESSAGE_BYTES, not_started, project_guests, v1};
 use agentws_sandbox_core::{Call, Context, Sandbox};
 use futures::{Stream, stream};
 use tokio::sync::mpsc;
@@ -62,6 +62,7 @@ impl Dispatcher {
             max_result_bytes,
             progress,
             secrets: request.secrets,
+            models_json: request.models_json,
         };
         let is_crowded = self.calls.in_flight() >= MAX_CALLS;
         let this = self.clone();
@@ -94,7 +95,10 @@ impl Dispatcher {
             return Err(Failure::new(format!("`{name}` needs scopes that you lack: {missing}. Ask an administrator.")));
         }
         let context = Context::new(self.sandbox.clone(), call)?;
-        self.tools.run(name, arguments, &context).await
+        if context.is_project_guest() && !project_guests::may_call(name, true) {
+            return Err(Failure::new("Nothing was done: only one project's notes are shared with you."));
+        }
+        agentws_sandbox_notes::run(&self.tools, name, arguments, &context).await
     }
 }
 

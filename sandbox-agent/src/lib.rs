@@ -55,6 +55,7 @@ pub fn run(command: Command) -> ExitCode {
 fn toolbox() -> Toolbox<Context> {
     let mut tools = Toolbox::default();
     agentws_sandbox_tools::register(&mut tools);
+    agentws_sandbox_notes::register(&mut tools);
     agentws_sandbox_browser::register(&mut tools);
     agentws_sandbox_docker::register(&mut tools);
     tools

@@ -61,7 +61,15 @@ async fn restore_system_packages(sandbox: &Arc<Sandbox>) {
     let mut caller = v1::Caller::default();
     caller.set_path_policy(v1::PathPolicy::Standard);
     let (tool, deadline) = (String::new(), Instant::now());
-    let call = Call { tool, caller, deadline, max_result_bytes: 0, progress: None, secrets: Vec::new() };
+    let call = Call {
+        tool,
+        caller,
+        deadline,
+        max_result_bytes: 0,
+        progress: None,
+        secrets: Vec::new(),
+        models_json: String::new(),
+    };
     let started = async { agentws_sandbox_tools::restore_system_packages(&Context::new(sandbox.clone(), call)?).await };
     if let Err(failure) = started.await {
         tracing::warn!(%failure, "cannot install the workspace's apt packages again");

@@ -244,6 +244,7 @@ impl Gateway {
         caller.conversation = conversation.unwrap_or_default();
         caller.traceparent = traceparent;
         caller.scopes = guests::scopes(user.scopes, access).names().map(str::to_owned).collect();
+        caller.guest = access.is_some();
         caller.set_path_policy(match self.catalogue.profile {
             Profile::Reviewed => v1::PathPolicy::Reviewed,
             _ if access == Some(Access::ReadOnly) => v1::PathPolicy::Projects,

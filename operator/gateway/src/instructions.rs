@@ -7,6 +7,7 @@ use crate::Catalogue;
 /// Advice, after the tools that it needs. Some clients read only the first 512 characters, so order matters.
 const ADVICE: &[(&[&str], &str)] = &[
     (&["list_projects", "open_project"], "Choose a project with list_projects and open_project."),
+    (&["list_projects", "init_project"], "list_projects shows the projects, and init_project starts one."),
     (&["project_context"], "Then call project_context."),
     (&["list_files"], "Look around with list_files, and read a file before you change it."),
     (
@@ -27,6 +28,12 @@ const ADVICE: &[(&[&str], &str)] = &[
     ),
     (&["run_command"], "Never ask for a secret's value: name a stored one in secret_refs."),
     (&["replace_in_file", "apply_patch"], "Edit with replace_in_file or apply_patch, not with a command."),
+    (
+        &["progress_add", "progress_set_new_state", "project_checkpoint"],
+        "Track work that outlasts a chat with progress_add and progress_set_new_state, and call project_checkpoint \
+         before you stop.",
+    ),
+    (&["read_agent", "write_agent"], "Keep what every later chat must know in AGENTS.md, with write_agent."),
     (&["project_verify"], "project_verify runs the tests and other checks."),
     (&["run_project_check"], "Call run_project_check only when the user asks for a check."),
     (&["undo_changes"], "undo_changes reverts what file tools did."),
@@ -47,6 +54,7 @@ pub(crate) fn instructions(catalogue: &Catalogue, policy: Option<&str>) -> Strin
     let mut text = match catalogue.profile {
         Profile::Readonly => "These tools read the user's workspace, and cannot change it.",
         Profile::Reviewed => "These tools work on the user's projects with no shell. Sensitive files are out of reach.",
+        Profile::Notes => "These tools keep each project's notes and tasks from one chat to the next.",
         _ => "These tools work on the user's own computer, a workspace whose files last from one chat to the next.",
     }
     .to_owned();

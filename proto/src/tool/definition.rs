@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{ArgumentError, Arguments, Effect, Profile, Scope, Scopes, Spec, Tool, arguments, schema};
+use crate::models::ModelUse;
 
 /// The argument that picks which workspace a sandbox tool runs in. The gateway adds it and takes it off again.
 pub const WORKSPACE_ARGUMENT: &str = "workspace";
@@ -16,6 +17,7 @@ pub struct Definition {
     description: String,
     schema: Value,
     max_result_bytes: Option<usize>,
+    model_use: ModelUse,
 }
 
 impl Definition {
@@ -33,6 +35,7 @@ impl Definition {
             description: derived["description"].as_str().unwrap_or_default().to_owned(),
             schema,
             max_result_bytes: T::MAX_RESULT_BYTES,
+            model_use: T::MODEL_USE,
         }
     }
 
@@ -48,7 +51,7 @@ impl Definition {
     #[must_use]
     pub fn with_workspace_argument(mut self) -> Self {
         self.schema["properties"][WORKSPACE_ARGUMENT] =
-            json!({"type": "string", "description": "Workspace name. Omit for your default one."});
+            json!({"type": "string", "description": "Default: your own."});
         self
     }
 
@@ -85,6 +88,11 @@ impl Definition {
     /// The limit on this tool's results, given the install's.
     pub fn max_result_bytes(&self, install_limit: usize) -> usize {
         self.max_result_bytes.unwrap_or(install_limit)
+    }
+
+    /// Whether it works with the install's models.
+    pub fn model_use(&self) -> ModelUse {
+        self.model_use
     }
 
     /// Whether `profile` holds the tool.

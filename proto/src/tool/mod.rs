@@ -29,6 +29,8 @@ pub use profile::{Profile, UnknownProfile};
 pub use scope::{Scope, Scopes, UnknownScope};
 pub use toolbox::Toolbox;
 
+use crate::models::ModelUse;
+
 /// A tool, whose value is the arguments of one call.
 pub trait Tool: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static {
     /// What the tool works on, and who is calling.
@@ -39,6 +41,9 @@ pub trait Tool: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'sta
 
     /// A result limit of the tool's own, for one whose contract states it. It replaces the install's limit.
     const MAX_RESULT_BYTES: Option<usize> = None;
+
+    /// Whether the gateway sends the install's models, and their keys, with each call.
+    const MODEL_USE: ModelUse = ModelUse::Never;
 
     /// Does the work. The arguments have been normalised and the caller's scopes checked.
     fn run(self, context: &Self::Context) -> impl Future<Output = Outcome> + Send;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use agentws_proto::models::Models;
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::{Caller, PathPolicy, Secret};
 use tokio::sync::mpsc;
@@ -25,6 +26,8 @@ pub struct Call {
     pub progress: Option<mpsc::Sender<String>>,
     /// The administrator's secrets that came with it.
     pub secrets: Vec<Secret>,
+    /// The install's models, if they came with it.
+    pub models_json: String,
 }
 
 /// A tool's only door to the sandbox. Clones are cheap.
@@ -42,6 +45,10 @@ impl Context {
             Ok(PathPolicy::Standard) => Policy::Standard,
             Ok(PathPolicy::Reviewed) => Policy::Reviewed,
             Ok(PathPolicy::Projects) => Policy::Projects,
+            Ok(PathPolicy::Notes) if !call.caller.project.is_empty() => Policy::Projects,
+            Ok(PathPolicy::Notes) => {
+                return Err(Failure::new("The call names no shared project, so it was refused. Report this fault."));
+            }
             Ok(PathPolicy::Unspecified) => {
                 return Err(Failure::new("The call names no path policy, so it was refused. Report this fault."));
             }
@@ -57,7 +64,12 @@ impl Context {
         let view = if call.caller.project.is_empty() {
             sandbox.open_project_of(&call.caller).map_or(from_root.clone(), |open| from_root.within(&open))
         } else {
-            from_root.within(from_root.resolve_folder(&call.caller.project)?.path())
+            let project = from_root.resolve_folder(&call.caller.project).map_err(|failure| {
+                // The usual failure suggests other folders, whose names such a guest may not learn.
+                let gone = Failure::new("The folder of the shared project is not there. Ask its owner.");
+                if call.caller.path_policy() == PathPolicy::Notes { gone } else { failure }
+            })?;
+            from_root.within(project.path())
         };
         Ok(Self { sandbox, call: Arc::new(call), view })
     }
@@ -65,6 +77,24 @@ impl Context {
     /// Who is calling.
     pub fn caller(&self) -> &Caller {
         &self.call.caller
+    }
+
+    /// Whether the caller may use the notes of one project, and nothing else.
+    pub fn is_project_guest(&self) -> bool {
+        self.caller().path_policy() == PathPolicy::Notes
+    }
+
+    /// The install's models, for a tool that declares their use.
+    pub fn models(&self) -> Result<Models, Failure> {
+        if self.call.models_json.is_empty() {
+            return Ok(Models::default());
+        }
+        serde_json::from_str(&self.call.models_json).map_err(|error| {
+            Failure::new(format!(
+                "This workspace runs an older agent, which cannot read the model's settings ({error}). \
+                 Restart the workspace to update it."
+            ))
+        })
     }
 
     pub(crate) fn tool(&self) -> &str {

@@ -74,6 +74,11 @@ impl Context {
     pub fn named<T: Serialize + DeserializeOwned>(&self, file: &'static str) -> Named<T> {
         Named::new(&self.sandbox.state, file)
     }
+
+    /// Where a family that keeps a file of its own format has it. File tools cannot reach it.
+    pub fn state_path(&self, name: &'static str) -> PathBuf {
+        self.sandbox.state.path().join(name)
+    }
 }
 
 /// Fails unless `name` is one that a caller may give to something. `argument` is where they gave it.

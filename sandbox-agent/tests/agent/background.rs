@@ -135,6 +135,7 @@ async fn a_sandbox_is_in_use_while_a_job_or_a_child_that_it_left_is_alive() {
         max_result_bytes: 1000,
         progress: None,
         secrets: vec![],
+        models_json: String::new(),
     };
     let context = Context::new(sandbox.clone(), call).unwrap();
     assert!(!sandbox.activity().await.is_running);

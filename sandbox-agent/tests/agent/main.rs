@@ -18,6 +18,7 @@ mod lifecycle;
 mod listing;
 mod machine;
 mod managing;
+mod notes;
 mod patching;
 mod processes;
 mod profiles;

@@ -122,7 +122,7 @@ async fn include_and_exclude_adjust_a_profile() {
 #[tokio::test]
 async fn instructions_name_only_published_tools_and_end_with_the_policy() {
     let every_tool = profile("full").mcp().tool_names().await;
-    for name in ["chatgpt", "minimal", "readonly", "reviewed"] {
+    for name in ["chatgpt", "minimal", "readonly", "reviewed", "notes"] {
         let policy = "\u{feff}Never push to main.\r\nAsk first.\r\n";
         let local =
             Local::builder().file("policy", policy).args(["--profile", name, "--policy-file", "policy"]).start();

@@ -9,6 +9,7 @@ mod docker;
 mod http;
 mod lifecycle;
 mod local;
+mod notes;
 mod oauth;
 mod processes;
 mod revisions;

@@ -28,7 +28,7 @@ impl Context {
 /// files in the home folder are kept.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct WorkspaceRestart {
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 

@@ -84,7 +84,7 @@ pub(super) struct CreateSnapshot {
     /// `volume` (the default where available): the whole home folder. `files`: the open project, without `.git` and
     /// what it ignores.
     kind: Option<Kind>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 
@@ -123,7 +123,7 @@ impl Tool for CreateSnapshot {
 pub(super) struct ListSnapshots {
     /// Only this kind.
     kind: Option<Kind>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 
@@ -164,7 +164,7 @@ pub(super) struct RestoreSnapshot {
     snapshot_id: String,
     /// The kind that a name belongs to.
     kind: Option<Kind>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 
@@ -205,7 +205,7 @@ pub(super) struct DeleteSnapshot {
     snapshot_id: String,
     /// The kind that a name belongs to.
     kind: Option<Kind>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 

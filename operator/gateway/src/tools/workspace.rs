@@ -16,7 +16,7 @@ const DESCRIBE_ATTEMPTS: usize = 3;
 /// start; if it cannot, `problem` says why.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct WorkspaceStatus {
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 

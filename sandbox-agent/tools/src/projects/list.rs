@@ -1,6 +1,6 @@
 //! `list_projects`.
 
-use agentws_proto::tool::Profile::Chatgpt;
+use agentws_proto::tool::Profile::{Chatgpt, Notes};
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Folder, Kind};
@@ -16,7 +16,7 @@ pub(super) struct ListProjects {}
 
 impl Tool for ListProjects {
     type Context = Context;
-    const SPEC: Spec = super::spec("list_projects", Effect::ReadOnly, &[Chatgpt]);
+    const SPEC: Spec = super::spec("list_projects", Effect::ReadOnly, &[Chatgpt, Notes]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(|context| list(context).map(Output::Text)).await

@@ -70,7 +70,7 @@ pub(super) struct DeploymentPreflight {
     restart: Option<bool>,
     /// Compose: the project's folder.
     cwd: Option<String>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 
@@ -117,7 +117,7 @@ pub(super) struct DeploymentApply {
     health_url: Option<String>,
     /// Compose: the project's folder.
     cwd: Option<String>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 
@@ -157,7 +157,7 @@ pub(super) struct DeploymentRollback {
     snapshot_id: Option<String>,
     /// Compose: the project's folder.
     cwd: Option<String>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 

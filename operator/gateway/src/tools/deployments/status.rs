@@ -18,7 +18,7 @@ pub(in crate::tools) struct DeploymentStatus {
     rollout_id: Option<String>,
     /// List only this target.
     target: Option<String>,
-    /// Workspace name. Omit for your default one.
+    /// Default: your own.
     workspace: Option<String>,
 }
 

@@ -34,7 +34,7 @@ const READ_VARIABLES: &[(&str, &str)] =
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub(in crate::developer) struct Where {
-    /// Folder in the repository. Default: the project.
+    /// Default: the project.
     pub(in crate::developer) cwd: Option<String>,
 }
 

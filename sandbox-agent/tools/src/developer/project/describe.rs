@@ -1,6 +1,6 @@
 //! What a model needs to know before it starts: the project, its repository and the machine.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool, cut_middle};
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool, cut_middle};
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::{Context, os};
 use futures::StreamExt;
@@ -12,7 +12,7 @@ use super::survey::{COMPOSE_FILES, Survey};
 use crate::developer::git::Repository;
 use crate::developer::packages::which::version;
 use crate::developer::programs::{exists, read_text};
-use crate::developer::{DEFAULT, RUN, local};
+use crate::developer::{RUN, local};
 
 const READ: &[Scope] = &[Scope::WorkspaceRead];
 const DEFAULT_FILES: usize = 120;
@@ -61,11 +61,12 @@ async fn git(folder: &Place, context: &Context) -> Value {
     git_state(folder, context).await.unwrap_or_else(|failure| json!({"error": failure.into_message()}))
 }
 
-/// Start here. Describes the open project: stack, top files, git state, check commands, its AGENTS.md, and the
-/// administrator's policy.
+/// Start here. Describes the open project: stack, top files, git state, check commands, its AGENTS.md, memory keys,
+/// open tasks, the last checkpoint, and the administrator's policy.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ProjectContext {
-    /// Default: the project.
+    /// The project's folder. Default: the open one.
+    #[schemars(extend("x-aliases" = ["project_id", "name"]))]
     cwd: Option<String>,
     /// Most top files to list. Default: 120.
     #[schemars(range(max = 2000))]
@@ -74,7 +75,7 @@ pub(super) struct ProjectContext {
 
 impl Tool for ProjectContext {
     type Context = Context;
-    const SPEC: Spec = local("project_context", READ, Effect::ReadOnly, DEFAULT);
+    const SPEC: Spec = local("project_context", READ, Effect::ReadOnly, &[Profile::Chatgpt, Profile::Notes]);
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(self.cwd.as_deref())?;

@@ -1,0 +1,46 @@
+//! Advice on writing AGENTS.md.
+
+use agentws_proto::tool::{Outcome, Output, Spec, Tool, Toolbox};
+use agentws_sandbox_core::Context;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{NOTES, reads};
+
+const GUIDE: &str = include_str!("guide.md");
+const EXAMPLE: &str = "\n## Example: ";
+
+pub(crate) fn register(tools: &mut Toolbox<Context>) {
+    tools.add::<BestPractices>();
+}
+
+/// Get a short guide to writing AGENTS.md, with examples if you ask for them.
+#[derive(Deserialize, JsonSchema)]
+struct BestPractices {
+    /// `all`, or words from the examples' titles: web application, library, data analysis, research and writing.
+    #[serde(default)]
+    include: Vec<String>,
+}
+
+impl Tool for BestPractices {
+    type Context = Context;
+    const SPEC: Spec = reads("get_agents_md_best_practices_and_examples", NOTES);
+
+    async fn run(self, _: &Context) -> Outcome {
+        let wanted: Vec<_> = self.include.iter().map(|words| words.trim().to_lowercase()).collect();
+        let mut parts = GUIDE.split(EXAMPLE);
+        let (mut text, mut others) = (parts.next().unwrap_or_default().to_owned(), Vec::new());
+        for example in parts {
+            let title = example.lines().next().unwrap_or_default();
+            if wanted.iter().any(|words| words == "all" || title.contains(words)) {
+                text.extend([EXAMPLE, example]);
+            } else {
+                others.push(title);
+            }
+        }
+        if !others.is_empty() {
+            text += &format!("\n[Examples that `include` can add: {}.]", others.join(", "));
+        }
+        Ok(Output::Text(text))
+    }
+}

@@ -1,0 +1,132 @@
+//! The SQLite file. It is open only during a transaction, so an idle agent holds nothing of it.
+//!
+//! It has a rollback journal and no write-ahead log: a kill, or a snapshot of the volume, leaves each transaction
+//! whole or absent, and between transactions everything is in the one file.
+
+use std::path::Path;
+use std::time::Duration;
+
+use agentws_proto::tool::Failure;
+use agentws_sandbox_core::Context;
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+const FILE: &str = "notes.sqlite";
+const VERSION: i64 = 1;
+const SCHEMA: &str = include_str!("schema.sql");
+const MAX_WAIT: Duration = Duration::from_secs(40);
+
+/// SQLite's own lock is polled, which lets a writer starve. That one is left for other processes.
+static TURN: Mutex<()> = Mutex::new(());
+
+/// Why a transaction was rolled back.
+pub(crate) enum Error {
+    Refused(Failure),
+    Sqlite(rusqlite::Error),
+    Stored(serde_json::Error),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Refused(failure)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Stored(error)
+    }
+}
+
+impl Error {
+    fn explain(self, path: &Path) -> Failure {
+        const DAMAGED: &str = "Restore a snapshot of the volume, or move that file away to start with no notes";
+        let (cause, advice) = match self {
+            Self::Refused(failure) => return failure,
+            Self::Stored(error) => (error.to_string(), DAMAGED),
+            Self::Sqlite(error) => match error.sqlite_error_code() {
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => (error.to_string(), DAMAGED),
+                Some(ErrorCode::DiskFull) => (error.to_string(), "Make room on the volume"),
+                _ => (error.to_string(), "Try again"),
+            },
+        };
+        Failure::new(format!("Cannot use the notes in {}: {cause}. {advice}.", path.display()))
+    }
+}
+
+pub(crate) fn refuse<T>(message: impl Into<String>) -> Result<T> {
+    Err(Failure::new(message).into())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Read,
+    Write,
+}
+
+/// Whether anything has ever been stored.
+pub(crate) fn exists(context: &Context) -> bool {
+    context.state_path(FILE).exists()
+}
+
+/// Runs `work` as one transaction, which is on disk when this returns.
+pub(crate) async fn transact<T: Send + 'static>(
+    context: &Context,
+    mode: Mode,
+    work: impl FnOnce(&Connection, &Context) -> Result<T> + Send + 'static,
+) -> std::result::Result<T, Failure> {
+    context
+        .blocking(move |context| {
+            let busy = || Failure::new("Nothing was done: the notes are busy. Try again in a moment.");
+            let _turn = TURN.try_lock_for(MAX_WAIT).ok_or_else(busy)?;
+            let path = context.state_path(FILE);
+            let run = || {
+                let mut connection = open(&path, mode)?;
+                let behavior =
+                    if mode == Mode::Write { TransactionBehavior::Immediate } else { TransactionBehavior::Deferred };
+                let transaction = connection.transaction_with_behavior(behavior)?;
+                prepare(&transaction)?;
+                let value = work(&transaction, context)?;
+                transaction.commit()?;
+                Ok(value)
+            };
+            run().map_err(|error: Error| error.explain(&path))
+        })
+        .await
+}
+
+fn open(path: &Path, mode: Mode) -> Result<Connection> {
+    // Reading makes no file, so it works on a full disk.
+    let is_empty = mode == Mode::Read && path.metadata().map_or(!path.exists(), |file| file.len() == 0);
+    let connection = if is_empty { Connection::open_in_memory() } else { Connection::open(path) }?;
+    connection.busy_timeout(MAX_WAIT)?;
+    // A pod's temporary folder may be small, and a deleted document should give its room back.
+    connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; PRAGMA temp_store = MEMORY")?;
+    if version(&connection)? == 0 {
+        connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
+    }
+    Ok(connection)
+}
+
+fn version(connection: &Connection) -> Result<i64> {
+    Ok(connection.query_row("PRAGMA user_version", [], |row| row.get(0))?)
+}
+
+fn prepare(connection: &Connection) -> Result<()> {
+    match version(connection)? {
+        0 => Ok(connection.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION}"))?),
+        VERSION => Ok(()),
+        other => refuse(format!(
+            "The notes have schema version {other}, and this agent knows only {VERSION}, so it left them alone. \
+             Run the newer agentws that wrote them."
+        )),
+    }
+}

@@ -1,0 +1,177 @@
+//! A project's notes: the store, and which project a call means.
+
+mod history;
+mod tasks;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use crate::harness::{Agent, assert_has, request};
+
+/// An agent whose open project is `shop`.
+async fn in_shop(environment: &[(&str, &str)]) -> Agent {
+    let agent = Agent::with(&[], environment).await;
+    agent.put("shop/main.py", "print(1)\n");
+    agent.text("open_project", json!({"path": "shop"})).await;
+    agent
+}
+
+fn store(agent: &Agent) -> PathBuf {
+    agent.site.path("home/.state/notes.sqlite")
+}
+
+/// Kills the agent, and starts another on the same files.
+async fn after_a_kill(agent: Agent) -> Agent {
+    let Agent { mut process, site, .. } = agent;
+    process.0.kill().unwrap();
+    process.exit().await;
+    let command = site.serve(&[]);
+    Agent::spawn(site, command).await
+}
+
+/// One field of each record in a list.
+fn column<'a>(records: &'a Value, field: &str) -> Vec<&'a str> {
+    records.as_array().unwrap().iter().map(|record| record[field].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn reading_makes_no_store_and_an_idle_agent_holds_none_open() {
+    let agent = in_shop(&[]).await;
+    let context = agent.record("project_context", json!({})).await;
+    assert_eq!((&context["open_tasks"], &context["last_checkpoint"]), (&json!([]), &Value::Null));
+    assert_eq!(agent.record("read_progress", json!({})).await["total"], 0);
+    assert!(!store(&agent).exists());
+
+    agent.record("project_memory_set", json!({"key": "port", "value": "8080"})).await;
+    let open = fs::read_dir(format!("/proc/{}/fd", agent.process.0.id())).unwrap();
+    assert!(open.flat_map(|entry| entry.unwrap().path().read_link()).all(|path| path != store(&agent)));
+    assert!(store(&agent).exists());
+}
+
+#[tokio::test]
+async fn memory_is_kept_for_each_project_which_is_named_in_any_way() {
+    let agent = in_shop(&[]).await;
+    agent.record("project_memory_set", json!({"key": "port", "value": 8080})).await;
+    let made = agent
+        .record("init_project", json!({"name": "blog", "agent": "# Blog\n", "progress": [{"task_info": "Write"}]}))
+        .await;
+    assert_eq!((&made["status"], agent.get("blog/AGENTS.md")), (&json!("created"), b"# Blog\n".to_vec()));
+    let again = agent
+        .record("init_project", json!({"name": "blog", "agent": "other", "progress": [{"task_info": "Write"}]}))
+        .await;
+    assert_eq!((&again["hash"], &again["added"], &again["status"]), (&made["hash"], &json!([]), &json!("exists")));
+
+    agent.record("rename_project", json!({"oldName": "blog", "newName": "Our blog"})).await;
+    for named in [json!({"name": "Our blog"}), json!({"project_id": made["id"]}), json!({"projectId": "blog/"})] {
+        let context = agent.record("project_context", named.clone()).await;
+        assert_eq!((column(&context["open_tasks"], "task_info"), &context["memory_keys"]), (vec!["Write"], &json!([])));
+        assert_eq!(agent.text("read_agent", named).await, "# Blog\n");
+    }
+    assert_has(agent.text("list_projects", json!({})).await, "Our blog: ");
+    assert_has(agent.failure("rename_project", json!({"newName": "Our blog"})).await, "already names");
+    assert_has(agent.failure("read_progress", json!({"name": "../../outside"})).await, "There is no project");
+
+    assert_eq!(agent.record("project_memory_get", json!({"key": "port"})).await["entry"]["value"], "8080");
+    assert_has(
+        agent.failure("project_memory_set", json!({"key": "port", "value": "x".repeat(12_001)})).await,
+        "can have 12000",
+    );
+    assert_eq!(agent.record("project_memory_set", json!({"key": "port", "value": ""})).await["memory_keys"], json!([]));
+}
+
+#[tokio::test]
+async fn notes_follow_a_moved_folder_when_told_and_deleting_them_leaves_it() {
+    let agent = Agent::start().await;
+    agent.record("init_project", json!({"name": "old", "agent": "rules", "progress": [{"task_info": "Go"}]})).await;
+    fs::rename(agent.path("old"), agent.path("new")).unwrap();
+    assert_has(agent.text("list_projects", json!({})).await, "its folder is gone");
+    agent.record("rename_project", json!({"name": "old", "newName": "new"})).await;
+    assert_eq!(agent.record("read_progress", json!({"name": "new"})).await["total"], 1);
+
+    assert_has(agent.text("delete_project", json!({"name": "new"})).await, "was not touched");
+    assert_eq!(agent.get("new/AGENTS.md"), b"rules");
+    let count =
+        "SELECT (SELECT count(*) FROM entries) + (SELECT count(*) FROM commits) + (SELECT count(*) FROM earlier)";
+    assert_eq!(rusqlite::Connection::open(store(&agent)).unwrap().query_row(count, [], |row| row.get(0)), Ok(0));
+}
+
+#[tokio::test]
+async fn twenty_concurrent_writers_lose_no_update() {
+    let agent = in_shop(&[]).await;
+    let slots: String = (0..20).map(|writer| format!("slot {writer} is free\n")).collect();
+    agent.record("write_agent", json!({"content": slots})).await;
+    let write = async |writer| {
+        agent.record("progress_add", json!({"item": [{"task_info": format!("job <{writer}>")}]})).await;
+        agent.record("project_memory_set", json!({"key": format!("key{writer}"), "value": "set"})).await;
+        let patch = format!("@@\n-slot {writer} is free\n+slot {writer} is taken\n");
+        agent.record("write_agent", json!({"patch": patch})).await;
+        agent.record("progress_set_new_state", json!({"match": format!("<{writer}>"), "state": "done"})).await;
+    };
+    join_all((0..20).map(write)).await;
+    assert_eq!(agent.record("read_progress", json!({"only": "done"})).await["total"], 20);
+    assert_eq!(agent.record("project_memory_get", json!({})).await["memory_keys"].as_array().unwrap().len(), 20);
+    assert_eq!(agent.get("shop/AGENTS.md"), slots.replace("free", "taken").as_bytes());
+    let logs = agent.record("list_project_logs", json!({})).await;
+    assert_eq!(column(&logs["logs"], "hash").into_iter().collect::<BTreeSet<_>>().len(), 2 + 4 * 20);
+}
+
+#[tokio::test]
+async fn a_kill_in_mid_write_leaves_the_store_whole() {
+    const BATCH: u64 = 1000;
+    let mut agent = in_shop(&[]).await;
+    agent.record("project_memory_set", json!({"key": "before", "value": "kept"})).await;
+    let journal = store(&agent).with_file_name("notes.sqlite-journal");
+    // More than SQLite keeps in memory, so that a part of it is in the file itself before the commit.
+    let batch = json!({"item": vec![json!({"task_info": "task", "extra_note": "n".repeat(3000)}); BATCH as usize]});
+    for _ in 0..4 {
+        let (client, batch, size) = (agent.client.clone(), batch.clone(), store(&agent).metadata().unwrap().len());
+        let call = tokio::spawn(async move { client.call(request("progress_add", batch), |_| {}).await });
+        while store(&agent).metadata().unwrap().len() == size && !call.is_finished() {
+            tokio::task::yield_now().await;
+        }
+        agent = after_a_kill(agent).await;
+        let was_in_mid_write = journal.exists();
+
+        let total = agent.record("read_progress", json!({})).await["total"].as_u64().unwrap();
+        let logs = agent.record("list_project_logs", json!({})).await;
+        assert_eq!(total, BATCH * (logs["logs"].as_array().unwrap().len() as u64 - 2));
+        assert_eq!(agent.record("project_memory_get", json!({"key": "before"})).await["entry"]["value"], "kept");
+        let check = rusqlite::Connection::open(store(&agent))
+            .unwrap()
+            .query_row("PRAGMA integrity_check", [], |row| row.get(0));
+        assert_eq!(check, Ok("ok".to_owned()));
+        if was_in_mid_write {
+            agent.record("progress_add", json!({"item": [{"task_info": "after"}]})).await;
+            return;
+        }
+    }
+    panic!("no kill came in the middle of a write");
+}
+
+#[tokio::test]
+async fn a_newer_or_damaged_store_is_left_alone_and_a_chat_can_still_start() {
+    let agent = in_shop(&[]).await;
+    let set = json!({"key": "a", "value": "b"});
+    agent.record("project_memory_set", set.clone()).await;
+    rusqlite::Connection::open(store(&agent)).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    assert_has(agent.failure("project_memory_set", set.clone()).await, "schema version 2");
+
+    let garbage = "not a database ".repeat(100);
+    fs::write(store(&agent), &garbage).unwrap();
+    assert_has(agent.failure("project_memory_set", set).await, "Restore a snapshot");
+    assert_has(agent.record("project_context", json!({})).await["notes_error"].as_str().unwrap(), "Restore a snapshot");
+    assert_eq!(fs::read_to_string(store(&agent)).unwrap(), garbage);
+}
+
+#[tokio::test]
+async fn the_guide_gives_examples_only_on_request() {
+    let agent = Agent::start().await;
+    for (include, count) in [(Value::Null, 0), (json!("Library"), 1), (json!(["web", "data"]), 2), (json!("all"), 4)] {
+        let guide = agent.text("get_agents_md_best_practices_and_examples", json!({"include": include})).await;
+        assert_eq!((guide.starts_with("# Writing AGENTS.md"), guide.matches("## Example").count()), (true, count));
+    }
+}
