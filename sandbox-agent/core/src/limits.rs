@@ -20,6 +20,7 @@ const CLEANUP_INTERVAL: &str = "RESOURCE_CLEANUP_INTERVAL_SECONDS";
 const MAX_BROWSER_SESSIONS: &str = "MAX_BROWSER_SESSIONS_PER_USER";
 const BROWSER_IDLE_TTL: &str = "BROWSER_IDLE_TTL_SECONDS";
 const BROWSER_LOG_LIMIT: &str = "BROWSER_LOG_LIMIT";
+const SCRATCHPAD_TTL: &str = "SCRATCHPAD_TTL_SECONDS";
 
 /// The variables read here, which children do not inherit.
 pub(crate) const VARIABLES: &[&str] = &[
@@ -39,6 +40,7 @@ pub(crate) const VARIABLES: &[&str] = &[
     MAX_BROWSER_SESSIONS,
     BROWSER_IDLE_TTL,
     BROWSER_LOG_LIMIT,
+    SCRATCHPAD_TTL,
 ];
 
 /// Each limit is `None` where its variable is 0.
@@ -65,6 +67,8 @@ pub struct Limits {
     pub browser_idle_ttl: Option<Duration>,
     /// How many log entries of each kind one keeps.
     pub browser_log_entries: Option<usize>,
+    /// How long a scratchpad lasts after its last change.
+    pub scratchpad_ttl: Option<Duration>,
 }
 
 impl Limits {
@@ -87,6 +91,7 @@ impl Limits {
             max_browser_sessions: read(MAX_BROWSER_SESSIONS, 12)?.map(count),
             browser_idle_ttl: read(BROWSER_IDLE_TTL, 7200)?.map(Duration::from_secs),
             browser_log_entries: read(BROWSER_LOG_LIMIT, 500)?.map(count),
+            scratchpad_ttl: read(SCRATCHPAD_TTL, 7 * 86_400)?.map(Duration::from_secs),
         })
     }
 

@@ -13,8 +13,10 @@ mod lifecycle;
 mod memory;
 mod overview;
 mod project;
+mod scratchpads;
 mod store;
 mod tasks;
+mod transient;
 
 use std::time::SystemTime;
 
@@ -30,6 +32,7 @@ pub fn register(tools: &mut Toolbox<Context>) {
     guide::register(tools);
     lifecycle::register(tools);
     history::register(tools);
+    scratchpads::register(tools);
 }
 
 const NOTES: &[Profile] = &[Profile::Notes];

@@ -92,6 +92,7 @@ impl Which {
         let write = move |db: &Connection, context: &Context| {
             let mut notes = self.find(db, context)?;
             notes.establish()?;
+            notes.drop_expired()?;
             work(&notes)
         };
         store::transact(context, Mode::Write, write).await

@@ -1,6 +1,7 @@
 //! A project's notes: the store, and which project a call means.
 
 mod history;
+mod scratchpads;
 mod tasks;
 
 use std::collections::BTreeSet;
