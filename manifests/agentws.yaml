@@ -55,11 +55,17 @@ data:
   AGENTWS_DEFAULT_CLASS_FILE: /etc/agentws/default-class.yaml
   AGENTWS_LOG_FORMAT: text
   AGENTWS_MAX_WAIT: "45"
+  AGENTWS_OCR: tesseract
+  AGENTWS_OCR_KEY_SECRET: MISTRAL_API_KEY
   AGENTWS_PEERS: agentws-peers.agentws.svc:9090
   AGENTWS_RATE_LIMIT: "1200"
   AGENTWS_SELF_SERVICE_CLASSES: default
   AGENTWS_TLS_DIR: /run/agentws/tls
   AGENTWS_WORKSPACE_NAMESPACE: agentws-workspaces
+  AI_ATTACHMENT_TEXT_LIMIT: "120000"
+  AI_KEY_SECRET: AI_API_KEY
+  AI_MAX_STEPS: "10"
+  AI_TIMEOUT: "120"
   MAX_OUTPUT: "80000"
   RUST_LOG: info
 ---
@@ -472,7 +478,7 @@ spec:
         app.kubernetes.io/component: gateway
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: eda4adbc6d5336546caddadacc99bbbd63d5e5594cc9d9286126603c524ac3db
+        checksum/config: 42588abd16a172605a05b96eeb42908e6a059e3aa7f7f9de5285cfb41652385f
     spec:
       serviceAccountName: agentws-gateway
       enableServiceLinks: false

@@ -46,6 +46,10 @@ RUN groupadd --gid 1000 agent \
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends libpq5 \
  && rm -rf /var/lib/apt/lists/*
+# They read a project's PDFs, scanned ones included.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends poppler-utils tesseract-ocr \
+ && rm -rf /var/lib/apt/lists/*
 LABEL org.opencontainers.image.title="agentws-sandbox" org.opencontainers.image.licenses="Apache-2.0"
 # The root file system is read-only, so `npm install --global` goes to the volume, where it also persists.
 ENV HOME=/home/agent \

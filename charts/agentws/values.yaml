@@ -167,6 +167,32 @@ tools:
   # Your organisation's rules, appended to the instructions that the model gets.
   policy: ""
 
+# The language model for subagents and document summaries. Sandboxes call it, so their egress must allow that.
+model:
+  # openai, google, groq or compat. Without it, those tools are not published.
+  apiType: ""
+  # Default: the provider's. compat needs both.
+  name: ""
+  baseEndpoint: ""
+  # The name of the workspace secret with its key: one of a class's `secrets`, or each user's own.
+  keySecret: AI_API_KEY
+  timeoutSeconds: 120
+  maxSteps: 10
+  # Characters of an attachment's text; -1 for all.
+  attachmentTextLimit: 120000
+  # The MCP servers that a subagent can be given, by name.
+  mcpServers: {}
+  #  docs: {serverUrl: https://docs.example.com/mcp, tokenSecret: DOCS_TOKEN, description: Our manuals}
+
+ocr:
+  # What reads scanned PDFs: tesseract, mistral, or the model above.
+  engine: tesseract
+  # Tesseract's, such as eng+deu. The default image has eng.
+  languages: ""
+  # For mistral. Default: Mistral's own API.
+  endpoint: ""
+  keySecret: MISTRAL_API_KEY
+
 gateway:
   replicas: 2
   # Host and Origin headers to accept besides those of publicUrl and the Service.

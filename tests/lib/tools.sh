@@ -28,6 +28,7 @@ debian_package_of() {
     flock | nsenter | setsid | unshare) echo util-linux ;;
     ip) echo iproute2 ;;
     nginx) echo nginx-light ;;
+    pdftotext) echo poppler-utils ;;
     pip) echo python3-pip ;;
     postgres) echo postgresql ;;
     promtool) echo prometheus ;;
@@ -35,8 +36,9 @@ debian_package_of() {
     fonts) echo fonts-liberation ;;
     python3) echo python3-venv ;;
     rg) echo ripgrep ;;
+    tesseract) echo tesseract-ocr ;;
     chromium | conntrack | containerd | curl | git | iptables | jq | mmdebstrap | openssl | runc | shellcheck) echo "$1" ;;
-    busybox | docker-registry | less | vim) echo "$1" ;;
+    busybox | docker-registry | less | qpdf | vim) echo "$1" ;;
   esac
 }
 

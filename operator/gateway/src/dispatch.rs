@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::User;
+use agentws_proto::models::{ModelUse, Models};
 use agentws_proto::tool::{
     Arguments, Definition, Failure, Outcome, Output, Profile, Scope, Scopes, WORKSPACE_ARGUMENT, cut_middle,
 };
@@ -54,6 +55,7 @@ pub struct Gateway {
     pub(crate) limits: Limits,
     pub(crate) peers: Option<Peers>,
     policy: Option<String>,
+    models: Models,
 }
 
 /// The moments by which each stage of a call must be over.
@@ -69,7 +71,13 @@ impl Gateway {
     pub fn new(catalogue: Catalogue, workspaces: Arc<dyn Workspaces>, limits: Limits, policy: Option<&str>) -> Self {
         let instructions = instructions::instructions(&catalogue, policy);
         let policy = policy.map(|policy| policy.trim().to_owned());
-        Self { instructions, catalogue, workspaces, limits, peers: None, policy }
+        Self { instructions, catalogue, workspaces, limits, peers: None, policy, models: Models::default() }
+    }
+
+    /// The language model and the OCR that sandboxes are told to use.
+    #[must_use]
+    pub fn with_models(self, models: Models) -> Self {
+        Self { models, ..self }
     }
 
     /// For a gateway that is one of several replicas.
@@ -180,8 +188,12 @@ impl Gateway {
         let workspace = call.arguments.shift_remove(WORKSPACE_ARGUMENT);
         let workspace = workspace.as_ref().and_then(|name| name.as_str());
         let needed = tool.scopes_for(&call.arguments);
-        let secrets: Vec<_> = tool.secrets_for(&call.arguments).into_iter().map(str::to_owned).collect();
+        let secrets = [tool.secrets_for(&call.arguments), self.models.secrets_for(tool.model_use())].concat();
+        let secrets: Vec<_> = secrets.into_iter().map(str::to_owned).collect();
         let mut request = v1::CallRequest::new(tool.name(), call.arguments, v1::Caller::default());
+        if tool.model_use() != ModelUse::Never {
+            request.models_json = serde_json::to_string(&self.models).unwrap_or_default();
+        }
         request.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
         request.wants_progress = call.progress.is_some();
         let on_progress = |message| {

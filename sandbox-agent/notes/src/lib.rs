@@ -7,10 +7,13 @@
 //! ```
 
 mod agents_md;
+mod documents;
 mod guide;
 mod history;
 mod lifecycle;
+mod live;
 mod memory;
+mod model;
 mod overview;
 mod project;
 mod scratchpads;
@@ -33,6 +36,7 @@ pub fn register(tools: &mut Toolbox<Context>) {
     lifecycle::register(tools);
     history::register(tools);
     scratchpads::register(tools);
+    documents::register(tools);
 }
 
 const NOTES: &[Profile] = &[Profile::Notes];

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use crate::oauth::with_issuer;
 
 fn profile(name: &str) -> Local {
-    Local::builder().args(["--profile", name]).start()
+    Local::builder().args(["--profile", name, "--ai-api-type", "openai"]).start()
 }
 
 #[tokio::test]
 async fn every_tool_matches_its_committed_schema() {
     let issuer = Issuer::start().await;
-    let local = with_issuer(&issuer).args(["--profile", "full"]).start();
+    let local = with_issuer(&issuer).args(["--profile", "full", "--ai-api-type", "openai"]).start();
     let mut files = BTreeSet::new();
     for tool in local.mcp_with(&issuer.token(json!({}))).tools().await {
         let file = format!("{}.json", tool["name"].as_str().unwrap());

@@ -53,6 +53,18 @@
   "AGENTWS_MAX_WAIT" $tools.maxWaitSeconds
   "MAX_OUTPUT" $tools.maxOutputBytes
   "AGENTWS_POLICY_FILE" (and $tools.policy "/etc/agentws/policy.txt")
+  "AI_API_TYPE" .Values.model.apiType
+  "AI_MODEL" .Values.model.name
+  "AI_BASE_ENDPOINT" .Values.model.baseEndpoint
+  "AI_KEY_SECRET" .Values.model.keySecret
+  "AI_TIMEOUT" .Values.model.timeoutSeconds
+  "AI_MAX_STEPS" .Values.model.maxSteps
+  "AI_ATTACHMENT_TEXT_LIMIT" .Values.model.attachmentTextLimit
+  "AI_MCP_SERVERS" (and .Values.model.mcpServers (toJson .Values.model.mcpServers))
+  "AGENTWS_OCR" .Values.ocr.engine
+  "AGENTWS_OCR_LANGUAGES" .Values.ocr.languages
+  "AGENTWS_OCR_ENDPOINT" .Values.ocr.endpoint
+  "AGENTWS_OCR_KEY_SECRET" .Values.ocr.keySecret
   "AGENTWS_LOG_FORMAT" .Values.log.format
   "RUST_LOG" .Values.log.level
 -}}

@@ -1,5 +1,6 @@
 //! The groups of flags that commands share.
 
+mod models;
 mod oidc;
 mod sign_in;
 mod tools;

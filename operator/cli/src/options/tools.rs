@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_gateway::{Catalogue, Gateway, Limits, Selection, Workspaces};
+use agentws_proto::models::{ModelUse, Models};
 use agentws_proto::tool::Profile;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::models::ModelOptions;
 use super::{read_text, tidy_list};
 
 /// Below this, not even an error message would be whole.
@@ -29,24 +31,36 @@ pub struct ToolSelection {
     /// Refuse to start with more tools than this; 0 for no limit. [default: 100, or none for `full`]
     #[arg(long, value_name = "COUNT", env = "MCP_MAX_EXPOSED_TOOLS")]
     max_exposed_tools: Option<usize>,
+    #[command(flatten)]
+    models: ModelOptions,
 }
 
 impl ToolSelection {
     pub fn catalogue(&self) -> Result<Catalogue> {
-        let selection = Selection {
+        let mut selection = Selection {
             profile: self.profile,
             include: tidy_list(&self.tool_include),
             exclude: tidy_list(&self.tool_exclude),
             max_tools: self.max_exposed_tools,
         };
-        Ok(Catalogue::new(agentws_sandbox_agent::catalogue(), &selection)?)
+        let mut tools = agentws_sandbox_agent::catalogue();
+        if self.models.load()?.language.is_none() {
+            let unusable = tools.extract_if(.., |tool| tool.model_use() == ModelUse::Language);
+            for name in unusable.map(|tool| tool.name()) {
+                ensure!(
+                    !selection.include.iter().any(|other| other == name),
+                    "`{name}` needs a model; set --ai-api-type"
+                );
+                selection.exclude.retain(|other| other != name);
+            }
+        }
+        Ok(Catalogue::new(tools, &selection)?)
     }
 }
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Tools")]
 pub struct Tools {
-    #[command(flatten)]
-    selection: ToolSelection,
     /// Answer every call within this time. Longer work goes on and returns a handle.
     #[arg(long, value_name = "SECONDS", env = "AGENTWS_MAX_WAIT", default_value_t = 45)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_WAIT_SECONDS))]
@@ -57,6 +71,8 @@ pub struct Tools {
     /// Your rules for models, which follow the server's own instructions.
     #[arg(long, value_name = "FILE", env = "AGENTWS_POLICY_FILE")]
     policy_file: Option<PathBuf>,
+    #[command(flatten)]
+    selection: ToolSelection,
 }
 
 fn output_limit(text: &str) -> Result<usize, String> {
@@ -69,6 +85,7 @@ pub struct LoadedTools {
     catalogue: Catalogue,
     pub limits: Limits,
     policy: Option<String>,
+    models: Models,
 }
 
 impl Tools {
@@ -77,12 +94,13 @@ impl Tools {
             catalogue: self.selection.catalogue()?,
             limits: Limits { max_wait: Duration::from_secs(self.max_wait), max_result_bytes: self.max_output },
             policy: self.policy_file.as_deref().map(read_text).transpose()?,
+            models: self.selection.models.load()?,
         })
     }
 }
 
 impl LoadedTools {
     pub fn gateway(self, workspaces: Arc<dyn Workspaces>) -> Gateway {
-        Gateway::new(self.catalogue, workspaces, self.limits, self.policy.as_deref())
+        Gateway::new(self.catalogue, workspaces, self.limits, self.policy.as_deref()).with_models(self.models)
     }
 }

@@ -18,7 +18,7 @@ fn refusal(arguments: &[&str]) -> String {
 
 #[test]
 fn the_tool_reference_is_current() {
-    assert_generated("docs/tool-reference.md", &output(&["tools", "--profile", "full"]));
+    assert_generated("docs/tool-reference.md", &output(&["tools", "--profile", "full", "--ai-api-type", "openai"]));
 }
 
 #[test]
@@ -66,6 +66,8 @@ fn a_wrong_setting_is_named_with_what_would_do() {
             &["tools", "--tool-exclude", "read_fiel"],
             "names `read_fiel`, which is not a tool. Did you mean `read_file`?",
         ),
+        (&["tools", "--ai-api-type", "compat"], "needs --ai-base-endpoint and --ai-model"),
+        (&["tools", "--ai-mcp-servers", r#"{"docs": {}}"#], "either a serverUrl or a command"),
         (&["tools", "--max-exposed-tools", "2"], "MCP_MAX_EXPOSED_TOOLS allows 2"),
         (&["gateway", "--public-url", "https://example.test/prefix/mcp"], "give https://HOST or https://HOST/mcp"),
         (&["local", "--oidc-group-scopes", r#"{"a": ["read"]}"#], "`read` is not a scope"),

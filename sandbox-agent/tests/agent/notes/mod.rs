@@ -1,5 +1,6 @@
 //! A project's notes: the store, and which project a call means.
 
+mod documents;
 mod history;
 mod scratchpads;
 mod tasks;

@@ -1,0 +1,155 @@
+//! A project's documents: the original, and its text page by page. A text file is one page.
+
+mod add;
+mod ocr;
+pub(crate) mod pdf;
+pub(crate) mod read;
+
+pub(crate) use add::{read_file, text_of};
+use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_sandbox_core::Context;
+use rusqlite::OptionalExtension;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::live::Live;
+use crate::project::{Notes, Which};
+use crate::store::{Result, refuse};
+use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes, reads, writes};
+
+const MAX_BYTES: usize = 20 * 1024 * 1024;
+pub(crate) const MAX_DESCRIPTION_CHARS: usize = 4000;
+
+pub(crate) fn register(tools: &mut Toolbox<Context>) {
+    tools.add::<add::AddProjectFile>().add::<ListFile>().add::<read::ReadProjectFile>();
+    tools.add::<ocr::OcrProjectFiles>().add::<DeleteProjectFile>();
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Document {
+    pub file_id: String,
+    pub filename: String,
+    pub description: Option<String>,
+    pub is_pdf: bool,
+    bytes: usize,
+    pages: usize,
+    sha256: String,
+    added_by: String,
+    created_at: String,
+    /// Why the last OCR failed.
+    ocr_error: Option<String>,
+}
+
+impl Document {
+    /// Oldest first.
+    fn all(notes: &Notes) -> Result<Vec<Self>> {
+        let mut query = notes.db.prepare("SELECT about FROM documents WHERE project = ? ORDER BY rowid")?;
+        let rows = query.query_map([notes.id()], |row| row.get::<_, String>(0))?;
+        rows.map(|about| Ok(serde_json::from_str(&about?)?)).collect()
+    }
+
+    /// By its id or its name.
+    pub fn find(notes: &Notes, wanted: &str) -> Result<Self> {
+        let query = "SELECT about FROM documents WHERE project = ?1 AND (id = ?2 OR about ->> 'filename' = ?2) ORDER BY id != ?2";
+        match notes.db.query_row(query, (notes.id(), wanted.trim()), |row| row.get::<_, String>(0)).optional()? {
+            Some(about) => Ok(serde_json::from_str(&about)?),
+            None => refuse("This project has no document with that `file_id`. list_file shows those that it has."),
+        }
+    }
+
+    pub fn update(&self, notes: &Notes) -> Result<()> {
+        notes
+            .db
+            .execute("UPDATE documents SET about = ? WHERE id = ?", (serde_json::to_string(self)?, &self.file_id))?;
+        Ok(())
+    }
+
+    pub fn original(&self, notes: &Notes) -> Result<Vec<u8>> {
+        Ok(notes
+            .db
+            .query_row("SELECT contents FROM originals WHERE document = ?", [&self.file_id], |row| row.get(0))?)
+    }
+
+    /// The numbers of the pages for which `condition` holds.
+    fn pages_where(&self, notes: &Notes, condition: &str) -> Result<Vec<i64>> {
+        let query = format!("SELECT number FROM pages WHERE document = ? AND {condition} ORDER BY number");
+        let mut query = notes.db.prepare(&query)?;
+        Ok(query.query_map([&self.file_id], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    fn unread_pages(&self, notes: &Notes) -> Result<Vec<i64>> {
+        self.pages_where(notes, "is_scanned AND NOT has_ocr")
+    }
+
+    pub fn ocr_state(&self, notes: &Notes) -> Result<&'static str> {
+        Ok(match () {
+            () if Live::is(&self.file_id) => "running",
+            () if self.ocr_error.is_some() => "failed",
+            () if !self.unread_pages(notes)?.is_empty() => "needed",
+            () if !self.pages_where(notes, "has_ocr")?.is_empty() => "done",
+            () => "not_needed",
+        })
+    }
+
+    fn describe(&self, notes: &Notes) -> Result<Value> {
+        let mut record = json!(self);
+        record["ocr"] = self.ocr_state(notes)?.into();
+        Ok(record)
+    }
+}
+
+/// List the project's documents, each with its file_id, description and state of OCR.
+#[derive(Deserialize, JsonSchema)]
+struct ListFile {
+    #[serde(flatten)]
+    project: Which,
+    /// The `next_cursor` of the last call.
+    cursor: Option<usize>,
+}
+
+impl Tool for ListFile {
+    type Context = Context;
+    const SPEC: Spec = reads("list_file", NOTES);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let list = move |notes: &Notes| {
+            let (mut files, mut used, mut next_cursor) = (Vec::new(), RESULT_MARGIN_BYTES, None);
+            for (position, document) in Document::all(notes)?.iter().enumerate().skip(self.cursor.unwrap_or(0)) {
+                let file = document.describe(notes)?;
+                used += json_bytes(&file) + 1;
+                if used > notes.context.max_result_bytes() && !files.is_empty() {
+                    next_cursor = Some(position);
+                    break;
+                }
+                files.push(file);
+            }
+            Ok(json!({"files": files, "next_cursor": next_cursor}))
+        };
+        Output::record(self.project.read(context, list).await?)
+    }
+}
+
+/// Delete one of the project's documents for good. A file that it was copied from stays.
+#[derive(Deserialize, JsonSchema)]
+struct DeleteProjectFile {
+    #[serde(flatten)]
+    project: Which,
+    /// From list_file.
+    file_id: String,
+}
+
+impl Tool for DeleteProjectFile {
+    type Context = Context;
+    const SPEC: Spec = writes("delete_project_file", Effect::Overwrites, NOTES);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let delete = move |notes: &Notes| {
+            let document = Document::find(notes, &self.file_id)?;
+            notes.db.execute("DELETE FROM documents WHERE id = ?", [&document.file_id])?;
+            let hash = notes.change()?.commit_anyway("Delete the document", Some(&document.filename))?;
+            Ok(json!({"deleted": document.file_id, "filename": document.filename, "hash": hash}))
+        };
+        Output::record(self.project.write(context, delete).await?)
+    }
+}
