@@ -481,6 +481,13 @@ spec:
                       nullable: true
                       pattern: ^[^@\s]+@[^@\s]+$
                       type: string
+                    project:
+                      description: A folder under `~/workspace`, such as `shop`. The guest then gets that project's notes, tasks and documents, read-only or read-write, and nothing else in the workspace.
+                      maxLength: 255
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[^/~]
+                      type: string
                     subject:
                       description: The guest's stable id.
                       maxLength: 255

@@ -283,3 +283,52 @@ async fn a_purge_deletes_one_persons_volumes_and_snapshots_and_nobody_elses() {
     assert!(cluster.api::<AgentWorkspace>().get_opt(&hers).await.unwrap().is_none());
     assert_eq!(children("pods,pvc,volumesnapshots", &his).await.len(), 3);
 }
+
+#[tokio::test]
+async fn the_guest_of_one_project_gets_its_notes_and_nothing_else() {
+    let cluster = Cluster::shared().await;
+    let (owner, guest) = (unique("alice"), unique("bob"));
+    let (alice, bob, hers) = (cluster.user(&owner).await, cluster.user(&guest).await, workspace_of(&owner));
+    let (command, _) = tokio::join!(logged_in(&owner), when_ready(&alice));
+    alice.shell("mkdir shop blog private; echo rules > shop/AGENTS.md; echo code > shop/main.py").await;
+    let there = |mut arguments: Value| {
+        arguments["workspace"] = hers.as_str().into();
+        arguments
+    };
+    let await_projects = async |projects: Value| {
+        on_both(&cluster, "the shares to be seen", &bob, async |bob| {
+            let listed = bob.record("workspace_list", json!({})).await;
+            let found = listed["workspaces"].as_array().unwrap().iter().find(|listed| listed["name"] == hers);
+            found.map_or(&Value::Null, |found| &found["projects"]) == &projects
+        })
+        .await;
+    };
+    let task = |project: &str| there(json!({"name": project, "item": [{"task_info": "From Bob"}]}));
+
+    assert!(command.run(&["share", "add", &guest, "--project", "../shop"]).await.refusal().contains("by its folder"));
+    command.run(&["share", "add", &guest, "--project", "~/workspace/shop/"]).await.output();
+    await_projects(json!({"shop": "read_only"})).await;
+    let context = bob.record("project_context", there(json!({}))).await;
+    assert_eq!((&context["agents_md"], context.get("root_files")), (&json!("rules\n"), None));
+    assert!(bob.failure("read_progress", there(json!({"name": "private"}))).await.contains("not shared with you"));
+
+    command.run(&["share", "add", &guest, "--project", "blog", "--read-write"]).await.output();
+    await_projects(json!({"blog": "read_write", "shop": "read_only"})).await;
+    bob.record("progress_add", task("blog")).await;
+    assert_eq!(alice.record("read_progress", json!({"name": "blog"})).await["total"], 1);
+    for (tool, arguments) in [
+        ("progress_add", task("shop")),
+        ("progress_add", task("private")),
+        ("read_file", there(json!({"file_path": "shop/main.py"}))),
+        ("run_command", there(json!({"command": "true", "cwd": "blog"}))),
+        ("workspace_status", there(json!({}))),
+        ("create_snapshot", there(json!({}))),
+    ] {
+        assert!(bob.failure(tool, arguments).await.contains("and nothing else"), "{tool}");
+    }
+
+    command.run(&["share", "revoke", &guest, "--project", "blog"]).await.output();
+    await_projects(json!({"shop": "read_only"})).await;
+    command.run(&["share", "revoke", &guest]).await.output();
+    await_projects(Value::Null).await;
+}

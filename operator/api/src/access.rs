@@ -27,10 +27,16 @@ pub struct Share {
     /// `ReadOnly` is the files under `~/workspace` and nothing else. `ReadWrite` is full trust: the guest can run
     /// programs, and so read and change everything there, secrets included.
     pub access: ShareAccess,
+
+    /// A folder under `~/workspace`, such as `shop`. The guest then gets that project's notes, tasks and documents,
+    /// read-only or read-write, and nothing else in the workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255), pattern(r"^[^/~]"))]
+    pub project: Option<String>,
 }
 
 impl Share {
-    /// How many guests a workspace can have.
+    /// How many shares a workspace can have.
     pub const MAX_PER_WORKSPACE: usize = 64;
 }
 

@@ -1,5 +1,7 @@
 //! A workspace's guests, in `spec.sharedWith`.
 
+use std::collections::BTreeMap;
+
 use agentws_api::{Identity, ShareAccess};
 use agentws_auth::User;
 use agentws_gateway::{Access, Guest, Share, Shared, Sharing, Target, Workspace};
@@ -17,12 +19,17 @@ use crate::workspaces::REWRITE_PAUSE;
 pub(crate) fn from_spec(share: &agentws_api::Share) -> Option<Share> {
     let by_email = || share.email.as_ref().map(|email| Guest::Email(email.to_ascii_lowercase()));
     let access = if share.access == ShareAccess::ReadWrite { Access::ReadWrite } else { Access::ReadOnly };
-    Some(Share { guest: share.subject.clone().map(Guest::Subject).or_else(by_email)?, access })
+    Some(Share {
+        guest: share.subject.clone().map(Guest::Subject).or_else(by_email)?,
+        access,
+        project: share.project.clone(),
+    })
 }
 
 fn to_spec(share: &Share) -> agentws_api::Share {
     let mut spec = agentws_api::Share::default();
     spec.access = if share.access == Access::ReadWrite { ShareAccess::ReadWrite } else { ShareAccess::ReadOnly };
+    spec.project.clone_from(&share.project);
     match share.guest.clone() {
         Guest::Subject(subject) => spec.subject = Some(subject),
         Guest::Email(email) => spec.email = Some(email),
@@ -32,11 +39,11 @@ fn to_spec(share: &Share) -> agentws_api::Share {
 
 impl Record {
     /// An invitation has none until somebody owns it.
-    pub fn guests(&self) -> impl Iterator<Item = (Holder, Access)> {
+    pub fn guests(&self) -> impl Iterator<Item = (Holder, &Share)> {
         self.owner().into_iter().flat_map(|Identity { issuer, .. }| {
             self.shares.iter().map(move |share| match &share.guest {
-                Guest::Subject(subject) => (Holder::Owner(Identity::new(issuer, subject)), share.access),
-                Guest::Email(email) => (Holder::invitee(issuer, email), share.access),
+                Guest::Subject(subject) => (Holder::Owner(Identity::new(issuer, subject)), share),
+                Guest::Email(email) => (Holder::invitee(issuer, email), share),
             })
         })
     }
@@ -45,7 +52,17 @@ impl Record {
     pub fn shared_with(&self, user: &User) -> Option<Shared> {
         let owner = self.owner().filter(|owner| **owner != identity(user))?;
         let own = self.guests().filter(|(guest, _)| Holder::proved_by(user).any(|proved| proved == *guest));
-        Some(Shared { shared_by: owner.subject.clone(), access: own.map(|(_, access)| access).max()? })
+        let mut shared = Shared { shared_by: owner.subject.clone(), access: None, projects: BTreeMap::new() };
+        for (_, share) in own {
+            match &share.project {
+                None => shared.access = shared.access.max(Some(share.access)),
+                Some(project) => {
+                    let access = shared.projects.entry(project.clone()).or_insert(share.access);
+                    *access = share.access.max(*access);
+                }
+            }
+        }
+        (shared.access.is_some() || !shared.projects.is_empty()).then_some(shared)
     }
 }
 
@@ -55,21 +72,31 @@ impl Sharing for ClusterWorkspaces {
         self.record(target).await.map(|record| (record.name.clone(), record.shares.clone()))
     }
 
-    async fn set_share(&self, target: Target<'_>, guest: &Guest, access: Option<Access>) -> Result<(), Failure> {
-        let wanted = access.map(|access| Share { guest: guest.clone(), access });
+    async fn set_share(
+        &self,
+        target: Target<'_>,
+        guest: &Guest,
+        project: Option<&str>,
+        access: Option<Access>,
+    ) -> Result<(), Failure> {
+        let wanted = access.map(|access| Share { guest: guest.clone(), access, project: project.map(str::to_owned) });
+        // To revoke with no project is to revoke everything, so that nothing is left by oversight.
+        let is_meant = |share: &&Share| {
+            share.guest == *guest && (share.project.as_deref() == project || (project.is_none() && access.is_none()))
+        };
         // It ends only after a write, since a replica that is behind could take a revocation for done.
         let mut is_written = false;
         loop {
             let changed = self.seen.changed.notified();
             let record = self.record(target).await?;
-            let (present, mut shares): (Vec<_>, Vec<_>) = record.shares.iter().partition(|share| share.guest == *guest);
+            let (present, mut shares): (Vec<_>, Vec<_>) = record.shares.iter().partition(is_meant);
             if is_written && (present.into_iter().eq(&wanted) || Instant::now() >= target.deadline) {
                 return Ok(());
             }
             shares.extend(&wanted);
             let limit = agentws_api::Share::MAX_PER_WORKSPACE;
             if shares.len() > limit {
-                return Err(Failure::new(format!("A workspace can have {limit} guests. Revoke a share first.")));
+                return Err(Failure::new(format!("A workspace can have {limit} shares. Revoke one first.")));
             }
             if !is_written {
                 let shares = Some(shares.into_iter().map(to_spec).collect::<Vec<_>>()).filter(|all| !all.is_empty());

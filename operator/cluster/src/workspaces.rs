@@ -112,7 +112,7 @@ impl ClusterWorkspaces {
     /// A workspace that the caller owns, or is fully trusted with.
     pub(crate) async fn writable(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
         let usable = self.resolve(target.user, target.workspace, target.deadline).await?;
-        let read_only = usable.shared.filter(|shared| shared.access == Access::ReadOnly);
+        let read_only = usable.shared.filter(|shared| shared.access != Some(Access::ReadWrite));
         read_only.map_or(Ok(usable.record), |shared| Err(shared.owners_only()))
     }
 

@@ -14,8 +14,9 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::catalogue::{Entry, RunsIn, suggest};
+use crate::guests::Grant;
 use crate::observe::Observed;
-use crate::{Access, Catalogue, Connection, Peers, Workspaces, guests, instructions, tools};
+use crate::{Catalogue, Connection, Peers, Workspaces, instructions, tools};
 
 /// The pause before a call that did not start is sent again.
 const RESEND_PAUSE: Duration = Duration::from_millis(50);
@@ -187,10 +188,10 @@ impl Gateway {
     async fn call_sandbox(&self, tool: &Definition, mut call: Call, max_bytes: usize, deadlines: Deadlines) -> Outcome {
         let workspace = call.arguments.shift_remove(WORKSPACE_ARGUMENT);
         let workspace = workspace.as_ref().and_then(|name| name.as_str());
-        let needed = tool.scopes_for(&call.arguments);
         let secrets = [tool.secrets_for(&call.arguments), self.models.secrets_for(tool.model_use())].concat();
         let secrets: Vec<_> = secrets.into_iter().map(str::to_owned).collect();
-        let mut request = v1::CallRequest::new(tool.name(), call.arguments, v1::Caller::default());
+        let mut request = v1::CallRequest::new(tool.name(), Arguments::new(), v1::Caller::default());
+        request.arguments_json = serde_json::to_string(&call.arguments).unwrap_or_default();
         if tool.model_use() != ModelUse::Never {
             request.models_json = serde_json::to_string(&self.models).unwrap_or_default();
         }
@@ -205,12 +206,11 @@ impl Gateway {
                 self.workspaces.connect(&call.user, workspace, deadlines.connect).await?;
             call.observed.note_workspace(&name, shared.as_ref());
             // Checked on the connection itself, so that a share which changes meanwhile cannot be taken for more.
-            let allowed = shared.as_ref().map_or(Ok(()), |shared| shared.allows_sandbox_tool(tool, needed));
-            allowed.map_err(|failure| call.observed.refuse("a guest", failure))?;
-            let access = shared.map(|shared| shared.access);
-            let scopes = guests::scopes(call.user.scopes, access);
+            let grant = shared.map(|shared| shared.grant(tool, &call.arguments)).transpose();
+            let grant = grant.map_err(|failure| call.observed.refuse("a guest", failure))?;
             let trip = call.observed.trip(tool.name());
-            request.caller = Some(self.caller(&call.user, call.conversation.clone(), access, trip.traceparent()));
+            let caller = self.caller(&call.user, call.conversation.clone(), grant.as_ref(), trip.traceparent());
+            let scopes = request.caller.insert(caller).granted();
             if !secrets.is_empty() && scopes.contains(Scope::SecretsUse) {
                 request.secrets = self.workspaces.secrets(&call.user, workspace, &secrets, deadlines.work).await?;
             }
@@ -245,7 +245,7 @@ impl Gateway {
         &self,
         user: &User,
         conversation: Option<String>,
-        access: Option<Access>,
+        grant: Option<&Grant>,
         traceparent: String,
     ) -> v1::Caller {
         let mut caller = v1::Caller::default();
@@ -255,12 +255,14 @@ impl Gateway {
         caller.email = user.email.clone().unwrap_or_default();
         caller.conversation = conversation.unwrap_or_default();
         caller.traceparent = traceparent;
-        caller.scopes = guests::scopes(user.scopes, access).names().map(str::to_owned).collect();
-        caller.guest = access.is_some();
-        caller.set_path_policy(match self.catalogue.profile {
-            Profile::Reviewed => v1::PathPolicy::Reviewed,
-            _ if access == Some(Access::ReadOnly) => v1::PathPolicy::Projects,
-            _ => v1::PathPolicy::Standard,
+        caller.scopes =
+            grant.map_or(user.scopes, |grant| grant.scopes(user.scopes)).names().map(str::to_owned).collect();
+        caller.guest = grant.is_some();
+        caller.project = grant.and_then(|grant| grant.project.clone()).unwrap_or_default();
+        caller.set_path_policy(match grant.map_or(v1::PathPolicy::Standard, Grant::path_policy) {
+            v1::PathPolicy::Notes => v1::PathPolicy::Notes,
+            _ if self.catalogue.profile == Profile::Reviewed => v1::PathPolicy::Reviewed,
+            policy => policy,
         });
         caller
     }

@@ -122,7 +122,13 @@ impl Remote {
     }
 
     pub fn in_workspace(self, name: Option<String>) -> Self {
-        Self { query: name.map(|name| ("workspace", name)).into_iter().collect(), ..self }
+        self.with("workspace", name)
+    }
+
+    /// Adds to the query of every request, if there is a value.
+    pub fn with(mut self, name: &'static str, value: Option<String>) -> Self {
+        self.query.extend(value.map(|value| (name, value)));
+        self
     }
 
     pub fn origin(&self) -> &str {

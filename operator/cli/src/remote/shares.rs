@@ -22,9 +22,13 @@ enum Action {
     Add {
         /// Their email address or subject. Put `subject:` before a subject that has an @.
         guest: String,
-        /// Full trust: they can run programs, and so read and change everything, your secrets included.
+        /// Without --project this is full trust: they can run programs, and so read and change everything, your
+        /// secrets included.
         #[arg(long)]
         read_write: bool,
+        /// Share only the notes, tasks and documents of this folder under ~/workspace.
+        #[arg(long, value_name = "FOLDER")]
+        project: Option<String>,
     },
     /// Show the guests.
     List,
@@ -32,18 +36,26 @@ enum Action {
     Revoke {
         /// As `list` shows them.
         guest: String,
+        /// End only their access to this project.
+        #[arg(long, value_name = "FOLDER")]
+        project: Option<String>,
     },
 }
 
 pub async fn run(options: Options) -> Result<()> {
     let remote = Remote::open().await?.in_workspace(options.workspace);
     let now = match options.action {
-        Action::Add { guest, read_write } => {
+        Action::Add { guest, read_write, project } => {
             let access = if read_write { "read_write" } else { "read_only" };
-            remote.send(Method::PUT, &["shares", &guest], Some(json!({"access": access}))).await?
+            remote
+                .with("project", project)
+                .send(Method::PUT, &["shares", &guest], Some(json!({"access": access})))
+                .await?
         }
         Action::List => remote.send(Method::GET, &["shares"], None).await?,
-        Action::Revoke { guest } => remote.send(Method::DELETE, &["shares", &guest], None).await?,
+        Action::Revoke { guest, project } => {
+            remote.with("project", project).send(Method::DELETE, &["shares", &guest], None).await?
+        }
     };
     if now["warning"].is_string() {
         eprintln!("{}", cell(&now["warning"]));
@@ -54,11 +66,11 @@ pub async fn run(options: Options) -> Result<()> {
             Some(subject) => json!(subject),
             None => share["email"].clone(),
         };
-        json!({"workspace": now["workspace"], "guest": guest, "access": share["access"]})
+        json!({"workspace": now["workspace"], "guest": guest, "access": share["access"], "project": share["project"]})
     });
     output::table(
         &rows.collect(),
-        &["workspace", "guest", "access"],
+        &["workspace", "guest", "access", "project"],
         &format!("{} has no guests.", cell(&now["workspace"])),
     );
     Ok(())

@@ -14,8 +14,11 @@ use super::{Answer, Body, Caller, Problem, Query, Shared, Which};
 use crate::Console;
 
 const MAX_GUEST_BYTES: usize = 255;
+const MAX_PROJECT_BYTES: usize = 255;
 const FULL_TRUST: &str = "Read-write is full trust: the guest can run programs in this workspace, and so read, change \
                           and keep everything in it, your secrets and tokens included.";
+const STEERS: &str =
+    "The guest can change this project's AGENTS.md and tasks, which your own chats read and may follow.";
 
 fn sharing(console: &Console) -> Result<&dyn Sharing, Problem> {
     let absent =
@@ -40,6 +43,31 @@ fn guest(text: &str) -> Result<Guest, Problem> {
     }
 }
 
+/// A folder under the root, in the one spelling that is stored.
+fn project(text: &str) -> Result<String, Problem> {
+    let folder = text.trim();
+    let folder =
+        ["~/workspace/", "/home/agent/workspace/"].iter().find_map(|root| folder.strip_prefix(root)).unwrap_or(folder);
+    let parts: Vec<_> = folder.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let is_outside = folder.starts_with(['/', '~'])
+        || parts.first().is_none_or(|first| first.starts_with('~'))
+        || parts.contains(&"..");
+    if is_outside || folder.len() > MAX_PROJECT_BYTES || folder.contains(char::is_control) {
+        return Err(Problem::invalid(format!(
+            "Name the project by its folder under ~/workspace, such as `shop`, in at most {MAX_PROJECT_BYTES} bytes."
+        )));
+    }
+    Ok(parts.join("/"))
+}
+
+/// The query of a route that changes a share.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WhichShare {
+    workspace: Option<String>,
+    project: Option<String>,
+}
+
 pub(super) async fn list(State(console): Shared, Extension(user): Caller, query: Query<Which>) -> Answer {
     let workspace = query?.0.workspace;
     let target = Target { user: &user, workspace: workspace.as_deref(), deadline: console.gateway.deadline() };
@@ -57,7 +85,7 @@ pub(super) async fn grant(
     State(console): Shared,
     Extension(user): Caller,
     Path(who): Path<String>,
-    query: Query<Which>,
+    query: Query<WhichShare>,
     body: Body<Grant>,
 ) -> Answer {
     // Otherwise someone who may only read could let a friend write.
@@ -71,26 +99,29 @@ pub(super) async fn revoke(
     State(console): Shared,
     Extension(user): Caller,
     Path(who): Path<String>,
-    query: Query<Which>,
+    query: Query<WhichShare>,
 ) -> Answer {
     change(&console, &user, query?.0, &who, None).await
 }
 
-async fn change(console: &Console, user: &User, which: Which, who: &str, access: Option<Access>) -> Answer {
+async fn change(console: &Console, user: &User, which: WhichShare, who: &str, access: Option<Access>) -> Answer {
     let (sharing, guest) = (sharing(console)?, guest(who)?);
+    let project = which.project.as_deref().map(project).transpose()?;
     let target = Target { user, workspace: which.workspace.as_deref(), deadline: console.gateway.deadline() };
     let mut event = Event::by(user, if access.is_some() { "share_granted" } else { "share_revoked" });
     let found = sharing.shares(target).await;
     let (workspace, before) =
         found.inspect_err(|failure| audit::record(Event::by(user, "request").refused(failure.to_string())))?;
     let target = Target { workspace: Some(&workspace), ..target };
-    sharing.set_share(target, &guest, access).await?;
+    sharing.set_share(target, &guest, project.as_deref(), access).await?;
     event.workspace = Some(workspace.clone());
-    audit::record(event.with_detail(json!({"guest": guest, "access": access}).to_string()));
-    if access.is_none() && before.iter().all(|share| share.guest != guest) {
-        let reason = format!("`{workspace}` has no such guest. `agentws share list` shows those that it has.");
+    audit::record(event.with_detail(json!({"guest": guest, "access": access, "project": project}).to_string()));
+    if access.is_none()
+        && before.iter().all(|share| share.guest != guest || (project.is_some() && share.project != project))
+    {
+        let reason = format!("`{workspace}` has no such share. `agentws share list` shows those that it has.");
         return Err(Problem(StatusCode::NOT_FOUND, reason));
     }
-    let warning = (access == Some(Access::ReadWrite)).then_some(FULL_TRUST);
+    let warning = (access == Some(Access::ReadWrite)).then_some(if project.is_some() { STEERS } else { FULL_TRUST });
     Ok(Json(json!({"workspace": workspace, "shares": sharing.shares(target).await?.1, "warning": warning})))
 }

@@ -4,9 +4,10 @@
 
 mod sandbox;
 
+use agentws_gateway::{Access, Shared};
 use agentws_proto::not_started;
 use agentws_proto::tool::{Failure, Output};
-use agentws_proto::v1::{CallEvent, call_event, call_result};
+use agentws_proto::v1::{CallEvent, PathPolicy, call_event, call_result};
 use sandbox::{Answer, serve};
 use serde_json::json;
 use tonic::Status;
@@ -97,4 +98,28 @@ async fn a_call_carries_the_secret_that_it_names_or_the_default_and_never_prints
     let sent: Vec<_> = calls.iter().flat_map(|call| &call.get_ref().secrets).map(|secret| secret.value()).collect();
     assert_eq!(sent, ["value of DEFAULT_TOKEN", "value of OTHER"]);
     assert!(!format!("{calls:?}").contains("value of"));
+}
+
+#[tokio::test]
+async fn a_project_guests_call_goes_only_to_the_project_whose_share_allows_it() {
+    let (mcp, sandbox) = serve([text(""), text(""), text("")]).await;
+    let projects = [("blog".to_owned(), Access::ReadWrite), ("shop".to_owned(), Access::ReadOnly)].into();
+    let shared = Shared { shared_by: "alice".to_owned(), access: None, projects };
+    *sandbox.shared.lock().unwrap() = Some(shared.clone());
+    for (tool, project) in
+        [("progress_add", "shop"), ("read_progress", "other"), ("read_progress", ""), ("read_file", "blog")]
+    {
+        let refusal = mcp.failure(tool, json!({"project_id": project})).await;
+        assert!(refusal.contains("`blog` (read-write), `shop` (read-only)"), "{refusal}");
+    }
+    mcp.text("read_progress", json!({"project_id": "shop"})).await;
+    *sandbox.shared.lock().unwrap() = Some(Shared { access: Some(Access::ReadOnly), ..shared });
+    mcp.text("progress_add", json!({"project_id": "blog"})).await;
+    mcp.text("read_file", json!({})).await;
+
+    let calls = sandbox.calls();
+    let callers = calls.iter().flat_map(|call| &call.get_ref().caller).filter(|caller| caller.guest);
+    let sent: Vec<_> = callers.map(|caller| (caller.path_policy(), &*caller.project, caller.scopes.len())).collect();
+    assert_eq!(sent, [(PathPolicy::Notes, "shop", 1), (PathPolicy::Notes, "blog", 2), (PathPolicy::Projects, "", 1)]);
+    assert!(calls.iter().all(|call| call.get_ref().secrets.is_empty()));
 }

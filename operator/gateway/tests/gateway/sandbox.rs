@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use agentws_auth::{Authenticator, User};
 use agentws_gateway::{
-    Catalogue, Connection, Counts, Fairness, Gateway, HttpConfig, Limits, Selection, Workspace, Workspaces,
+    Catalogue, Connection, Counts, Fairness, Gateway, HttpConfig, Limits, Selection, Shared, Workspace, Workspaces,
 };
 use agentws_proto::Client;
-use agentws_proto::tool::{Definition, Effect, Failure, Outcome, Profile, Spec, Tool};
+use agentws_proto::tool::{Effect, Failure, Outcome, Profile, Spec, Tool, Toolbox};
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
 use agentws_proto::v1::{CallEvent, CallRequest, Secret};
 use agentws_tests::Mcp;
@@ -37,6 +37,8 @@ pub struct Scripted {
     answers: Arc<Mutex<VecDeque<Answer>>>,
     calls: Arc<Mutex<Vec<Arc<Request<CallRequest>>>>>,
     hang_up: Arc<Notify>,
+    /// Set to make the caller a guest.
+    pub shared: Arc<Mutex<Option<Shared>>>,
 }
 
 impl Scripted {
@@ -87,7 +89,7 @@ impl Workspaces for Scripted {
                 tokio::task::yield_now().await;
             }
         }
-        Ok(Connection { client, workspace: "scripted".to_owned(), shared: None })
+        Ok(Connection { client, workspace: "scripted".to_owned(), shared: self.shared.lock().unwrap().clone() })
     }
 
     async fn list(&self, _: &User, _: Instant) -> Result<Vec<Workspace>, Failure> {
@@ -117,6 +119,8 @@ struct Probe {
     #[serde(rename = "secret_ref")]
     #[schemars(extend("x-secret" = "DEFAULT_TOKEN"))]
     _secret: Option<String>,
+    #[serde(rename = "project_id")]
+    _project: Option<String>,
 }
 
 impl Tool for Probe {
@@ -138,7 +142,12 @@ impl Tool for Probe {
 pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
     let sandbox = Scripted { answers: Arc::new(Mutex::new(answers.into())), ..Scripted::default() };
     let selection = Selection { profile: Profile::Full, include: vec![], exclude: vec![], max_tools: None };
-    let catalogue = Catalogue::new(vec![Definition::of::<Probe>()], &selection).unwrap();
+    let mut tools = Toolbox::default();
+    tools.add::<Probe>();
+    for name in ["read_file", "read_progress", "progress_add"] {
+        tools.alias::<Probe>(name, &[]);
+    }
+    let catalogue = Catalogue::new(tools.definitions().to_vec(), &selection).unwrap();
     let limits = Limits { max_wait: Duration::from_secs(3), max_result_bytes: 2000 };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());

@@ -3,6 +3,7 @@
 mod documents;
 mod history;
 mod scratchpads;
+mod sharing;
 mod tasks;
 
 use std::collections::BTreeSet;
