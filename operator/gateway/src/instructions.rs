@@ -36,6 +36,7 @@ const ADVICE: &[(&[&str], &str)] = &[
     (&["read_agent", "write_agent"], "Keep what every later chat must know in AGENTS.md, with write_agent."),
     (&["scratchpad_initialize"], "For working notes on one job, use scratchpad_initialize."),
     (&["list_file", "read_project_file"], "list_file and read_project_file give the project's documents."),
+    (&["scratchpad_subagent"], "scratchpad_subagent hands a focused question to another model."),
     (&["project_verify"], "project_verify runs the tests and other checks."),
     (&["run_project_check"], "Call run_project_check only when the user asks for a check."),
     (&["undo_changes"], "undo_changes reverts what file tools did."),

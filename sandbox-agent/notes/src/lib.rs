@@ -18,6 +18,7 @@ mod overview;
 mod project;
 mod scratchpads;
 mod store;
+mod subagents;
 mod tasks;
 mod transient;
 
@@ -37,6 +38,7 @@ pub fn register(tools: &mut Toolbox<Context>) {
     history::register(tools);
     scratchpads::register(tools);
     documents::register(tools);
+    subagents::register(tools);
 }
 
 const NOTES: &[Profile] = &[Profile::Notes];

@@ -1,7 +1,9 @@
 //! A project's notes from one chat to the next, and the settings for subagents.
 
 use agentws_tests::Local;
-use serde_json::json;
+use axum::Json;
+use http::HeaderMap;
+use serde_json::{Value, json};
 
 #[tokio::test]
 async fn a_second_client_with_no_history_resumes_from_the_project_context() {
@@ -30,4 +32,39 @@ async fn a_second_client_with_no_history_resumes_from_the_project_context() {
         .record("progress_set_new_state", json!({"match": context["open_tasks"][0]["task_id"], "state": "done"}))
         .await;
     assert_eq!(second.record("project_context", json!({})).await["open_tasks"], json!([]));
+}
+
+#[tokio::test]
+async fn subagents_are_listed_only_with_a_model_and_get_the_key_from_a_secret() {
+    let names = Local::builder().args(["--profile", "notes"]).start().mcp().tool_names().await;
+    assert!(names.iter().any(|name| name == "write_agent"));
+    assert!(!names.iter().any(|name| name.contains("subagent") || name == "run_command"), "{names:?}");
+
+    let answer = async |headers: HeaderMap, Json(asked): Json<Value>| {
+        let content = format!("{} {}", asked["model"].as_str().unwrap(), headers["authorization"] == "Bearer sk-test");
+        Json(json!({"choices": [{"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}]}))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/v1/", listener.local_addr().unwrap());
+    tokio::spawn(
+        axum::serve(listener, axum::Router::new().route("/v1/chat/completions", axum::routing::post(answer)))
+            .into_future(),
+    );
+    let local = Local::builder()
+        .file("secrets.json", r#"{"AI_API_KEY": "sk-test"}"#)
+        .args([
+            "--profile",
+            "notes",
+            "--secrets-file",
+            "secrets.json",
+            "--ai-model",
+            "small",
+            "--ai-base-endpoint",
+            &url,
+        ])
+        .env("AI_API_TYPE", "compat")
+        .start();
+    let pad = local.mcp().record("scratchpad_initialize", json!({"tasks": [{"task_info": "Greet"}]})).await;
+    let call = json!({"scratchpad_id": pad["scratchpad_id"], "task_id": 1, "prompt": "Go"});
+    assert_eq!(local.mcp().record("scratchpad_subagent", call).await["result"], "small true");
 }

@@ -66,6 +66,7 @@ fn a_wrong_setting_is_named_with_what_would_do() {
             &["tools", "--tool-exclude", "read_fiel"],
             "names `read_fiel`, which is not a tool. Did you mean `read_file`?",
         ),
+        (&["tools", "--tool-include", "scratchpad_subagent"], "needs a model"),
         (&["tools", "--ai-api-type", "compat"], "needs --ai-base-endpoint and --ai-model"),
         (&["tools", "--ai-mcp-servers", r#"{"docs": {}}"#], "either a serverUrl or a command"),
         (&["tools", "--max-exposed-tools", "2"], "MCP_MAX_EXPOSED_TOOLS allows 2"),

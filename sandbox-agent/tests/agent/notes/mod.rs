@@ -2,8 +2,10 @@
 
 mod documents;
 mod history;
+mod provider;
 mod scratchpads;
 mod sharing;
+mod subagents;
 mod tasks;
 
 use std::collections::BTreeSet;
