@@ -23,7 +23,7 @@ async fn a_worker_has_the_project_its_variables_and_masked_secrets() {
     assert_eq!(shop.get("app/out.txt"), "made\n");
     assert_eq!(shop.workers().await, [] as [Value; 0]);
 
-    let flood = shop.run("echo first; yes filler | head -c 30000000; echo last", json!({})).await;
+    let flood = shop.run("echo first; yes $(seq 300) | head -c 5000000; echo last", json!({})).await;
     let stdout = flood["stdout"].as_str().unwrap();
     assert!(stdout.starts_with("first\n") && stdout.ends_with("last\n") && stdout.len() < 80_000);
     assert_eq!(flood["truncated"], true);
