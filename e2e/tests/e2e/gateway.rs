@@ -251,7 +251,8 @@ async fn health_and_metadata_need_no_token() {
     };
     let metadata = get("/.well-known/oauth-protected-resource/mcp").await;
     assert_eq!(metadata["resource"], url);
-    assert_eq!(metadata["authorization_servers"], json!([setting("AGENTWS_E2E_ISSUER")]));
+    // On the test cluster the gateway signs people in, so clients are not sent to the provider.
+    assert_eq!(metadata["authorization_servers"], json!([url.strip_suffix("/mcp").unwrap()]));
     let health = get("/health").await;
     assert_eq!(health.as_object().unwrap().keys().collect::<Vec<_>>(), ["status", "workspaces", "running"]);
 }
