@@ -40,7 +40,9 @@ async fn a_new_version_is_served_and_then_rolled_back_each_only_once() {
     let undone = shop.finish("deployment_rollback", back.clone()).await;
     assert_eq!((&undone["phase"], &undone["rollout_id"]), (&json!("Succeeded"), &unapproved["rollout_id"]));
     assert_eq!(shop.next_answer().await, "busybox 1");
-    assert_eq!(shop.owner.record("deployment_rollback", back).await, undone);
+    let mut repeated = shop.owner.record("deployment_rollback", back).await;
+    assert_has(repeated.as_object_mut().unwrap().remove("next").unwrap(), "nothing was changed now");
+    assert_eq!(repeated, undone);
     assert_eq!(shop.spec().await, before);
 }
 
