@@ -61,7 +61,8 @@ async fn serve_connection(stream: TcpStream, router: Router, shutdown: Cancellat
     stream.set_nodelay(true).ok();
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    let mut connection = pin!(connection.with_upgrades());
     if let Some(ended) = shutdown.run_until_cancelled(connection.as_mut()).await {
         return ended;
     }

@@ -20,6 +20,7 @@ mod observe;
 mod reference;
 mod rollouts;
 mod tools;
+pub mod websocket;
 
 pub use backend::{Connection, Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
 pub use catalogue::{Catalogue, Selection, SelectionError};
