@@ -738,8 +738,8 @@ spec:
         ['agentws.dev/wake', 'agentws.dev/restart', 'agentws.dev/create-snapshot', 'agentws.dev/delete-snapshot']
   validations:
     - expression: >-
-        dyn(oldObject.spec).all(field, field == 'sharedWith' || field in dyn(object.spec)) &&
-        dyn(object.spec).all(field, field in ['restore', 'sharedWith'] ||
+        dyn(oldObject.spec).all(field, field in ['sharedWith', 'sharedProjects'] || field in dyn(object.spec)) &&
+        dyn(object.spec).all(field, field in ['restore', 'sharedWith', 'sharedProjects'] ||
         (field in dyn(oldObject.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
       message: the gateway may not change a workspace's spec, except to ask for a restore and to share it
       reason: Forbidden

@@ -208,8 +208,12 @@ async fn a_leaver_loses_everything_but_their_files_which_a_colleague_can_be_give
     alice.shell("echo handover > notes").await;
     let key = command.run(&["key", "create", "script", "--scope", "workspace:read"]).await.output();
     command.run(&["share", "add", &colleague]).await.output();
+    command.run(&["share", "add", "carol", "--project", "shop"]).await.output();
     let email = format!("{leaver}@example.test");
-    let shares = json!({"spec": {"sharedWith": [{"email": email, "access": "ReadWrite"}, {"subject": "carol", "access": "ReadOnly"}]}});
+    let shares = json!({"spec": {
+        "sharedWith": [{"email": email, "access": "ReadWrite"}, {"subject": "carol", "access": "ReadOnly"}],
+        "sharedProjects": [{"subject": leaver, "access": "ReadWrite", "project": "shop"}],
+    }});
     kubectl(&["patch", "agentws", &his, "--type=merge", "--patch", &shares.to_string()]).await;
     let client = OAuthClient::register(&setting("AGENTWS_URL")).await;
     let mut browser = Browser::new(&leaver);
@@ -226,9 +230,9 @@ async fn a_leaver_loses_everything_but_their_files_which_a_colleague_can_be_give
         await_status(&cluster, credential, 401).await;
     }
     assert!(Browser::new(&leaver).sign_in(&client.authorize_url(&[])).await.text.contains("ended your access"));
-    assert!(cluster.workspace_with_reason(&hers, "Suspended").await.spec.shared_with.is_empty());
-    let left = cluster.api::<AgentWorkspace>().get(&his).await.unwrap().spec.shared_with;
-    assert_eq!(json!(left), json!([{"subject": "carol", "access": "ReadOnly"}]));
+    assert_eq!(cluster.workspace_with_reason(&hers, "Suspended").await.spec.guests().count(), 0);
+    let left = cluster.api::<AgentWorkspace>().get(&his).await.unwrap().spec;
+    assert_eq!(json!(left.guests().collect::<Vec<_>>()), json!([{"subject": "carol", "access": "ReadOnly"}]));
     let records = kubectl(&["get", "agentwsaccess", "--no-headers"]).await;
     let record = records.lines().find(|line| line.contains(&leaver) && line.contains("Offboarding")).unwrap();
     let undoing = try_kubectl(&["delete", "agentwsaccess", record.split(' ').next().unwrap(), AS_GATEWAY], "").await;
@@ -308,6 +312,7 @@ async fn the_guest_of_one_project_gets_its_notes_and_nothing_else() {
     assert!(command.run(&["share", "add", &guest, "--project", "../shop"]).await.refusal().contains("by its folder"));
     command.run(&["share", "add", &guest, "--project", "~/workspace/shop/"]).await.output();
     await_projects(json!({"shop": "read_only"})).await;
+    assert_eq!(cluster.api::<AgentWorkspace>().get(&hers).await.unwrap().spec.shared_with, []);
     let context = bob.record("project_context", there(json!({}))).await;
     assert_eq!((&context["agents_md"], context.get("root_files")), (&json!("rules\n"), None));
     assert!(bob.failure("read_progress", there(json!({"name": "private"}))).await.contains("not shared with you"));

@@ -24,20 +24,28 @@ pub struct Share {
     #[schemars(length(max = 320), pattern(r"^[^@\s]+@[^@\s]+$"))]
     pub email: Option<String>,
 
-    /// `ReadOnly` is the files under `~/workspace` and nothing else. `ReadWrite` is full trust: the guest can run
-    /// programs, and so read and change everything there, secrets included.
+    /// Whether the guest may also change what is shared.
     pub access: ShareAccess,
-
-    /// A folder under `~/workspace`, such as `shop`. The guest then gets that project's notes, tasks and documents,
-    /// read-only or read-write, and nothing else in the workspace.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 255), pattern(r"^[^/~]"))]
-    pub project: Option<String>,
 }
 
 impl Share {
     /// How many shares a workspace can have.
     pub const MAX_PER_WORKSPACE: usize = 64;
+}
+
+/// The guest of one project. These are a list of their own, since a gateway or a CRD that knew no `project` would
+/// take one among the other shares for a share of the whole workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "The guest of one project, at the owner's identity provider.")]
+#[non_exhaustive]
+pub struct ProjectShare {
+    /// A folder under `~/workspace`, such as `shop`.
+    #[schemars(length(min = 1, max = 255), pattern(r"^[^/~]"))]
+    pub project: String,
+
+    /// Who, and whether they may write.
+    #[serde(flatten)]
+    pub share: Share,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

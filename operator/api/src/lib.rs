@@ -25,7 +25,7 @@ pub mod snapshot;
 mod status;
 mod workspace;
 
-pub use access::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec, Share, ShareAccess};
+pub use access::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec, ProjectShare, Share, ShareAccess};
 pub use class::{
     AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, Quotas, Schedule, SelfService, Snapshots, WarmPool,
 };

@@ -5,7 +5,10 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, Settings, Share, keys};
+use crate::{
+    AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, ProjectShare, Settings, Share,
+    keys,
+};
 
 /// The operator puts these names into URLs and selectors.
 pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
@@ -74,10 +77,17 @@ pub struct AgentWorkspaceSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
 
-    /// The guests who may use it. They cannot deploy, restore, fork or share, and forks do not inherit them.
+    /// The guests who may use it. `ReadOnly` is the files under `~/workspace` and nothing else. `ReadWrite` is full
+    /// trust: the guest can run programs, and so read and change everything there, secrets included. They cannot deploy,
+    /// restore, fork or share, and forks do not inherit them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = Share::MAX_PER_WORKSPACE))]
     pub shared_with: Vec<Share>,
+
+    /// The guests who get one project's notes, tasks and documents, and nothing else in the workspace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = Share::MAX_PER_WORKSPACE))]
+    pub shared_projects: Vec<ProjectShare>,
 
     /// Makes this a fork: its volume starts as a copy of the same owner's files. It cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,6 +146,11 @@ pub struct Restore {
 }
 
 impl AgentWorkspaceSpec {
+    /// Every share, of the whole workspace or of a project.
+    pub fn guests(&self) -> impl Iterator<Item = &Share> {
+        self.shared_with.iter().chain(self.shared_projects.iter().map(|one| &one.share))
+    }
+
     /// A spec that inherits everything from the default class.
     pub fn new(owner: Owner) -> Self {
         Self {
@@ -143,6 +158,7 @@ impl AgentWorkspaceSpec {
             class_name: None,
             suspended: false,
             shared_with: Vec::new(),
+            shared_projects: Vec::new(),
             source: None,
             restore: None,
             settings: Settings::default(),

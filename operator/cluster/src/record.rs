@@ -105,7 +105,7 @@ impl Record {
             name: metadata.name.clone()?,
             resource_version: metadata.resource_version.clone()?,
             holder,
-            shares: workspace.spec.shared_with.iter().filter_map(sharing::from_spec).collect(),
+            shares: sharing::from_spec(&workspace.spec),
             created: metadata.creation_timestamp.as_ref()?.0,
             phase,
             mode: status.mode.map(|mode| format!("{mode:?}")),

@@ -1,13 +1,13 @@
-//! A workspace's guests, in `spec.sharedWith`.
+//! A workspace's guests, in `spec.sharedWith` and `spec.sharedProjects`.
 
 use std::collections::BTreeMap;
 
-use agentws_api::{Identity, ShareAccess};
+use agentws_api::{AgentWorkspaceSpec, Identity, ProjectShare, ShareAccess};
 use agentws_auth::User;
 use agentws_gateway::{Access, Guest, Share, Shared, Sharing, Target, Workspace};
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use crate::ClusterWorkspaces;
@@ -16,25 +16,39 @@ use crate::record::{Holder, Record, identity};
 use crate::request::refused;
 use crate::workspaces::REWRITE_PAUSE;
 
-pub(crate) fn from_spec(share: &agentws_api::Share) -> Option<Share> {
-    let by_email = || share.email.as_ref().map(|email| Guest::Email(email.to_ascii_lowercase()));
-    let access = if share.access == ShareAccess::ReadWrite { Access::ReadWrite } else { Access::ReadOnly };
-    Some(Share {
-        guest: share.subject.clone().map(Guest::Subject).or_else(by_email)?,
-        access,
-        project: share.project.clone(),
-    })
+pub(crate) fn from_spec(spec: &AgentWorkspaceSpec) -> Vec<Share> {
+    let whole = spec.shared_with.iter().map(|share| (share, None));
+    let of_projects = spec.shared_projects.iter().map(|one| (&one.share, Some(one.project.clone())));
+    let read = |(share, project): (&agentws_api::Share, _)| {
+        let by_email = || share.email.as_ref().map(|email| Guest::Email(email.to_ascii_lowercase()));
+        let access = if share.access == ShareAccess::ReadWrite { Access::ReadWrite } else { Access::ReadOnly };
+        Some(Share { guest: share.subject.clone().map(Guest::Subject).or_else(by_email)?, access, project })
+    };
+    whole.chain(of_projects).filter_map(read).collect()
 }
 
-fn to_spec(share: &Share) -> agentws_api::Share {
-    let mut spec = agentws_api::Share::default();
-    spec.access = if share.access == Access::ReadWrite { ShareAccess::ReadWrite } else { ShareAccess::ReadOnly };
-    spec.project.clone_from(&share.project);
-    match share.guest.clone() {
-        Guest::Subject(subject) => spec.subject = Some(subject),
-        Guest::Email(email) => spec.email = Some(email),
+/// The merge patch that leaves a spec with just these shares.
+fn to_spec(shares: &[&Share]) -> Value {
+    let (mut whole, mut of_projects) = (Vec::new(), Vec::new());
+    for share in shares {
+        let mut spec = ProjectShare::default();
+        spec.share.access =
+            if share.access == Access::ReadWrite { ShareAccess::ReadWrite } else { ShareAccess::ReadOnly };
+        match share.guest.clone() {
+            Guest::Subject(subject) => spec.share.subject = Some(subject),
+            Guest::Email(email) => spec.share.email = Some(email),
+        }
+        if let Some(project) = &share.project {
+            spec.project.clone_from(project);
+            of_projects.push(spec);
+        } else {
+            whole.push(spec.share);
+        }
     }
-    spec
+    json!({
+        "sharedWith": Some(whole).filter(|all| !all.is_empty()),
+        "sharedProjects": Some(of_projects).filter(|all| !all.is_empty()),
+    })
 }
 
 impl Record {
@@ -99,8 +113,7 @@ impl Sharing for ClusterWorkspaces {
                 return Err(Failure::new(format!("A workspace can have {limit} shares. Revoke one first.")));
             }
             if !is_written {
-                let shares = Some(shares.into_iter().map(to_spec).collect::<Vec<_>>()).filter(|all| !all.is_empty());
-                let patch = self.patch(&record, json!({"spec": {"sharedWith": shares}}));
+                let patch = self.patch(&record, json!({"spec": to_spec(&shares)}));
                 let written =
                     timeout_at(target.deadline, patch).await.ok().filter(|_| Instant::now() < target.deadline);
                 let written =

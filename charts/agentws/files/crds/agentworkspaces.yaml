@@ -464,13 +464,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-              sharedWith:
-                description: The guests who may use it. They cannot deploy, restore, fork or share, and forks do not inherit them.
+              sharedProjects:
+                description: The guests who get one project's notes, tasks and documents, and nothing else in the workspace.
                 items:
-                  description: A guest, at the owner's identity provider.
+                  description: The guest of one project, at the owner's identity provider.
                   properties:
                     access:
-                      description: '`ReadOnly` is the files under `~/workspace` and nothing else. `ReadWrite` is full trust: the guest can run programs, and so read and change everything there, secrets included.'
+                      description: Whether the guest may also change what is shared.
                       enum:
                       - ReadOnly
                       - ReadWrite
@@ -482,11 +482,42 @@ spec:
                       pattern: ^[^@\s]+@[^@\s]+$
                       type: string
                     project:
-                      description: A folder under `~/workspace`, such as `shop`. The guest then gets that project's notes, tasks and documents, read-only or read-write, and nothing else in the workspace.
+                      description: A folder under `~/workspace`, such as `shop`.
+                      maxLength: 255
+                      minLength: 1
+                      pattern: ^[^/~]
+                      type: string
+                    subject:
+                      description: The guest's stable id.
                       maxLength: 255
                       minLength: 1
                       nullable: true
-                      pattern: ^[^/~]
+                      type: string
+                  required:
+                  - access
+                  - project
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of subject and email
+                    rule: has(self.subject) != has(self.email)
+                maxItems: 64
+                type: array
+              sharedWith:
+                description: 'The guests who may use it. `ReadOnly` is the files under `~/workspace` and nothing else. `ReadWrite` is full trust: the guest can run programs, and so read and change everything there, secrets included. They cannot deploy, restore, fork or share, and forks do not inherit them.'
+                items:
+                  description: A guest, at the owner's identity provider.
+                  properties:
+                    access:
+                      description: Whether the guest may also change what is shared.
+                      enum:
+                      - ReadOnly
+                      - ReadWrite
+                      type: string
+                    email:
+                      description: Whoever has this verified address at the time of a call.
+                      maxLength: 320
+                      nullable: true
+                      pattern: ^[^@\s]+@[^@\s]+$
                       type: string
                     subject:
                       description: The guest's stable id.

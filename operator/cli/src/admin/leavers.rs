@@ -54,16 +54,21 @@ pub(super) async fn offboard(install: &Install, user: &str, purge: bool, is_conf
         workspaces.iter().partition(|workspace| install.owner_of(workspace).as_ref() == Some(&who));
     for workspace in &own {
         // Or its expiry, or the deletion that a hand-over needs, could take the files with it.
-        change(install, workspace, |_| json!({"suspended": true, "sharedWith": null, "storage": {"retain": true}}))
-            .await?;
+        let suspend = |_: &AgentWorkspace| json!({"suspended": true, "sharedWith": null, "sharedProjects": null, "storage": {"retain": true}});
+        change(install, workspace, suspend).await?;
         say(&format!(
             "Suspended {}, and revoked its {} shares.",
             workspace.name_any(),
-            workspace.spec.shared_with.len()
+            workspace.spec.guests().count()
         ));
     }
-    for workspace in others.into_iter().filter(|workspace| workspace.spec.shared_with.iter().any(is_leaver)) {
-        let without = |now: &AgentWorkspace| json!({"sharedWith": now.spec.shared_with.iter().filter(|share| !is_leaver(share)).collect::<Vec<_>>()});
+    for workspace in others.into_iter().filter(|workspace| workspace.spec.guests().any(is_leaver)) {
+        let without = |now: &AgentWorkspace| {
+            let mut spec = now.spec.clone();
+            spec.shared_with.retain(|share| !is_leaver(share));
+            spec.shared_projects.retain(|one| !is_leaver(&one.share));
+            json!({"sharedWith": spec.shared_with, "sharedProjects": spec.shared_projects})
+        };
         change(install, workspace, without).await?;
         say(&format!("Revoked their share of {}.", workspace.name_any()));
     }
