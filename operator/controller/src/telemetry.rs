@@ -25,6 +25,7 @@ use prometheus_client::{
 use crate::Error;
 
 const COUNT_INTERVAL: Duration = Duration::from_secs(10);
+const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Labels<const COUNT: usize, Value = &'static str> = [(&'static str, Value); COUNT];
 
@@ -41,6 +42,7 @@ pub fn register_metrics(registry: &mut Registry) {
     registry.register("workspaces", "Workspaces in each phase", WORKSPACES.clone());
 }
 
+/// Runs one reconcile within its time, as a span and a sample.
 pub(crate) async fn reconcile<T>(
     kind: &'static str,
     name: String,
@@ -49,7 +51,7 @@ pub(crate) async fn reconcile<T>(
     let mut span = global::tracer("agentws").start_with_context(format!("reconcile {kind}"), &Context::new());
     span.set_attribute(KeyValue::new("k8s.object.name", name));
     let began = Instant::now();
-    let result = work.await;
+    let result = tokio::time::timeout(RECONCILE_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut("reconciling")));
     let outcome = match &result {
         Ok(_) => "ok",
         Err(error) if error.lost_a_race() => "conflict",

@@ -44,7 +44,6 @@ use crate::{
 };
 
 const CONCURRENT_RECONCILES: u16 = 16;
-const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 const CONFLICT_RETRY: Duration = Duration::from_millis(200);
 const ERROR_RETRY: Duration = Duration::from_secs(5);
 /// How often a finished rollout is looked at, to see whether it is old enough to go.
@@ -78,22 +77,25 @@ pub(crate) async fn run(client: Client, config: Arc<Config>, inventory: Arc<Inve
         });
         stream::iter(open).map(|rollout| ObjectRef::from_obj(&*rollout))
     });
-    let reconciles = Controller::for_stream(changes, rollouts.store.clone())
-        .reconcile_on(concerned)
-        .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
-        .run(reconcile_in_time, retry, Arc::new(Context { client: client.clone(), config: config.clone(), rollouts }))
-        .for_each(async |result| {
-            if let Err(controller::Error::QueueError(error)) = result {
-                tracing::warn!(%error, "a watch failed, and will be resumed");
-            }
-        });
+    let reconciles =
+        Controller::for_stream(changes, rollouts.store.clone())
+            .reconcile_on(concerned)
+            .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
+            .run(
+                |rollout, context| {
+                    telemetry::reconcile("AgentRollout", rollout.name_any(), async move {
+                        reconcile(&rollout, &context).await
+                    })
+                },
+                retry,
+                Arc::new(Context { client: client.clone(), config: config.clone(), rollouts }),
+            )
+            .for_each(async |result| {
+                if let Err(controller::Error::QueueError(error)) = result {
+                    tracing::warn!(%error, "a watch failed, and will be resumed");
+                }
+            });
     tokio::join!(reconciles, inventory.run(&client, &config));
-}
-
-async fn reconcile_in_time(rollout: Arc<AgentRollout>, context: Arc<Context>) -> Result<controller::Action, Error> {
-    let in_time = tokio::time::timeout(RECONCILE_TIMEOUT, reconcile(&rollout, &context));
-    let work = async { in_time.await.unwrap_or(Err(Error::TimedOut("reconciling"))) };
-    telemetry::reconcile("AgentRollout", rollout.name_any(), work).await
 }
 
 async fn reconcile(cached: &AgentRollout, context: &Context) -> Result<controller::Action, Error> {

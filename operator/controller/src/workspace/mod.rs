@@ -47,7 +47,6 @@ pub use pool::{PoolAction, Pools, plan_pools};
 use crate::{Config, Error, authority::Authorities, cache::Watchable, objects, rollout::Inventory, telemetry};
 
 const CONCURRENT_RECONCILES: u16 = 32;
-const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 /// After a write lost a race. The change that won normally arrives sooner, and triggers the retry itself.
 const CONFLICT_RETRY: Duration = Duration::from_millis(500);
 /// After another workspace got the warm member first, which triggers nothing for this one.
@@ -100,7 +99,15 @@ pub(crate) async fn run(
         .reconcile_on(answered)
         .reconcile_on(deployers)
         .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
-        .run(reconcile_in_time, retry, context.clone())
+        .run(
+            |workspace, context| {
+                telemetry::reconcile("AgentWorkspace", workspace.name_any(), async move {
+                    reconcile(&workspace, &context).await
+                })
+            },
+            retry,
+            context.clone(),
+        )
         .for_each(async |result| {
             if let Err(controller::Error::QueueError(error)) = result {
                 tracing::warn!(%error, "a watch failed, and will be resumed");
@@ -108,14 +115,6 @@ pub(crate) async fn run(
         });
     let counting = telemetry::count_workspaces(context.caches.workspaces.store.clone());
     tokio::join!(workspaces, pool::run(context), counting);
-}
-
-async fn reconcile_in_time(workspace: Arc<AgentWorkspace>, context: Arc<Context>) -> Result<controller::Action, Error> {
-    let in_time = async {
-        let result = tokio::time::timeout(RECONCILE_TIMEOUT, reconcile(&workspace, &context)).await;
-        result.unwrap_or(Err(Error::TimedOut("reconciling")))
-    };
-    telemetry::reconcile("AgentWorkspace", workspace.name_any(), in_time).await
 }
 
 async fn reconcile(cached: &AgentWorkspace, context: &Arc<Context>) -> Result<controller::Action, Error> {
