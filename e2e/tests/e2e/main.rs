@@ -5,6 +5,7 @@
 mod browser;
 mod developer;
 mod docker_disruptive;
+mod faults;
 mod gateway;
 mod gateway_disruptive;
 mod lifecycle;

@@ -16,6 +16,7 @@ use crate::{probes, process, server};
 
 /// Added to the wait limit, for the last answers to leave.
 const DRAIN_MARGIN: Duration = Duration::from_secs(5);
+const DRAIN_IDLE: Duration = Duration::from_secs(2);
 /// For each user and replica: requests a minute, and requests at once.
 const DEFAULT_LIMITS: (u32, u32) = (1200, 32);
 
@@ -96,7 +97,7 @@ pub async fn run(options: Options) -> Result<()> {
 
     let listener = server::bind(options.listen, "--listen").await?;
     tracing::info!(url = %options.public_url, "serving MCP");
-    let drain = tools.limits.max_wait + DRAIN_MARGIN;
+    let drain = server::Drain { idle: DRAIN_IDLE, busy: tools.limits.max_wait + DRAIN_MARGIN };
     let http = options.sites.http_config(options.public_url, authenticator, &options.oidc, DEFAULT_LIMITS);
     let mut gateway = tools.gateway(workspaces);
     if let Some(address) = options.peers {

@@ -56,6 +56,6 @@ pub async fn start(options: &Options, registry: Registry, more: Router) -> Resul
         .route("/livez", get(StatusCode::OK))
         .route("/readyz", get(move || std::future::ready(probed.status())));
     let listener = server::bind(options.admin_listen, "--admin-listen").await?;
-    tokio::spawn(server::serve(listener, probes, CancellationToken::new(), Duration::ZERO));
+    tokio::spawn(server::serve(listener, probes, CancellationToken::new(), server::Drain::of(Duration::ZERO)));
     Ok(readiness)
 }

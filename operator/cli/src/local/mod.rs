@@ -87,7 +87,8 @@ pub async fn run(options: Options) -> Result<()> {
 
     let http = options.sites.http_config(public_url, authenticator, &options.oidc, (0, 0));
     let workspace = Arc::new(LocalWorkspace { agent: agent.clone(), secrets });
-    server::serve(listener, server::public_routes(tools.gateway(workspace), http), shutdown, DRAIN).await;
+    server::serve(listener, server::public_routes(tools.gateway(workspace), http), shutdown, server::Drain::of(DRAIN))
+        .await;
     agent.stop().await;
     Ok(())
 }

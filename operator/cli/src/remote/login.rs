@@ -109,7 +109,12 @@ async fn await_return(listener: tokio::net::TcpListener, state: String) -> Resul
         false => page::problem(StatusCode::BAD_REQUEST, "This is not that sign-in", "Run agentws login again."),
     };
     let done = CancellationToken::new();
-    let serving = server::serve(listener, Router::new().route("/callback", get(callback)), done.clone(), DRAIN);
+    let serving = server::serve(
+        listener,
+        Router::new().route("/callback", get(callback)),
+        done.clone(),
+        server::Drain::of(DRAIN),
+    );
     let waiting = async {
         let _stops_serving = done.drop_guard_ref();
         tokio::time::timeout(PATIENCE, returns.recv()).await.ok().flatten()
