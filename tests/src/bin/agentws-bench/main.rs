@@ -3,10 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod measure;
+mod scale;
 mod search;
 mod starts;
 
 use std::process::Stdio;
+use std::sync::LazyLock;
 
 use agentws_tests::Mcp;
 use serde_json::json;
@@ -23,19 +25,33 @@ async fn main() {
     let folder = tempfile::tempdir().unwrap();
     let (_server, python) = start_baseline(folder.path()).await;
 
-    let line = "x".repeat(LINE_BYTES - 1) + "\n";
-    let numbered: String = (1..=FILE_LINES).map(|number| format!("{number}: {line}")).collect();
     for server in [&ours, &python] {
-        server.text("write_file", json!({"file_path": "sample", "contents": line.repeat(FILE_LINES)})).await;
+        server.text("write_file", json!({"file_path": "sample", "contents": line().repeat(FILE_LINES)})).await;
     }
-    let agent = resident_mib(&ours.shell("cat /proc/$PPID/status").await);
-    let (gateway, operator) = (largest_resident_mib("gateway"), largest_resident_mib("operator"));
+    match std::env::args().nth(1).as_deref() {
+        None => calls_and_starts(&ours, &python).await,
+        Some("scale") => scale::run(&ours, &python).await,
+        Some(other) => panic!("there is no benchmark `{other}`"),
+    }
+}
 
-    let read = async |server: &Mcp| {
-        assert!(server.text("read_file", json!({"file_path": "sample"})).await.starts_with(&numbered));
-    };
-    let mut reads = measure::latencies(async || read(&ours).await, async || read(&python).await).await;
-    let mut load = measure::throughputs(CALLERS, async || read(&ours).await, async || read(&python).await).await;
+fn line() -> String {
+    "x".repeat(LINE_BYTES - 1) + "\n"
+}
+
+async fn read_sample(server: &Mcp) {
+    static NUMBERED: LazyLock<String> =
+        LazyLock::new(|| (1..=FILE_LINES).map(|number| format!("{number}: {}", line())).collect());
+    assert!(server.text("read_file", json!({"file_path": "sample"})).await.starts_with(&*NUMBERED));
+}
+
+async fn calls_and_starts(ours: &Mcp, python: &Mcp) {
+    let agent = mib(&ours.shell("cat /proc/$PPID/status").await, "VmRSS");
+    let (gateway, operator) = (largest_mib("gateway", "VmRSS"), largest_mib("operator", "VmRSS"));
+
+    let mut reads = measure::latencies(async || read_sample(ours).await, async || read_sample(python).await).await;
+    let mut load =
+        measure::throughputs(CALLERS, async || read_sample(ours).await, async || read_sample(python).await).await;
     let start_shell = async || {
         let ran = std::process::Command::new("bash").args(["-c", "true"]).env_clear().output().unwrap();
         assert!(ran.status.success());
@@ -43,7 +59,7 @@ async fn main() {
     let mut commands = measure::latencies(async || assert_eq!(ours.shell("true").await, ""), start_shell).await;
     let cluster = starts::Cluster::connect().await;
     let (mut wakes, mut first_calls) = (cluster.wakes().await, cluster.first_calls().await);
-    let mut searches = search::against_rg(&ours).await;
+    let (mut small, mut large) = (search::against_rg(ours, 2000).await, search::against_rg(ours, 20_000).await);
 
     println!("| Measure | agentws | Baseline | Ratio |\n|---|---|---|---|");
     let row = |name: &str, samples: &mut [measure::Samples; 2], percent, digits| {
@@ -56,7 +72,8 @@ async fn main() {
     row("`run_command true`, p50 in ms", &mut commands, 50, 2);
     row("new user to first result, from the warm pool, p50 in ms", &mut first_calls, 50, 1);
     row("wake to first result, p50 in ms", &mut wakes, 50, 0);
-    row("`regex_search`, 20 MB in 2,000 files, p50 in ms", &mut searches, 50, 1);
+    row("`regex_search`, 20 MB in 2,000 files, p50 in ms", &mut small, 50, 1);
+    row("the same, 200 MB in 20,000 files", &mut large, 50, 1);
     println!("\nResident before the load: agent {agent:.1} MiB, gateway {gateway:.1} MiB, operator {operator:.1} MiB");
 }
 
@@ -73,16 +90,17 @@ async fn start_baseline(folder: &std::path::Path) -> (Child, Mcp) {
 }
 
 /// Of the replicas of a component. The test cluster's processes are this machine's.
-fn largest_resident_mib(component: &str) -> f64 {
+fn largest_mib(component: &str, field: &str) -> f64 {
     let command = format!("agentws\0{component}\0");
     let statuses = std::fs::read_dir("/proc").unwrap().flatten().filter_map(|process| {
         let read = |file| std::fs::read_to_string(process.path().join(file)).ok();
         read("cmdline")?.contains(&command).then(|| read("status"))?
     });
-    statuses.map(|status| resident_mib(&status)).max_by(f64::total_cmp).expect("no such process")
+    statuses.map(|status| mib(&status, field)).max_by(f64::total_cmp).expect("no such process")
 }
 
-fn resident_mib(status: &str) -> f64 {
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+fn mib(status: &str, field: &str) -> f64 {
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix(field)?.trim_start_matches(':').trim().strip_suffix(" kB"));
     kib.unwrap().parse::<f64>().unwrap() / 1024.0
 }

@@ -10,20 +10,21 @@ use crate::measure::{Samples, latencies_of};
 const SEARCHES_IN_A_ROUND: usize = 10;
 const PATTERN: &str = r"fn handle_\w+_timeout";
 const MATCHES: usize = 40;
-/// 2,000 files of 10 KB in 100 folders, with a match in every fiftieth.
-const MAKE_TREE: &str = r#"mkdir -p tree && cd tree && mkdir -p $(seq 0 99) && awk 'BEGIN {
-  for (n = 0; n < 2000; n++) {
+/// Files of 10 KB in 100 folders.
+const MAKE_TREE: &str = r#"rm -rf tree && mkdir tree && cd tree && mkdir -p $(seq 0 99) && awk -v files="$FILES" -v every="$EVERY" 'BEGIN {
+  for (n = 0; n < files; n++) {
     file = (n % 100) "/" n ".rs"
-    for (line = 0; line < 200; line++) printf "fn step_%04d_%03d(state: &State) -> u32 { %06d }\n", n, line, n * line > file
-    if (n % 50 == 0) print "fn handle_read_timeout() {}" > file
+    for (line = 0; line < 200; line++) printf "fn step_%04d_%03d(state: &State) -> u32 { %06d }\n", n % 10000, line, n * line % 1000000 > file
+    if (n % every == 0) print "fn handle_read_timeout() {}" > file
     close(file)
   }
 }'"#;
 
-pub async fn against_rg(ours: &Mcp) -> [Samples; 2] {
+pub async fn against_rg(ours: &Mcp, files: usize) -> [Samples; 2] {
     let folder = tempfile::tempdir().unwrap();
-    ours.shell(MAKE_TREE).await;
-    assert!(Command::new("bash").args(["-c", MAKE_TREE]).current_dir(&folder).status().unwrap().success());
+    let script = format!("FILES={files} EVERY={}; {MAKE_TREE}", files / MATCHES);
+    ours.shell(&script).await;
+    assert!(Command::new("bash").args(["-c", &script]).current_dir(&folder).status().unwrap().success());
     let search = async || {
         let found = ours.text("regex_search", json!({"pattern": PATTERN, "directory": "tree"})).await;
         assert_eq!(found.lines().count(), MATCHES);

@@ -71,21 +71,14 @@ impl Cluster {
         }});
         let bare: Pod = serde_json::from_value(bare).unwrap();
 
-        let asleep = async || {
-            eventually("sleep", async || {
-                let status = self.api::<AgentWorkspace>().get(&name).await.unwrap().status?;
-                (status.phase == Some(Phase::Sleeping) && status.pod_name.is_none()).then_some(())
-            })
-            .await;
-        };
         let wake = async || {
-            asleep().await;
+            self.asleep(&name).await;
             let start = Instant::now();
             assert_eq!(user.shell("cat file").await, "kept\n");
             measure::since(start)
         };
         let start_bare = async || {
-            asleep().await;
+            self.asleep(&name).await;
             let start = Instant::now();
             let name = self.api().create(&PostParams::default(), &bare).await.unwrap().name_any();
             await_condition(self.api::<Pod>(), &name, conditions::is_pod_running()).await.unwrap();
@@ -98,11 +91,20 @@ impl Cluster {
         samples
     }
 
-    fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    pub async fn asleep(&self, name: &str) -> AgentWorkspace {
+        eventually("sleep", async || {
+            let workspace: AgentWorkspace = self.api().get(name).await.unwrap();
+            let status = workspace.status.as_ref()?;
+            (status.phase == Some(Phase::Sleeping) && status.pod_name.is_none()).then_some(workspace)
+        })
+        .await
+    }
+
+    pub fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.0.clone(), NAMESPACE)
     }
 
-    async fn patch(&self, name: &str, spec: Value) -> AgentWorkspace {
+    pub async fn patch(&self, name: &str, spec: Value) -> AgentWorkspace {
         self.api().patch(name, &PatchParams::default(), &Patch::Merge(json!({"spec": spec}))).await.unwrap()
     }
 
@@ -112,7 +114,7 @@ impl Cluster {
 }
 
 /// Someone who has signed in and has no workspace, and the name that theirs will have.
-async fn new_user() -> (String, Mcp) {
+pub async fn new_user() -> (String, Mcp) {
     let subject = format!("bench-{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos());
     let minted = http_client().post(setting("AGENTWS_E2E_MINT_URL")).json(&json!({"sub": subject})).send().await;
     let minted: Value = minted.unwrap().json().await.unwrap();
