@@ -52,6 +52,10 @@ impl LocalBuilder {
         self
     }
 
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
     /// Puts a file in the home folder, which is also where `agentws` starts.
     pub fn file(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
         let path = self.home.path().join(name);
@@ -101,8 +105,12 @@ impl Local {
 
     pub fn builder() -> LocalBuilder {
         // Not under the temporary folder, where commands may always write, so that confinement can be seen.
-        let build_folder = std::env::current_exe().unwrap().parent().unwrap().to_owned();
-        LocalBuilder::new(Arc::new(tempfile::Builder::new().prefix("home-").tempdir_in(build_folder).unwrap()))
+        Self::builder_in(std::env::current_exe().unwrap().parent().unwrap())
+    }
+
+    /// With a new home folder in `parent`.
+    pub fn builder_in(parent: &Path) -> LocalBuilder {
+        LocalBuilder::new(Arc::new(tempfile::Builder::new().prefix("home-").tempdir_in(parent).unwrap()))
     }
 
     /// Stops it, and prepares another with the same home folder.

@@ -6,6 +6,7 @@ mod audit;
 mod catalogue;
 mod deployments;
 mod docker;
+mod every_tool;
 mod http;
 mod lifecycle;
 mod local;

@@ -1,9 +1,18 @@
 //! A project's notes from one chat to the next, and the settings for subagents.
 
 use agentws_tests::Local;
-use axum::Json;
+use axum::routing::{MethodRouter, post};
+use axum::{Json, Router};
 use http::HeaderMap;
 use serde_json::{Value, json};
+
+/// Returns the base URL of a Chat Completions endpoint.
+async fn serve_model(answer: MethodRouter) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/v1/", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().route("/v1/chat/completions", answer)).into_future());
+    url
+}
 
 #[tokio::test]
 async fn a_second_client_with_no_history_resumes_from_the_project_context() {
@@ -44,12 +53,7 @@ async fn subagents_are_listed_only_with_a_model_and_get_the_key_from_a_secret() 
         let content = format!("{} {}", asked["model"].as_str().unwrap(), headers["authorization"] == "Bearer sk-test");
         Json(json!({"choices": [{"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}]}))
     };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/v1/", listener.local_addr().unwrap());
-    tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/v1/chat/completions", axum::routing::post(answer)))
-            .into_future(),
-    );
+    let url = serve_model(post(answer)).await;
     let local = Local::builder()
         .file("secrets.json", r#"{"AI_API_KEY": "sk-test"}"#)
         .args([
@@ -67,4 +71,45 @@ async fn subagents_are_listed_only_with_a_model_and_get_the_key_from_a_secret() 
     let pad = local.mcp().record("scratchpad_initialize", json!({"tasks": [{"task_info": "Greet"}]})).await;
     let call = json!({"scratchpad_id": pad["scratchpad_id"], "task_id": 1, "prompt": "Go"});
     assert_eq!(local.mcp().record("scratchpad_subagent", call).await["result"], "small true");
+}
+
+#[tokio::test]
+async fn a_subagent_uses_an_mcp_server_over_http_with_its_token() {
+    let manuals = Local::builder().args(["--profile", "minimal"]).start();
+    std::fs::write(manuals.path("manual"), "Turn it off and on.").unwrap();
+    let answer = async |Json(asked): Json<Value>| {
+        let last = asked["messages"].as_array().unwrap().last().unwrap();
+        let function = json!({"name": "manuals__read_file", "arguments": r#"{"file_path": "manual"}"#});
+        let message = match last["role"].as_str() {
+            Some("tool") => json!({"role": "assistant", "content": last["content"]}),
+            _ => json!({"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]}),
+        };
+        Json(json!({"choices": [{"message": message, "finish_reason": "stop"}]}))
+    };
+    let servers = json!({
+        "manuals": {"url": manuals.url(), "tokenSecret": "MANUALS"},
+        "locked": {"url": manuals.url()},
+    });
+    let local = Local::builder()
+        .file("secrets.json", json!({"MANUALS": manuals.printed("Token")}).to_string())
+        .args([
+            "--profile",
+            "notes",
+            "--secrets-file",
+            "secrets.json",
+            "--ai-api-type",
+            "compat",
+            "--ai-model",
+            "small",
+        ])
+        .args(["--ai-base-endpoint", &serve_model(post(answer)).await, "--ai-mcp-servers", &servers.to_string()])
+        .start();
+    let pad = local.mcp().record("scratchpad_initialize", json!({"tasks": [{"task_info": "Ask"}]})).await;
+    let ask = async |server: &str| {
+        let call = json!({"scratchpad_id": pad["scratchpad_id"], "task_id": 1, "prompt": "Go", "tool": server});
+        local.mcp().record("scratchpad_subagent", call).await
+    };
+    let (answered, refused) = (ask("manuals").await, ask("locked").await);
+    assert!(answered["result"].as_str().is_some_and(|text| text.contains("1: Turn it off and on.")), "{answered}");
+    assert!(refused["error"].as_str().is_some_and(|text| text.contains("MCP server `locked`")), "{refused}");
 }

@@ -1,0 +1,50 @@
+- {create_directory: {directory: src/deep}, then: test -d src/deep}
+- {write_file: {file_path: a.txt, contents: "one\n"}, then: grep -qx one a.txt}
+- {append_file: {file_path: a.txt, contents: "two\n"}, then: 'test "$(tail -1 a.txt)" = two'}
+- {insert_at_line: {file_path: a.txt, line_number: 1, content: "zero\n"}, then: 'test "$(head -1 a.txt)" = zero'}
+- {replace_lines: {file_path: a.txt, start_line: 2, end_line: 2, new_content: "uno\n"}, then: grep -qx uno a.txt}
+- {replace_in_file: {file_path: a.txt, old_text: uno, new_text: eins}, then: grep -qx eins a.txt}
+- {edit_file: {file_path: a.txt, old_text: eins, new_text: first}, then: grep -qx first a.txt}
+- {apply_patch: {patch: "--- a/a.txt\n+++ b/a.txt\n@@ -3 +3 @@\n-two\n+second\n"}, then: grep -qx second a.txt}
+- {undo_changes: {count: 1}, then: grep -qx two a.txt}
+- {atomic_write_file: {file_path: src/app.py, contents: "def greet():\n    pass\n"}, then: grep -q greet src/app.py}
+- {write_binary_file: {file_path: b.bin, data_base64: AAEC}, then: 'printf "\000\001\002" | cmp - b.bin'}
+- {read_binary_file: {file_path: b.bin}, says: AAEC}
+- {read_file: {file_path: a.txt}, says: "2: first"}
+- {read_files: {file_paths: [a.txt, src/app.py]}, says: "1: def greet"}
+- {read_file_range: {file_path: a.txt, start_line: 3, end_line: 3}, says: "3: two"}
+- {tail_file: {path: a.txt, lines: 1}, says: "3: two"}
+- {file_hash: {file_path: b.bin}, says: ae4b3280e56e2faf83f414a6e3dabe9d5fbe18976544c05fed121accb85b53fc}
+- {stat_path: {path: b.bin}, says: '"size_bytes":3'}
+- {get_file_info: {path: src}, says: directory}
+- {copy_path: {source: src, destination: copy}, then: cmp src/app.py copy/app.py}
+- {copy_file: {source: a.txt, destination: c.txt}, then: cmp a.txt c.txt}
+- {move_path: {source: copy, destination: moved}, then: test -f moved/app.py -a ! -e copy}
+- {move_file: {source: c.txt, destination: d.txt}, then: test -f d.txt -a ! -e c.txt && echo more >> d.txt}
+- {diff_files: {left_path: a.txt, right_path: d.txt}, says: +more}
+- {chmod_path: {path: d.txt, mode: "750"}, then: 'test "$(stat -c %a d.txt)" = 750'}
+- {create_symlink: {target: a.txt, link_path: link}, then: 'test "$(readlink link)" = a.txt'}
+- {read_symlink: {path: link}, says: '"link_target":"a.txt"'}
+- {list_files: {}, says: src/app.py}
+- {list_directory: {path: src}, says: app.py}
+- {tree: {}, says: app.py}
+- {get_repo_tree: {directory: src}, says: app.py}
+- {find_file: {pattern: "*.bin"}, says: b.bin}
+- {find_files: {pattern: "src/*.py"}, says: src/app.py}
+- {find_symbol: {name: greet}, says: "src/app.py:1:"}
+- {regex_search: {pattern: "f.rst"}, says: "a.txt:2: first"}
+- {search_files: {query: first}, says: "a.txt:2: first"}
+- {search_all_matches: {query: first}, says: "d.txt:2: first"}
+- {search_code: {query: greet}, says: "src/app.py:1:"}
+- {rg: {query: "gr+eet"}, says: "src/app.py:1:"}
+- prepare_changes: {operations: [{action: create, path: e.txt, contents: "planned\n"}]}
+  then: test ! -e e.txt
+  keep: {set: /change_set_id}
+- {get_change_diff: {change_set_id: $set}, says: +planned}
+- {apply_changes: {change_set_id: $set}, then: grep -qx planned e.txt}
+- {create_snapshot: {name: before}, says: '"kind":"files"', keep: {snapshot: /snapshot_id}}
+- {list_snapshots: {}, says: $snapshot}
+- {delete_file: {path: d.txt}, then: test ! -e d.txt}
+- {delete_path: {path: moved, recursive: true}, then: test ! -e moved}
+- {restore_snapshot: {snapshot_id: $snapshot}, then: test -f d.txt -a -f moved/app.py}
+- {delete_snapshot: {snapshot_id: $snapshot}, says: $snapshot}

@@ -1,0 +1,9 @@
+- {http_request: {url: $site/echo, method: POST, body: sent and back}, says: sent and back}
+- {fetch_url: {url: $site/text}, says: Served text}
+- {http_download: {url: $site/text, destination: got.txt}, then: grep -q 'Served text' got.txt}
+- {http_upload: {url: $site/echo, source_file: got.txt}, says: Served text}
+- {wait_for_http_health: {url: $site/text, timeout_seconds: 5}, says: '"healthy":true'}
+- {dns_lookup: {hostname: localhost}, says: 127.0.0.1}
+- {tcp_check: {hostname: 127.0.0.1, port: $port}, says: "true"}
+- {tls_certificate: {hostname: 127.0.0.1, port: $tls_port}, says: tour.example.test}
+- {port_owner: {port: $port}, says: "127.0.0.1"}

@@ -1,0 +1,35 @@
+- {init_project: {name: shop, agent: "Use npm.\n"}, then: grep -qx 'Use npm.' shop/AGENTS.md, keep: {first: /hash}}
+- {open_project: {path: shop}, says: shop}
+- {write_agent: {patch: "@@\n-Use npm.\n+Use pnpm.\n"}, then: grep -qx 'Use pnpm.' shop/AGENTS.md}
+- {read_agent: {lineNumbers: true}, says: 1|Use pnpm.}
+- {get_agents_md_best_practices_and_examples: {}, says: AGENTS.md}
+- {generate_task_ids: {count: 1}, says: '"ids":["', keep: {task: /ids/0}}
+- {progress_add: {item: [{task_id: $task, task_info: Cart}]}, says: $task}
+- {progress_set_new_state: {match: [$task], state: doing}, says: in_progress}
+- {read_progress: {}, says: "[~] Cart"}
+- {project_memory_set: {key: prices, value: In cents}, says: prices}
+- {project_memory_get: {key: prices}, says: In cents}
+- {project_checkpoint: {summary: Half way, next_steps: [Checkout]}, says: Half way}
+- {list_project_logs: {}, says: Write AGENTS.md}
+- {revert_project: {hash: $first}, then: grep -qx 'Use npm.' shop/AGENTS.md}
+- {scratchpad_initialize: {tasks: [{task_id: a, task_info: Look}]}, says: Look, keep: {pad: /scratchpad_id}}
+- {scratchpad_update_task: {scratchpad_id: $pad, updates: [{task_id: a, comments: Seen}]}, says: Seen}
+- {scratchpad_append_common_memory: {scratchpad_id: $pad, append: [Shared fact]}, says: Shared fact}
+- {scratchpad_subagent: {scratchpad_id: $pad, task_id: a, prompt: Go}, says: run-, keep: {run: /run_id}}
+- {scratchpad_subagent_status: {run_id: $run}, until: '"status":"success"'}
+- {review_scratchpad: {scratchpad_id: $pad}, says: Modelled.}
+- {add_project_file: {filename: plan.md, content: Ship on Friday}, says: plan.md, keep: {plan: /file_id}}
+- {read_project_file: {file_id: $plan}, says: Ship on Friday}
+- {summarize_project_file: {file_id: $plan}, says: run-}
+- {list_file: {}, until: Modelled.}
+- {delete_project_file: {file_id: $plan}, says: $plan}
+- then: |
+    printf '%s\n' %PDF-1.4 '1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj' \
+      '2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj' \
+      '3 0 obj <</Type /Page /Parent 2 0 R /MediaBox [0 0 900 9]>> endobj' 'trailer <</Root 1 0 R>>' > shop/blank.pdf
+- {add_project_file: {path: blank.pdf}, says: '"ocr":"running"', keep: {scan: /file_id}}
+- {list_file: {}, until: '"ocr":"done"'}
+- {ocr_project_files: {force: true}, until: '"skipped":[]'}
+- {rename_project: {newName: store}, says: store}
+- {delete_project: {project_id: store}, then: test -f shop/AGENTS.md}
+- {read_progress: {}, says: '"total":0'}

@@ -1,0 +1,40 @@
+- {run_command: {command: "echo ran > ran"}, then: grep -qx ran ran}
+- {run_command_advanced: {argv: [cat], stdin: piped}, says: '"stdout":"piped"'}
+- {exec_vps: {command: "exit 3"}, says: '"exit_code":3'}
+- {command_history: {}, says: "echo ran"}
+- {run_python: {args: [-c, print(6 * 7)]}, says: '"stdout":"42'}
+- {run_node: {args: [-p, 6 * 7]}, says: '"stdout":"42'}
+- then: mkdir -p ~/.local/bin && printf '#!/bin/sh\necho stand-in\n' > ~/.local/bin/pwsh && chmod +x ~/.local/bin/pwsh
+- {execute_powershell: {command: Get-Date}, says: stand-in}
+- {environment_profile_set: {name: dev, environment: {STAGE: testing}}, says: dev}
+- {environment_profile_list: {}, says: dev}
+- {environment_profile_preview: {name: dev}, says: '"STAGE":"testing"'}
+- {environment_profile_delete: {name: dev}, says: '"profiles":[]'}
+- {start_process_advanced: {argv: [cat], allow_stdin: true}, says: '"running":true', keep: {cat: /process_id}}
+- {send_process_input: {process_id: $cat, data: typed}, says: $cat}
+- {wait_for_process_output: {process_id: $cat, text: typed}, says: '"matched":true'}
+- {list_processes: {}, says: $cat}
+- {signal_process: {process_id: $cat, signal_name: KILL}, says: $cat}
+- {get_process_output: {process_id: $cat}, until: '"running":false'}
+- {forget_process: {process_id: $cat}, says: $cat}
+- {start_process: {command: exec sleep 601}, says: '"running":true', keep: {sleeper: /process_id, pid: /pid}}
+- {process_list: {}, until: sleep 601}
+- {kill_process: {pid: $pid}, says: $pid}
+- {get_process_output: {process_id: $sleeper}, until: '"running":false'}
+- {start_process: {command: sleep 600}, says: '"running":true', keep: {other: /process_id}}
+- {stop_process: {process_id: $other}, says: '"running":false'}
+- {terminal_open: {argv: [sh], session_id: shell}, says: shell}
+- {terminal_resize: {session_id: shell, rows: 30, cols: 90}, says: '"cols":90'}
+- {terminal_write: {session_id: shell, data: stty size, append_newline: true}, says: shell}
+- {terminal_read: {session_id: shell, since_char: 0}, until: 30 90}
+- {terminal_list: {}, says: '"session_id":"shell"'}
+- {terminal_signal: {session_id: shell, signal_name: KILL}, says: KILL}
+- {terminal_list: {}, until: '"running":false'}
+- {terminal_close: {session_id: shell}, says: '"closed":true'}
+- {get_system_info: {}, says: linux}
+- {environment_info: {}, says: git version}
+- {workspace_restart: {}, says: Running}
+- {workspace_status: {}, says: '"ready":true'}
+- {workspace_list: {}, says: '"default":true'}
+- {audit_events: {}, says: workspace_restart}
+- {get_session_tool_usage: {}, says: terminal_open}

@@ -1,0 +1,21 @@
+- then: |
+    mkdir shop blog && git init -q shop
+    echo '{"name": "storefront", "scripts": {"test": "echo all good"}}' > shop/package.json
+- {open_project: {path: shop}, says: shop}
+- {open_project: {path: ../blog}, says: blog}
+- {switch_project: {name: shop}, says: shop}
+- {pwd: {}, says: /shop}
+- {list_projects: {}, says: blog}
+- {close_project: {name: blog}, says: blog}
+- {project_context: {}, says: package.json}
+- {get_project_info: {}, says: '"package_json":true'}
+- {get_project_metadata: {}, says: storefront}
+- {list_repositories: {}, says: shop}
+- {self_improvement_readiness: {}, says: '"ready":false'}
+- {project_verify: {suites: [test]}, says: '"passed":true'}
+- {list_execution_tasks: {repository: shop}, says: test}
+- {run_project_check: {repository: shop, script: test}, says: all good, keep: {run: /run_id}}
+- {get_execution_run: {run_id: $run}, says: all good}
+- {list_execution_runs: {}, says: $run}
+- then: python3 -c "import sqlite3; sqlite3.connect('shop/shop.db').executescript('create table t(n); insert into t values (41)')"
+- {database_query: {engine: sqlite, database: shop.db, query: "select n + ? from t", parameters: ["1"]}, says: "42"}
