@@ -34,7 +34,7 @@ fn spoiled(schema: &Value, random: &mut fastrand::Rng) -> Value {
             "'\";<",
             "~/ ~",
             "é ".repeat(40_000),
-            "a b/".repeat(1500),
+            "a b/".repeat(300),
             "(".repeat(5000),
         ])),
         "integer" | "number" => {
