@@ -31,7 +31,9 @@ impl Writer {
     async fn new(cluster: &Cluster) -> Self {
         let mcp = cluster.user(&unique("writer")).await;
         let workspace = when_ready(&mcp).await["name"].as_str().unwrap().to_owned();
-        Self { workspace, mcp, sent: Cell::new(0), acknowledged: Default::default() }
+        let writer = Self { workspace, mcp, sent: Cell::new(0), acknowledged: RefCell::default() };
+        writer.append().await.unwrap();
+        writer
     }
 
     async fn append(&self) -> Result<(), String> {
