@@ -1,15 +1,15 @@
 //! Compiles the contract with `protox`, so that building needs no `protoc`.
 
-const CONTRACT: &str = "agentws/sandbox/v1/sandbox.proto";
+const CONTRACT: [&str; 2] = ["agentws/sandbox/v1/sandbox.proto", "agentws/sandbox/v1/machine.proto"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed={CONTRACT}");
+    CONTRACT.iter().for_each(|file| println!("cargo::rerun-if-changed={file}"));
     // Non-exhaustive types and default stubs let the contract grow without breaking a program written against it.
     tonic_prost_build::configure()
         .build_transport(false)
         .generate_default_stubs(true)
         .skip_debug([".agentws.sandbox.v1.Secret"])
         .type_attribute(".", "#[non_exhaustive]")
-        .compile_fds(protox::compile([CONTRACT], ["."])?)?;
+        .compile_fds(protox::compile(CONTRACT, ["."])?)?;
     Ok(())
 }

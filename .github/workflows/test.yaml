@@ -31,6 +31,27 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: tests/run unit local
 
+  ports:
+    name: Build and smoke test on ${{ matrix.system }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {system: windows-2025, program: agentws.exe}
+          - {system: macos-15, program: agentws}
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: cargo build --locked
+      - run: python tests/clients/smoke.py target/debug/${{ matrix.program }}
+
   kind:
     name: Official clients on kind
     runs-on: ubuntu-24.04

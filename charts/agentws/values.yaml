@@ -103,6 +103,8 @@ defaultClass:
   # selfService:
   #   groups: [engineering]
   # idleTimeout: 30m
+  # quotas:
+  #   machines: 0  # forbids `agentws attach`
   # warmPool:
   #   size: 2
   # snapshots:

@@ -63,7 +63,7 @@ impl From<Status> for CallError {
 /// A connection to an agent. Clones share it, and it closes when the last is dropped.
 #[derive(Clone, Debug)]
 pub struct Client {
-    connection: Connection,
+    pub(crate) connection: Connection,
 }
 
 impl Client {
@@ -143,7 +143,7 @@ impl Client {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum SendError {
+pub(crate) enum SendError {
     #[error("the connection had closed")]
     Unsent,
     #[error("the connection was lost")]
@@ -151,7 +151,7 @@ enum SendError {
 }
 
 #[derive(Clone, Debug)]
-struct Connection(SendRequest<tonic::body::Body>);
+pub(crate) struct Connection(SendRequest<tonic::body::Body>);
 
 impl tower::Service<http::Request<tonic::body::Body>> for Connection {
     type Response = http::Response<hyper::body::Incoming>;

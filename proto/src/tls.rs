@@ -57,7 +57,15 @@ pub enum Error {
 
 /// For a sandbox: admits only clients with a client certificate from a trusted authority.
 pub fn server_config(folder: &Path) -> Result<ServerConfig, Error> {
-    let Files { chain, key, authorities } = Files::read(folder)?;
+    configure_server(Files::read(folder)?)
+}
+
+/// As [`server_config`], for a holder that has no folder. `contents` gives each file by its name.
+pub fn server_config_from(contents: impl Fn(&str) -> Vec<u8>) -> Result<ServerConfig, Error> {
+    configure_server(Files::parse(Path::new(""), |path| Ok(contents(&path.to_string_lossy())))?)
+}
+
+fn configure_server(Files { chain, key, authorities }: Files) -> Result<ServerConfig, Error> {
     let provider = Arc::new(provider());
     let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(authorities), provider.clone())
         .build()

@@ -55,4 +55,7 @@ pub struct Serve {
     /// Another folder that commands may write to under --landlock.
     #[arg(long, value_name = "DIR", requires = "landlock")]
     pub(crate) writable: Vec<PathBuf>,
+    /// Refuse whatever starts a program, drives a browser or uses the network, whoever asks.
+    #[arg(long, conflicts_with = "unrestricted")]
+    pub(crate) files_only: bool,
 }

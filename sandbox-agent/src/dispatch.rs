@@ -22,6 +22,8 @@ const MAX_MARGIN: Duration = Duration::from_millis(250);
 /// With less time than this, a tool that would answer at once could be given up on, and a handle lost.
 const MIN_WAIT: Duration = Duration::from_millis(500);
 const RESTART: &str = "This workspace runs an older agent than the gateway. Restart the workspace to update it.";
+const FILES_ONLY: &str = "this machine's owner allows only reading and writing files. Use the file tools, or ask them \
+                          to start `agentws attach` with --allow-commands.";
 
 pub(crate) struct Dispatcher {
     sandbox: Arc<Sandbox>,
@@ -90,7 +92,13 @@ impl Dispatcher {
             ArgumentError::Unknown { .. } => Failure::new(format!("{error} {RESTART}")),
             other => other.into(),
         })?;
-        let missing = tool.scopes_for(&arguments).without(call.caller.granted());
+        let (needed, spec) = (tool.scopes_for(&arguments), tool.spec());
+        let is_beyond_files =
+            spec.starts_programs || spec.open_world || !needed.without(self.sandbox.offered_scopes()).is_empty();
+        if is_beyond_files && self.sandbox.is_files_only() {
+            return Err(Failure::new(format!("`{name}` was not run: {FILES_ONLY}")));
+        }
+        let missing = needed.without(call.caller.granted());
         if !missing.is_empty() {
             return Err(Failure::new(format!("`{name}` needs scopes that you lack: {missing}. Ask an administrator.")));
         }

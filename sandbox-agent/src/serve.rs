@@ -26,15 +26,17 @@ pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
     if let Some(exit_code) = os::become_init_if_first().map_err(Error::SetUpProcess)? {
         return Ok(exit_code);
     }
-    let Serve { port, tls_dir, stdin_socket: _, root, state_dir, allow, unrestricted, landlock, writable } = options;
-    let settings = Settings { root, state_dir, allowed: allow, unrestricted, writable: landlock.then_some(writable) };
+    let Serve { port, tls_dir, stdin_socket: _, root, state_dir, allow, unrestricted, landlock, writable, files_only } =
+        options;
+    let settings =
+        Settings { root, state_dir, allowed: allow, unrestricted, writable: landlock.then_some(writable), files_only };
     let sandbox = Arc::new(Sandbox::open(&settings)?);
     sandbox.end_abandoned_processes();
 
     // On one thread a quick call wakes no other, and its headers, result and trailers leave in one write.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::SetUpProcess)?;
     let served = runtime.block_on(async {
-        let stop = os::stop_signal().map_err(Error::SetUpProcess)?;
+        let stop = os::stop_signal(true).map_err(Error::SetUpProcess)?;
         let dispatcher = Arc::new(Dispatcher::new(sandbox.clone(), crate::toolbox()));
         tokio::spawn(sandbox.clone().clean_up());
         restore_system_packages(&sandbox).await;

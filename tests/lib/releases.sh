@@ -18,6 +18,14 @@ package_of() {
   esac
 }
 
+# Prints the version of Rust for which conda-forge has a target's standard library. It lacks Apple's for 1.95.
+rust_version_for() {
+  case $1 in
+    *-apple-*) echo 1.96.0 ;;
+    *) echo 1.95.0 ;;
+  esac
+}
+
 # download URL CHECKSUMS_URL FILE: the checksums are one bare digest, or lines of a digest and a file name.
 download() {
   local curl=(curl --fail --silent --show-error --location --retry 3 --max-time 900) expected

@@ -5,6 +5,7 @@
 #   ensure_python              puts a Python with tests/requirements.txt on PATH
 #   ensure_node_modules DIR    installs DIR's locked npm packages
 #   ensure_docker_tools        puts on PATH what the tests' own Docker engine needs
+#   ensure_rust_for TARGET     lets cargo check, though not link, code for another system
 #   ensure_web_app             builds the React application that the browser tests drive
 #
 # A program comes from PATH, else from Debian, conda-forge (where micromamba is present) or its maker's release.
@@ -157,4 +158,32 @@ ensure_docker_tools() { ensure_tools busybox docker-compose docker-registry dock
 ensure_web_app() {
   ensure_node_modules "$repo/tests/web-app"
   (cd "$repo/tests/web-app" && quietly node_modules/.bin/vite build)
+}
+
+install_conda_packages() {
+  say "installing ${*:2} from conda-forge"
+  quietly micromamba create -y -p "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# It changes PATH and cargo's variables, so call it in a subshell.
+ensure_rust_for() {
+  local target=$1 version prefix
+  local variable=${target//-/_}
+  # Build scripts insist on compiling C, which a check has no use for.
+  export "CC_$variable=$repo/tests/lib/no-cc" "AR_$variable=$repo/tests/lib/no-cc"
+  [[ ! -d $(rustc --print target-libdir --target "$target") ]] || return 0
+  if ! have micromamba; then
+    quietly rustup target add "$target"
+    return
+  fi
+  version=$(rust_version_for "$target")
+  prefix=$tools/rust-$target
+  if [[ $(rustc --version) == "rustc $version "* ]]; then
+    with_lock tools refresh "$prefix" "std $version" install_conda_packages "$prefix" --no-deps "rust-std-$target=$version"
+    export "CARGO_TARGET_$(tr '[:lower:]' '[:upper:]' <<<"$variable")_RUSTFLAGS=--sysroot $prefix"
+  else
+    # A standard library serves only the compiler that built it.
+    with_lock tools refresh "$prefix" "rust $version" install_conda_packages "$prefix" "rust=$version" "rust-std-$target=$version"
+    PATH=$prefix/bin:$PATH
+  fi
 }

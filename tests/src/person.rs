@@ -81,7 +81,7 @@ impl Person {
         self.0.path()
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = agentws();
         command.args(arguments).env("HOME", self.home());
         for (ours, tests) in [("KUBECONFIG", "KUBECONFIG"), ("AGENTWS_EXTRA_CA_FILE", "AGENTWS_E2E_ISSUER_CA")] {

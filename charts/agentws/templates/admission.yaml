@@ -37,8 +37,14 @@ spec:
     - name: gateway
       expression: request.userInfo.username == {{ toJson $gateway }}
   validations:
-    - expression: has(object.spec.source) || dyn(object.spec).all(field, field in ['owner', 'className'])
-      message: the gateway may set only spec.owner and spec.className
+    - expression: has(object.spec.source) || dyn(object.spec).all(field, field in ['owner', 'className', 'machine'])
+      message: the gateway may set only spec.owner and spec.className, and spec.machine
+      reason: Forbidden
+    # A machine gets no pod, no volume and no class's settings.
+    - expression: >-
+        !has(object.spec.machine) ||
+        (object.metadata.name.startsWith('machine-') && dyn(object.spec.machine).all(field, field == 'quotaClassName'))
+      message: the gateway must name a machine machine-*, and set only its quotaClassName
       reason: Forbidden
     # A fork has its parent's class, and the operator checks that the two have one owner.
     - expression: >-
@@ -52,7 +58,7 @@ spec:
       message: the gateway must name the owner by issuer and subject
       reason: Forbidden
     - expression: >-
-        has(object.spec.source) ||
+        has(object.spec.source) || has(object.spec.machine) ||
         {{ include "agentws.gatewayClasses" . }}.exists(name, name == object.spec.?className.orValue('default'))
       message: the gateway may use only the classes in selfServiceClasses and access.grants
       reason: Forbidden
@@ -126,8 +132,8 @@ spec:
     - name: gateway
       expression: request.userInfo.username == {{ toJson $gateway }}
   validations:
-    - expression: has(oldObject.spec.source) && has(oldObject.spec.source.workspace)
-      message: the gateway may delete only forks
+    - expression: has(oldObject.spec.machine) || (has(oldObject.spec.source) && has(oldObject.spec.source.workspace))
+      message: the gateway may delete only forks and machines
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

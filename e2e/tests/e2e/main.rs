@@ -9,6 +9,7 @@ mod gateway;
 mod gateway_disruptive;
 mod lifecycle;
 mod lifecycle_disruptive;
+mod machines;
 mod operator;
 mod operator_admission;
 mod operator_disruptive;

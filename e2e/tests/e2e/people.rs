@@ -9,16 +9,16 @@ use crate::gateway::when_ready;
 use crate::operator_admission::AS_GATEWAY;
 use crate::snapshots::children;
 
-fn workspace_of(subject: &str) -> String {
+pub fn workspace_of(subject: &str) -> String {
     Identity::new(setting("AGENTWS_E2E_ISSUER"), subject).workspace_name()
 }
 
-async fn logged_in(subject: &str) -> Person {
+pub async fn logged_in(subject: &str) -> Person {
     Person::log_in(&setting("AGENTWS_URL"), Browser::new(subject), false).await
 }
 
 /// Waits until both replicas, each with its own watch, answer `mcp` as wanted.
-async fn on_both(cluster: &Cluster, what: &str, mcp: &Mcp, is_so: impl AsyncFn(&Mcp) -> bool) {
+pub async fn on_both(cluster: &Cluster, what: &str, mcp: &Mcp, is_so: impl AsyncFn(&Mcp) -> bool) {
     for url in cluster.replica_urls().await {
         eventually(what, async || is_so(&mcp.at(&url)).await.then_some(())).await;
     }

@@ -57,7 +57,7 @@ pub enum ShareAccess {
     shortname = "agentwsaccess",
     namespaced,
     derive = "PartialEq",
-    doc = "A sign-in, a revocation, an API key's digest or an offboarding. Only agentws writes these.",
+    doc = "A sign-in, a revocation, an API key's digest, a machine or an offboarding. Only agentws writes these.",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
     printcolumn(name = "Subject", type_ = "string", json_path = ".spec.subject"),
     printcolumn(name = "Expires", type_ = "string", json_path = ".spec.expiresAt"),
@@ -97,4 +97,5 @@ pub enum AccessRecordType {
     Revocation,
     ApiKey,
     Offboarding,
+    Machine,
 }

@@ -11,6 +11,7 @@ use crate::{Period, Settings};
 /// The class of a workspace that names none. It comes from the install's configuration unless an object has this name.
 pub const DEFAULT_CLASS: &str = "default";
 const DEFAULT_MAX_FORKS: u16 = 3;
+const DEFAULT_MAX_MACHINES: u16 = 5;
 const DEFAULT_MAX_SNAPSHOTS: u16 = 10;
 
 /// The defaults that workspaces of this class inherit, and who gets one on their first call.
@@ -74,6 +75,11 @@ pub struct Quotas {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 100))]
     pub snapshots: Option<u16>,
+
+    /// How many machines its owner may attach; 5 by default. 0 forbids attaching, and disconnects those that are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub machines: Option<u16>,
 }
 
 /// How volume snapshots are taken, kept and restored.
@@ -155,6 +161,11 @@ impl AgentWorkspaceClassSpec {
     /// How many snapshots a workspace may have, besides those that schedules keep.
     pub fn max_snapshots(&self) -> usize {
         self.quotas.as_ref().and_then(|quotas| quotas.snapshots).unwrap_or(DEFAULT_MAX_SNAPSHOTS).into()
+    }
+
+    /// How many machines the owner of a default workspace may attach.
+    pub fn max_machines(&self) -> usize {
+        self.quotas.as_ref().and_then(|quotas| quotas.machines).unwrap_or(DEFAULT_MAX_MACHINES).into()
     }
 
     /// Whether this person gets a workspace of this class on their first call.

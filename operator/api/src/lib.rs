@@ -15,6 +15,7 @@ mod class;
 mod deploy_target;
 mod docker;
 pub mod keys;
+mod machine;
 mod owner;
 mod period;
 mod request;
@@ -31,6 +32,7 @@ pub use class::{
 };
 pub use deploy_target::{Approval, Approvers, DeployTarget, DeployTargetStatus, Person, WorkloadKind, WorkloadRef};
 pub use docker::{Docker, DockerMode};
+pub use machine::{MACHINE_CLASS, Machine};
 pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
 pub use period::Period;
 pub use request::{Answer, Answers, Request};

@@ -194,6 +194,8 @@ pub enum Reason {
     RestartRequired,
     /// The volume could not be given its new size.
     VolumeNotExpanded,
+    /// The workspace is an attached machine. Only the gateway knows whether that is online.
+    Machine,
 }
 
 impl fmt::Display for Reason {

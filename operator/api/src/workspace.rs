@@ -5,7 +5,9 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Owner, OwnerError, Settings, Share, keys};
+use crate::{
+    AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Machine, Owner, OwnerError, Settings, Share, keys,
+};
 
 /// The operator puts these names into URLs and selectors.
 pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
@@ -59,6 +61,17 @@ pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
         "message": "the source cannot be changed; use spec.restore, or create another workspace",
         "fieldPath": ".source",
     },
+    {
+        "rule": "has(self.machine) == has(oldSelf.machine)",
+        "message": "a workspace cannot become a machine, or stop being one",
+        "fieldPath": ".machine",
+    },
+    {
+        "rule": "!has(self.machine) || (has(self.className) && self.className == '_machine' \
+                 && !has(self.source) && !has(self.restore))",
+        "message": "a machine has className _machine, and no source or restore; `agentws attach` makes one",
+        "fieldPath": ".machine",
+    },
 ]))]
 #[non_exhaustive]
 pub struct AgentWorkspaceSpec {
@@ -86,6 +99,11 @@ pub struct AgentWorkspaceSpec {
     /// Replaces the workspace's files, once for each `id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
+
+    /// Set by `agentws attach`: the workspace is its owner's own machine, and has no pod or volume. Of the other
+    /// fields only `suspended`, `sharedWith` and `secrets` then apply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Machine>,
 
     #[serde(flatten)]
     pub settings: Settings,
@@ -145,6 +163,7 @@ impl AgentWorkspaceSpec {
             shared_with: Vec::new(),
             source: None,
             restore: None,
+            machine: None,
             settings: Settings::default(),
         }
     }

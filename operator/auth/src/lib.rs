@@ -11,6 +11,7 @@ pub mod audit;
 mod claims;
 mod keyring;
 mod keys;
+pub mod machines;
 mod oidc;
 pub mod page;
 mod preset;

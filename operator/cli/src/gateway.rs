@@ -1,6 +1,6 @@
 //! `agentws gateway`.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use agentws_auth::records::Known;
 use agentws_auth::{Keyring, Sealer};
 use agentws_cluster::ClusterWorkspaces;
+use agentws_gateway::machines::{Door, Links};
 use agentws_gateway::{Peers, PublicUrl};
 use anyhow::{Context, Result};
 
@@ -46,6 +47,9 @@ pub struct Options {
     /// A name that has every replica's address, with their --admin-listen port.
     #[arg(long, value_name = "HOST:PORT", env = "AGENTWS_PEERS")]
     peers: Option<String>,
+    /// This replica's own address, at which the others reach the machines that are attached to it.
+    #[arg(long, value_name = "IP", env = "AGENTWS_PEER_IP")]
+    peer_ip: Option<IpAddr>,
     #[command(flatten)]
     probes: probes::Options,
     #[command(flatten)]
@@ -81,16 +85,20 @@ pub async fn run(options: Options) -> Result<()> {
     let shutdown = process::shutdown_signal()?;
     let mut registry = probes::registry();
     agentws_gateway::register_metrics(&mut registry);
-    let readiness = probes::start(&options.probes, registry, Peers::router(sealer.clone())).await?;
+    let own_address = options.peer_ip.map(|ip| SocketAddr::new(ip, options.probes.admin_listen.port()));
+    let peers = Peers::new(options.peers, own_address, sealer.clone())?;
+    let links = Links::new(peers.clone(), known.clone());
+    let readiness = probes::start(&options.probes, registry, peers.router(links.clone())).await?;
     let (client, namespace) = (process::kubernetes().await?, config.namespace.clone());
     let starting = async {
         tokio::join!(
-            ClusterWorkspaces::start(client.clone(), config),
+            ClusterWorkspaces::start(client.clone(), config, links.clone()),
             agentws_cluster::follow_records(client, &namespace, known)
         )
     };
     let Some((workspaces, records)) = shutdown.run_until_cancelled(starting).await else { return Ok(()) };
     let workspaces = Arc::new(workspaces);
+    let door = Door::new(links, records.clone(), workspaces.clone(), shutdown.clone());
     let classes = workspaces.clone();
     let authenticator = planned.start(|| Ok((sealer.clone(), records)), move |group| classes.names_group(group))?;
 
@@ -98,11 +106,8 @@ pub async fn run(options: Options) -> Result<()> {
     tracing::info!(url = %options.public_url, "serving MCP");
     let drain = tools.limits.max_wait + DRAIN_MARGIN;
     let http = options.sites.http_config(options.public_url, authenticator, &options.oidc, DEFAULT_LIMITS);
-    let mut gateway = tools.gateway(workspaces);
-    if let Some(address) = options.peers {
-        gateway = gateway.with_peers(Peers::new(address, sealer)?);
-    }
+    let routes = server::public_routes(tools.gateway(workspaces).with_peers(peers), http).merge(door.router());
     readiness.set_ready();
-    server::serve(listener, server::public_routes(gateway, http), shutdown, drain).await;
+    tokio::join!(server::serve(listener, routes, shutdown, drain), door.emptied(drain));
     Ok(())
 }

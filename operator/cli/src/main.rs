@@ -1,6 +1,7 @@
 //! The `agentws` binary: wires the other crates together.
 
 mod admin;
+mod attach;
 mod doctor;
 mod gateway;
 mod local;
@@ -24,6 +25,10 @@ use clap::Parser;
 enum Command {
     /// Serve one workspace on this machine, with no cluster.
     Local(local::Options),
+    /// Make this machine one more workspace of an install, with no inbound port.
+    Attach(attach::Options),
+    /// Remove an attached machine, and revoke its credential.
+    Detach(remote::machines::Detach),
     /// Sign in to an install, for the commands below.
     Login(remote::login::Options),
     /// End that sign-in.
@@ -51,8 +56,19 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    match std::env::args_os().nth(1) {
+        Some(command) if command == "attach" || command == "local" => {
+            agentws_sandbox_core::os::run_as_service_if_asked(run)
+        }
+        _ => run(),
+    }
+}
+
+fn run() -> ExitCode {
     let ended = match Command::parse() {
         Command::Local(options) => process::run("agentws-local", options.log.format, local::run(options)),
+        Command::Attach(options) => process::run("agentws-attach", options.log.format, attach::run(options)),
+        Command::Detach(options) => process::run_quietly(remote::machines::detach(options)),
         Command::Login(options) => process::run_quietly(remote::login::run(options)),
         Command::Logout => process::run_quietly(remote::logout()),
         Command::Key(action) => process::run_quietly(remote::keys::run(action)),

@@ -21,7 +21,7 @@ const METRICS_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub struct Options {
     /// Where to serve /livez, /readyz and /metrics.
     #[arg(long, value_name = "ADDR", env = "AGENTWS_ADMIN_LISTEN", default_value = "[::]:9090")]
-    admin_listen: SocketAddr,
+    pub admin_listen: SocketAddr,
 }
 
 #[derive(Clone, Default)]

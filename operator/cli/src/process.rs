@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 
+use agentws_sandbox_core::os;
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
@@ -40,17 +41,9 @@ pub fn run_quietly(command: impl Future<Output = Result<()>>) -> Result<()> {
 
 /// Cancelled on Ctrl-C or SIGTERM.
 pub fn shutdown_signal() -> Result<CancellationToken> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let shutdown = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let mut signals = signal(kind).context("cannot listen for signals")?;
-        let shutdown = shutdown.clone();
-        tokio::spawn(async move {
-            signals.recv().await;
-            shutdown.cancel();
-        });
-    }
+    let (shutdown, signal) = (CancellationToken::new(), os::stop_signal(false).context("cannot listen for signals")?);
+    let cancels = shutdown.clone().drop_guard();
+    tokio::spawn(async move { (signal.await, drop(cancels)) });
     Ok(shutdown)
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use agentws_api::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec};
+use agentws_api::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec, AgentWorkspace};
 use agentws_auth::records::{Kind, Known, Record, Records, Store, StoreError};
 use async_trait::async_trait;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, PostParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 
 use crate::watch;
 
@@ -45,11 +45,22 @@ impl Store for Objects {
             Kind::Revocation => AccessRecordType::Revocation,
             Kind::ApiKey(_) => AccessRecordType::ApiKey,
             Kind::Offboarding => AccessRecordType::Offboarding,
+            Kind::Machine(_) => AccessRecordType::Machine,
         };
         let mut spec = AgentAccessRecordSpec::new(type_, record.person.subject.clone(), record.to_json());
         spec.expires_at = record.expires_at.and_then(|time| Timestamp::from_second(time as i64).ok()).map(Time);
         let mut object = AgentAccessRecord::new(name, spec);
         object.metadata.resource_version = version;
+        if let Kind::Machine(machine) = &record.kind {
+            // So that it goes with its workspace, whoever deletes that.
+            object.owner_references_mut().push(OwnerReference {
+                api_version: AgentWorkspace::api_version(&()).into(),
+                kind: AgentWorkspace::kind(&()).into(),
+                name: machine.workspace.clone(),
+                uid: machine.uid.clone(),
+                ..OwnerReference::default()
+            });
+        }
         let written = match object.metadata.resource_version {
             Some(_) => self.0.replace(name, &PostParams::default(), &object).await,
             None => self.0.create(&PostParams::default(), &object).await,

@@ -59,17 +59,22 @@ impl ClusterWorkspaces {
             let name = &fork.name;
             return Err(Failure::new(format!("`{name}` is not a fork, so only an administrator can delete it.")));
         }
-        let mut version = fork.resource_version.clone();
+        self.delete(fork, target).await
+    }
+
+    /// Deletes this very workspace, and returns once this replica has seen it go.
+    pub(crate) async fn delete(&self, doomed: &Record, target: Target<'_>) -> Result<(), Failure> {
+        let mut version = doomed.resource_version.clone();
         loop {
-            let only_this = Preconditions { uid: fork.uid.clone(), resource_version: Some(version.clone()) };
+            let only_this = Preconditions { uid: doomed.uid.clone(), resource_version: Some(version.clone()) };
             let only_this = DeleteParams::default().preconditions(only_this);
-            match timeout_at(target.deadline, self.api.delete(&fork.name, &only_this)).await {
+            match timeout_at(target.deadline, self.api.delete(&doomed.name, &only_this)).await {
                 Ok(Err(kube::Error::Api(status))) if status.code == 404 => {}
                 deleted => confirm(deleted.ok(), "delete")?,
             }
             // It was deleted or it had changed, and either way the watch is about to show that.
             let is_news = |seen: Option<&Record>| seen.is_none_or(|seen| seen.resource_version != version);
-            match self.await_record(target, &fork.name, is_news).await.filter(|seen| seen.uid == fork.uid) {
+            match self.await_record(target, &doomed.name, is_news).await.filter(|seen| seen.uid == doomed.uid) {
                 None => return Ok(()),
                 Some(_) if Instant::now() >= target.deadline => return Err(unconfirmed()),
                 Some(changed) => version.clone_from(&changed.resource_version),
@@ -109,7 +114,7 @@ impl ClusterWorkspaces {
     }
 
     /// The caller's workspace of this name, once it is as wanted or the time is up.
-    async fn await_record(
+    pub(crate) async fn await_record(
         &self,
         target: Target<'_>,
         name: &str,
@@ -136,7 +141,7 @@ fn fork_name(label: Option<&str>) -> Result<String, Failure> {
 }
 
 /// `None` is a write that was not answered in time.
-fn confirm<T>(written: Option<kube::Result<T>>, verb: &str) -> Result<(), Failure> {
+pub(crate) fn confirm<T>(written: Option<kube::Result<T>>, verb: &str) -> Result<(), Failure> {
     match written.map(settle) {
         Some(Ok(())) => Ok(()),
         Some(Err(WriteError::Refused(cause))) => Err(refused(verb, &cause)),
@@ -144,6 +149,6 @@ fn confirm<T>(written: Option<kube::Result<T>>, verb: &str) -> Result<(), Failur
     }
 }
 
-fn unconfirmed() -> Failure {
+pub(crate) fn unconfirmed() -> Failure {
     Failure::new("The cluster's API server did not confirm this in time. See workspace_list before you repeat it.")
 }

@@ -42,11 +42,16 @@ impl Index {
         Some(record)
     }
 
-    /// The workspaces that `user` owns or is invited to, oldest first, and then their forks.
+    /// The workspaces that `user` owns or is invited to, oldest first, and then their forks and machines.
     pub fn usable_by(&self, user: &User) -> Vec<Arc<Record>> {
-        let held = Holder::proved_by(user).filter_map(|holder| self.by_holder.get(&holder));
+        self.held_by(Holder::proved_by(user))
+    }
+
+    /// The same for holders.
+    pub fn held_by(&self, holders: impl Iterator<Item = Holder>) -> Vec<Arc<Record>> {
+        let held = holders.filter_map(|holder| self.by_holder.get(&holder));
         let mut records: Vec<_> = held.flatten().cloned().collect();
-        let rank = |record: &Record| (record.parent.is_some(), record.created);
+        let rank = |record: &Record| (!record.may_be_default(), record.created);
         records.sort_by(|left, right| (rank(left), &left.name).cmp(&(rank(right), &right.name)));
         records
     }
@@ -67,6 +72,10 @@ impl Index {
 
     pub fn class<'a>(&'a self, name: &str, config: &'a Config) -> Option<&'a AgentWorkspaceClassSpec> {
         self.classes.get(name).or((name == DEFAULT_CLASS).then_some(&config.default_class))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Record>> {
+        self.by_name.get(name)
     }
 
     pub fn has_workspace(&self, name: &str) -> bool {

@@ -12,6 +12,7 @@
 mod access_records;
 mod forks;
 mod index;
+mod machines;
 mod provision;
 mod record;
 mod request;

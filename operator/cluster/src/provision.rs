@@ -12,16 +12,21 @@ use crate::Config;
 use crate::index::Index;
 use crate::record::{Record, identity};
 
-/// The workspace to make for a user who has none.
-pub(crate) fn first_workspace(config: &Config, index: &Index, user: &User) -> Result<AgentWorkspace, Failure> {
+/// The class in which a user may have a workspace made for them.
+pub(crate) fn first_class<'a>(config: &'a Config, index: &Index, user: &'a User) -> Option<&'a String> {
     let admits = |name: &&String| {
         let class = index.class(name, config);
         class.is_some_and(|class| class.admits(&user.subject, &user.groups, user.email.as_deref()))
     };
+    let granted = user.classes.iter().find(|name| index.class(name, config).is_some());
+    granted.or_else(|| config.self_service_classes.iter().find(admits))
+}
+
+/// The workspace to make for a user who has none.
+pub(crate) fn first_workspace(config: &Config, index: &Index, user: &User) -> Result<AgentWorkspace, Failure> {
     let ask =
         format!("Ask the administrator to create an AgentWorkspace whose owner has the subject `{}`.", user.subject);
-    let granted = user.classes.iter().find(|name| index.class(name, config).is_some());
-    let Some(class) = granted.or_else(|| config.self_service_classes.iter().find(admits)) else {
+    let Some(class) = first_class(config, index, user) else {
         return Err(Failure::new(format!("You have no workspace, and may not create one yourself. {ask}")));
     };
     let owner = identity(user);

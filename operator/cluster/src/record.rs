@@ -53,6 +53,7 @@ pub(crate) struct Record {
     pub secrets: Vec<SecretGrant>,
     pub uid: Option<String>,
     pub parent: Option<String>,
+    pub machine: Option<agentws_api::Machine>,
     /// The requests that the operator has not answered, with their tokens.
     open: Vec<(Request, String)>,
     pub answers: Answers,
@@ -116,6 +117,7 @@ impl Record {
             secrets: workspace.spec.settings.secrets.clone(),
             uid: metadata.uid.clone(),
             parent: workspace.parent_name().map(String::from),
+            machine: workspace.spec.machine.clone(),
             open: open.collect(),
             answers: status.answers,
             replaced_claims: status.replaced_claims,
@@ -123,6 +125,18 @@ impl Record {
             expires_at: status.expires_at.map(|time| time.0),
             pending_change: outdated.map(|outdated| outdated.message.clone()),
         })
+    }
+
+    /// Whether it is neither a fork nor a machine.
+    pub fn may_be_default(&self) -> bool {
+        self.parent.is_none() && self.machine.is_none()
+    }
+
+    /// Whether a caller who names `name` means this one. Its owner may use the name that they gave a machine.
+    pub fn is_named(&self, name: &str) -> bool {
+        let name = name.trim().to_ascii_lowercase();
+        let is_machine_of = |owner| self.name == agentws_api::Machine::workspace_name(owner, &name);
+        self.name == name || (self.machine.is_some() && self.owner().is_some_and(is_machine_of))
     }
 
     /// Nothing while it is an invitation.
@@ -142,6 +156,7 @@ impl Record {
     pub fn summary(&self, is_default: bool, shared: Option<Shared>) -> Workspace {
         Workspace {
             shared,
+            machine: None,
             name: self.name.clone(),
             default: is_default,
             phase: self.phase.to_string(),

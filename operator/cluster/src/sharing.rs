@@ -116,8 +116,9 @@ impl Sharing for ClusterWorkspaces {
 
     fn everyones(&self) -> Vec<(Workspace, Option<String>)> {
         let index = self.seen.index.read();
-        let all =
-            index.all().map(|record| (record.summary(false, None), record.owner().map(|owner| owner.subject.clone())));
+        let all = index.all().map(|record| {
+            (self.summary(&index, record, false, None), record.owner().map(|owner| owner.subject.clone()))
+        });
         let mut all: Vec<_> = all.collect();
         all.sort_by(|(left, _), (right, _)| left.name.cmp(&right.name));
         all

@@ -80,9 +80,17 @@ impl ClusterWorkspaces {
         }
     }
 
-    /// A workspace that the caller owns, and that is not suspended.
+    /// A workspace that the caller owns, and that has a volume and is not suspended.
     pub(crate) async fn changeable(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
-        unless_suspended(self.record(target).await?)
+        let record = self.record(target).await?;
+        if record.machine.is_some() {
+            return Err(Failure::new(format!(
+                "Nothing was done: `{}` is an attached machine, which has no volume to fork, restore or delete. Its \
+                 owner can remove it with `agentws detach`.",
+                record.name
+            )));
+        }
+        unless_suspended(record)
     }
 }
 
@@ -102,7 +110,9 @@ impl Volumes for ClusterWorkspaces {
     }
 
     async fn create_snapshot(&self, target: Target<'_>, name: Option<&str>) -> Result<Taken, Failure> {
-        unless_suspended(self.writable(target).await?)?;
+        if unless_suspended(self.writable(target).await?)?.machine.is_some() {
+            return Ok(Taken::Unsupported("An attached machine has no volume.".to_owned()));
+        }
         match self.ask(target, Request::CreateSnapshot, name).await? {
             Reply::Answered(Answer { snapshot: Some(name), .. }, record) => {
                 self.await_snapshot(target, &record, &name).await.map(Taken::Snapshot)

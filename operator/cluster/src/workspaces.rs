@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase, Request, snapshot::VolumeSnapshot};
 use agentws_auth::User;
+use agentws_gateway::machines::{Links, Machines};
 use agentws_gateway::{Access, Connection, Counts, Shared, Sharing, Target, Volumes, Workspace, Workspaces};
 use agentws_proto::tool::{Failure, cut_middle};
 use agentws_proto::v1::Secret;
@@ -46,6 +47,7 @@ pub struct ClusterWorkspaces {
     pub(crate) api: Api<AgentWorkspace>,
     pub(crate) snapshots: Api<VolumeSnapshot>,
     pub(crate) seen: Arc<Seen>,
+    pub(crate) links: Arc<Links>,
 }
 
 /// A workspace that the caller may use.
@@ -63,7 +65,7 @@ enum Step {
 
 impl ClusterWorkspaces {
     /// Returns once every workspace has been seen. Serving sooner would make second workspaces for their owners.
-    pub async fn start(client: kube::Client, config: Config) -> Self {
+    pub async fn start(client: kube::Client, config: Config, links: Arc<Links>) -> Self {
         let seen = Arc::new(Seen::default());
         let (for_workspaces, for_classes, issuer) = (seen.clone(), seen.clone(), config.default_issuer.clone());
         tokio::join!(
@@ -78,18 +80,18 @@ impl ClusterWorkspaces {
             }),
         );
         let snapshots = Api::namespaced(client.clone(), &config.namespace);
-        Self { api: Api::namespaced(client, &config.namespace), snapshots, config, seen }
+        Self { api: Api::namespaced(client, &config.namespace), snapshots, config, seen, links }
     }
 
     fn next_step(&self, user: &User, name: Option<&str>) -> Result<Step, Failure> {
         let index = self.seen.index.read();
         let usable = index.usable_by(user);
         let position = match name {
-            None if usable.first().is_none_or(|first| first.parent.is_some()) => {
+            None if usable.first().is_none_or(|first| !first.may_be_default()) => {
                 return provision::first_workspace(&self.config, &index, user).map(Box::new).map(Step::Create);
             }
             None => 0,
-            Some(name) => match usable.iter().position(|record| record.name.eq_ignore_ascii_case(name.trim())) {
+            Some(name) => match usable.iter().position(|record| record.is_named(name)) {
                 Some(position) => position,
                 None => return as_guest(&index, user, name, &usable).map(Step::Use),
             },
@@ -97,7 +99,7 @@ impl ClusterWorkspaces {
         let record = usable[position].clone();
         Ok(match record.holder {
             Holder::Owner(_) => {
-                Step::Use(Usable { is_default: position == 0 && record.parent.is_none(), record, shared: None })
+                Step::Use(Usable { is_default: position == 0 && record.may_be_default(), record, shared: None })
             }
             Holder::Invitee(_) => Step::Pin(record),
         })
@@ -176,17 +178,20 @@ impl Workspaces for ClusterWorkspaces {
         let default = self.resolve(user, None, deadline).await;
         let index = self.seen.index.read();
         let (own, shared) = (index.usable_by(user), index.shared_with(user));
-        // A guest need not have one of their own.
-        if shared.is_empty() {
+        // A guest need not have one of their own, and nor need the owner of a machine.
+        if shared.is_empty() && own.iter().all(|record| record.machine.is_none()) {
             default?;
         }
-        let own = own.iter().enumerate().map(|(position, record)| record.summary(position == 0, None));
-        Ok(own.chain(shared.into_iter().map(|(record, shared)| record.summary(false, Some(shared)))).collect())
+        let own = own.iter().enumerate();
+        let own =
+            own.map(|(position, record)| self.summary(&index, record, position == 0 && record.may_be_default(), None));
+        let shared = shared.into_iter().map(|(record, shared)| self.summary(&index, &record, false, Some(shared)));
+        Ok(own.chain(shared).collect())
     }
 
     async fn find(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Workspace, Failure> {
         let usable = self.resolve(user, name, deadline).await?;
-        Ok(usable.record.summary(usable.is_default, usable.shared))
+        Ok(self.summary(&self.seen.index.read(), &usable.record, usable.is_default, usable.shared))
     }
 
     async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Connection, Failure> {
@@ -196,6 +201,10 @@ impl Workspaces for ClusterWorkspaces {
         loop {
             let changed = self.seen.changed.notified();
             let Usable { record, shared, .. } = self.resolve(user, name, deadline).await?;
+            if record.machine.is_some() {
+                let client = self.reach_machine(&record, deadline).await?;
+                return Ok(Connection { client, workspace: record.name.clone(), shared });
+            }
             let time_left = || deadline.saturating_duration_since(Instant::now());
             let mut pause = time_left();
             if record.phase == Phase::Sleeping && woken_version.as_ref() != Some(&record.resource_version) {
@@ -239,7 +248,10 @@ impl Workspaces for ClusterWorkspaces {
 
     async fn restart(&self, user: &User, workspace: Option<&str>, deadline: Instant) -> Result<(), Failure> {
         let target = Target { user, workspace, deadline };
-        unless_suspended(self.writable(target).await?)?;
+        let record = unless_suspended(self.writable(target).await?)?;
+        if record.machine.is_some() {
+            return self.restart_machine(&record, deadline).await;
+        }
         match self.ask(target, Request::Restart, None).await? {
             // If it could not start again, connecting to it will say why.
             Reply::Answered(..) => Ok(()),
@@ -260,6 +272,10 @@ impl Workspaces for ClusterWorkspaces {
     }
 
     fn rollouts(&self) -> Option<&dyn agentws_gateway::Rollouts> {
+        Some(self)
+    }
+
+    fn machines(&self) -> Option<&dyn Machines> {
         Some(self)
     }
 

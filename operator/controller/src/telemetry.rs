@@ -76,7 +76,7 @@ pub(crate) async fn count_workspaces(store: Store<AgentWorkspace>) {
     let mut counts = HashMap::<String, i64>::new();
     loop {
         counts.values_mut().for_each(|count| *count = 0);
-        for workspace in store.state() {
+        for workspace in store.state().iter().filter(|workspace| workspace.spec.machine.is_none()) {
             let phase = workspace.status.as_ref().and_then(|status| status.phase).unwrap_or(Phase::Pending);
             *counts.entry(phase.to_string()).or_default() += 1;
         }

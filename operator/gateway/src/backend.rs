@@ -39,6 +39,9 @@ pub struct Workspace {
     /// Why the latest restore left the files as they were.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_restore_failure: Option<String>,
+    /// Set for an attached machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<crate::machines::Presence>,
     /// Set where the user is a guest.
     #[serde(flatten)]
     pub shared: Option<Shared>,
@@ -144,6 +147,11 @@ pub trait Workspaces: Send + Sync {
 
     /// `None` where there is no cluster to deploy to.
     fn rollouts(&self) -> Option<&dyn crate::Rollouts> {
+        None
+    }
+
+    /// `None` where no machine can be attached.
+    fn machines(&self) -> Option<&dyn crate::machines::Machines> {
         None
     }
 

@@ -54,7 +54,7 @@ pub struct Gateway {
     pub(crate) workspaces: Arc<dyn Workspaces>,
     pub(crate) instructions: String,
     pub(crate) limits: Limits,
-    pub(crate) peers: Option<Peers>,
+    pub(crate) peers: Option<Arc<Peers>>,
     policy: Option<String>,
     models: Models,
 }
@@ -83,7 +83,7 @@ impl Gateway {
 
     /// For a gateway that is one of several replicas.
     #[must_use]
-    pub fn with_peers(self, peers: Peers) -> Self {
+    pub fn with_peers(self, peers: Arc<Peers>) -> Self {
         Self { peers: Some(peers), ..self }
     }
 

@@ -1,73 +1,11 @@
 //! Recent audit events, merged from every live replica.
-//!
-//! Replicas find each other by one DNS name. Questions and answers are sealed, which only a gateway can do.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use agentws_auth::audit::{self, Entry, Query, Recent, rfc3339};
-use agentws_auth::{Purpose, Sealer, random_hex, with_causes};
-use axum::Router;
-use axum::routing::post;
-use futures::future::join_all;
-use http::StatusCode;
+use agentws_auth::audit::{self, Entry, Query, rfc3339};
 use serde_json::{Map, Value, json};
-use tokio::time::timeout;
 
 use crate::Gateway;
-
-const PATH: &str = "/peer/audit";
-const QUESTION: Purpose = Purpose("question");
-const ANSWER: Purpose = Purpose("answer");
-/// Allows for the replicas' clocks.
-const SEAL_SECONDS: u64 = 120;
-const PEER_TIMEOUT: Duration = Duration::from_secs(3);
-const MAX_PEERS: usize = 64;
-const MAX_ANSWER_BYTES: u64 = 16 * 1024 * 1024;
-
-pub struct Peers {
-    /// A name that has every replica's address, and the port of [`Self::router`].
-    address: String,
-    sealer: Arc<Sealer>,
-    http: reqwest::Client,
-}
-
-impl Peers {
-    pub fn new(address: String, sealer: Arc<Sealer>) -> reqwest::Result<Self> {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PEER_TIMEOUT).build()?;
-        Ok(Self { address, sealer, http })
-    }
-
-    /// For the port that no ingress exposes.
-    pub fn router(sealer: Arc<Sealer>) -> Router {
-        let answer = async move |question: String| {
-            let (nonce, query): (String, Query) = sealer.open(QUESTION, &question).ok_or(StatusCode::FORBIDDEN)?;
-            Ok::<_, StatusCode>(sealer.seal(ANSWER, SEAL_SECONDS, &(nonce, audit::recent(&query))))
-        };
-        Router::new().route(PATH, post(answer))
-    }
-
-    /// An answer from each replica, or nothing in the place of one that gave none.
-    async fn ask(&self, query: &Query) -> Vec<Option<Recent>> {
-        let Ok(Ok(addresses)) = timeout(PEER_TIMEOUT, tokio::net::lookup_host(&self.address)).await else {
-            tracing::warn!(self.address, "cannot look up the other replicas");
-            return vec![None];
-        };
-        let nonce = random_hex::<16>();
-        let question = self.sealer.seal(QUESTION, SEAL_SECONDS, &(&nonce, query));
-        let ask = async |address| {
-            let response = self.http.post(format!("http://{address}{PATH}")).body(question.clone()).send().await;
-            let response =
-                response.inspect_err(|error| tracing::warn!(error = with_causes(error), "a replica is silent"));
-            let response = response
-                .ok()
-                .filter(|response| response.content_length().is_some_and(|bytes| bytes <= MAX_ANSWER_BYTES))?;
-            let (echo, recent): (String, Recent) = self.sealer.open(ANSWER, &response.text().await.ok()?)?;
-            (echo == nonce).then_some(recent)
-        };
-        join_all(addresses.take(MAX_PEERS).map(ask).collect::<Vec<_>>()).await
-    }
-}
 
 pub struct History {
     /// Newest first.

@@ -21,6 +21,8 @@ const PROGRAMS: &[&str] = &[
     "google-chrome-stable",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    r"C:\Program Files\Google\Chrome\Application\chrome.exe",
+    r"C:\Program Files (x86)\Microsoft\Edge\Application\msedge.exe",
 ];
 /// All that a browser sees of the agent's environment, which may hold secrets.
 const INHERITED: &[&str] = &[
@@ -35,6 +37,8 @@ const INHERITED: &[&str] = &[
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "NO_PROXY",
+    "SYSTEMROOT",
+    "LOCALAPPDATA",
 ];
 const MAX_LOG_BYTES: u64 = 8192;
 const READ_BUFFER_BYTES: usize = 64 << 10;
@@ -99,7 +103,7 @@ pub(crate) fn start(
     let mut arguments: Vec<_> = FLAGS.iter().map(OsString::from).chain([profile]).collect();
     arguments.extend((!is_sandboxed).then(|| "--no-sandbox".into()));
     let inherited = INHERITED.iter().filter_map(|name| Some((*name, env::var_os(name)?)));
-    let environment = inherited.chain(["HOME", "TMPDIR"].map(|name| (name, folder.into())));
+    let environment = inherited.chain(["HOME", "TMPDIR", "TEMP"].map(|name| (name, folder.into())));
     // Without this it drops an upload whose name is not ASCII.
     let environment = environment.chain([("LC_CTYPE", "C.UTF-8".into())]);
     let (process, pipes) = Piped::start(&program, &arguments, environment)

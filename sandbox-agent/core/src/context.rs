@@ -40,7 +40,8 @@ pub struct Context {
 
 impl Context {
     /// Fails if the caller's path policy is not known, or their project is not a folder that it permits.
-    pub fn new(sandbox: Arc<Sandbox>, call: Call) -> Result<Self, Failure> {
+    pub fn new(sandbox: Arc<Sandbox>, mut call: Call) -> Result<Self, Failure> {
+        call.caller.scopes.retain(|name| name.parse().is_ok_and(|scope| sandbox.offered_scopes().contains(scope)));
         let policy = match PathPolicy::try_from(call.caller.path_policy) {
             Ok(PathPolicy::Standard) => Policy::Standard,
             Ok(PathPolicy::Reviewed) => Policy::Reviewed,

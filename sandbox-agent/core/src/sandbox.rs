@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentws_proto::tool::Outcome;
+use agentws_proto::tool::{Outcome, Scope, Scopes};
 
 use crate::paths::Roots;
 use crate::process::{Awake, BaseEnvironment, Jobs};
@@ -28,6 +28,8 @@ pub struct Settings {
     pub unrestricted: bool,
     /// If set, commands may write only to these and to the folders that every command needs.
     pub writable: Option<Vec<PathBuf>>,
+    /// Whether calls may do nothing but read and write files.
+    pub files_only: bool,
 }
 
 /// Why a sandbox cannot start.
@@ -67,6 +69,7 @@ pub enum StartError {
 pub struct Sandbox {
     boot_id: String,
     confinement: String,
+    files_only: bool,
     pub(crate) limits: Limits,
     pub(crate) roots: Arc<Roots>,
     pub(crate) locks: Locks,
@@ -84,6 +87,9 @@ impl Sandbox {
     /// Call it before any thread is started: only later threads inherit the confinement.
     pub fn open(settings: &Settings) -> Result<Self, StartError> {
         os::withhold_inherited_descriptors();
+        if settings.files_only {
+            os::forbid_programs();
+        }
         let limits = Limits::from_environment()?;
         let boot_id = format!("{:08x}", getrandom::u32().map_err(StartError::BootId)?);
         let root = make_folder(&settings.root)?;
@@ -96,11 +102,15 @@ impl Sandbox {
         let jobs = Jobs::new(&boot_id, &limits, BaseEnvironment::prepare(&state)?, &state, secrets.clone());
         let roots = Roots::new(root, allowed, state.path(), settings.unrestricted)
             .map_err(|source| StartError::Folder { path: state.path().to_owned(), source })?;
-        let confinement = confine(settings, &roots, &state)?;
+        let mut confinement = confine(settings, &roots, &state)?;
+        if settings.files_only {
+            confinement = format!("File tools stay inside {}; commands are not allowed.", list(roots.allowed()));
+        }
         let (store, projects) = (Store::new(&state), Projects::load(&state, roots.root()));
         Ok(Self {
             boot_id,
             confinement,
+            files_only: settings.files_only,
             limits,
             roots: Arc::new(roots),
             locks: Locks::default(),
@@ -126,6 +136,20 @@ impl Sandbox {
     /// One sentence on where file tools and commands may go.
     pub fn confinement(&self) -> &str {
         &self.confinement
+    }
+
+    /// The scopes that any caller can have here, whatever the gateway grants. One that is added later is left out.
+    pub fn offered_scopes(&self) -> Scopes {
+        if self.files_only {
+            [Scope::WorkspaceRead, Scope::WorkspaceWrite].into_iter().collect()
+        } else {
+            Scopes::all()
+        }
+    }
+
+    /// Whether calls may do nothing but read and write files.
+    pub fn is_files_only(&self) -> bool {
+        self.files_only
     }
 
     /// `outcome` without the value of any secret that the agent knows.
@@ -169,6 +193,6 @@ fn make_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>, StartError> {
 
 fn make_folder(path: &Path) -> Result<PathBuf, StartError> {
     std::fs::create_dir_all(path)
-        .and_then(|()| path.canonicalize())
+        .and_then(|()| os::real_path(path))
         .map_err(|source| StartError::Folder { path: path.to_owned(), source })
 }

@@ -18,7 +18,7 @@ impl StateFolder {
     pub(crate) fn open(path: &Path) -> Result<Self, StartError> {
         let unusable = |source| StartError::Folder { path: path.to_owned(), source };
         os::create_private_folder(path).map_err(unusable)?;
-        let folder = Self(path.canonicalize().map_err(unusable)?);
+        let folder = Self(os::real_path(path).map_err(unusable)?);
         let marker = folder.0.join(FORMAT_FILE);
         match fs::read_to_string(&marker) {
             Ok(text) => match text.trim().parse() {

@@ -10,6 +10,7 @@ mod commands;
 mod confinement;
 mod developer;
 mod editing;
+mod files_only;
 mod harness;
 mod images;
 mod inspecting;

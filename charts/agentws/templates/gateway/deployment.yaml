@@ -43,14 +43,15 @@ spec:
           {{- range $index, $client := .Values.signIn.clients }}
           {{- with $client.existingSecret }}{{ $_ := set $secrets (printf "AGENTWS_CLIENT_SECRET_%d" $index) . }}{{ end }}
           {{- end }}
-          {{- with $secrets }}
           env:
-            {{- range $variable, $secret := . }}
+            - name: AGENTWS_PEER_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            {{- range $variable, $secret := $secrets }}
             - name: {{ $variable }}
               valueFrom:
                 secretKeyRef: {name: {{ quote $secret }}, key: client-secret}
             {{- end }}
-          {{- end }}
           envFrom:
             - configMapRef: {name: agentws-urls}
             - configMapRef: {name: agentws-gateway-env}

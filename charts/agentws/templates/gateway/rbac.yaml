@@ -6,7 +6,7 @@ metadata:
   labels:
     {{- include "agentws.labels" . | nindent 4 }}
 ---
-# The admission policies narrow create and patch to a few fields, and delete to forks.
+# The admission policies narrow create and patch to a few fields, and delete to forks and machines.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

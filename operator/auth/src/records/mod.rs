@@ -1,4 +1,4 @@
-//! The little that sign-in must store: sign-ins, revocations, API keys and leavers.
+//! The little that sign-in must store: sign-ins, revocations, API keys, machines and leavers.
 //!
 //! A request reads only [`Known`], which follows the store. A write is a compare-and-swap on the store itself.
 
@@ -24,7 +24,7 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a write waits to be seen by its own replica.
 const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5 * 60);
-const MAX_WRITE_ATTEMPTS: usize = 5;
+pub(crate) const MAX_WRITE_ATTEMPTS: usize = 5;
 /// No access token or session lasts longer, so neither need its revocation.
 pub const LONGEST_ACCESS_SECONDS: u64 = 12 * 3600;
 
@@ -46,6 +46,7 @@ pub enum Kind {
     Revocation,
     ApiKey(Key),
     Offboarding,
+    Machine(crate::machines::Machine),
 }
 
 /// What a person has allowed one client.
@@ -229,7 +230,7 @@ impl Records {
         self.overwrite(sign_in, &Record::new(person.clone(), expires_at, Kind::Revocation)).await
     }
 
-    /// Refuses a person from now on, and ends their sign-ins and keys for good.
+    /// Refuses a person from now on, and ends their sign-ins, keys and machines' credentials for good.
     pub async fn offboard(&self, person: &Person) -> Result<Ended, StoreError> {
         self.overwrite(&offboarding_name(person), &Record::new(person.clone(), None, Kind::Offboarding)).await?;
         // Sessions have no record of their own, and must not come back with a reinstatement.
@@ -239,6 +240,7 @@ impl Records {
             match record.kind {
                 Kind::SignIn(_) => self.revoke(&name, person).await.map(|()| ended.sign_ins += 1)?,
                 Kind::ApiKey(_) => self.delete(&name).await.map(|()| ended.keys += 1)?,
+                Kind::Machine(_) => self.delete(&name).await?,
                 Kind::Revocation | Kind::Offboarding => {}
             }
         }

@@ -50,8 +50,13 @@ pub(super) async fn offboard(install: &Install, user: &str, purge: bool, is_conf
     };
     // Listed again, now that they can make no more.
     let workspaces = list::<AgentWorkspace>(&install.api()).await?;
-    let (own, others): (Vec<_>, Vec<_>) =
+    let (own, others): (Vec<&AgentWorkspace>, Vec<_>) =
         workspaces.iter().partition(|workspace| install.owner_of(workspace).as_ref() == Some(&who));
+    // A machine's workspace holds no files, and without it no credential of the machine can ever work again.
+    let (machines, own): (Vec<_>, Vec<_>) = own.into_iter().partition(|workspace| workspace.spec.machine.is_some());
+    for machine in machines {
+        delete(install, machine).await?;
+    }
     for workspace in &own {
         // Or its expiry, or the deletion that a hand-over needs, could take the files with it.
         change(install, workspace, |_| json!({"suspended": true, "sharedWith": null, "storage": {"retain": true}}))

@@ -33,7 +33,7 @@ pub struct Options {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Refuse someone from now on: suspend their workspaces, and revoke their tokens, keys and shares.
+    /// Refuse someone from now on: suspend their workspaces, and revoke their tokens, keys, shares and machines.
     Offboard {
         /// Their subject, or an email address that they have signed in with. Put `subject:` before one never seen here.
         user: String,

@@ -1,17 +1,13 @@
 //! Runs the sandbox agent as a child of this process.
-//!
-//! They talk over a socket pair, which no other process can dial, and whose closing tells the agent to end.
 
 use std::ffi::OsString;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use agentws_proto::Client;
+use agentws_sandbox_core::os;
 use anyhow::{Context, Result};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::Mutex;
 
 use super::Folders;
@@ -28,8 +24,7 @@ struct Running {
     client: Client,
     child: Child,
     boot_id: String,
-    /// The client's socket again, to close it while calls still hold clones of the client.
-    socket: UnixStream,
+    link: os::Link,
 }
 
 impl Agent {
@@ -44,6 +39,12 @@ impl Agent {
         Self { arguments, running: Mutex::new(None) }
     }
 
+    /// The same agent, refusing all but reading and writing files.
+    pub fn files_only(mut self) -> Self {
+        self.arguments.push("--files-only".into());
+        self
+    }
+
     /// Starts the agent if it is not running: a command can kill it, and so can a lack of memory.
     pub async fn client(&self) -> Result<Client> {
         let mut running = self.running.lock().await;
@@ -55,31 +56,19 @@ impl Agent {
     }
 
     async fn start(&self, previous: Option<&mut Running>) -> Result<Running> {
-        let (socket, agents_end) = UnixStream::pair()?;
-        let mut command = Command::new(own_executable()?);
+        // This program's log filter is the agent's too, but not its commands'.
+        let mut variables = Vec::from_iter(std::env::var_os("RUST_LOG").map(|filter| ("AGENTWS_LOG", filter)));
         if let Some(Running { child, boot_id, .. }) = previous {
             let status = tokio::time::timeout(STOP_TIMEOUT, child.wait()).await.ok().and_then(Result::ok);
-            command.env("AGENTWS_PREVIOUS_BOOT_ID", boot_id);
-            command.envs(
-                status.map(|status| ("AGENTWS_PREVIOUS_EXIT", format!("The previous agent ended with {status}."))),
-            );
+            variables.push(("AGENTWS_PREVIOUS_BOOT_ID", boot_id.as_str().into()));
+            let exit = status.map(|status| format!("The previous agent ended with {status}."));
+            variables.extend(exit.map(|exit| ("AGENTWS_PREVIOUS_EXIT", exit.into())));
         }
-        // This program's log filter is the agent's too, but not its commands'.
-        command.env_remove("RUST_LOG").envs(std::env::var_os("RUST_LOG").map(|filter| ("AGENTWS_LOG", filter)));
-        let child = command
-            .arg0("agentws")
-            .args(&self.arguments)
-            .stdin(OwnedFd::from(agents_end))
-            .stdout(Stdio::null())
-            // Out of reach of the terminal's Ctrl-C, so that calls in flight finish first.
-            .process_group(0)
-            .spawn()?;
-        // The command holds the agent's end, which would keep the socket open after the agent has gone.
-        drop(command);
-        socket.set_nonblocking(true)?;
-        let client = Client::connect(tokio::net::UnixStream::from_std(socket.try_clone()?)?).await?;
+        let (child, link, stream) =
+            os::start_linked(|command| _ = command.args(&self.arguments).env_remove("RUST_LOG").envs(variables))?;
+        let client = Client::connect(stream).await?;
         let boot_id = client.describe().await?.boot_id;
-        Ok(Running { client, child, boot_id, socket })
+        Ok(Running { client, child, boot_id, link })
     }
 
     pub async fn stop(&self) {
@@ -87,15 +76,10 @@ impl Agent {
         self.client().await.ok();
         // Held throughout, so that no second agent starts on the same state meanwhile.
         let mut running = self.running.lock().await;
-        let Some(Running { mut child, socket, .. }) = running.take() else { return };
-        socket.shutdown(std::net::Shutdown::Both).ok();
+        let Some(Running { mut child, link, .. }) = running.take() else { return };
+        link.close();
         if tokio::time::timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
             child.kill().await.ok();
         }
     }
-}
-
-/// On Linux this is the running build even after an upgrade has replaced its file.
-fn own_executable() -> std::io::Result<PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

@@ -1,12 +1,10 @@
-//! Where `agentws local` keeps things.
+//! Where `agentws local` and `agentws attach` keep things.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use agentws_sandbox_core::os;
 use anyhow::{Context, Result, ensure};
-
-const OWNER_ONLY: u32 = 0o700;
 
 pub struct Folders {
     pub root: PathBuf,
@@ -16,7 +14,7 @@ pub struct Folders {
 impl Folders {
     /// Makes the folders that are missing.
     pub fn prepare(root: Option<PathBuf>, state: Option<PathBuf>) -> Result<Self> {
-        let root = make(root, "workspace", "--root", &mut DirBuilder::new())?;
+        let root = make(root, "workspace", "--root", |path| fs::create_dir_all(path))?;
         let state = Self::prepare_state(state)?;
         ensure!(
             !root.starts_with(&state),
@@ -28,7 +26,7 @@ impl Folders {
 
     /// Makes the state folder if it is missing.
     pub fn prepare_state(state: Option<PathBuf>) -> Result<PathBuf> {
-        make(state, "state", "--state-dir", DirBuilder::new().mode(OWNER_ONLY))
+        make(state, "state", "--state-dir", os::create_private_folder)
     }
 
     /// In the state folder, so that file tools cannot read it even where the root is the home folder.
@@ -37,7 +35,12 @@ impl Folders {
     }
 }
 
-fn make(chosen: Option<PathBuf>, default_name: &str, flag: &str, builder: &mut DirBuilder) -> Result<PathBuf> {
+fn make(
+    chosen: Option<PathBuf>,
+    default_name: &str,
+    flag: &str,
+    create: fn(&Path) -> io::Result<()>,
+) -> Result<PathBuf> {
     let path = match chosen {
         // A shell leaves the `~` in `--root=~/code` alone.
         Some(path) => path.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or(path),
@@ -46,6 +49,6 @@ fn make(chosen: Option<PathBuf>, default_name: &str, flag: &str, builder: &mut D
             data.join("agentws").join(default_name)
         }
     };
-    let made = builder.recursive(true).create(&path).and_then(|()| path.canonicalize());
+    let made = create(&path).and_then(|()| os::real_path(&path));
     made.with_context(|| format!("cannot use {} as a folder (choose another with {flag})", path.display()))
 }

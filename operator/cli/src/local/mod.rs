@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::options::{Log, Oidc, SignIn, Sites, Tools};
 use crate::{process, server};
-use agent::Agent;
+pub use agent::Agent;
 use auth::Auth;
 pub use folders::Folders;
 use secrets_file::SecretsFile;

@@ -1,7 +1,6 @@
 //! `agentws login`: a sign-in in the person's browser, which comes back to a port on this machine.
 
 use std::collections::HashMap;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use agentws_auth::{API_PATH, CLI_CLIENT_ID, digest, page, random_hex};
@@ -39,6 +38,13 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let origin =
         options.url.map_or_else(|| Stored::load().map(|last| last.origin), |url| Ok(url.origin().to_owned()))?;
+    sign_in(&origin, options.no_browser).await?.keep()?;
+    let me = Remote::open().await?.send(Method::GET, &["me"], None).await?;
+    eprintln!("Signed in to {origin} as {}.", cell(if me["email"].is_null() { &me["subject"] } else { &me["email"] }));
+    Ok(())
+}
+
+pub(super) async fn sign_in(origin: &str, no_browser: bool) -> Result<Stored> {
     let http = http_client()?;
     answer(http.get(format!("{origin}/health"))).await?;
     ensure!(
@@ -63,15 +69,8 @@ pub async fn run(options: Options) -> Result<()> {
         "Open this in a browser:\n\n  {url}\n\nIf that is on another machine, it ends at an address that does not load. \
          Paste that address here."
     );
-    if !options.no_browser {
-        let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-        Command::new(opener)
-            .arg(url.as_str())
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .ok();
+    if !no_browser {
+        agentws_sandbox_core::os::open_in_browser(url.as_str());
     }
 
     let returned = await_return(listener, state).await?;
@@ -86,10 +85,7 @@ pub async fn run(options: Options) -> Result<()> {
         ("code_verifier", &verifier),
         ("redirect_uri", &redirect_uri),
     ];
-    Stored::obtain(&http, &origin, &grant).await?;
-    let me = Remote::open().await?.send(Method::GET, &["me"], None).await?;
-    eprintln!("Signed in to {origin} as {}.", cell(if me["email"].is_null() { &me["subject"] } else { &me["email"] }));
-    Ok(())
+    Stored::request(&http, origin, &grant).await
 }
 
 /// What the browser brings to the port, or the person pastes.

@@ -2,6 +2,7 @@
 
 pub mod keys;
 pub mod login;
+pub mod machines;
 pub mod shares;
 
 use std::path::PathBuf;
@@ -80,20 +81,32 @@ impl Stored {
 
     /// Asks for tokens, and keeps them.
     async fn obtain(http: &reqwest::Client, origin: &str, grant: &[(&str, &str)]) -> Result<Self> {
+        Self::request(http, origin, grant).await?.keep()
+    }
+
+    async fn request(http: &reqwest::Client, origin: &str, grant: &[(&str, &str)]) -> Result<Self> {
         let form = [grant, &[("client_id", CLI_CLIENT_ID)]].concat();
         let tokens = answer(http.post(format!("{origin}/oauth/token")).form(&form)).await?;
         let text = |name: &str| tokens[name].as_str().map(str::to_owned);
-        let stored = Self {
+        Ok(Self {
             version: FORMAT_VERSION,
             origin: origin.to_owned(),
             access_token: text("access_token").context("the install sent no token")?,
             expires_at: now().saturating_add(tokens["expires_in"].as_u64().unwrap_or(0)),
             refresh_token: text("refresh_token"),
-        };
-        let (path, json) = (Self::path()?, serde_json::to_string(&stored)?);
+        })
+    }
+
+    fn keep(self) -> Result<Self> {
+        let (path, json) = (Self::path()?, serde_json::to_string(&self)?);
         let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| write_private(&path, &json));
         written.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(stored)
+        Ok(self)
+    }
+
+    async fn revoke(&self) -> Result<Value> {
+        let form = [("client_id", CLI_CLIENT_ID), ("token", self.refresh_token.as_ref().unwrap_or(&self.access_token))];
+        answer(http_client()?.post(format!("{}/oauth/revoke", self.origin)).form(&form)).await
     }
 }
 
@@ -147,8 +160,7 @@ impl Remote {
 
 pub async fn logout() -> Result<()> {
     let stored = Stored::load()?;
-    let form = [("client_id", CLI_CLIENT_ID), ("token", stored.refresh_token.as_ref().unwrap_or(&stored.access_token))];
-    let revoked = answer(http_client()?.post(format!("{}/oauth/revoke", stored.origin)).form(&form)).await;
+    let revoked = stored.revoke().await;
     std::fs::remove_file(Stored::path()?)?;
     revoked.context("the sign-in is removed from this machine, but could not be revoked")?;
     eprintln!("Signed out of {}.", stored.origin);

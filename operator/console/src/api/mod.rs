@@ -2,6 +2,7 @@
 
 mod account;
 mod keys;
+mod machines;
 mod secrets;
 mod shares;
 
@@ -49,6 +50,7 @@ pub(crate) fn router(console: &Arc<Console>) -> Router<Arc<Console>> {
         .route("/keys", get(keys::list).post(keys::create))
         .route("/keys/{key}", delete(keys::revoke))
         .route("/keys/{key}/rotate", post(keys::rotate))
+        .route("/machines/{name}", put(machines::enrol).delete(machines::remove))
         .route("/shares", get(shares::list))
         .route("/shares/{guest}", put(shares::grant).delete(shares::revoke))
         .route("/secrets", get(secrets::list))

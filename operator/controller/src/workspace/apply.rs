@@ -162,6 +162,7 @@ fn events(before: &AgentWorkspace, after: &AgentWorkspace) -> Vec<Event> {
         Reason::Suspended,
         Reason::AwaitingOwner,
         Reason::RestartRequired,
+        Reason::Machine,
     ];
     let conditions = changed
         .filter(|condition| !is_any(&condition.reason, &[Reason::Starting, Reason::Current, Reason::Deleting]))

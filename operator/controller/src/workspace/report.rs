@@ -43,7 +43,11 @@ pub(super) fn condition(
     workspace: &AgentWorkspace,
     now: Timestamp,
 ) -> Condition {
-    let status = if matches!(reason, Reason::Running | Reason::Current) { "True" } else { "False" };
+    let status = match reason {
+        Reason::Running | Reason::Current => "True",
+        Reason::Machine => "Unknown",
+        _ => "False",
+    };
     let unchanged = workspace.condition(type_).filter(|present| present.status == status);
     Condition {
         type_: type_.into(),

@@ -282,7 +282,11 @@ fn signing_in_needs_someone_admitted_and_keeps_secrets_out_of_config_maps() {
         variables.iter().map(|variable| json!([variable["name"], variable["valueFrom"]["secretKeyRef"]["name"]]));
     assert_eq!(
         sources.collect::<Value>(),
-        json!([["AGENTWS_CLIENT_SECRET_0", "portal"], ["AGENTWS_OIDC_CLIENT_SECRET", "agentws-oidc"]])
+        json!([
+            ["AGENTWS_PEER_IP", null],
+            ["AGENTWS_CLIENT_SECRET_0", "portal"],
+            ["AGENTWS_OIDC_CLIENT_SECRET", "agentws-oidc"]
+        ])
     );
     assert_mentions(
         chart.data("agentws-gateway-env")["AGENTWS_CLIENTS"].as_str().unwrap(),

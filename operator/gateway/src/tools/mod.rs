@@ -9,7 +9,7 @@ mod workspace;
 use std::sync::Arc;
 
 use agentws_auth::User;
-use agentws_proto::tool::{Arguments, Outcome, Toolbox, WORKSPACE_ARGUMENT};
+use agentws_proto::tool::{Arguments, Outcome, Profile, Toolbox, WORKSPACE_ARGUMENT};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -43,6 +43,7 @@ impl Context {
 pub(crate) fn toolbox() -> Toolbox<Context> {
     let mut tools = Toolbox::default();
     tools.add::<workspace::WorkspaceStatus>().add::<workspace::WorkspaceList>();
+    tools.alias::<workspace::WorkspaceList>("list_agents", &[Profile::Semantic]);
     tools.add::<history::AuditEvents>().add::<history::GetSessionToolUsage>();
     tools.add::<lifecycle::WorkspaceRestart>().add::<lifecycle::WorkspaceFork>().add::<lifecycle::WorkspaceDelete>();
     tools.add::<snapshots::CreateSnapshot>().add::<snapshots::ListSnapshots>();

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod machines;
 mod sandbox;
 
 use agentws_gateway::{Access, Shared};

@@ -1,39 +1,66 @@
-//! Every call that differs between operating systems. The rest of the agent is portable.
+//! Every call that differs between operating systems. The rest of the agent, and of `agentws`, is portable.
 //!
-//! It is written for Linux and macOS. Only Linux has Landlock, and a `/proc` in which to find the processes that have
-//! left a command's process group.
+//! `unix` and `windows` each provide the names below. Only Linux has Landlock, and a `/proc` in which to find the
+//! processes that have left a command's process group.
 
-mod files;
-mod host;
-mod init;
 mod landlock;
 mod memory;
-mod piped;
-mod procfs;
-mod pty;
-mod signal;
-mod spawn;
-mod tree;
+mod types;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
-pub(crate) use files::{
-    FileId, Flush, copy_owner, create_file, create_private_file, create_private_folder, has_other_names, is_absent,
-    may_write, open_file, open_folder, open_subfolder, path_from_bytes, set_file_mode, set_mode, sync_folder,
-};
-pub use files::{Stat, make_executable};
-pub(crate) use host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, online_cpus, shell};
-pub use host::{
-    Disk, disk, find_program, hostname, is_in_pod, is_root, kernel_release, stop_signal, sync_file_system,
-    take_stdin_socket,
-};
-pub use init::become_init_if_first;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 pub(crate) use landlock::{Enforcement, confine_writes};
 pub(crate) use memory::MemoryWatch;
-pub use piped::{Piped, Pipes};
-pub use procfs::{Listener, ProcessEntry, listeners, process_table};
-pub(crate) use pty::{MAX_LINE_BYTES, foreground_group, is_in_line_mode, resize};
-pub use pty::{Size, without_echo};
-pub use signal::Signal;
-pub(crate) use spawn::{
-    Child, Input, Output, Spawned, Wiring, has_writers, pipe, spawn, withhold_inherited_descriptors, write_now,
+pub(crate) use system::files::{
+    Flush, copy_owner, create_file, create_private_file, entry_metadata, is_absent, may_write, misleads, open_file,
+    open_folder, open_subfolder, path_from_bytes, set_file_mode, set_mode, shared_id, symlink, sync_folder,
 };
-pub(crate) use tree::{MARK_VARIABLE, Tree};
+pub use system::files::{create_private_folder, make_executable, real_path};
+pub(crate) use system::host::{DEFAULT_PATH, SYSTEM_CA_BUNDLES, online_cpus, shell, variables};
+pub use system::host::{
+    disk, find_program, hostname, is_root, kernel_release, open_in_browser, stop_signal, sync_file_system,
+};
+pub use system::init::{become_init_if_first, run_as_service_if_asked};
+pub use system::link::{Link, start_linked, take_stdin_socket};
+pub use system::piped::Piped;
+pub use system::procfs::{listeners, process_table};
+pub use system::pty::without_echo;
+pub(crate) use system::pty::{MAX_LINE_BYTES, foreground_group, is_in_line_mode, resize};
+pub use system::signal::Signal;
+pub(crate) use system::spawn::{
+    Child, Input, Output, has_writers, pipe, spawn, withhold_inherited_descriptors, write_now,
+};
+pub(crate) use system::tree::Tree;
+pub use types::{Disk, Listener, Pipes, ProcessEntry, Size, Stat};
+pub(crate) use types::{FileId, Spawned, Wiring};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+/// Each command has its job's id in this variable.
+pub(crate) const MARK_VARIABLE: &str = "AGENTWS_PROCESS_ID";
+
+static ARE_PROGRAMS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
+
+/// From now on nothing here starts a program, whatever a tool has declared of itself. It cannot be undone.
+pub(crate) fn forbid_programs() {
+    ARE_PROGRAMS_FORBIDDEN.store(true, Ordering::Relaxed);
+}
+
+fn may_start_programs() -> io::Result<()> {
+    match ARE_PROGRAMS_FORBIDDEN.load(Ordering::Relaxed) {
+        true => Err(io::Error::other("this machine was attached without --allow-commands")),
+        false => Ok(()),
+    }
+}
+
+/// Whether Kubernetes started this process.
+pub fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}

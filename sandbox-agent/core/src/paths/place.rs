@@ -198,7 +198,7 @@ impl fmt::Display for Place {
             if character.is_control() {
                 write!(formatter, "\\u{:04x}", u32::from(character))
             } else {
-                formatter.write_char(character)
+                formatter.write_char(if std::path::is_separator(character) { '/' } else { character })
             }
         })
     }

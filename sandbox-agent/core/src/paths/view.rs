@@ -8,7 +8,7 @@ use std::sync::Arc;
 use agentws_proto::tool::Failure;
 
 use super::{Place, reviewed};
-use crate::os::FileId;
+use crate::os::{self, FileId};
 
 /// Both as in Linux.
 const MAX_PATH_BYTES: usize = 4096;
@@ -29,7 +29,7 @@ pub(crate) struct Roots {
 impl Roots {
     pub(crate) fn new(root: PathBuf, others: Vec<PathBuf>, state: &Path, unrestricted: bool) -> io::Result<Self> {
         let allowed = std::iter::once(root).chain(others).collect();
-        let (state_path, state) = (state.to_owned(), FileId::from(&state.metadata()?));
+        let (state_path, state) = (state.to_owned(), FileId::at(state, &state.metadata()?)?);
         Ok(Self { allowed, state, state_path, home: std::env::home_dir(), unrestricted })
     }
 
@@ -134,6 +134,12 @@ impl View {
     }
 
     fn permit(self: &Arc<Self>, absolute: &Path, follow: Follow, asked: &str) -> Result<Place, Failure> {
+        // Before the walk, since even looking at such a path can reach a device or another host.
+        if os::misleads(absolute, &self.roots.allowed) {
+            return Err(Failure::new(format!(
+                "`{asked}` names a device, a stream, a network share or a short name. Use the file's ordinary path."
+            )));
+        }
         let walked = self.walk(absolute, follow).ok_or_else(|| {
             Failure::new(format!("`{asked}` leads through a loop of symlinks. Name the file that they should lead to."))
         })?;
@@ -218,7 +224,7 @@ impl View {
                             ahead.extend(backwards(&walked.path.read_link().ok().filter(|_| links <= MAX_SYMLINKS)?));
                             walked.path.pop();
                         }
-                        Ok(found) if FileId::from(&found) == self.roots.state => {
+                        Ok(found) if FileId::at(&walked.path, &found).is_ok_and(|id| id == self.roots.state) => {
                             walked.state = Some(walked.path.clone());
                         }
                         found => walked.is_folder = found.is_ok_and(|found| found.is_dir()),

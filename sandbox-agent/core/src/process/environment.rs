@@ -67,7 +67,7 @@ pub(crate) struct BaseEnvironment {
 
 impl BaseEnvironment {
     pub(crate) fn prepare(state: &StateFolder) -> Result<Self, StartError> {
-        let mut variables: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| !is_own_setting(name)).collect();
+        let mut variables: BTreeMap<_, _> = os::variables().filter(|(name, _)| !is_own_setting(name)).collect();
         let usable_cpus = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
         if usable_cpus < os::online_cpus() {
             for name in JOB_COUNT_HINTS {

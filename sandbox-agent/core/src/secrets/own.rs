@@ -70,6 +70,6 @@ impl OwnSecrets {
     /// Differs after every change.
     pub(super) fn version(&self) -> Option<(os::FileId, SystemTime)> {
         let metadata = self.0.path().metadata().ok()?;
-        Some(((&metadata).into(), metadata.modified().ok()?))
+        Some((os::FileId::at(&self.0.path(), &metadata).ok()?, metadata.modified().ok()?))
     }
 }

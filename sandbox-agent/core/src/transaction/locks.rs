@@ -21,8 +21,7 @@ struct Key {
 
 impl Key {
     fn of(place: &Place) -> Self {
-        let linked = place.path().symlink_metadata().ok().filter(os::has_other_names);
-        Self { path: place.path().to_owned(), shared: linked.as_ref().map(FileId::from) }
+        Self { path: place.path().to_owned(), shared: os::shared_id(place.path()) }
     }
 
     /// A folder's key covers all that is in it.

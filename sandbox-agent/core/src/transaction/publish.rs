@@ -123,7 +123,7 @@ impl Journal {
             }
             (_, Node::File { .. }, Some(Staged { copy: Some(copy), .. })) => rename(&copy.0, place)?,
             (_, Node::Link(target), _) => {
-                place.open_parent().and_then(|(folder, name)| folder.symlink_contents(target, name))?;
+                place.open_parent().and_then(|(folder, name)| os::symlink(&folder, target, name))?;
             }
             (before, Node::Folder { .. }, _) if before.kind() != Some(Kind::Folder) => {
                 match place.open_parent().and_then(|(folder, name)| folder.create_dir(name)) {

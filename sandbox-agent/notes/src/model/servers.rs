@@ -1,7 +1,6 @@
 //! The MCP servers whose tools one run may use. They are connected for that run alone.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use agentws_proto::models::McpServer;
 use agentws_proto::tool::{Failure, cut_middle};
@@ -24,8 +23,6 @@ const MAX_NAME_CHARS: usize = 64;
 const MAX_OUTPUT_BYTES: usize = 40_000;
 /// All that a program may say in one run.
 const MAX_READ_BYTES: u64 = 64 * 1024 * 1024;
-/// Moves the pipes back to where an MCP server expects them.
-const ON_STANDARD_STREAMS: &str = r#"cd "$0" && exec "$@" <&3 >&4 2>/dev/null 3<&- 4>&-"#;
 
 /// A server's tool, as the model knows it.
 pub(super) struct Function {
@@ -63,12 +60,9 @@ impl Servers {
             for secret in &server.secret_refs {
                 variables.insert(secret.clone(), context.secret(secret)?);
             }
-            let mut arguments: Vec<OsString> =
-                vec!["-c".into(), ON_STANDARD_STREAMS.into(), context.project_path().into()];
-            arguments.extend(server.command.iter().chain(&server.args).map(OsString::from));
-            let started = Piped::start(
-                Path::new("/bin/sh"),
-                &arguments,
+            let started = Piped::start_on_standard_streams(
+                server.command.iter().chain(&server.args).map(OsString::from),
+                context.project_path(),
                 variables.iter().map(|(name, value)| (name.as_str(), value)),
             );
             let (program, pipes) = started.map_err(|error| failure(error.to_string()))?;

@@ -5,6 +5,7 @@
 //! ```
 
 mod fork;
+mod machine;
 mod restore;
 mod retention;
 mod sleep;
@@ -39,6 +40,9 @@ pub fn plan(observed: &Observed, config: &Config, sandbox_id: &str) -> Plan {
     let mut status = AgentWorkspaceStatus::default();
     status.observed_generation = workspace.metadata.generation;
     status.owner = owner.subject.clone().or(owner.email.clone());
+    if workspace.spec.machine.is_some() {
+        return machine::plan(observed, status);
+    }
     status.mode = Some(settings::mode(observed, config));
     (status.last_exit, status.sleeping_since, status.answers) =
         (before.last_exit, before.sleeping_since, before.answers);

@@ -6,38 +6,12 @@ use std::{fs, iter};
 
 use rustix::process::{Pid, getpid};
 
-use super::MARK_VARIABLE;
+use crate::os::{Listener, MARK_VARIABLE, ProcessEntry};
 
 /// Longer than any secret, so that a command line is masked before it is cut.
 const MAX_COMMAND_BYTES: u64 = 128 * 1024;
 /// The socket tables, each with the state that means "listening" in it.
 const SOCKET_TABLES: &[(&str, &str)] = &[("tcp", "0A"), ("tcp6", "0A"), ("udp", "07"), ("udp6", "07")];
-
-/// A process of this machine or container.
-#[derive(Debug)]
-pub struct ProcessEntry {
-    /// Its number.
-    pub pid: u32,
-    /// Its parent's number, or 0.
-    pub parent: u32,
-    /// Its resident memory.
-    pub memory_bytes: u64,
-    /// Its command line.
-    pub command: String,
-    /// The job that it descends from.
-    pub job_id: Option<String>,
-}
-
-/// A socket that waits on a port.
-#[derive(Debug)]
-pub struct Listener {
-    /// `tcp` or `udp`.
-    pub protocol: &'static str,
-    /// The address that it is bound to.
-    pub address: IpAddr,
-    /// The oldest process that has it open, unless that is another user's.
-    pub owner: Option<ProcessEntry>,
-}
 
 /// Every live process but the kernel's own.
 pub fn process_table() -> io::Result<impl Iterator<Item = ProcessEntry>> {

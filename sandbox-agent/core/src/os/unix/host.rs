@@ -1,13 +1,14 @@
 //! Facts about this machine, and what it hands to this process.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::os::Disk;
 
 /// For an image that sets no `PATH`.
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -19,15 +20,6 @@ pub(crate) const SYSTEM_CA_BUNDLES: &[&str] = &[
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
-
-/// The size of a file system.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Disk {
-    /// All of it.
-    pub total_bytes: u64,
-    /// What an ordinary user can still fill.
-    pub available_bytes: u64,
-}
 
 /// The file system that holds `path`.
 pub fn disk(path: &Path) -> io::Result<Disk> {
@@ -75,6 +67,17 @@ pub(crate) fn online_cpus() -> usize {
     usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(1)
 }
 
+/// This process's environment.
+pub(crate) fn variables() -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os()
+}
+
+/// Shows a page to the person at this machine, if it has a browser.
+pub fn open_in_browser(url: &str) {
+    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    Command::new(opener).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+}
+
 /// Looks for a program in the absolute folders of a `PATH` value.
 pub fn find_program(name: &str, search_path: &OsStr) -> Option<PathBuf> {
     let is_program = |file: &PathBuf| {
@@ -88,33 +91,18 @@ pub(crate) fn shell(search_path: &OsStr) -> (PathBuf, &'static [&'static str]) {
     (find_program("bash", search_path).unwrap_or_else(|| "/bin/sh".into()), &["-c", "--"])
 }
 
-/// Starts listening for a request to stop, and returns the wait for it.
-pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+/// Starts listening for a request to stop, and returns the wait for it. `nohup` has no effect if `on_hangup`.
+pub fn stop_signal(on_hangup: bool) -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut hangup = signal(SignalKind::hangup())?;
+    let mut hangup = on_hangup.then(|| signal(SignalKind::hangup())).transpose()?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
+            Some(()) = async { hangup.as_mut()?.recv().await } => {}
         }
     })
-}
-
-/// Takes the socket that is standard input, and leaves `/dev/null` there so that no child can inherit it.
-pub fn take_stdin_socket() -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
-    let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // Fails for anything but a socket, before a terminal could be left non-blocking.
-    socket.local_addr()?;
-    socket.set_nonblocking(true)?;
-    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    tokio::net::UnixStream::from_std(socket)
-}
-
-/// Whether Kubernetes started this process.
-pub fn is_in_pod() -> bool {
-    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
 }
 
 /// Whether this process may change the system.

@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process};
 
 use super::procfs::{self, Process};
+use crate::os::MARK_VARIABLE;
 
-/// Each command has its job's id in this variable.
-pub(crate) const MARK_VARIABLE: &str = "AGENTWS_PROCESS_ID";
 /// Nothing tells a process when its grandchildren end, so it has to look.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A process that outlasts this after KILL is stuck in the kernel, or is another user's.

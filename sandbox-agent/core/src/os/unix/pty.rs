@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::io;
-use std::num::NonZeroU16;
 use std::os::fd::AsFd;
 
 use rustix::fs::{Mode, OFlags};
@@ -10,19 +9,10 @@ use rustix::termios::{
     InputModes, LocalModes, OptionalActions, Winsize, tcgetattr, tcgetpgrp, tcsetattr, tcsetwinsize,
 };
 
-use super::{Input, Output};
+use crate::os::{Input, Output, Size};
 
 /// In line mode, the kernel drops what a line has beyond this.
 pub(crate) const MAX_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
-
-/// A terminal's size.
-#[derive(Clone, Copy, Debug)]
-pub struct Size {
-    /// Its height.
-    pub rows: NonZeroU16,
-    /// Its width.
-    pub columns: NonZeroU16,
-}
 
 /// Makes a terminal. Returns the agent's end, to write and to read, and the path of the program's end.
 pub(super) fn open(size: Size) -> io::Result<(Input, Output, CString)> {

@@ -47,3 +47,8 @@ pub fn become_init_if_first() -> io::Result<Option<ExitCode>> {
         }
     }
 }
+
+/// Runs `main`. systemd and launchd ask nothing more of a service.
+pub fn run_as_service_if_asked(main: fn() -> ExitCode) -> ExitCode {
+    main()
+}

@@ -15,8 +15,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitOptions, WaitStatus, test_kill_process_group, waitpid};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::procfs;
-use super::pty::{self, Size};
+use super::{procfs, pty};
+use crate::os::{Spawned, Wiring, may_start_programs};
 
 pub(crate) use tokio::net::unix::pipe::{Receiver as Output, Sender as Input, pipe};
 
@@ -24,23 +24,6 @@ pub(crate) use tokio::net::unix::pipe::{Receiver as Output, Sender as Input, pip
 const SETSID: c_int = libc::POSIX_SPAWN_SETSID as c_int;
 #[cfg(target_os = "macos")]
 const SETSID: c_int = 0x0400;
-
-/// What a program's standard streams are joined to.
-#[derive(Clone, Copy)]
-pub(crate) enum Wiring {
-    /// Without a pipe for `stdin`, it reads `/dev/null`.
-    Pipes { stdin: bool },
-    /// A new terminal, which becomes its controlling one.
-    Terminal(Size),
-}
-
-/// A running program and the agent's ends of its streams. A terminal has one stream of output.
-pub(crate) struct Spawned {
-    pub(crate) child: Child,
-    pub(crate) stdin: Option<Input>,
-    pub(crate) stdout: Output,
-    pub(crate) stderr: Option<Output>,
-}
 
 /// The leader of a session and of a process group. It stays a zombie until [`Child::wait`] returns.
 pub(crate) struct Child {
@@ -83,6 +66,7 @@ pub(crate) fn spawn<'a>(
     folder: &Path,
     wiring: Wiring,
 ) -> io::Result<Spawned> {
+    may_start_programs()?;
     let words = std::iter::once(program.as_os_str()).chain(arguments.iter().map(OsString::as_os_str));
     let words = words.map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
     let variables = environment.map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));

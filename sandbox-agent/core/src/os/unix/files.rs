@@ -7,12 +7,11 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use cap_std::fs::{Dir, Metadata, MetadataExt as _};
+use cap_std::fs::{Dir, DirEntry, Metadata, MetadataExt as _};
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
-use crate::paths::Kind;
+use crate::os::{FileId, Stat};
 
 const ALWAYS: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 /// A path handle can pass through a folder that may not be listed.
@@ -21,13 +20,10 @@ const FOLDER: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::DIR
 #[cfg(not(target_os = "linux"))]
 const FOLDER: OFlags = ALWAYS.union(OFlags::DIRECTORY);
 
-/// Tells files apart, whatever names they go by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct FileId(u64, u64);
-
-impl From<&fs::Metadata> for FileId {
-    fn from(metadata: &fs::Metadata) -> Self {
-        Self(metadata.dev(), metadata.ino())
+impl FileId {
+    /// Of what is at a path, given its metadata.
+    pub(crate) fn at(_: &Path, metadata: &fs::Metadata) -> io::Result<Self> {
+        Ok(Self(metadata.dev(), metadata.ino()))
     }
 }
 
@@ -37,46 +33,35 @@ impl From<&Metadata> for FileId {
     }
 }
 
-/// What is known of a file, a folder or a symlink itself without opening it.
-#[derive(Clone, Copy, Debug)]
-pub struct Stat {
-    /// What it is.
-    pub kind: Kind,
-    /// In bytes.
-    pub size: u64,
-    /// The permission bits.
-    pub mode: u32,
-    /// When its contents last changed.
-    pub modified: SystemTime,
-    pub(crate) id: FileId,
-    pub(crate) has_other_names: bool,
-    owner: (u32, u32),
+pub(in crate::os) fn mode(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o7777
 }
 
-impl Stat {
-    pub(crate) fn shares_device_with(&self, other: &Self) -> bool {
-        self.id.0 == other.id.0
-    }
+pub(in crate::os) fn links(metadata: &Metadata) -> u64 {
+    metadata.nlink()
 }
 
-impl From<&Metadata> for Stat {
-    fn from(metadata: &Metadata) -> Self {
-        let kind = match metadata.file_type() {
-            kind if kind.is_file() => Kind::File,
-            kind if kind.is_dir() => Kind::Folder,
-            kind if kind.is_symlink() => Kind::Symlink,
-            _ => Kind::Special,
-        };
-        Self {
-            kind,
-            size: metadata.len(),
-            mode: metadata.mode() & 0o7777,
-            modified: metadata.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std()),
-            id: metadata.into(),
-            has_other_names: kind == Kind::File && metadata.nlink() > 1,
-            owner: (metadata.uid(), metadata.gid()),
-        }
-    }
+pub(in crate::os) fn owner(metadata: &Metadata) -> (u32, u32) {
+    (metadata.uid(), metadata.gid())
+}
+
+/// With all that a [`FileId`] needs. A symlink is not followed.
+pub(crate) fn entry_metadata(entry: &DirEntry) -> io::Result<Metadata> {
+    entry.metadata()
+}
+
+/// The absolute path without symlinks, as programs expect it.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
+}
+
+/// Whether the system would take `path` for something other than it says. Here none does.
+pub(crate) fn misleads(_path: &Path, _roots: &[PathBuf]) -> bool {
+    false
+}
+
+pub(crate) fn symlink(folder: &Dir, target: &Path, name: &OsStr) -> io::Result<()> {
+    folder.symlink_contents(target, name)
 }
 
 /// Whether an error means that nothing is at a path, which is also so if a file or a symlink is on the way to it.
@@ -168,8 +153,10 @@ pub(crate) fn may_write(folder: &Dir, name: &OsStr) -> io::Result<()> {
     Ok(rustix::fs::accessat(folder, name, Access::WRITE_OK, AtFlags::empty())?)
 }
 
-pub(crate) fn has_other_names(metadata: &fs::Metadata) -> bool {
-    metadata.is_file() && metadata.nlink() > 1
+/// The identity of the file at `path`, if it has other names too.
+pub(crate) fn shared_id(path: &Path) -> Option<FileId> {
+    let metadata = path.symlink_metadata().ok().filter(|found| found.is_file() && found.nlink() > 1)?;
+    FileId::at(path, &metadata).ok()
 }
 
 /// Makes the folder's entries durable, where the file system and the folder's mode allow it.
@@ -186,7 +173,8 @@ pub(crate) fn create_private_file(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
-pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+/// Makes a folder, and those above it, for their owner alone.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 

@@ -6,22 +6,16 @@ use std::path::Path;
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, Command};
+
+use crate::os::{Pipes, may_start_programs};
 
 const MOVE_PIPES: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
+/// Moves the pipes back to where other programs expect them.
+const ON_STANDARD_STREAMS: &str = r#"cd "$0" && exec "$@" <&3 >&4 2>/dev/null 3<&- 4>&-"#;
 
 /// The leader of a process group.
 pub struct Piped(Child);
-
-/// The agent's ends of a [`Piped`] program's streams.
-pub struct Pipes {
-    /// What it reads on descriptor 3.
-    pub input: ChildStdin,
-    /// What it writes on descriptor 4.
-    pub output: ChildStdout,
-    /// What it prints.
-    pub log: ChildStderr,
-}
 
 impl Piped {
     /// Starts `program` with only the given variables.
@@ -30,6 +24,7 @@ impl Piped {
         arguments: &[OsString],
         environment: impl Iterator<Item = (&'a str, impl AsRef<OsStr>)>,
     ) -> io::Result<(Self, Pipes)> {
+        may_start_programs()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", MOVE_PIPES]).arg(program).args(arguments).env_clear().envs(environment).process_group(0);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -37,6 +32,17 @@ impl Piped {
             (Some(input), Some(output), Some(log)) => Ok((Self(child), Pipes { input, output, log })),
             _ => Err(io::Error::other("the system gave no pipes")),
         }
+    }
+
+    /// Starts the first of `words` in `folder`, to be talked to on its standard input and output.
+    pub fn start_on_standard_streams<'a>(
+        words: impl Iterator<Item = OsString>,
+        folder: &Path,
+        environment: impl Iterator<Item = (&'a str, impl AsRef<OsStr>)>,
+    ) -> io::Result<(Self, Pipes)> {
+        let arguments: Vec<_> =
+            ["-c".into(), ON_STANDARD_STREAMS.into(), folder.into()].into_iter().chain(words).collect();
+        Self::start(Path::new("/bin/sh"), &arguments, environment)
     }
 
     /// Kills its whole group, and waits for the leader.

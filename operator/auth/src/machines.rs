@@ -1,0 +1,113 @@
+//! An attached machine's record: the digest of its credential, `agentws_machine1_<uid>_<secret>`, and where it is.
+//!
+//! The uid is that of its workspace, so no credential outlives the workspace or fits a later one of the same name.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::records::{Kind, Known, MAX_WRITE_ATTEMPTS, Record, Records, StoreError};
+use crate::secret::same;
+use crate::{Person, Purpose, digest, now, random_hex};
+
+const PREFIX: Purpose = Purpose("machine");
+/// How often the replica that holds a machine says that it still does.
+pub const HEARTBEAT_SECONDS: u64 = 60;
+/// A replica that dies cannot say that its machines are offline.
+const STALE_SECONDS: u64 = 5 * HEARTBEAT_SECONDS / 2;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Machine {
+    pub workspace: String,
+    pub uid: String,
+    digest: String,
+    pub host: Option<String>,
+    pub platform: Option<String>,
+    pub last_seen: Option<u64>,
+    pub connected: bool,
+    /// Counts its connections, so that the replicas agree on which is the newest.
+    pub connection: u64,
+    /// Where other replicas reach the one that holds it.
+    pub replica: Option<SocketAddr>,
+}
+
+impl Machine {
+    pub fn is_online(&self) -> bool {
+        self.connected && self.last_seen.is_some_and(|seen| now() < seen + STALE_SECONDS)
+    }
+
+    /// Whether both are the record of one credential.
+    pub fn is(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+fn record_name(uid: &str) -> String {
+    format!("machine-{uid}")
+}
+
+/// The machine of the workspace with this uid and its owner, unless they have been offboarded.
+pub fn find(known: &Known, uid: &str) -> Option<(Machine, Person)> {
+    let record = known.get(&record_name(uid)).filter(|record| !known.is_offboarded(&record.person))?;
+    let Kind::Machine(machine) = &record.kind else { return None };
+    Some((machine.clone(), record.person.clone()))
+}
+
+pub fn is_credential(text: &str) -> bool {
+    PREFIX.strip(text).is_some()
+}
+
+/// The machine whose credential this is.
+pub fn verify(known: &Known, offered: &str) -> Option<(Machine, Person)> {
+    let (uid, _) = PREFIX.strip(offered)?.split_once('_')?;
+    find(known, uid).filter(|(machine, _)| same(&machine.digest, &digest(offered)))
+}
+
+/// A new credential. If the workspace has one already, `replace` ends that, and without it there is no new one.
+pub async fn issue(
+    records: &Records,
+    owner: &Person,
+    workspace: &str,
+    uid: &str,
+    replace: bool,
+) -> Result<Option<String>, StoreError> {
+    let (name, credential) = (record_name(uid), format!("agentws_machine1_{uid}_{}", random_hex::<32>()));
+    let machine = Machine {
+        workspace: workspace.to_owned(),
+        uid: uid.to_owned(),
+        digest: digest(&credential),
+        ..Machine::default()
+    };
+    let owner = Person { groups: Vec::new(), roles: Vec::new(), ..owner.clone() };
+    let record = Record::new(owner, None, Kind::Machine(machine));
+    if replace {
+        records.overwrite(&name, &record).await?;
+    } else if records.put(&name, &record, None).await? {
+        records.await_echo(&name, Some(&record)).await;
+    } else {
+        return Ok(None);
+    }
+    Ok(Some(credential))
+}
+
+/// Changes the record by compare-and-swap, and returns it. Nothing if the credential has ended or `change` declines.
+pub async fn update(
+    records: &Records,
+    machine: &Machine,
+    change: impl Fn(&mut Machine) -> bool,
+) -> Result<Option<Machine>, StoreError> {
+    let name = record_name(&machine.uid);
+    for _ in 0..MAX_WRITE_ATTEMPTS {
+        let Some((mut record, version)) = records.get(&name).await? else { return Ok(None) };
+        let Kind::Machine(stored) = &mut record.kind else { return Ok(None) };
+        if !stored.is(machine) || !change(stored) {
+            return Ok(None);
+        }
+        let changed = stored.clone();
+        if records.put(&name, &record, Some(version)).await? {
+            return Ok(Some(changed));
+        }
+    }
+    Err(StoreError("the record keeps changing".to_owned()))
+}

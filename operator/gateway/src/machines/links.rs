@@ -1,0 +1,118 @@
+//! The way from this replica to each machine.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_auth::audit::rfc3339;
+use agentws_auth::machines::{self, Machine};
+use agentws_auth::now;
+use agentws_auth::records::Known;
+use agentws_proto::Client;
+use agentws_proto::tool::Failure;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::Presence;
+use crate::Peers;
+
+/// How long a call waits for a machine whose replica has gone. One that is known to be offline is not waited for.
+const RECONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// A dead node refuses nothing, and meanwhile the record may come to name another replica.
+const TUNNEL_TIMEOUT: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// A connection that a machine made to this replica.
+#[derive(Clone)]
+pub(crate) struct Held {
+    pub client: Client,
+    /// Cancelled once it is to take no more calls.
+    pub retired: CancellationToken,
+}
+
+pub struct Links {
+    pub(crate) peers: Arc<Peers>,
+    known: Arc<Known>,
+    /// Both by the workspace's uid.
+    held: Mutex<HashMap<String, Held>>,
+    /// Each with the number of the connection that it leads to.
+    tunnels: Mutex<HashMap<String, (u64, Client)>>,
+}
+
+impl Links {
+    pub fn new(peers: Arc<Peers>, known: Arc<Known>) -> Arc<Self> {
+        Arc::new(Self { peers, known, held: Mutex::default(), tunnels: Mutex::default() })
+    }
+
+    pub fn presence(&self, uid: &str) -> Presence {
+        let Some((machine, _)) = machines::find(&self.known, uid) else { return Presence::default() };
+        let is_held = self.held(uid).is_some();
+        Presence {
+            online: is_held || machine.is_online(),
+            last_seen: is_held.then(now).or(machine.last_seen).map(|seconds| rfc3339(seconds * 1000)),
+            host: machine.host,
+            platform: machine.platform,
+        }
+    }
+
+    /// A connection to the machine of a workspace that the caller may use.
+    pub async fn client(&self, workspace: &str, uid: &str, deadline: Instant) -> Result<Client, Failure> {
+        let give_up = deadline.min(Instant::now() + RECONNECT_PATIENCE);
+        while let Some((machine, _)) = machines::find(&self.known, uid) {
+            if let Some(held) = self.held(uid) {
+                return Ok(held.client);
+            }
+            if !machine.is_online() {
+                break;
+            }
+            let fault = match timeout_at(deadline.min(Instant::now() + TUNNEL_TIMEOUT), self.tunnel(&machine)).await {
+                Ok(Ok(client)) => return Ok(client),
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => "it does not answer".to_owned(),
+            };
+            if Instant::now() + RETRY_PAUSE >= give_up {
+                tracing::warn!(workspace, replica = ?machine.replica, fault, "cannot reach a machine's replica");
+                break;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        let last_seen = self.presence(uid).last_seen.map(|time| format!("was last seen at {time}"));
+        Err(Failure::new(format!(
+            "The machine `{workspace}` is offline, and {}. Nothing was run. Ask the user to wake it and to check that \
+             `agentws attach` is running there.",
+            last_seen.as_deref().unwrap_or("has never connected")
+        )))
+    }
+
+    async fn tunnel(&self, machine: &Machine) -> std::io::Result<Client> {
+        let known = self.tunnels.lock().get(&machine.uid).cloned();
+        if let Some((_, client)) = known.filter(|(number, client)| *number == machine.connection && !client.is_closed())
+        {
+            return Ok(client);
+        }
+        let replica = machine.replica.ok_or_else(|| std::io::Error::other("it was given no --peer-ip"))?;
+        let client = self.peers.tunnel(replica, &machine.uid).await?;
+        let mut tunnels = self.tunnels.lock();
+        tunnels.retain(|_, (_, client)| !client.is_closed());
+        tunnels.insert(machine.uid.clone(), (machine.connection, client.clone()));
+        Ok(client)
+    }
+
+    pub(crate) fn held(&self, uid: &str) -> Option<Held> {
+        self.held.lock().get(uid).filter(|held| !held.retired.is_cancelled() && !held.client.is_closed()).cloned()
+    }
+
+    /// Calls go to this connection from now on.
+    pub(super) fn hold(&self, uid: &str, held: Held) {
+        self.held.lock().insert(uid.to_owned(), held).inspect(|earlier| earlier.retired.cancel());
+    }
+
+    /// Lets go of the machine's connection if that is retired. It closes when its last call ends.
+    pub(super) fn release(&self, uid: &str) {
+        let mut held = self.held.lock();
+        if held.get(uid).is_some_and(|held| held.retired.is_cancelled()) {
+            held.remove(uid);
+        }
+    }
+}

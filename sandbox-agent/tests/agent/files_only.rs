@@ -1,0 +1,59 @@
+//! An agent whose machine was attached without `--allow-commands`, called with every scope.
+
+use agentws_proto::tool::Scope;
+use serde_json::{Map, Value, json};
+
+use crate::harness::{Agent, assert_has, request};
+
+const REFUSAL: &str = "--allow-commands";
+
+/// A value that fits a schema, with only what it requires.
+fn sample(schema: &Value) -> Value {
+    let kind = schema["type"].as_str().or(schema["type"][0].as_str());
+    match kind {
+        _ if schema["enum"].is_array() => schema["enum"][0].clone(),
+        Some("object") => {
+            let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            Map::from_iter(required.map(|name| (name.to_owned(), sample(&schema["properties"][name])))).into()
+        }
+        Some("array") => json!([sample(&schema["items"])]),
+        Some("integer" | "number") => schema.get("minimum").cloned().unwrap_or(json!(1)),
+        Some("boolean") => json!(false),
+        _ => json!("x"),
+    }
+}
+
+#[tokio::test]
+async fn every_tool_that_does_more_than_read_and_write_files_is_refused() {
+    let agent = Agent::with(&["--files-only"], &[]).await;
+    let mut refused = Vec::new();
+    for tool in agentws_sandbox_agent::catalogue() {
+        let (name, spec) = (tool.name(), tool.spec());
+        let has_file_scopes =
+            spec.scopes.iter().all(|scope| [Scope::WorkspaceRead, Scope::WorkspaceWrite].contains(scope));
+        if spec.starts_programs || spec.open_world || !has_file_scopes {
+            assert_has(agent.failure(name, sample(&tool.input_schema())).await, &format!("`{name}` was not run"));
+            refused.push(name);
+        } else {
+            let families = ["browser_", "cdp_", "git_", "worker_", "compose_", "terminal_", "npm_", "http_"];
+            assert!(!families.iter().any(|family| name.starts_with(family)), "{name} would be allowed");
+        }
+    }
+    for name in ["run_command", "execute_powershell", "kill_process", "git_status", "cdp_call", "http_request"] {
+        assert!(refused.contains(&name), "{name} was not tried");
+    }
+}
+
+#[tokio::test]
+async fn files_work_within_the_root_and_the_model_is_told_of_the_rule() {
+    let agent = Agent::with(&["--files-only"], &[]).await;
+    agent.write("notes.txt", "hello\n").await;
+    assert_has(agent.read("notes.txt").await, "hello");
+    assert_has(agent.failure("read_file", json!({"file_path": "../.state/format"})).await, "outside the folders");
+
+    assert_has(agent.failure("run_command", json!({"command": "touch ran"})).await, REFUSAL);
+    assert!(!agent.path("ran").exists());
+    assert_eq!(agent.record("get_system_info", json!({})).await["commandExecutionEnabled"], false);
+    assert_has(agent.client.describe().await.unwrap().confinement, "commands are not allowed");
+    assert!(agent.send(request("get_project_info", json!({}))).await.is_ok());
+}
