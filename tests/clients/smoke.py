@@ -50,7 +50,7 @@ def check(url: str, root: Path) -> None:
     assert not works("get_process_output", process_id=process)["running"]
 
     terminal = works("terminal_open")["session_id"]
-    works("terminal_write", session_id=terminal, input="echo typed > typed.txt\r")
+    works("terminal_write", session_id=terminal, data="echo typed > typed.txt", append_newline=True)
     eventually("the terminal to run a line", (root / "typed.txt").exists)
     assert works("workspace_restart")["ready"]
 
