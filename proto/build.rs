@@ -9,6 +9,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build_transport(false)
         .generate_default_stubs(true)
         .skip_debug([".agentws.sandbox.v1.Secret"])
+        .boxed(".agentws.sandbox.v1.Frame.kind.open")
         .type_attribute(".", "#[non_exhaustive]")
         .compile_fds(protox::compile([CONTRACT], ["."])?)?;
     Ok(())

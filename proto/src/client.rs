@@ -3,6 +3,7 @@
 //! It never reconnects by itself, so that it can always tell a call that did not start from one that may have.
 
 use std::error::Error as _;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -10,9 +11,11 @@ use futures::future::BoxFuture;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Semaphore;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
+use crate::stream::{self, CHUNK_BYTES, Inlet, Outlet};
 use crate::tool::Outcome;
 use crate::v1::{self, call_event::Event, sandbox_client::SandboxClient};
 use crate::{MAX_MESSAGE_BYTES, wire};
@@ -23,6 +26,8 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// A status message comes from the sandbox and ends up in front of a model.
 const MAX_CAUSE_CHARS: usize = 300;
+/// More wait their turn, so that the connection always has room for calls.
+const MAX_STREAMS: usize = 128;
 
 /// The status with which an agent refuses a call that it has not begun, so that it may be sent again.
 pub fn not_started(reason: &str) -> Status {
@@ -64,6 +69,7 @@ impl From<Status> for CallError {
 #[derive(Clone, Debug)]
 pub struct Client {
     connection: Connection,
+    streams: Arc<Semaphore>,
 }
 
 impl Client {
@@ -77,7 +83,7 @@ impl Client {
             .await
             .map_err(ConnectError)?;
         tokio::spawn(driver);
-        Ok(Self { connection: Connection(sender) })
+        Ok(Self { connection: Connection(sender), streams: Arc::new(Semaphore::new(MAX_STREAMS)) })
     }
 
     /// Whether the connection has ended, so that a new one is needed.
@@ -113,6 +119,19 @@ impl Client {
             }
         }
         Err(CallError::Interrupted("it sent no result".to_owned()))
+    }
+
+    /// Opens a stream, once the connection has room for one. The caller bounds the time.
+    pub async fn open(&self, caller: v1::Caller, target: stream::Target) -> Result<(Outlet, Inlet), CallError> {
+        let turn = self.streams.clone().acquire_owned().await;
+        let (outgoing, start) = stream::begin(Some(v1::Open { caller: Some(caller), target: Some(target) }), turn);
+        match self.grpc().max_decoding_message_size(2 * CHUNK_BYTES).open_stream(outgoing).await {
+            Ok(incoming) => Ok(start(incoming.into_inner())),
+            Err(status) if status.code() == Code::Unimplemented => Err(CallError::Interrupted(
+                "it runs an older agent than the gateway; restart the workspace to update it".to_owned(),
+            )),
+            Err(status) => Err(status.into()),
+        }
     }
 
     /// Asks the agent about itself.

@@ -11,6 +11,7 @@ mod client;
 mod dial;
 pub mod models;
 pub mod project_guests;
+pub mod stream;
 pub mod tls;
 pub mod tool;
 mod wire;

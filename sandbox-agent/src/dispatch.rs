@@ -1,17 +1,19 @@
-//! From a request to its result: the one check before any tool, and the bounds on every call.
+//! From a request to its result: the one check before any tool or stream, and the bounds on every call.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{ArgumentError, Arguments, Definition, Failure, Outcome, Output, Toolbox};
+use agentws_proto::stream::Kind;
+use agentws_proto::tool::{ArgumentError, Arguments, Definition, Failure, Outcome, Output, Scopes, Spec, Toolbox};
 use agentws_proto::{MAX_MESSAGE_BYTES, not_started, project_guests, v1};
 use agentws_sandbox_core::{Call, Context, Sandbox};
 use futures::{Stream, stream};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tonic::Status;
+use tonic::{Status, Streaming};
 
 use crate::calls::Calls;
+use crate::streams;
 
 pub(crate) const MAX_CALLS: usize = 256;
 /// A result must fit in one message, with its framing.
@@ -21,7 +23,10 @@ const MAX_QUEUED_PROGRESS: usize = 8;
 const MAX_MARGIN: Duration = Duration::from_millis(250);
 /// With less time than this, a tool that would answer at once could be given up on, and a handle lost.
 const MIN_WAIT: Duration = Duration::from_millis(500);
-const RESTART: &str = "This workspace runs an older agent than the gateway. Restart the workspace to update it.";
+/// Nothing in a stream waits longer for a lock or for a program to stop.
+const STREAM_WAIT: Duration = Duration::from_secs(24 * 3600);
+pub(crate) const RESTART: &str =
+    "This workspace runs an older agent than the gateway. Restart the workspace to update it.";
 
 pub(crate) struct Dispatcher {
     sandbox: Arc<Sandbox>,
@@ -90,7 +95,49 @@ impl Dispatcher {
             ArgumentError::Unknown { .. } => Failure::new(format!("{error} {RESTART}")),
             other => other.into(),
         })?;
-        let missing = tool.scopes_for(&arguments).without(call.caller.granted());
+        let context = self.check(tool.spec(), tool.scopes_for(&arguments), call)?;
+        agentws_sandbox_notes::run(&self.tools, name, arguments, &context).await
+    }
+
+    /// Starts a stream in a task of its own. It keeps the sandbox awake, but takes no call's place.
+    pub(crate) async fn open(
+        self: &Arc<Self>,
+        mut incoming: Streaming<v1::Frame>,
+    ) -> Result<impl Stream<Item = v1::Frame> + use<>, Status> {
+        let Some(Kind::Open(open)) = incoming.message().await?.and_then(|frame| frame.kind) else {
+            return Err(Status::invalid_argument("a stream begins with `open`"));
+        };
+        let (caller, target) = (open.caller, open.target.ok_or_else(|| Status::unimplemented(RESTART))?);
+        let (spec, this) = (target.spec(), self.clone());
+        let call = Call {
+            tool: spec.name.to_owned(),
+            caller: caller.unwrap_or_default(),
+            deadline: Instant::now() + STREAM_WAIT,
+            max_result_bytes: 0,
+            progress: None,
+            secrets: Vec::new(),
+            models_json: String::new(),
+        };
+        let (outgoing, start) = agentws_proto::stream::begin(None, ());
+        let admitted = self.calls.admit(async move {
+            let (outlet, inlet) = start(incoming);
+            let checked = this.check(&spec, spec.scopes.iter().copied().collect(), call);
+            let awake = checked.as_ref().map(Context::stay_awake).ok();
+            tokio::spawn(async move {
+                match async { streams::serve(target, &checked?, &outlet, inlet).await }.await {
+                    // A forgotten page that asks for its server for ever is not use.
+                    Ok(()) => this.sandbox.note_activity(),
+                    Err(failure) => drop(outlet.send(Kind::Failure(failure.into_message())).await),
+                }
+                drop(awake);
+            });
+        });
+        admitted.map(|_| outgoing).ok_or_else(|| not_started("the workspace is shutting down"))
+    }
+
+    /// The one check, which every tool and every stream passes first.
+    fn check(&self, spec: &Spec, needed: Scopes, call: Call) -> Result<Context, Failure> {
+        let (name, missing) = (spec.name, needed.without(call.caller.granted()));
         if !missing.is_empty() {
             return Err(Failure::new(format!("`{name}` needs scopes that you lack: {missing}. Ask an administrator.")));
         }
@@ -98,7 +145,7 @@ impl Dispatcher {
         if context.is_project_guest() && !project_guests::may_call(name, true) {
             return Err(Failure::new("Nothing was done: only one project's notes are shared with you."));
         }
-        agentws_sandbox_notes::run(&self.tools, name, arguments, &context).await
+        Ok(context)
     }
 }
 

@@ -12,6 +12,7 @@ mod listen;
 mod secret;
 mod serve;
 mod service;
+mod streams;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;

@@ -18,7 +18,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::codegen::BoxStream;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 use tonic_health::ServingStatus;
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
@@ -118,6 +118,13 @@ impl sandbox_server::Sandbox for SandboxService {
         // The headers wait for the first event, so that a result with no progress before it leaves with them.
         let first = events.next().await;
         Ok(Response::new(Box::pin(stream::iter(first).chain(events).map(Ok))))
+    }
+
+    async fn open_stream(
+        &self,
+        request: Request<Streaming<v1::Frame>>,
+    ) -> Result<Response<BoxStream<v1::Frame>>, Status> {
+        Ok(Response::new(Box::pin(self.0.open(request.into_inner()).await?.map(Ok))))
     }
 
     async fn describe(&self, _: Request<v1::DescribeRequest>) -> Result<Response<v1::DescribeResponse>, Status> {

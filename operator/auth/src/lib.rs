@@ -9,6 +9,7 @@
 pub mod api_keys;
 pub mod audit;
 mod claims;
+mod delegation;
 mod keyring;
 mod keys;
 mod oidc;
@@ -26,10 +27,11 @@ mod user;
 use std::sync::Arc;
 
 pub use claims::ClaimNames;
+pub use delegation::Delegation;
 pub use keyring::{Keyring, KeyringError};
 pub use oidc::{Oidc, OidcConfig};
 pub use preset::Preset;
-pub use provider::{ConfigError, with_causes};
+pub use provider::{ConfigError, http_client, trusted_url, with_causes};
 pub use rights::Rights;
 pub use sealer::{Purpose, Sealer};
 pub use secret::{digest, random_hex, write_private};

@@ -44,7 +44,7 @@ struct Verified {
 pub struct Oidc {
     config: OidcConfig,
     keys: Arc<Keys>,
-    records: Arc<Known>,
+    pub(crate) records: Arc<Known>,
     /// By the token's hash. Checking a signature would otherwise be the larger part of a call.
     verified: Mutex<HashMap<[u8; 32], Verified>>,
 }

@@ -21,7 +21,7 @@ pub enum ConfigError {
     PlainHttp(Url),
     #[error("the extra certificate authorities hold no PEM certificate")]
     NoCertificates,
-    #[error("cannot set up the client for the identity provider: {}", with_causes(.0))]
+    #[error("cannot set up the HTTP client: {}", with_causes(.0))]
     Client(reqwest::Error),
     #[error("`{0}` names no single Entra tenant; give https://login.microsoftonline.com/TENANT_ID/v2.0")]
     NoTenant(String),
@@ -118,7 +118,8 @@ impl Provider {
     }
 }
 
-pub(crate) fn http_client(
+/// A client that also trusts these authorities.
+pub fn http_client(
     extra_ca_pem: Option<&[u8]>,
     adjust: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
 ) -> Result<reqwest::Client, ConfigError> {
@@ -162,7 +163,8 @@ pub(crate) fn same_issuer(left: &str, right: &str) -> bool {
     left.trim_end_matches('/') == right.trim_end_matches('/')
 }
 
-pub(crate) fn trusted_url(text: &str, allow_http: bool) -> Result<Url, ConfigError> {
+/// HTTPS, or plain HTTP to this machine.
+pub fn trusted_url(text: &str, allow_http: bool) -> Result<Url, ConfigError> {
     let url = Url::parse(text).map_err(|_| ConfigError::NotUrl(text.to_owned()))?;
     match url.scheme() {
         "https" => Ok(url),

@@ -11,7 +11,7 @@ use agentws_cluster::ClusterWorkspaces;
 use agentws_gateway::{Peers, PublicUrl};
 use anyhow::{Context, Result};
 
-use crate::options::{Log, Oidc, SignIn, Sites, Tools, read_yaml, tidy_list};
+use crate::options::{Links, Log, Oidc, SignIn, Sites, Tools, read_yaml, tidy_list};
 use crate::{probes, process, server};
 
 /// Added to the wait limit, for the last answers to leave.
@@ -58,6 +58,8 @@ pub struct Options {
     oidc: Oidc,
     #[command(flatten)]
     sign_in: SignIn,
+    #[command(flatten)]
+    links: Links,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -98,11 +100,11 @@ pub async fn run(options: Options) -> Result<()> {
     tracing::info!(url = %options.public_url, "serving MCP");
     let drain = tools.limits.max_wait + DRAIN_MARGIN;
     let http = options.sites.http_config(options.public_url, authenticator, &options.oidc, DEFAULT_LIMITS);
-    let mut gateway = tools.gateway(workspaces);
+    let mut gateway = tools.gateway(workspaces).with_links(options.links.load(sealer.clone(), &http, &options.oidc)?);
     if let Some(address) = options.peers {
         gateway = gateway.with_peers(Peers::new(address, sealer)?);
     }
     readiness.set_ready();
-    server::serve(listener, server::public_routes(gateway, http), shutdown, drain).await;
+    server::serve(listener, server::public_routes(Arc::new(gateway), http), shutdown, drain).await;
     Ok(())
 }

@@ -1,8 +1,30 @@
 //! What commands print.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
+use indicatif::HumanBytes;
 use serde_json::Value;
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// For people or for scripts.
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"], global = true)]
+    output: String,
+}
+
+impl Format {
+    pub fn is_json(&self) -> bool {
+        self.output == "json"
+    }
+
+    pub fn show(&self, value: &Value, for_people: impl FnOnce()) {
+        if self.is_json() { json(value) } else { for_people() }
+    }
+}
+
+pub fn json(value: &Value) {
+    print(&format!("{value:#}\n"));
+}
 
 /// A reader that stops early, such as `head`, is no error.
 pub fn print(text: &str) {
@@ -12,6 +34,23 @@ pub fn print(text: &str) {
 /// Text from elsewhere, without what could steer a terminal.
 pub fn plain(text: &str) -> String {
     text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+}
+
+/// As [`plain`], but with its lines and tabs. Nothing is taken out of what goes to a file or a pipe.
+pub fn plain_lines(text: &str) -> String {
+    let is_seen = std::io::stdout().is_terminal();
+    text.chars().filter(|letter| !is_seen || !letter.is_control() || matches!(letter, '\n' | '\t')).collect()
+}
+
+/// Prints each field of an object on a line.
+pub fn fields(object: &Value) {
+    let fields = || object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let width = fields().map(|(name, _)| name.len()).max().unwrap_or(0);
+    for (name, value) in fields() {
+        let size = value.as_u64().filter(|_| name.ends_with("_bytes")).map(|bytes| HumanBytes(bytes).to_string());
+        let label = plain(name.trim_end_matches("_bytes")).replace('_', " ");
+        print(&format!("{label:width$}  {}\n", size.unwrap_or_else(|| cell(value))));
+    }
 }
 
 /// Prints these fields of each row, or `if_empty` to standard error.

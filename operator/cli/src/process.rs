@@ -29,7 +29,7 @@ pub fn run(service: &'static str, log_format: LogFormat, command: impl Future<Ou
 }
 
 /// For a person's command, which keeps no log.
-pub fn run_quietly(command: impl Future<Output = Result<()>>) -> Result<()> {
+pub fn run_quietly<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     agentws_proto::tls::install_provider();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let ended = runtime.block_on(command);

@@ -21,12 +21,11 @@ const MAX_CONNECTIONS: u32 = 16 * 1024;
 /// balancers keep a connection, since closing one first fails the request that is being sent on it.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(620);
 
-/// MCP, sign-in and the routes for people.
-pub fn public_routes(gateway: Gateway, http: HttpConfig) -> Router {
-    let gateway = Arc::new(gateway);
+/// MCP, sign-in, links and the routes for people.
+pub fn public_routes(gateway: Arc<Gateway>, http: HttpConfig) -> Router {
     let console =
         agentws_console::router(gateway.clone(), http.authenticator.sign_in().cloned(), http.fairness.clone());
-    agentws_gateway::router(gateway, http).merge(console)
+    agentws_console::with_links(agentws_gateway::router(gateway.clone(), http).merge(console), gateway)
 }
 
 pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {

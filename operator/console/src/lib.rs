@@ -8,6 +8,8 @@
 mod api;
 mod approvals;
 mod home;
+mod links;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ use axum::routing::{any, get};
 use http::StatusCode;
 
 pub use approvals::APPROVALS_PATH;
+pub use links::with_links;
 
 pub(crate) struct Console {
     pub sign_in: Arc<SignIn>,

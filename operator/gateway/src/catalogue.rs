@@ -99,6 +99,11 @@ impl Catalogue {
         Ok(Self { profile: selection.profile, own_tools, sandbox_tools, entries, positions })
     }
 
+    /// Every tool, as MCP lists it.
+    pub fn listed(&self) -> impl Iterator<Item = &rmcp::model::Tool> {
+        self.entries.iter().map(|entry| &entry.listed)
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
         self.positions.get(name).map(|position| &self.entries[*position])
     }

@@ -15,11 +15,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::catalogue::{Entry, RunsIn, suggest};
 use crate::guests::Grant;
+use crate::links::Links;
 use crate::observe::Observed;
 use crate::{Catalogue, Connection, Peers, Workspaces, instructions, tools};
 
 /// The pause before a call that did not start is sent again.
-const RESEND_PAUSE: Duration = Duration::from_millis(50);
+pub(crate) const RESEND_PAUSE: Duration = Duration::from_millis(50);
 /// Kept back from the wait limit for an answer to travel.
 const MAX_MARGIN: Duration = Duration::from_secs(1);
 const MAX_NAME_BYTES: usize = 128;
@@ -55,6 +56,7 @@ pub struct Gateway {
     pub(crate) instructions: String,
     pub(crate) limits: Limits,
     pub(crate) peers: Option<Peers>,
+    pub(crate) links: Option<Links>,
     policy: Option<String>,
     models: Models,
 }
@@ -72,7 +74,16 @@ impl Gateway {
     pub fn new(catalogue: Catalogue, workspaces: Arc<dyn Workspaces>, limits: Limits, policy: Option<&str>) -> Self {
         let instructions = instructions::instructions(&catalogue, policy);
         let policy = policy.map(|policy| policy.trim().to_owned());
-        Self { instructions, catalogue, workspaces, limits, peers: None, policy, models: Models::default() }
+        Self {
+            instructions,
+            catalogue,
+            workspaces,
+            limits,
+            peers: None,
+            links: None,
+            policy,
+            models: Models::default(),
+        }
     }
 
     /// The language model and the OCR that sandboxes are told to use.
@@ -85,6 +96,34 @@ impl Gateway {
     #[must_use]
     pub fn with_peers(self, peers: Peers) -> Self {
         Self { peers: Some(peers), ..self }
+    }
+
+    #[must_use]
+    pub fn with_links(self, links: Links) -> Self {
+        Self { links: Some(links), ..self }
+    }
+
+    /// Whether the install's profile has this tool.
+    pub fn publishes(&self, tool: &str) -> bool {
+        self.catalogue.get(tool).is_some()
+    }
+
+    /// The tools that `user` can call, as MCP lists them.
+    pub fn tools_for(&self, user: &User) -> impl Iterator<Item = &rmcp::model::Tool> {
+        self.catalogue.visible_to(user.scopes).map(|entry| &entry.listed)
+    }
+
+    /// Runs one of those for a person. Fails with the scopes that they lack.
+    pub async fn call_listed(
+        self: &Arc<Self>,
+        user: Arc<User>,
+        tool: String,
+        arguments: Arguments,
+    ) -> Result<Outcome, Scopes> {
+        let known = self.catalogue.get(&tool).map_or("unknown", |entry| entry.definition.name());
+        let (observed, held) = (Observed::begin(&user, known, None, None), user.scopes);
+        let call = Call { user, tool, arguments, conversation: None, progress: None, observed };
+        self.call(call).await.map_err(|missing| missing.needed.without(held))
     }
 
     pub fn workspaces(&self) -> &dyn Workspaces {
@@ -241,7 +280,7 @@ impl Gateway {
         }
     }
 
-    fn caller(
+    pub(crate) fn caller(
         &self,
         user: &User,
         conversation: Option<String>,

@@ -41,8 +41,8 @@ const FOR_READERS: &[&str] = &[
     "tree",
 ];
 /// Of the gateway's own tools.
-const FOR_WRITERS: &[&str] = &["workspace_restart", "create_snapshot", "list_snapshots"];
-const FOR_ALL_GUESTS: &[&str] = &["workspace_status"];
+const FOR_WRITERS: &[&str] = &["workspace_restart", "create_snapshot", "list_snapshots", "import_file", "port_preview"];
+const FOR_ALL_GUESTS: &[&str] = &["workspace_status", "export_file"];
 const PROJECT_ARGUMENTS: &[&str] = &["project_id", "cwd"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -176,6 +176,12 @@ impl Shared {
         });
         let needed = tool.scopes_for(arguments);
         whole.into_iter().chain(single).find(|grant| grant.scopes(needed) == needed).ok_or_else(|| self.refusal())
+    }
+
+    /// The share of the whole workspace, if it gives these scopes.
+    pub(crate) fn grant_whole(&self, needed: Scopes) -> Result<Grant, Failure> {
+        let whole = self.access.map(|access| Grant { access, project: None });
+        whole.filter(|grant| grant.scopes(needed) == needed).ok_or_else(|| self.refusal())
     }
 
     /// Only the agent knows ids and names, so where there is no choice it is left to check what a call names.

@@ -45,6 +45,8 @@ const ADVICE: &[(&[&str], &str)] = &[
         &["browser_session_open", "browser_session_interact"],
         "Check a web page with browser_session_open, and give browser_session_interact several actions at once.",
     ),
+    (&["port_preview"], "To show the user a running web app, give them a link from port_preview."),
+    (&["export_file", "import_file"], "export_file and import_file pass files of any size to and from the user."),
     (&["cdp_list_targets", "cdp_call"], "For the browser, take a target from cdp_list_targets and use cdp_call."),
     (
         &["deployment_status", "deployment_preflight"],

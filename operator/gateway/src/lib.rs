@@ -7,6 +7,7 @@
 //!
 //! Nothing here outlives a request or matters if lost, so any replica can serve any call.
 
+mod attachments;
 mod backend;
 mod catalogue;
 mod dispatch;
@@ -14,14 +15,18 @@ mod guests;
 mod history;
 mod http;
 mod instructions;
+pub mod links;
 mod listing;
 mod mcp;
 mod observe;
 mod reference;
 mod rollouts;
+mod stdio;
+mod streams;
 mod tools;
 pub mod websocket;
 
+pub use attachments::Attachments;
 pub use backend::{Connection, Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
 pub use catalogue::{Catalogue, Selection, SelectionError};
 pub use dispatch::{Gateway, Limits};
@@ -31,3 +36,5 @@ pub use http::{Fairness, HttpConfig, PublicUrl, router};
 pub use observe::register_metrics;
 pub use reference::tool_reference;
 pub use rollouts::{Approval, Change, DeployTarget, Proposal, Review, Rollout, RolloutFailure, Rollouts, Stage};
+pub use stdio::serve_stdio;
+pub use streams::{MAX_STALL, Stream, StreamError, Uploaded};

@@ -15,16 +15,21 @@ pub(crate) fn listed(definition: &Definition) -> Tool {
         Value::Object(schema) => schema,
         _ => unreachable!("a definition's schema is an object"),
     };
-    Tool::new(definition.name(), definition.description().to_owned(), schema)
+    let tool = Tool::new(definition.name(), definition.description().to_owned(), schema)
         .with_title(title(definition.name()))
-        .with_annotations(annotations)
+        .with_annotations(annotations);
+    // ChatGPT fills the arguments that are listed here with the user's attachments.
+    if definition.name() == "import_file" { with_meta(tool, "openai/fileParams", json!(["file"])) } else { tool }
 }
 
 /// Tells ChatGPT that the tool needs a sign-in, and which scopes to ask the provider for.
 pub(crate) fn with_security_scheme(tool: Tool, scopes: &[&str]) -> Tool {
-    let mut meta = MetaObject::new();
-    meta.insert("securitySchemes".to_owned(), json!([{"type": "oauth2", "scopes": scopes}]));
-    tool.with_meta(meta)
+    with_meta(tool, "securitySchemes", json!([{"type": "oauth2", "scopes": scopes}]))
+}
+
+fn with_meta(mut tool: Tool, key: &str, value: Value) -> Tool {
+    tool.meta.get_or_insert_with(MetaObject::new).insert(key.to_owned(), value);
+    tool
 }
 
 fn title(name: &str) -> String {

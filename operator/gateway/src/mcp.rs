@@ -51,6 +51,8 @@ pub(crate) struct Handler {
     pub gateway: Arc<Gateway>,
     /// The scopes that clients are told to ask for; nothing where there is no sign-in.
     pub request_scopes: Option<Arc<[String]>>,
+    /// Stands for every request where there is no HTTP.
+    pub only_exchange: Option<Arc<Exchange>>,
 }
 
 impl ServerHandler for Handler {
@@ -74,7 +76,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let user = &exchange(&context)?.user;
+        let user = &exchange(self, &context)?.user;
         if user.scopes.is_empty() {
             tracing::warn!(subject = user.subject, "a valid token has none of the scopes, so its user sees no tools");
         }
@@ -95,7 +97,7 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let exchange = exchange(&context)?;
+        let exchange = exchange(self, &context)?;
         let conversation = context.meta.get(CONVERSATION_KEY).and_then(Value::as_str);
         let conversation = conversation.filter(|name| name.len() <= MAX_CONVERSATION_BYTES);
         let traceparent = context.meta.get("traceparent").and_then(Value::as_str).or(exchange.traceparent.as_deref());
@@ -130,9 +132,10 @@ impl ServerHandler for Handler {
     }
 }
 
-fn exchange(context: &RequestContext<RoleServer>) -> Result<&Exchange, ErrorData> {
+fn exchange<'a>(handler: &'a Handler, context: &'a RequestContext<RoleServer>) -> Result<&'a Exchange, ErrorData> {
     let request = context.extensions.get::<::http::request::Parts>();
     let exchange = request.and_then(|request| request.extensions.get::<Arc<Exchange>>());
+    let exchange = exchange.or(handler.only_exchange.as_ref());
     exchange.map(Arc::as_ref).ok_or_else(|| ErrorData::internal_error("the request was not authenticated", None))
 }
 

@@ -78,8 +78,12 @@ impl Observed {
 
     pub fn note_path(&self, arguments: &Arguments) {
         if let Some(path) = PATH_ARGUMENTS.iter().find_map(|name| arguments.get(*name)?.as_str()) {
-            self.change(|event| event.with_detail(path));
+            self.note_detail(path);
         }
+    }
+
+    pub fn note_detail(&self, detail: &str) {
+        self.change(|event| event.with_detail(detail));
     }
 
     pub fn note_workspace(&self, name: &str, shared: Option<&Shared>) {

@@ -9,6 +9,7 @@
 //! Calls share one thread, so that a quick one crosses no other. Work that can take more than a moment goes through
 //! [`Context::blocking`].
 
+pub mod archive;
 mod context;
 pub mod git;
 pub mod hash;

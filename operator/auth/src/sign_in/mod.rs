@@ -128,7 +128,13 @@ impl SignIn {
     }
 
     /// What a person may do now with a credential that is limited to `scopes`.
-    fn user(&self, person: Person, scopes: Scopes, credential: Credential, id: String) -> Result<User, Refusal> {
+    pub(crate) fn user(
+        &self,
+        person: Person,
+        scopes: Scopes,
+        credential: Credential,
+        id: String,
+    ) -> Result<User, Refusal> {
         let known = &self.records().known;
         if known.is_offboarded(&person) {
             return Err(Refusal::offboarded(&person));

@@ -44,8 +44,8 @@ pub fn start(options: &Options, public_url: &PublicUrl, folders: &Folders) -> Re
     Ok((planned.start(|| storage(&folders.state, known), |_| false)?, enrolment))
 }
 
-fn storage(state: &Path, known: Arc<Known>) -> Result<(Arc<Sealer>, Arc<Records>)> {
-    let (keys, records) = (state.join(Keyring::FILE), state.join("access-records"));
+pub fn sealer(state: &Path) -> Result<Arc<Sealer>> {
+    let keys = state.join(Keyring::FILE);
     Keyring::advance_file(&keys, now(), KEY_LIFETIME_SECONDS)
         .with_context(|| format!("cannot use {}", keys.display()))?;
     let sealer = Sealer::follow(keys.clone())?;
@@ -57,7 +57,12 @@ fn storage(state: &Path, known: Arc<Known>) -> Result<(Arc<Sealer>, Arc<Records>
             }
         }
     });
+    Ok(sealer)
+}
+
+fn storage(state: &Path, known: Arc<Known>) -> Result<(Arc<Sealer>, Arc<Records>)> {
+    let records = state.join("access-records");
     let files =
         Files::open(records.clone(), known.clone()).with_context(|| format!("cannot use {}", records.display()))?;
-    Ok((sealer, Records::new(files, known)))
+    Ok((sealer(state)?, Records::new(files, known)))
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use agentws_gateway::PublicUrl;
 use anyhow::{Context, Result, ensure};
 
-use crate::options::{Log, Oidc, SignIn, Sites, Tools};
+use crate::options::{Links, Log, Oidc, SignIn, Sites, Tools};
 use crate::{process, server};
 use agent::Agent;
 use auth::Auth;
@@ -36,7 +36,11 @@ pub struct Options {
     state_dir: Option<PathBuf>,
     /// Where to serve MCP. Port 0 takes any free one.
     #[arg(long, value_name = "ADDR", env = "AGENTWS_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
+    #[arg(default_value_if("stdio", "true", "127.0.0.1:0"))]
     listen: SocketAddr,
+    /// Serve MCP on standard input and output too, until the input ends. --listen is then any free port by default.
+    #[arg(long)]
+    stdio: bool,
     /// How clients prove who they are.
     #[arg(long, env = "AGENTWS_AUTH", default_value = "token")]
     auth: Auth,
@@ -62,6 +66,8 @@ pub struct Options {
     oidc: Oidc,
     #[command(flatten)]
     sign_in: SignIn,
+    #[command(flatten)]
+    links: Links,
 }
 
 /// Also takes `localhost:PORT`, and a port alone.
@@ -80,14 +86,22 @@ pub async fn run(options: Options) -> Result<()> {
     let public_url = options.public_url.clone().map_or_else(|| url_of(listener.local_addr()?), Ok)?;
     let folders = Folders::prepare(options.root.clone(), options.state_dir.clone())?;
     let (authenticator, enrolment) = auth::start(&options, &public_url, &folders)?;
+    let sealer = auth::sealer(&folders.state)?;
 
     let agent = Arc::new(Agent::new(&folders, &options.writable, options.unrestricted));
     let described = agent.client().await?.describe().await.context("the agent did not answer")?;
-    welcome::print(&public_url, &authenticator, &described, enrolment.as_deref());
+    if !options.stdio {
+        welcome::print(&public_url, &authenticator, &described, enrolment.as_deref());
+    }
 
     let http = options.sites.http_config(public_url, authenticator, &options.oidc, (0, 0));
     let workspace = Arc::new(LocalWorkspace { agent: agent.clone(), secrets });
-    server::serve(listener, server::public_routes(tools.gateway(workspace), http), shutdown, DRAIN).await;
+    let gateway = Arc::new(tools.gateway(workspace).with_links(options.links.load(sealer, &http, &options.oidc)?));
+    if options.stdio {
+        let (serving, stop) = (agentws_gateway::serve_stdio(gateway.clone()), shutdown.clone().drop_guard());
+        tokio::spawn(async move { drop((serving.await, stop)) });
+    }
+    server::serve(listener, server::public_routes(gateway, http), shutdown, DRAIN).await;
     agent.stop().await;
     Ok(())
 }

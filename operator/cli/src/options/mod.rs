@@ -1,5 +1,6 @@
 //! The groups of flags that commands share.
 
+mod links;
 mod models;
 mod oidc;
 mod sign_in;
@@ -12,6 +13,7 @@ use agentws_gateway::{Fairness, HttpConfig, PublicUrl};
 use anyhow::{Context, Result};
 use url::Url;
 
+pub use links::Links;
 pub use oidc::Oidc;
 pub use sign_in::SignIn;
 pub use tools::{ToolSelection, Tools};
@@ -60,7 +62,7 @@ impl Sites {
             allowed_hosts: tidy_list(&self.allowed_hosts),
             allowed_origins: self.allowed_origins,
             request_scopes: oidc.request_scopes(authenticator.sign_in().is_none()),
-            authenticator,
+            authenticator: authenticator.into(),
             fairness: Fairness::new(self.rate_limit.unwrap_or(limits.0), self.concurrency_limit.unwrap_or(limits.1)),
         }
     }

@@ -19,9 +19,9 @@ const MAX_WAIT_SECONDS: u64 = 3600;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tools")]
 pub struct ToolSelection {
-    /// The tools to publish: chatgpt, minimal, full, readonly, reviewed, semantic, notes or exec.
-    #[arg(long, env = "MCP_TOOL_PROFILE", default_value_t = Profile::Chatgpt)]
-    profile: Profile,
+    /// The tools to publish: chatgpt, minimal, full, readonly, reviewed, semantic, notes or exec. [default: chatgpt]
+    #[arg(long, env = "MCP_TOOL_PROFILE")]
+    profile: Option<Profile>,
     /// Tools to add to the profile.
     #[arg(long, value_name = "NAME", env = "MCP_TOOL_INCLUDE", value_delimiter = ',')]
     tool_include: Vec<String>,
@@ -36,9 +36,16 @@ pub struct ToolSelection {
 }
 
 impl ToolSelection {
+    pub fn is_given(&self) -> bool {
+        self.profile.is_some()
+            || !(self.tool_include.is_empty() && self.tool_exclude.is_empty())
+            || self.max_exposed_tools.is_some()
+            || !self.models.load().is_ok_and(|models| models.language.is_none())
+    }
+
     pub fn catalogue(&self) -> Result<Catalogue> {
         let mut selection = Selection {
-            profile: self.profile,
+            profile: self.profile.unwrap_or(Profile::Chatgpt),
             include: tidy_list(&self.tool_include),
             exclude: tidy_list(&self.tool_exclude),
             max_tools: self.max_exposed_tools,

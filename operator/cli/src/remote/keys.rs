@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Remote;
 use crate::options::{seconds, tidy_list};
-use crate::output::{self, cell};
+use crate::output::{self, Format, cell};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -26,6 +26,8 @@ pub enum Action {
         /// Everyone's, for administrators.
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        format: Format,
     },
     /// Give a key a new secret and a new life, and print it. The old secret stops working.
     Rotate {
@@ -46,11 +48,11 @@ pub async fn run(action: Action) -> Result<()> {
             let key = json!({"name": name, "scopes": tidy_list(&scopes), "expires_in_seconds": expires_in});
             show(&remote.send(Method::POST, &["keys"], Some(key)).await?, &remote);
         }
-        Action::List { all } => {
+        Action::List { all, format } => {
             remote.query.push(("all", all.to_string()));
             let fields = ["owner", "id", "name", "expires_at", "scopes"];
             let listed = remote.send(Method::GET, &["keys"], None).await?;
-            output::table(&listed["keys"], &fields[usize::from(!all)..], "There are no keys.");
+            format.show(&listed, || output::table(&listed["keys"], &fields[usize::from(!all)..], "There are no keys."));
         }
         Action::Rotate { key } => show(&remote.send(Method::POST, &["keys", &key, "rotate"], None).await?, &remote),
         Action::Revoke { key } => {

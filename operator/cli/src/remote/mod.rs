@@ -1,16 +1,21 @@
 //! The commands that a person runs against an install, and the sign-in that they share.
 
+pub mod copy;
+pub mod exec;
+pub mod forward;
 pub mod keys;
 pub mod login;
 pub mod shares;
+pub mod tools;
+pub mod workspaces;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use agentws_auth::{API_PATH, CLI_CLIENT_ID, now, write_private};
-use agentws_gateway::PublicUrl;
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use agentws_gateway::{PublicUrl, websocket};
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
@@ -22,6 +27,20 @@ const FORMAT_VERSION: u32 = 1;
 /// A call may have to wake a workspace.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
 const REFRESH_MARGIN_SECONDS: u64 = 60;
+/// With both set, they take the place of a sign-in.
+const KEY_VARIABLE: &str = "AGENTWS_API_KEY";
+const URL_VARIABLE: &str = "AGENTWS_URL";
+
+#[derive(clap::Args)]
+struct Which {
+    /// The workspace. [default: your default one]
+    #[arg(long, short, value_name = "NAME")]
+    workspace: Option<String>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
 
 /// An install's URL, with or without `https://`.
 pub fn install_url(text: &str) -> Result<PublicUrl, String> {
@@ -32,26 +51,41 @@ pub fn install_url(text: &str) -> Result<PublicUrl, String> {
 
 /// It follows no redirect, as MCP clients do not.
 pub fn http_client() -> Result<reqwest::Client> {
-    let mut http = reqwest::Client::builder().timeout(REQUEST_TIMEOUT).redirect(reqwest::redirect::Policy::none());
-    if let Some(file) = std::env::var_os("AGENTWS_EXTRA_CA_FILE").filter(|file| !file.is_empty()) {
-        http = http.tls_certs_merge(reqwest::Certificate::from_pem_bundle(read_text(file.as_ref())?.as_bytes())?);
-    }
-    Ok(http.user_agent("agentws").build()?)
+    let file = std::env::var_os("AGENTWS_EXTRA_CA_FILE").filter(|file| !file.is_empty());
+    let pem = file.map(|file| read_text(file.as_ref())).transpose()?;
+    Ok(agentws_auth::http_client(pem.as_deref().map(str::as_bytes), |http| {
+        http.timeout(REQUEST_TIMEOUT).redirect(reqwest::redirect::Policy::none())
+    })?)
 }
 
 /// The JSON of a success, or the server's own words as the error.
 async fn answer(request: RequestBuilder) -> Result<Value> {
-    let response = request.send().await.context("the install does not answer")?;
+    Ok(accepted(request).await?.json().await.unwrap_or_default())
+}
+
+async fn accepted(request: RequestBuilder) -> Result<Response> {
+    let response = request.send().await.map_err(unanswered)?;
+    if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+}
+
+fn unanswered(error: reqwest::Error) -> Error {
+    let causes = || std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    // The error of a body that could not be read here.
+    match causes().find_map(|cause| cause.downcast_ref::<reqwest::Error>().filter(|cause| cause.is_body())) {
+        Some(body) => anyhow!(agentws_auth::with_causes(std::error::Error::source(body).unwrap_or(body))),
+        None => Error::new(error).context("the install does not answer"),
+    }
+}
+
+async fn refusal(response: Response) -> Error {
     let status = response.status();
     let body: Value = response.json().await.unwrap_or_default();
-    let said = body["error_description"].as_str().map(plain);
-    match said {
-        _ if status.is_success() => Ok(body),
+    match body["error_description"].as_str().map(plain) {
         Some(said) if status == StatusCode::UNAUTHORIZED || body["error"] == "invalid_grant" => {
-            bail!("{said} Run `agentws login`.")
+            anyhow!("{said} Run `agentws login`.")
         }
-        Some(said) => bail!(said),
-        None => bail!("the install answers {status}; `agentws doctor` may say why"),
+        Some(said) => anyhow!(said),
+        None => anyhow!("the install answers {status}; `agentws doctor` may say why"),
     }
 }
 
@@ -71,11 +105,32 @@ impl Stored {
     }
 
     fn load() -> Result<Self> {
-        ensure!(Remote::is_signed_in(), "you are not signed in; run `agentws login URL`");
         let path = Self::path()?;
+        ensure!(path.exists(), "you are not signed in; run `agentws login URL`");
         let stored =
             serde_json::from_str::<Self>(&read_text(&path)?).ok().filter(|stored| stored.version == FORMAT_VERSION);
         stored.ok_or_else(|| anyhow!("{} is not readable as a sign-in; run `agentws login URL`", path.display()))
+    }
+
+    fn from_key(key: String) -> Result<Self> {
+        let url = variable(URL_VARIABLE).with_context(|| format!("{KEY_VARIABLE} is set; set {URL_VARIABLE} too"))?;
+        let origin = install_url(&url).map_err(Error::msg)?.origin().to_owned();
+        Ok(Self { version: FORMAT_VERSION, origin, access_token: key, expires_at: u64::MAX, refresh_token: None })
+    }
+
+    /// The refresh token, if it is time to use it.
+    fn renewal(&self) -> Option<&str> {
+        self.refresh_token.as_deref().filter(|_| self.expires_at < now() + REFRESH_MARGIN_SECONDS)
+    }
+
+    /// One command at a time renews the sign-in, since a refresh token that is used twice ends it.
+    async fn renewed(&self, http: &reqwest::Client) -> Result<Self> {
+        let lock = std::fs::File::create(Self::path()?.with_extension("lock")).context("cannot lock the sign-in")?;
+        let _held = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        let latest = Self::load()?;
+        ensure!(latest.origin == self.origin, "you have signed in to another install meanwhile");
+        let Some(token) = latest.renewal() else { return Ok(latest) };
+        Self::obtain(http, &latest.origin, &[("grant_type", "refresh_token"), ("refresh_token", token)]).await
     }
 
     /// Asks for tokens, and keeps them.
@@ -106,19 +161,16 @@ pub struct Remote {
 
 impl Remote {
     pub fn is_signed_in() -> bool {
-        Stored::path().is_ok_and(|path| path.exists())
+        variable(KEY_VARIABLE).is_some() || Stored::path().is_ok_and(|path| path.exists())
+    }
+
+    fn has_api_key(&self) -> bool {
+        variable(KEY_VARIABLE).is_some()
     }
 
     pub async fn open() -> Result<Self> {
-        let (http, mut stored) = (http_client()?, Stored::load()?);
-        if let Some(token) =
-            stored.refresh_token.as_ref().filter(|_| stored.expires_at < now() + REFRESH_MARGIN_SECONDS)
-        {
-            stored =
-                Stored::obtain(&http, &stored.origin, &[("grant_type", "refresh_token"), ("refresh_token", token)])
-                    .await?;
-        }
-        Ok(Self { http, stored, query: Vec::new() })
+        let stored = variable(KEY_VARIABLE).map_or_else(Stored::load, Stored::from_key)?;
+        Ok(Self { http: http_client()?, stored, query: Vec::new() })
     }
 
     pub fn in_workspace(self, name: Option<String>) -> Self {
@@ -135,13 +187,25 @@ impl Remote {
         &self.stored.origin
     }
 
-    /// `path` is under `/api/v1`. Each part stays one part, whatever it holds.
     pub async fn send(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
+        answer(body.iter().fold(self.request(method, path).await?, RequestBuilder::json)).await
+    }
+
+    async fn dial(&self, path: &[&str]) -> Result<websocket::Dialled> {
+        match websocket::dial(self.request(Method::GET, path).await?).await.map_err(unanswered)? {
+            Ok(socket) => Ok(socket),
+            Err(response) => Err(refusal(response).await),
+        }
+    }
+
+    /// `path` is under `/api/v1`. Each part stays one part, whatever it holds.
+    async fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         ensure!(path.iter().all(|part| !matches!(*part, "" | "." | "..")), "a name cannot be empty, `.` or `..`");
         let mut url = Url::parse(&format!("{}{API_PATH}", self.origin()))?;
         url.path_segments_mut().map_err(|()| anyhow!("the stored URL is not usable"))?.extend(path);
-        let request = self.http.request(method, url).query(&self.query).bearer_auth(&self.stored.access_token);
-        answer(body.iter().fold(request, RequestBuilder::json)).await
+        let renewed = if self.stored.renewal().is_some() { Some(self.stored.renewed(&self.http).await?) } else { None };
+        let token = &renewed.as_ref().unwrap_or(&self.stored).access_token;
+        Ok(self.http.request(method, url).query(&self.query).bearer_auth(token))
     }
 }
 

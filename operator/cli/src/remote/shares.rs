@@ -12,6 +12,8 @@ pub struct Options {
     /// The workspace. [default: your default one]
     #[arg(long, short, value_name = "NAME", global = true)]
     workspace: Option<String>,
+    #[command(flatten)]
+    format: output::Format,
     #[command(subcommand)]
     action: Action,
 }
@@ -68,10 +70,12 @@ pub async fn run(options: Options) -> Result<()> {
         };
         json!({"workspace": now["workspace"], "guest": guest, "access": share["access"], "project": share["project"]})
     });
-    output::table(
-        &rows.collect(),
-        &["workspace", "guest", "access", "project"],
-        &format!("{} has no guests.", cell(&now["workspace"])),
-    );
+    options.format.show(&now, || {
+        output::table(
+            &rows.collect(),
+            &["workspace", "guest", "access", "project"],
+            &format!("{} has no guests.", cell(&now["workspace"])),
+        )
+    });
     Ok(())
 }

@@ -4,6 +4,8 @@ mod account;
 mod keys;
 mod secrets;
 mod shares;
+mod streams;
+mod tools;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +28,10 @@ use crate::Console;
 /// Room for the largest secret, with every byte escaped.
 const MAX_BODY_BYTES: usize = 8 * agentws_proto::MAX_SECRET_BYTES;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_UPLOAD_TIME: Duration = Duration::from_secs(24 * 3600);
 const CSRF_HEADER: &str = "x-csrf-token";
+/// Under these, an API key can do no more than it can over MCP.
+const OPEN_TO_KEYS: &[&str] = &["tools", "files", "exec", "ports"];
 
 type Shared = State<Arc<Console>>;
 type Caller = Extension<Arc<User>>;
@@ -53,6 +58,11 @@ pub(crate) fn router(console: &Arc<Console>) -> Router<Arc<Console>> {
         .route("/shares/{guest}", put(shares::grant).delete(shares::revoke))
         .route("/secrets", get(secrets::list))
         .route("/secrets/{name}", put(secrets::set).delete(secrets::delete))
+        .route("/tools", get(tools::list))
+        .route("/tools/{name}", post(tools::call).layer(DefaultBodyLimit::max(tools::MAX_ARGUMENT_BYTES)))
+        .route(streams::CONTENT_PATH, get(streams::download).put(streams::upload))
+        .route("/exec", get(streams::exec))
+        .route("/ports/{port}", get(streams::port))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(console.clone(), admit))
 }
@@ -96,11 +106,15 @@ impl From<QueryRejection> for Problem {
 }
 
 async fn admit(State(console): Shared, mut request: Request, next: Next) -> Result<Response, Response> {
-    let user = identify(&console, request.method(), request.headers()).await.map_err(IntoResponse::into_response)?;
+    let user = identify(&console, request.method(), request.uri().path(), request.headers()).await;
+    let user = user.map_err(IntoResponse::into_response)?;
     let _turn = console.fairness.admit(&user).map_err(IntoResponse::into_response)?;
     request.extensions_mut().insert(user);
+    // An upload takes as long as it keeps moving. Other streams go on after their response has begun.
+    let is_upload = request.method() == Method::PUT && request.uri().path() == streams::CONTENT_PATH;
+    let patience = if is_upload { MAX_UPLOAD_TIME } else { BODY_TIMEOUT };
     // In a task of its own, so that a change is audited even if its caller hangs up.
-    let serving = tokio::spawn(tokio::time::timeout_at(console.gateway.deadline() + BODY_TIMEOUT, next.run(request)));
+    let serving = tokio::spawn(tokio::time::timeout_at(console.gateway.deadline() + patience, next.run(request)));
     let Ok(Ok(mut response)) = serving.await else {
         return Err(
             Problem(StatusCode::REQUEST_TIMEOUT, "That took too long. Check its effect.".to_owned()).into_response()
@@ -110,7 +124,7 @@ async fn admit(State(console): Shared, mut request: Request, next: Next) -> Resu
     Ok(response)
 }
 
-async fn identify(console: &Console, method: &Method, headers: &HeaderMap) -> Result<Arc<User>, Problem> {
+async fn identify(console: &Console, method: &Method, path: &str, headers: &HeaderMap) -> Result<Arc<User>, Problem> {
     let unknown = |refusal: Refusal| {
         audit::record(refusal.event());
         Problem(StatusCode::UNAUTHORIZED, refusal.to_string())
@@ -119,6 +133,7 @@ async fn identify(console: &Console, method: &Method, headers: &HeaderMap) -> Re
         let user = console.sign_in.verify(token).await.map_err(unknown)?;
         return match user.credential {
             Credential::Personal => Ok(user),
+            Credential::ApiKey if path.split('/').nth(1).is_some_and(|first| OPEN_TO_KEYS.contains(&first)) => Ok(user),
             _ => Err(Problem::forbidden(
                 &user,
                 "An MCP client's token or an API key cannot do this. Use `agentws login`.",
@@ -128,6 +143,15 @@ async fn identify(console: &Console, method: &Method, headers: &HeaderMap) -> Re
     let session = console.sign_in.session(headers);
     let session = session
         .ok_or_else(|| unknown(Refusal::InvalidToken("Sign in first, at /ui or with `agentws login`.".to_owned())))?;
+    // Any page can open a WebSocket, with no preflight, and a preview's may be on the same site.
+    if headers.contains_key(header::UPGRADE)
+        && headers.get(header::ORIGIN).is_none_or(|page| page != console.sign_in.origin())
+    {
+        return Err(Problem::forbidden(
+            &session.user,
+            "Only the console's own pages may open a WebSocket with its cookie.",
+        ));
+    }
     let csrf = headers.get(CSRF_HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
     if method.is_safe() || console.sign_in.is_own_request(&session, headers, csrf) {
         return Ok(session.user);

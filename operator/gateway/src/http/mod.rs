@@ -38,7 +38,7 @@ pub struct HttpConfig {
     pub allowed_hosts: Vec<String>,
     /// Besides the gateway's own.
     pub allowed_origins: Vec<Url>,
-    pub authenticator: Authenticator,
+    pub authenticator: Arc<Authenticator>,
     /// What clients are told to ask the identity provider for.
     pub request_scopes: Vec<String>,
     pub fairness: Arc<Fairness>,
@@ -53,7 +53,7 @@ struct Routes {
 
 pub fn router(gateway: Arc<Gateway>, config: HttpConfig) -> Router {
     let request_scopes = config.authenticator.authorization_server().map(|_| config.request_scopes.as_slice().into());
-    let handler = Handler { gateway: gateway.clone(), request_scopes };
+    let handler = Handler { gateway: gateway.clone(), request_scopes, only_exchange: None };
     let transport = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)

@@ -3,6 +3,7 @@
 mod deployments;
 mod history;
 mod lifecycle;
+mod links;
 mod snapshots;
 mod workspace;
 
@@ -49,5 +50,6 @@ pub(crate) fn toolbox() -> Toolbox<Context> {
     tools.add::<snapshots::RestoreSnapshot>().add::<snapshots::DeleteSnapshot>();
     tools.add::<deployments::DeploymentPreflight>().add::<deployments::DeploymentApply>();
     tools.add::<deployments::DeploymentStatus>().add::<deployments::DeploymentRollback>();
+    tools.add::<links::ImportFile>().add::<links::ExportFile>().add::<links::PortPreview>();
     tools
 }

@@ -155,7 +155,7 @@ pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
         public_url: url.parse().unwrap(),
         allowed_hosts: vec![],
         allowed_origins: vec![],
-        authenticator: Authenticator::None,
+        authenticator: Authenticator::None.into(),
         request_scopes: vec![],
         fairness: Fairness::new(0, 0),
     };

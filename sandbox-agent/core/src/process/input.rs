@@ -15,6 +15,7 @@ use crate::{Context, os};
 const STALL: Duration = Duration::from_secs(3);
 /// Newline, Return, Ctrl-C, Ctrl-D and Ctrl-U: after each, a terminal's line is empty again.
 const LINE_ENDS: &[u8] = b"\n\r\x03\x04\x15";
+const CLOSED: &str = "the program has closed its input";
 
 /// The agent's end of a job's input, while that is open.
 pub(super) struct Inlet {
@@ -59,6 +60,17 @@ impl Job {
         // The first line may start a program that puts the terminal in line mode.
         let is_at_risk = is_terminal && line_lengths(0, bytes).skip(1).any(|length| length > limit);
         Ok(is_at_risk.then(|| format!("A program that reads in line mode gets only {limit} bytes of a longer line.")))
+    }
+
+    /// Writes to its input as a pipe would: waits for as long as that takes, and drops what it no longer reads.
+    pub async fn feed(&self, mut bytes: &[u8]) {
+        self.touch();
+        while let (false, Ok(end)) = (bytes.is_empty(), self.open_input()) {
+            match write(&end, bytes, Instant::now() + STALL).await {
+                (_, Some(CLOSED)) => return,
+                (sent, _) => bytes = &bytes[sent..],
+            }
+        }
     }
 
     /// Ends its input, once what is being written has been.
@@ -123,7 +135,7 @@ async fn write(end: &os::Input, bytes: &[u8], deadline: Instant) -> (usize, Opti
         match ready.map(|ready| ready.and_then(|()| end.try_write(&bytes[sent..]))) {
             Ok(Ok(count)) => (sent, progressed) = (sent + count, Instant::now()),
             Ok(Err(error)) if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                return (sent, Some("the program has closed its input"));
+                return (sent, Some(CLOSED));
             }
             // A terminal that has been hung up is always ready, and never takes anything.
             _ if Instant::now() < give_up => tokio::task::yield_now().await,

@@ -43,6 +43,9 @@ pub enum Stdin {
     Terminal(Size),
 }
 
+/// Where output goes as the frames of a stream.
+pub type Tap = tokio::sync::mpsc::Sender<agentws_proto::stream::Kind>;
+
 /// All that is needed to start a job. Start from [`Launch::new`]. It is not `Debug`, since it may hold secrets.
 pub struct Launch {
     /// What to run.
@@ -61,6 +64,8 @@ pub struct Launch {
     pub verbatim: bool,
     /// A file that is emptied once it has started, and gets all of its standard output, unmasked.
     pub stdout_copy: Option<Place>,
+    /// Takes its output in place of its logs, unmasked. It waits while this is full.
+    pub tap: Option<Tap>,
 }
 
 impl Launch {
@@ -75,6 +80,7 @@ impl Launch {
             name: None,
             verbatim: false,
             stdout_copy: None,
+            tap: None,
         }
     }
 

@@ -28,7 +28,7 @@ pub use access::{Activity, Awake};
 pub(crate) use environment::BaseEnvironment;
 pub use environment::check_variables;
 pub use job::{Job, Origin, State};
-pub use launch::{Launch, Program, Stdin};
+pub use launch::{Launch, Program, Stdin, Tap};
 pub use log::{Excerpt, Log, Window};
 pub use pool::Kind;
 pub(crate) use registry::Jobs;

@@ -126,7 +126,7 @@ impl Jobs {
         capacity.lines.take_if(|_| launch.verbatim);
         let job = table.add(origin, State::new(capacity, size), inlet);
 
-        let Launch { timeout, verbatim, .. } = launch;
+        let Launch { timeout, verbatim, tap, .. } = launch;
         let (secrets, lingering) = (self.secrets.clone(), self.lingering.clone());
         let supervisor = Supervisor {
             job: job.clone(),
@@ -135,6 +135,7 @@ impl Jobs {
             timeout,
             verbatim,
             stdout_copy,
+            tap,
             secrets,
             memory: self.memory.clone(),
             slot,

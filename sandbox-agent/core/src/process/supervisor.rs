@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use agentws_proto::stream;
 use futures::FutureExt;
 use futures::future::{FusedFuture, OptionFuture, join};
 use tokio::io::AsyncWriteExt;
@@ -13,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::job::STOP_GRACE;
 use super::plain::Plain;
-use super::{Job, Kind, Log, Screen, State};
+use super::{Job, Kind, Log, Screen, State, Tap};
 use crate::os;
 use crate::secrets::{MaskedStream, Secrets};
 
@@ -31,6 +32,7 @@ pub(super) struct Supervisor {
     pub(super) timeout: Option<Duration>,
     pub(super) verbatim: bool,
     pub(super) stdout_copy: Option<File>,
+    pub(super) tap: Option<Tap>,
     pub(super) secrets: Arc<Secrets>,
     pub(super) memory: Arc<os::MemoryWatch>,
     /// The job's place among those that are running.
@@ -41,18 +43,24 @@ pub(super) struct Supervisor {
 
 impl Supervisor {
     pub(super) async fn run(self) {
-        let Self { job, process, input, timeout, verbatim, stdout_copy, secrets, memory, slot, lingering } = self;
+        let Self { job, process, input, timeout, verbatim, stdout_copy, tap, secrets, memory, slot, lingering } = self;
         let os::Spawned { mut child, stdin, stdout, stderr } = process;
-        let collector = |log, copy: Option<File>| Collector {
+        let collector = |log, copy: Option<File>, frame: Framing| Collector {
+            tap: tap.clone().map(|tap| (tap, frame)),
             plain: (!verbatim).then(Plain::default),
             copy: copy.map(Into::into),
             ..Collector::new(&job, log, &secrets)
         };
         let outputs = join(
-            collector(|state| &mut state.stdout, stdout_copy).collect(&stdout),
-            OptionFuture::from(stderr.as_ref().map(|pipe| collector(|state| &mut state.stderr, None).collect(pipe))),
+            collector(|state| &mut state.stdout, stdout_copy, stream::Kind::Data).collect(&stdout),
+            OptionFuture::from(
+                stderr
+                    .as_ref()
+                    .map(|pipe| collector(|state| &mut state.stderr, None, stream::Kind::ErrorData).collect(pipe)),
+            ),
         );
         let mut outputs = pin!(outputs.fuse());
+        drop(tap);
 
         let exit_code = {
             let (mut exit, mut feeding) =
@@ -132,6 +140,8 @@ async fn feed(pipe: Option<os::Input>, input: Vec<u8>) {
     }
 }
 
+type Framing = fn(Vec<u8>) -> stream::Kind;
+
 /// Takes one stream of output to where it goes.
 pub(super) struct Collector<'a> {
     job: Weak<Job>,
@@ -140,12 +150,13 @@ pub(super) struct Collector<'a> {
     masked: MaskedStream,
     plain: Option<Plain>,
     copy: Option<tokio::fs::File>,
+    tap: Option<(Tap, Framing)>,
 }
 
 impl<'a> Collector<'a> {
     pub(super) fn new(job: &Arc<Job>, log: fn(&mut State) -> &mut Log, secrets: &'a Secrets) -> Self {
         let (masked, plain) = (MaskedStream::default(), Some(Plain::default()));
-        Self { job: Arc::downgrade(job), log, secrets, masked, plain, copy: None }
+        Self { job: Arc::downgrade(job), log, secrets, masked, plain, copy: None, tap: None }
     }
 
     /// Reads to the end, which a terminal reports as an error.
@@ -165,7 +176,7 @@ impl<'a> Collector<'a> {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 Ok(None) | Err(_) => break,
                 Ok(Some(to_copy)) => {
-                    self.copy(&to_copy).await;
+                    self.copy(to_copy).await;
                     // A program that floods its output must not keep the thread from other calls.
                     tokio::task::yield_now().await;
                 }
@@ -177,6 +188,10 @@ impl<'a> Collector<'a> {
     /// Records output for as long as anyone remembers the job. Returns what the copy is to get, if there is one.
     /// That is not masked: a dump or an archive with a stand-in inside would be corrupt.
     pub(super) fn take(&mut self, raw: &[u8]) -> Vec<u8> {
+        if self.tap.is_some() {
+            self.job.upgrade().inspect(|job| job.touch());
+            return raw.to_vec();
+        }
         let mask = self.secrets.mask();
         let output = self.masked.push(&mask, raw);
         if let Some(job) = self.job.upgrade().filter(|_| !output.is_empty()) {
@@ -203,9 +218,13 @@ impl<'a> Collector<'a> {
         if self.copy.is_some() { raw.to_vec() } else { Vec::new() }
     }
 
-    async fn copy(&mut self, output: &[u8]) {
+    async fn copy(&mut self, output: Vec<u8>) {
+        if let Some((tap, frame)) = &self.tap {
+            tap.send(frame(output)).await.ok();
+            return;
+        }
         let Some(file) = &mut self.copy else { return };
-        if let Err(error) = async { file.write_all(output).await.and(file.flush().await) }.await {
+        if let Err(error) = async { file.write_all(&output).await.and(file.flush().await) }.await {
             self.abandon_copy(&error);
         }
     }

@@ -7,6 +7,7 @@
 //! Nothing on disk changes until the plan has succeeded, and staging meets a full disk before any file is replaced.
 
 mod draft;
+mod incoming;
 mod locks;
 mod publish;
 mod stage;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use agentws_proto::tool::{Failure, Output};
 pub(crate) use draft::{Body, Node};
 pub use draft::{Draft, MAX_FILE_BYTES};
+pub use incoming::{Incoming, Received};
 pub(crate) use locks::Locks;
 use publish::Journal;
 pub(crate) use stage::Staged;
@@ -41,6 +43,8 @@ pub struct Transaction<'a> {
     pub(crate) undoes: Option<String>,
     /// Why undo could not bring back all that this removes.
     pub(crate) beyond_undo: Option<String>,
+    /// The hashes of the received files that drafts name, by their hidden paths.
+    received: HashMap<PathBuf, String>,
     loaded_bytes: u64,
 }
 
@@ -88,7 +92,8 @@ impl Context {
 
 impl<'a> Transaction<'a> {
     pub(crate) fn new(context: &'a Context) -> Self {
-        Self { context, drafts: BTreeMap::new(), moved: None, undoes: None, beyond_undo: None, loaded_bytes: 0 }
+        let (drafts, received) = (BTreeMap::new(), HashMap::new());
+        Self { context, drafts, moved: None, undoes: None, beyond_undo: None, received, loaded_bytes: 0 }
     }
 
     /// The draft of whatever is at `place`, without reading it.

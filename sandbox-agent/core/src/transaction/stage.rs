@@ -17,7 +17,7 @@ use crate::os::{self, Flush, Stat};
 use crate::paths::{Kind, Place};
 use crate::store::{self, Store};
 
-const COPY_BUFFER_BYTES: usize = 256 * 1024;
+pub(super) const COPY_BUFFER_BYTES: usize = 256 * 1024;
 
 /// New contents that are ready to take a file's place.
 pub(crate) struct Staged {
@@ -59,6 +59,9 @@ impl Transaction<'_> {
     }
 
     fn stage_file(&self, draft: &Draft, body: &Body, flush: &mut Flush) -> io::Result<Staged> {
+        if let Some(staged) = self.stage_received(draft, body, flush)? {
+            return Ok(staged);
+        }
         if let Body::Memory(bytes) = body {
             require_small(bytes.len() as u64)?;
         }

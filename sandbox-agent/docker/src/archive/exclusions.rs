@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use agentws_proto::tool::Failure;
+use agentws_sandbox_core::archive::Selection;
 use globset::{GlobBuilder, GlobMatcher};
 
 #[derive(Default)]
@@ -18,15 +19,16 @@ impl Exclusions {
         let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.starts_with('#'));
         lines.map(str::trim).filter(|line| !line.is_empty()).map(Rule::parse).collect::<Result<_, _>>().map(Self)
     }
+}
 
-    pub(super) fn excludes(&self, relative: &Path) -> bool {
+impl Selection for Exclusions {
+    fn excludes(&self, relative: &Path) -> bool {
         let covers =
             |rule: &&Rule| relative.ancestors().any(|path| !path.as_os_str().is_empty() && rule.pattern.is_match(path));
         self.0.iter().rev().find(covers).is_some_and(|rule| !rule.is_exception)
     }
 
-    /// Whether something in an excluded folder could be wanted after all.
-    pub(super) fn may_spare_below(&self, folder: &Path) -> bool {
+    fn may_spare_below(&self, folder: &Path) -> bool {
         self.0.iter().filter(|rule| rule.is_exception).any(|rule| {
             let pattern = rule.pattern.glob().glob();
             let fixed = &pattern[..pattern.find(['*', '?', '[', '\\']).unwrap_or(pattern.len())];

@@ -1,15 +1,15 @@
 //! Streaming the workspace's files to an engine.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use agentws_proto::tool::Failure;
 use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::{Folder, Kind, Place};
+use agentws_sandbox_core::archive::{add_tree, header};
+use agentws_sandbox_core::paths::Place;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
-use tar::{Builder, EntryType, Header};
+use tar::{Builder, EntryType};
 use tokio::sync::mpsc;
 
 use super::Exclusions;
@@ -67,22 +67,7 @@ pub(crate) async fn send<T, F: Future<Output = Result<T, Failure>>>(
 impl Packer {
     /// Adds `top` and all below it as `name`, which may be empty for a folder's contents. No symlink is followed.
     pub(crate) fn add_tree(&mut self, top: &Place, name: &Path, exclusions: &Exclusions) -> Result<(), Failure> {
-        let mut pending = vec![(top.clone(), top.stat().map_err(|error| top.failure("read", &error))?.kind)];
-        while let Some((place, kind)) = pending.pop() {
-            let relative = place.path().strip_prefix(top.path()).unwrap_or(Path::new(""));
-            let path: std::path::PathBuf = name.components().chain(relative.components()).collect();
-            let is_excluded = exclusions.excludes(relative);
-            if !is_excluded && !path.as_os_str().is_empty() {
-                self.add(&place, &path).map_err(|error| place.failure("read", &error))?;
-            }
-            if kind == Kind::Folder && (!is_excluded || exclusions.may_spare_below(relative)) {
-                let found = Folder::new(place.clone()).entries().map_err(|error| place.failure("read", &error))?;
-                if !found.complete {
-                    return Err(Failure::new(format!("`{place}` holds too many entries to send. Leave it out.")));
-                }
-                pending.extend(found.entries.into_iter().rev().map(|entry| (entry.place, entry.kind)));
-            }
-        }
+        self.files += add_tree(&mut self.archive, top, name, Some(exclusions))?;
         Ok(())
     }
 
@@ -92,35 +77,4 @@ impl Packer {
         let added = self.archive.append_data(&mut header, name, text.as_bytes());
         added.map_err(|error| Failure::new(format!("Cannot send `{name}` to Docker: {error}.")))
     }
-
-    fn add(&mut self, place: &Place, path: &Path) -> io::Result<()> {
-        let stat = place.stat()?;
-        let header = |kind, size| {
-            let mut header = header(kind, stat.mode, size);
-            header.set_mtime(stat.modified.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs()));
-            header
-        };
-        self.files += usize::from(matches!(stat.kind, Kind::File | Kind::Symlink));
-        match stat.kind {
-            Kind::Folder => self.archive.append_data(&mut header(EntryType::Directory, 0), path, io::empty()),
-            Kind::Symlink => self.archive.append_link(&mut header(EntryType::Symlink, 0), path, place.read_link()?),
-            Kind::File => {
-                let (file, metadata) = place.open_file()?;
-                // An entry must be as long as its header says, even if the file changes meanwhile.
-                let contents = file.chain(io::repeat(0)).take(metadata.len());
-                self.archive.append_data(&mut header(EntryType::Regular, metadata.len()), path, contents)
-            }
-            Kind::Special => Ok(()),
-        }
-    }
-}
-
-fn header(kind: EntryType, mode: u32, size: u64) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode & 0o777);
-    header.set_size(size);
-    header.set_uid(0);
-    header.set_gid(0);
-    header
 }

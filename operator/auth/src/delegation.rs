@@ -1,0 +1,72 @@
+//! A user's authority, for a link or a connection that outlasts their request.
+
+use std::sync::Arc;
+
+use agentws_proto::tool::Scopes;
+use serde::{Deserialize, Serialize};
+
+use crate::user::scopes_in;
+use crate::{Authenticator, Credential, Person, Refusal, User, now};
+
+/// Its fields have short names, since it ends up in URLs that a model repeats.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Delegation {
+    #[serde(rename = "p")]
+    person: Person,
+    #[serde(rename = "s")]
+    scopes: String,
+    #[serde(rename = "t")]
+    made_at: u64,
+    #[serde(rename = "i", skip_serializing_if = "Option::is_none")]
+    credential_id: Option<String>,
+    #[serde(rename = "k", default, skip_serializing_if = "std::ops::Not::not")]
+    is_key: bool,
+}
+
+impl Delegation {
+    /// Those of `scopes` that `user` has.
+    pub fn of(user: &User, scopes: Scopes) -> Self {
+        let mut person = Person { name: None, ..user.person.clone() };
+        // A provider's own token may list hundreds, and has already been given its scopes.
+        if user.credential_id.is_none() {
+            (person.groups, person.roles) = (Vec::new(), Vec::new());
+        }
+        Self {
+            person,
+            scopes: user.scopes.within(scopes).to_string(),
+            made_at: now(),
+            credential_id: user.credential_id.clone(),
+            is_key: user.credential == Credential::ApiKey,
+        }
+    }
+}
+
+impl Authenticator {
+    /// The user again, unless their sign-in, their key or their access has ended since.
+    pub fn resume(&self, delegation: &Delegation) -> Result<Arc<User>, Refusal> {
+        let (person, scopes) = (&delegation.person, scopes_in(&delegation.scopes));
+        let ended = || Refusal::withdrawn(person, "The sign-in or key that this came from has ended.");
+        let known = match self {
+            Self::Oidc(oidc) => Some(&oidc.records),
+            Self::SignIn(sign_in) => Some(&sign_in.records().known),
+            Self::None | Self::Token(_) if *person == Person::local() => None,
+            Self::None | Self::Token(_) => return Err(ended()),
+        };
+        if known
+            .is_some_and(|known| known.is_offboarded(person) || known.has_ended_sessions(person, delegation.made_at))
+        {
+            return Err(ended());
+        }
+        let user = match (self, &delegation.credential_id) {
+            (Self::SignIn(sign_in), Some(id)) => {
+                if delegation.is_key && sign_in.records().known.get(id).is_none_or(|key| key.has_expired()) {
+                    return Err(ended());
+                }
+                let credential = if delegation.is_key { Credential::ApiKey } else { Credential::Client };
+                sign_in.user(person.clone(), scopes, credential, id.clone())?
+            }
+            _ => User::new(person.clone(), scopes),
+        };
+        Ok(Arc::new(User { client: Some("link".to_owned()), ..user }))
+    }
+}

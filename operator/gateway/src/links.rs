@@ -1,0 +1,95 @@
+//! Expiring links. Each is a sealed value, so any replica serves it and nothing is stored.
+
+use std::sync::Arc;
+
+use agentws_auth::{Authenticator, Delegation, Purpose, Sealer, digest};
+use agentws_proto::tool::Failure;
+use serde::{Deserialize, Serialize};
+
+use crate::{Attachments, Gateway, PublicUrl, Workspace};
+
+pub const LINKS_PATH: &str = "/links";
+pub const DOWNLOAD: Purpose = Purpose("download");
+pub const UPLOAD: Purpose = Purpose("upload");
+pub const PREVIEW: Purpose = Purpose("preview");
+/// The query parameter that holds a preview's link.
+pub const PREVIEW_PARAMETER: &str = "agentws_link";
+const SITE_DIGITS: usize = 20;
+
+pub struct Links {
+    pub sealer: Arc<Sealer>,
+    pub authenticator: Arc<Authenticator>,
+    pub public_url: PublicUrl,
+    /// What follows the first label of a preview's host.
+    pub preview_domain: Option<String>,
+    pub attachments: Attachments,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FileLink {
+    #[serde(rename = "u")]
+    pub user: Delegation,
+    #[serde(rename = "w")]
+    pub workspace: String,
+    /// Absolute. An upload's ends in a slash if the sender names the file.
+    #[serde(rename = "p")]
+    pub path: String,
+    #[serde(rename = "o", default, skip_serializing_if = "std::ops::Not::not")]
+    pub overwrite: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PreviewLink {
+    /// Absent where the visitor must sign in, and then acts as themselves.
+    #[serde(rename = "u", skip_serializing_if = "Option::is_none")]
+    pub user: Option<Delegation>,
+    #[serde(rename = "w")]
+    pub workspace: String,
+    #[serde(rename = "s")]
+    pub site: Site,
+    #[serde(rename = "e")]
+    pub expires_at: u64,
+}
+
+/// One port of one workspace, which has an origin to itself.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site(u16, String);
+
+impl Site {
+    /// A later workspace of the same name is another site, so it inherits no storage or service worker.
+    pub fn of(workspace: &Workspace, port: u16) -> Self {
+        let identity = format!("{} {}", workspace.name, workspace.created_at.as_deref().unwrap_or_default());
+        Self(port, digest(&identity)[..SITE_DIGITS].to_owned())
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0
+    }
+
+    pub fn shares_workspace_with(&self, other: &Self) -> bool {
+        self.1 == other.1
+    }
+}
+
+impl Links {
+    /// It has the public URL's scheme and port.
+    pub fn origin_of(&self, Site(port, workspace): &Site) -> Option<String> {
+        let host = format!("{port}-{workspace}.{}", self.preview_domain.as_ref()?);
+        Some(self.public_url.origin().replacen(&format!("//{}", self.public_url.host()), &format!("//{host}"), 1))
+    }
+
+    /// The site that a host name is for, if it is a preview's.
+    pub fn site_at(&self, host: &str) -> Option<Site> {
+        let host = host.trim_end_matches('.').to_ascii_lowercase();
+        let (label, domain) = host.split_once('.')?;
+        let (port, workspace) = label.split_once('-').filter(|_| Some(domain) == self.preview_domain.as_deref())?;
+        let is_digest = workspace.len() == SITE_DIGITS && workspace.bytes().all(|byte| byte.is_ascii_hexdigit());
+        Some(Site(port.parse().ok().filter(|_| is_digest)?, workspace.to_owned()))
+    }
+}
+
+impl Gateway {
+    pub fn links(&self) -> Result<&Links, Failure> {
+        self.links.as_ref().ok_or_else(|| Failure::new("This server makes no links."))
+    }
+}

@@ -1,0 +1,232 @@
+//! Tools that hand the user a link: to a server in the sandbox, to a file, or for an upload.
+
+use agentws_auth::audit::rfc3339;
+use agentws_auth::records::LONGEST_ACCESS_SECONDS;
+use agentws_auth::{Authenticator, Delegation, Purpose, now, random_hex};
+use agentws_proto::stream::Target;
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_proto::v1;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::timeout_at;
+use url::Url;
+
+use super::Context;
+use crate::Stream;
+use crate::links::{DOWNLOAD, FileLink, LINKS_PATH, PREVIEW, PREVIEW_PARAMETER, PreviewLink, Site, UPLOAD};
+
+const DEFAULT_SECONDS: u64 = 3600;
+/// A revocation is remembered for this long, so a link that lasted longer would come back to life.
+const MAX_SECONDS: u64 = LONGEST_ACCESS_SECONDS;
+
+const fn spec(name: &'static str, scopes: &'static [Scope], effect: Effect, open_world: bool) -> Spec {
+    Spec { name, scopes, effect, open_world, starts_programs: false, profiles: &[Profile::Chatgpt] }
+}
+
+fn default_seconds() -> u64 {
+    DEFAULT_SECONDS
+}
+
+impl Context {
+    async fn reach(&self, workspace: Option<&str>, target: Target) -> Result<Stream, Failure> {
+        let (conversation, observed) = (self.conversation.clone(), Some(&*self.observed));
+        Ok(self.gateway.reach(&self.user, workspace, target, conversation, observed, self.deadlines.connect).await?)
+    }
+
+    fn delegation(&self, tool: Spec) -> Delegation {
+        Delegation::of(&self.user, tool.scopes.iter().copied().collect())
+    }
+
+    /// `last` follows the token.
+    fn file_url(&self, purpose: Purpose, seconds: u64, link: &FileLink, last: Option<&str>) -> Result<String, Failure> {
+        let links = self.gateway.links()?;
+        let token = links.sealer.seal(purpose, seconds, link);
+        let mut url = parse(&format!("{}{LINKS_PATH}/{}/{token}", links.public_url.origin(), purpose.0))?;
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(last);
+        }
+        Ok(url.into())
+    }
+}
+
+fn parse(url: &str) -> Result<Url, Failure> {
+    Url::parse(url).map_err(|error| Failure::new(format!("That does not make a URL: {error}.")))
+}
+
+fn expiry(seconds: u64) -> String {
+    rfc3339((now() + seconds) * 1000)
+}
+
+/// Give the user an expiring link to a web server that is running in the workspace.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct PortPreview {
+    /// Its port on localhost.
+    #[schemars(range(min = 1))]
+    port: u16,
+    /// The page to open.
+    path: Option<String>,
+    /// Needs no sign-in. Ask the user first.
+    #[serde(default)]
+    public: bool,
+    /// Lifetime.
+    #[serde(default = "default_seconds")]
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
+    expires_in_seconds: u64,
+    /// Default: your own.
+    workspace: Option<String>,
+}
+
+impl Tool for PortPreview {
+    type Context = Context;
+    const SPEC: Spec = spec("port_preview", &[Scope::CommandRun], Effect::Adds, true);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let (links, port) = (context.gateway.links()?, self.port);
+        context.observed.note_detail(&format!("port {port}{}", if self.public { ", public" } else { "" }));
+        let workspace =
+            context.workspaces.find(&context.user, self.workspace.as_deref(), context.deadlines.connect).await?;
+        let site = Site::of(&workspace, port);
+        let Some(origin) = links.origin_of(&site) else {
+            return Err(Failure::new(format!(
+                "This install has no wildcard host for previews; its administrator can set previews.host. The user can \
+                 run `agentws login {}`, then `agentws forward {port} --workspace {}`, and open http://localhost:{port}.",
+                links.public_url.origin(),
+                workspace.name
+            )));
+        };
+        // Whoever can open a link on this machine can reach the port without it.
+        let is_local = links.public_url.is_loopback()
+            && matches!(*links.authenticator, Authenticator::None | Authenticator::Token(_));
+        let needs_sign_in = !self.public && !is_local;
+        if needs_sign_in && links.authenticator.sign_in().is_none() {
+            return Err(Failure::new(
+                "This install does not sign people in itself, so a link cannot ask for that. If the user agrees that \
+                 anyone who has the link may see the page, pass `public: true`.",
+            ));
+        }
+        context.reach(Some(&workspace.name), Target::Port(port.into())).await?;
+
+        let user = (!needs_sign_in).then(|| context.delegation(Self::SPEC));
+        let link = PreviewLink { user, workspace: workspace.name, site, expires_at: now() + self.expires_in_seconds };
+        let mut url = parse(&format!("{origin}/{}", self.path.unwrap_or_default().trim().trim_start_matches('/')))?;
+        url.query_pairs_mut()
+            .append_pair(PREVIEW_PARAMETER, &links.sealer.seal(PREVIEW, self.expires_in_seconds, &link));
+        Output::record(
+            json!({"url": url, "needs_sign_in": needs_sign_in, "expires_at": expiry(self.expires_in_seconds)}),
+        )
+    }
+}
+
+/// Give the user an expiring download link for a file, or a folder as tar. It needs no sign-in.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ExportFile {
+    /// File or folder.
+    #[schemars(extend("x-aliases" = ["file_path", "directory"]))]
+    path: String,
+    /// Lifetime.
+    #[serde(default = "default_seconds")]
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
+    expires_in_seconds: u64,
+    /// Default: your own.
+    workspace: Option<String>,
+}
+
+impl Tool for ExportFile {
+    type Context = Context;
+    const SPEC: Spec = spec("export_file", &[Scope::WorkspaceRead], Effect::ReadOnly, false);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let mut asked = v1::Download::default();
+        asked.path = self.path;
+        let found = context.reach(self.workspace.as_deref(), Target::Download(asked)).await?;
+        let (name, Stream { opened, workspace, .. }) = (found.file_name(), found);
+        let link = FileLink { user: context.delegation(Self::SPEC), workspace, path: opened.path, overwrite: false };
+        Output::record(json!({
+            "url": context.file_url(DOWNLOAD, self.expires_in_seconds, &link, Some(&name))?,
+            "name": name,
+            "size_bytes": (!opened.is_folder).then_some(opened.size),
+            "expires_at": expiry(self.expires_in_seconds),
+        }))
+    }
+}
+
+/// Save a file that the user attached to the chat. Without `file`, give them an expiring upload link.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ImportFile {
+    /// The attachment.
+    file: Option<Attachment>,
+    /// File to make, or folder to put it in. Default: the project.
+    #[schemars(extend("x-aliases" = ["file_path", "destination", "directory"]))]
+    path: Option<String>,
+    /// Replace a file.
+    #[serde(default)]
+    overwrite: bool,
+    /// Default: your own.
+    workspace: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Attachment {
+    /// URL.
+    download_url: String,
+    /// Id.
+    file_id: String,
+    /// Type.
+    #[serde(rename = "mime_type")]
+    _mime_type: Option<String>,
+    /// Name.
+    file_name: Option<String>,
+}
+
+impl Tool for ImportFile {
+    type Context = Context;
+    const SPEC: Spec = spec("import_file", &[Scope::WorkspaceRead, Scope::WorkspaceWrite], Effect::Overwrites, true);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let mut asked = v1::Upload::default();
+        (asked.path, asked.overwrite) = (self.path.unwrap_or_else(|| ".".to_owned()), self.overwrite);
+        match self.file {
+            Some(file) => fetch(context, self.workspace.as_deref(), asked, file).await,
+            None => offer_upload(context, self.workspace.as_deref(), asked).await,
+        }
+    }
+}
+
+async fn fetch(context: &Context, workspace: Option<&str>, mut asked: v1::Upload, file: Attachment) -> Outcome {
+    asked.name = file.file_name.unwrap_or(file.file_id);
+    let stream = context.reach(workspace, Target::Upload(asked)).await?;
+    let response = timeout_at(context.deadlines.work, context.gateway.links()?.attachments.fetch(&file.download_url));
+    let response = response.await.map_err(|_| Failure::new("The attachment's server did not answer. Try again."))??;
+    let path = stream.opened.path.clone();
+    // In a task of its own, since a large file outlasts the call.
+    let copying = tokio::spawn(async {
+        let uploaded = stream.upload(response.bytes_stream()).await;
+        uploaded.inspect_err(|failure| tracing::warn!(cause = ?failure, "an attachment was not saved"))
+    });
+    match timeout_at(context.deadlines.work, copying).await {
+        Ok(Ok(uploaded)) => Output::record(uploaded?),
+        _ => Output::record(json!({
+            "path": path,
+            "running": true,
+            "note": "It is still being fetched; do not ask again. The file appears there once all of it has come.",
+        })),
+    }
+}
+
+async fn offer_upload(context: &Context, workspace: Option<&str>, mut asked: v1::Upload) -> Outcome {
+    // An upload that is begun and dropped finds what would stop the real one, and where its name would go.
+    let (stand_in, overwrite) = (random_hex::<16>(), asked.overwrite);
+    asked.name.clone_from(&stand_in);
+    let Stream { opened, workspace, .. } = context.reach(workspace, Target::Upload(asked)).await?;
+    let folder = opened.path.strip_suffix(&stand_in).map(|folder| format!("{}/", folder.trim_end_matches(['/', '\\'])));
+    let last = folder.as_ref().map(|_| "");
+    let user = context.delegation(ImportFile::SPEC);
+    let link = FileLink { user, workspace, path: folder.unwrap_or(opened.path), overwrite };
+    Output::record(json!({
+        "url": context.file_url(UPLOAD, DEFAULT_SECONDS, &link, last)?,
+        "path": link.path,
+        "expires_at": expiry(DEFAULT_SECONDS),
+        "note": "The user opens it in a browser, or runs `curl -T FILE URL`. Ask them to say when that is done.",
+    }))
+}

@@ -1,0 +1,203 @@
+//! Streams of bytes between a gateway and an agent. Both ends use the same two halves.
+//!
+//! Each end sends only the frames that the other has granted room for. So HTTP/2 is always read at once: a slow stream
+//! holds none of the connection's window, which calls need, and an end that goes away is noticed however full it is.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::Stream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Semaphore, mpsc, watch};
+use tonic::Streaming;
+
+use crate::tool::{Effect, Failure, Scope, Spec};
+pub use crate::v1::frame::Kind;
+pub use crate::v1::open::Target;
+use crate::v1::{self, Frame};
+
+/// The most data in one frame.
+pub const CHUNK_BYTES: usize = 64 * 1024;
+/// The frames that each end has room for at the start. It is part of the contract.
+const WINDOW: usize = 8;
+const GRANT: usize = WINDOW / 2;
+/// How long the other end has to finish after this one. Dropping its side sooner would reset it, and resets are limited.
+const LINGER: Duration = Duration::from_secs(5);
+
+impl Target {
+    /// What it needs and does, in the terms of a tool.
+    pub fn spec(&self) -> Spec {
+        let (name, scopes, effect, starts_programs): (_, &[Scope], _, _) = match self {
+            Self::Download(_) => ("download", &[Scope::WorkspaceRead], Effect::ReadOnly, false),
+            Self::Upload(_) => ("upload", &[Scope::WorkspaceRead, Scope::WorkspaceWrite], Effect::Overwrites, false),
+            Self::Command(_) => ("exec", &[Scope::CommandRun], Effect::Destructive, true),
+            // Servers trust their own machine, and many run what they are sent.
+            Self::Port(_) => ("forward", &[Scope::CommandRun], Effect::Destructive, true),
+        };
+        Spec { name, scopes, effect, open_world: starts_programs, starts_programs, profiles: &[] }
+    }
+}
+
+impl v1::TerminalSize {
+    /// A size in characters.
+    pub fn new(rows: u16, columns: u16) -> Self {
+        Self { rows: rows.into(), columns: columns.into() }
+    }
+}
+
+/// The other end went away before the stream's end.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("The transfer broke off. Try again.")]
+pub struct Broken;
+
+impl From<Broken> for Failure {
+    fn from(broken: Broken) -> Self {
+        Self::new(broken.to_string())
+    }
+}
+
+impl From<Broken> for io::Error {
+    fn from(broken: Broken) -> Self {
+        Self::new(io::ErrorKind::ConnectionAborted, broken)
+    }
+}
+
+/// The sending half. The stream lasts until both halves and their clones are dropped.
+#[derive(Clone)]
+pub struct Outlet {
+    frames: mpsc::Sender<Frame>,
+    room: Arc<Semaphore>,
+    is_over: watch::Receiver<bool>,
+}
+
+/// The receiving half.
+pub struct Inlet {
+    frames: mpsc::Receiver<Kind>,
+    ungranted: usize,
+    outlet: Outlet,
+}
+
+/// Returns the frames to send, starting with `first`, and what makes the halves once frames can be received.
+/// `held` is dropped when the stream is over.
+pub fn begin(
+    first: Option<v1::Open>,
+    held: impl Send + 'static,
+) -> (impl Stream<Item = Frame> + Send + 'static, impl FnOnce(Streaming<Frame>) -> (Outlet, Inlet)) {
+    // An end that keeps to the contract never fills it.
+    let (frames, mut outgoing) = mpsc::channel(2 * WINDOW);
+    if let Some(open) = first {
+        frames.try_send(Frame { kind: Some(Kind::Open(Box::new(open))) }).ok();
+    }
+    let start = move |mut incoming: Streaming<Frame>| {
+        let (room, (inbox, received)) = (Arc::new(Semaphore::new(WINDOW)), mpsc::channel(WINDOW));
+        let (over, is_over) = watch::channel(false);
+        let outlet = Outlet { frames, room: room.clone(), is_over };
+        tokio::spawn(async move {
+            tokio::select! {
+                () = receive(&mut incoming, inbox, &room) => {}
+                () = over.closed() => {}
+            }
+            room.close();
+            over.send_replace(true);
+            drop(held);
+            tokio::time::timeout(LINGER, async { while let Ok(Some(_)) = incoming.message().await {} }).await.ok();
+        });
+        (outlet.clone(), Inlet { frames: received, ungranted: 0, outlet })
+    };
+    (futures::stream::poll_fn(move |task| outgoing.poll_recv(task)), start)
+}
+
+/// Returns when the other end has finished, or has broken the contract.
+async fn receive(incoming: &mut Streaming<Frame>, inbox: mpsc::Sender<Kind>, room: &Semaphore) {
+    while let Ok(Some(Frame { kind: Some(kind) })) = incoming.message().await {
+        match kind {
+            Kind::Room(frames) => {
+                room.add_permits((frames as usize).min(WINDOW - room.available_permits().min(WINDOW)))
+            }
+            other => {
+                if let Err(mpsc::error::TrySendError::Full(_)) = inbox.try_send(other) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+impl Outlet {
+    /// Waits for room, and sends one frame.
+    pub async fn send(&self, kind: Kind) -> Result<(), Broken> {
+        self.room.acquire().await.map_err(|_| Broken)?.forget();
+        self.frames.try_send(Frame { kind: Some(kind) }).map_err(|_| Broken)
+    }
+
+    /// Sends any amount of data.
+    pub async fn write(&self, data: &[u8]) -> Result<(), Broken> {
+        for chunk in data.chunks(CHUNK_BYTES) {
+            self.send(Kind::Data(chunk.to_vec())).await?;
+        }
+        Ok(())
+    }
+
+    /// Says that all the data has been sent.
+    pub async fn end(&self) -> Result<(), Broken> {
+        self.send(Kind::End(v1::End::default())).await
+    }
+
+    /// Waits until the other end has gone.
+    pub async fn closed(&self) {
+        self.is_over.clone().wait_for(|is_over| *is_over).await.ok();
+    }
+}
+
+impl Inlet {
+    /// The next frame. One that says why the stream failed is the error. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Kind, Failure> {
+        let kind = self.frames.recv().await.ok_or(Broken)?;
+        self.ungranted += 1;
+        if self.ungranted == GRANT {
+            self.ungranted = 0;
+            self.outlet.frames.try_send(Frame { kind: Some(Kind::Room(GRANT as u32)) }).ok();
+        }
+        if let Kind::Failure(message) = kind { Err(Failure::new(message)) } else { Ok(kind) }
+    }
+
+    /// The next data, or nothing once all of it has come.
+    pub async fn data(&mut self) -> Result<Option<Vec<u8>>, Failure> {
+        match self.next().await? {
+            Kind::Data(data) => Ok(Some(data)),
+            Kind::End(_) => Ok(None),
+            _ => Err(Broken.into()),
+        }
+    }
+}
+
+/// Copies between a stream and `socket`, until both directions have ended or the stream breaks.
+pub async fn carry(outlet: &Outlet, inlet: &mut Inlet, socket: impl AsyncRead + AsyncWrite) -> Result<(), Failure> {
+    let (mut reader, mut writer) = tokio::io::split(socket);
+    let sending = async {
+        let mut chunk = vec![0; CHUNK_BYTES];
+        let copy = async {
+            while let Ok(count @ 1..) = reader.read(&mut chunk).await {
+                outlet.write(&chunk[..count]).await?;
+            }
+            outlet.end().await
+        };
+        // What the other end sent before it went is still delivered.
+        tokio::select! {
+            _ = copy => {}
+            () = outlet.closed() => {}
+        }
+        Ok(())
+    };
+    let receiving = async {
+        while let Some(data) = inlet.data().await? {
+            if writer.write_all(&data).await.is_err() {
+                return Ok(());
+            }
+        }
+        writer.shutdown().await.ok();
+        Ok(())
+    };
+    tokio::try_join!(sending, receiving).map(drop)
+}

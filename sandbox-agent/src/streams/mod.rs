@@ -1,0 +1,20 @@
+//! The agent's end of each kind of stream. All have passed the check in `dispatch`.
+
+mod command;
+mod download;
+mod port;
+mod upload;
+
+use agentws_proto::stream::{Inlet, Outlet, Target};
+use agentws_proto::tool::Failure;
+use agentws_sandbox_core::Context;
+
+pub(crate) async fn serve(target: Target, context: &Context, outlet: &Outlet, inlet: Inlet) -> Result<(), Failure> {
+    match target {
+        Target::Download(asked) => download::serve(asked, context, outlet.clone()).await,
+        Target::Upload(asked) => upload::serve(asked, context, outlet.clone(), inlet).await,
+        Target::Command(asked) => command::serve(asked, context, outlet, inlet).await,
+        Target::Port(port) => port::serve(port, outlet, inlet).await,
+        _ => Err(Failure::new(crate::dispatch::RESTART)),
+    }
+}
