@@ -12,6 +12,7 @@ mod dial;
 pub mod models;
 pub mod project_guests;
 pub mod relay;
+pub mod stream;
 pub mod tls;
 pub mod tool;
 mod wire;

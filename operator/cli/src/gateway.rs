@@ -8,11 +8,11 @@ use std::time::Duration;
 use agentws_auth::records::Known;
 use agentws_auth::{Keyring, Sealer};
 use agentws_cluster::ClusterWorkspaces;
-use agentws_gateway::machines::{Door, Links};
+use agentws_gateway::machines::{Door, Switchboard};
 use agentws_gateway::{Peers, PublicUrl};
 use anyhow::{Context, Result};
 
-use crate::options::{Log, Oidc, SignIn, Sites, Tools, read_yaml, tidy_list};
+use crate::options::{Links, Log, Oidc, SignIn, Sites, Tools, read_yaml, tidy_list};
 use crate::{probes, process, server};
 
 /// Added to the wait limit, for the last answers to leave.
@@ -62,6 +62,8 @@ pub struct Options {
     oidc: Oidc,
     #[command(flatten)]
     sign_in: SignIn,
+    #[command(flatten)]
+    links: Links,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -87,18 +89,18 @@ pub async fn run(options: Options) -> Result<()> {
     agentws_gateway::register_metrics(&mut registry);
     let own_address = options.peer_ip.map(|ip| SocketAddr::new(ip, options.probes.admin_listen.port()));
     let peers = Peers::new(options.peers, own_address, sealer.clone())?;
-    let links = Links::new(peers.clone(), known.clone());
-    let readiness = probes::start(&options.probes, registry, peers.router(links.clone())).await?;
+    let switchboard = Switchboard::new(peers.clone(), known.clone());
+    let readiness = probes::start(&options.probes, registry, peers.router(switchboard.clone())).await?;
     let (client, namespace) = (process::kubernetes().await?, config.namespace.clone());
     let starting = async {
         tokio::join!(
-            ClusterWorkspaces::start(client.clone(), config, links.clone()),
+            ClusterWorkspaces::start(client.clone(), config, switchboard.clone()),
             agentws_cluster::follow_records(client, &namespace, known)
         )
     };
     let Some((workspaces, records)) = shutdown.run_until_cancelled(starting).await else { return Ok(()) };
     let workspaces = Arc::new(workspaces);
-    let door = Door::new(links, records.clone(), workspaces.clone(), shutdown.clone());
+    let door = Door::new(switchboard, records.clone(), workspaces.clone(), shutdown.clone());
     let classes = workspaces.clone();
     let authenticator = planned.start(|| Ok((sealer.clone(), records)), move |group| classes.names_group(group))?;
 
@@ -106,7 +108,8 @@ pub async fn run(options: Options) -> Result<()> {
     tracing::info!(url = %options.public_url, "serving MCP");
     let drain = tools.limits.max_wait + DRAIN_MARGIN;
     let http = options.sites.http_config(options.public_url, authenticator, &options.oidc, DEFAULT_LIMITS);
-    let routes = server::public_routes(tools.gateway(workspaces).with_peers(peers), http).merge(door.router());
+    let gateway = tools.gateway(workspaces).with_links(options.links.load(sealer.clone(), &http, &options.oidc)?);
+    let routes = server::public_routes(Arc::new(gateway.with_peers(peers)), http).merge(door.router());
     readiness.set_ready();
     tokio::join!(server::serve(listener, routes, shutdown, drain), door.emptied(drain));
     Ok(())

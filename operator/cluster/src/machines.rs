@@ -30,7 +30,7 @@ impl ClusterWorkspaces {
     ) -> Workspace {
         let mut summary = record.summary(is_default, shared);
         if let Some(uid) = record.machine.as_ref().and(record.uid.as_ref()) {
-            let presence = summary.machine.insert(self.links.presence(uid));
+            let presence = summary.machine.insert(self.switchboard.presence(uid));
             summary.problem = self.pause(index, record);
             presence.online &= summary.problem.is_none();
             if record.phase != Phase::Suspended {
@@ -44,7 +44,7 @@ impl ClusterWorkspaces {
         if let Some(reason) = self.pause(&self.seen.index.read(), record) {
             return Err(Failure::new(format!("`{}` cannot be used, so nothing was run. {reason}", record.name)));
         }
-        self.links.client(&record.name, record.uid.as_deref().unwrap_or_default(), deadline).await
+        self.switchboard.client(&record.name, record.uid.as_deref().unwrap_or_default(), deadline).await
     }
 
     pub(crate) async fn restart_machine(&self, record: &Record, deadline: Instant) -> Result<(), Failure> {

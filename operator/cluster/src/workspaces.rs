@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase, Request, snapshot::VolumeSnapshot};
 use agentws_auth::User;
-use agentws_gateway::machines::{Links, Machines};
+use agentws_gateway::machines::{Machines, Switchboard};
 use agentws_gateway::{Access, Connection, Counts, Shared, Sharing, Target, Volumes, Workspace, Workspaces};
 use agentws_proto::tool::{Failure, cut_middle};
 use agentws_proto::v1::Secret;
@@ -47,7 +47,7 @@ pub struct ClusterWorkspaces {
     pub(crate) api: Api<AgentWorkspace>,
     pub(crate) snapshots: Api<VolumeSnapshot>,
     pub(crate) seen: Arc<Seen>,
-    pub(crate) links: Arc<Links>,
+    pub(crate) switchboard: Arc<Switchboard>,
 }
 
 /// A workspace that the caller may use.
@@ -65,7 +65,7 @@ enum Step {
 
 impl ClusterWorkspaces {
     /// Returns once every workspace has been seen. Serving sooner would make second workspaces for their owners.
-    pub async fn start(client: kube::Client, config: Config, links: Arc<Links>) -> Self {
+    pub async fn start(client: kube::Client, config: Config, switchboard: Arc<Switchboard>) -> Self {
         let seen = Arc::new(Seen::default());
         let (for_workspaces, for_classes, issuer) = (seen.clone(), seen.clone(), config.default_issuer.clone());
         tokio::join!(
@@ -80,7 +80,7 @@ impl ClusterWorkspaces {
             }),
         );
         let snapshots = Api::namespaced(client.clone(), &config.namespace);
-        Self { api: Api::namespaced(client, &config.namespace), snapshots, config, seen, links }
+        Self { api: Api::namespaced(client, &config.namespace), snapshots, config, seen, switchboard }
     }
 
     fn next_step(&self, user: &User, name: Option<&str>) -> Result<Step, Failure> {

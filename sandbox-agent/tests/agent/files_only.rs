@@ -1,6 +1,8 @@
 //! An agent whose machine was attached without `--allow-commands`, called with every scope.
 
+use agentws_proto::stream::Target;
 use agentws_proto::tool::Scope;
+use agentws_proto::v1;
 use serde_json::{Map, Value, json};
 
 use crate::harness::{Agent, assert_has, request};
@@ -56,4 +58,36 @@ async fn files_work_within_the_root_and_the_model_is_told_of_the_rule() {
     assert_eq!(agent.record("get_system_info", json!({})).await["commandExecutionEnabled"], false);
     assert_has(agent.client.describe().await.unwrap().confinement, "commands are not allowed");
     assert!(agent.send(request("get_project_info", json!({}))).await.is_ok());
+}
+
+#[tokio::test]
+async fn streams_carry_files_within_the_root_and_reach_no_program_or_port() {
+    let agent = Agent::with(&["--files-only"], &[]).await;
+    agent.put("inside", "kept");
+    std::fs::write(agent.site.path("outside/file"), "private").unwrap();
+    agent.link(agent.site.path("outside"), "link");
+    let refusal = async |target| {
+        let (_outlet, mut inlet) = agent.client.open(request("", json!({})).caller.unwrap(), target).await.unwrap();
+        inlet.next().await.err().map(|failure| failure.into_message())
+    };
+    let transfers = |path: &str| {
+        let (mut download, mut upload) = (v1::Download::default(), v1::Upload::default());
+        (download.path, upload.path, upload.overwrite) = (path.to_owned(), path.to_owned(), true);
+        [Target::Download(download), Target::Upload(upload)]
+    };
+    for target in transfers("inside") {
+        assert_eq!(refusal(target).await, None);
+    }
+    for target in ["../../outside/file", "link/file", "~/.state/format"].into_iter().flat_map(transfers) {
+        assert_has(refusal(target).await.unwrap(), "outside the folders");
+    }
+
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = v1::Command::default();
+    command.argv = vec!["touch ran".to_owned()];
+    for target in [Target::Command(command), Target::Port(server.local_addr().unwrap().port().into())] {
+        assert_has(refusal(target).await.unwrap(), REFUSAL);
+    }
+    server.set_nonblocking(true).unwrap();
+    assert!(server.accept().is_err() && !agent.path("ran").exists());
 }

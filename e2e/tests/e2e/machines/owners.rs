@@ -71,6 +71,11 @@ async fn only_its_owner_replaces_a_machine_and_only_by_asking() {
     let first = Attached::start(&person, attach(&person, &[]));
     await_online(&cluster, &alice).await;
 
+    person.run_with(&["cp", "-", "laptop:copied"], "streamed").await.output();
+    assert_eq!(person.run(&["cp", "laptop:copied", "-"]).await.output(), "streamed");
+    assert_has(person.run(&["cp", "laptop:~/", "-"]).await.refusal(), "outside the folders");
+    assert_has(person.run(&["exec", "-w", NAME, "true"]).await.refusal(), "--allow-commands");
+
     let second = ["--state-dir", elsewhere.to_str().unwrap(), "--replace"];
     assert_has(Attached::start(&person, attach(&person, &second[..2])).refusal().await, "add --replace");
     let second = Attached::start(&person, attach(&person, &second));

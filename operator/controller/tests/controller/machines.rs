@@ -9,7 +9,7 @@ use crate::world::{World, assert_mentions};
 fn a_machine_gets_a_status_and_nothing_else() {
     let mut world = World::new(json!({"className": MACHINE_CLASS, "machine": {}, "mode": "Privileged"}));
     assert!(world.step().is_empty());
-    assert_mentions(&world.ready(), &["Machine"]);
+    assert_eq!(world.status()["conditions"][0]["reason"], "Machine");
     let settled = world.status();
     assert_eq!((&settled["conditions"][0]["status"], &settled["owner"]), (&json!("Unknown"), &json!("alice")));
 

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Barred, Links, Machines, hold};
+use super::{Barred, Machines, Switchboard, hold};
 use crate::websocket;
 
 pub const ATTACH_PATH: &str = "/attach";
@@ -33,7 +33,7 @@ const COOL_DOWN: Duration = Duration::from_secs(5);
 const REVOKED: &str = "The machine's credential is wrong or has been revoked.";
 
 pub struct Door {
-    pub(super) links: Arc<Links>,
+    pub(super) switchboard: Arc<Switchboard>,
     pub(super) records: Arc<Records>,
     machines: Arc<dyn Machines>,
     /// Cancelled when this replica stops.
@@ -44,12 +44,19 @@ pub struct Door {
 
 impl Door {
     pub fn new(
-        links: Arc<Links>,
+        switchboard: Arc<Switchboard>,
         records: Arc<Records>,
         machines: Arc<dyn Machines>,
         leaving: CancellationToken,
     ) -> Arc<Self> {
-        Arc::new(Self { links, records, machines, leaving, connections: TaskTracker::new(), places: Mutex::default() })
+        Arc::new(Self {
+            switchboard,
+            records,
+            machines,
+            leaving,
+            connections: TaskTracker::new(),
+            places: Mutex::default(),
+        })
     }
 
     pub fn router(self: &Arc<Self>) -> Router {

@@ -41,7 +41,7 @@ pub(super) async fn run(door: &Door, machine: Machine, owner: &Person, socket: A
         why = hold.barred() => why,
     };
     hold.retired.cancel();
-    door.links.release(&hold.machine.uid);
+    door.switchboard.release(&hold.machine.uid);
     hold.record("machine_disconnected", &why);
     // While this replica stops, the machine is on its way to another, and calls should wait for that.
     if let Some(number) = hold.number.get().filter(|_| !door.leaving.is_cancelled()) {
@@ -66,7 +66,7 @@ impl Hold<'_> {
         };
         let (host, platform) = (label(&about.hostname), label(&format!("{}/{}", about.os, about.architecture)));
         self.record("machine_connected", &format!("{host}, {platform}"));
-        self.door.links.hold(&self.machine.uid, Held { client: client.clone(), retired: self.retired.clone() });
+        self.door.switchboard.hold(&self.machine.uid, Held { client: client.clone(), retired: self.retired.clone() });
 
         let moving = async move {
             self.door.leaving.cancelled().await;
@@ -78,7 +78,7 @@ impl Hold<'_> {
             () = self.announce(&host, &platform) => self.retired.cancel(),
             () = moving => {}
         }
-        self.door.links.release(&self.machine.uid);
+        self.door.switchboard.release(&self.machine.uid);
         sleep(RETIREMENT).await;
         "it was replaced"
     }
@@ -93,7 +93,7 @@ impl Hold<'_> {
             }
             (stored.connected, stored.last_seen) = (true, Some(now()));
             (stored.host, stored.platform) = (Some(host.to_owned()), Some(platform.to_owned()));
-            stored.replica = self.door.links.peers.own_address;
+            stored.replica = self.door.switchboard.peers.own_address;
             true
         };
         loop {

@@ -1,14 +1,14 @@
 //! Attached machines: workspaces that dial in.
 //!
 //! ```text
-//! `agentws attach` ─ WebSocket ─▶ door (/attach) ─▶ hold ─▶ Links ◀─ a call here, or through another replica's tunnel
+//! `agentws attach` ─ WebSocket ─▶ door (/attach) ─▶ hold ─▶ Switchboard ◀─ a call here, or through another replica's tunnel
 //! ```
 //!
 //! The replica that holds a connection says so in the machine's record, which every replica watches.
 
 mod door;
 mod hold;
-mod links;
+mod switchboard;
 
 use agentws_auth::User;
 use agentws_proto::tool::Failure;
@@ -17,8 +17,8 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 pub use door::{ATTACH_PATH, Door};
-pub(crate) use links::Held;
-pub use links::Links;
+pub(crate) use switchboard::Held;
+pub use switchboard::Switchboard;
 
 /// What may wait between a WebSocket and the gRPC that it carries, in each direction.
 pub const PIPE_BYTES: usize = 256 * 1024;

@@ -13,7 +13,7 @@ use agentws_auth::Sealer;
 use axum::Router;
 use axum::routing::{get, post};
 
-use crate::machines::Links;
+use crate::machines::Switchboard;
 
 /// Allows for the replicas' clocks.
 const SEAL_SECONDS: u64 = 120;
@@ -40,8 +40,8 @@ impl Peers {
         Ok(Arc::new(Self { name, own_address, sealer, http, identity: tunnel::Identity::generate()? }))
     }
 
-    pub fn router(self: &Arc<Self>, links: Arc<Links>) -> Router {
+    pub fn router(self: &Arc<Self>, switchboard: Arc<Switchboard>) -> Router {
         let events = post(events::answer).with_state(self.clone());
-        Router::new().route(events::PATH, events).route(tunnel::PATH, get(tunnel::answer).with_state(links))
+        Router::new().route(events::PATH, events).route(tunnel::PATH, get(tunnel::answer).with_state(switchboard))
     }
 }

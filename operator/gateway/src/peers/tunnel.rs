@@ -20,7 +20,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::{PEER_TIMEOUT, Peers, SEAL_SECONDS};
-use crate::machines::{Held, Links, PIPE_BYTES};
+use crate::machines::{Held, PIPE_BYTES, Switchboard};
 use crate::websocket::{self, Accepted, Message};
 
 pub(super) const PATH: &str = "/peer/machine";
@@ -82,14 +82,17 @@ impl Peers {
     }
 }
 
-pub(super) async fn answer(State(links): State<Arc<Links>>, request: Request) -> Result<Response, StatusCode> {
-    let peers = links.peers.clone();
+pub(super) async fn answer(
+    State(switchboard): State<Arc<Switchboard>>,
+    request: Request,
+) -> Result<Response, StatusCode> {
+    let peers = switchboard.peers.clone();
     let sealed = request.headers().get(header::AUTHORIZATION).and_then(bearer);
     let hello: Greeting = sealed.and_then(|sealed| peers.sealer.open(HELLO, sealed)).ok_or_else(|| {
         audit::record(Event::anonymous("request").refused("Only a replica may ask for a machine."));
         StatusCode::FORBIDDEN
     })?;
-    let held = links.held(&hello.machine).ok_or(StatusCode::NOT_FOUND)?;
+    let held = switchboard.held(&hello.machine).ok_or(StatusCode::NOT_FOUND)?;
     Ok(websocket::accept(request, async move |socket| {
         if let Err(error) = serve(&peers, socket, hello, held).await {
             tracing::debug!(%error, "a tunnel from another replica broke");

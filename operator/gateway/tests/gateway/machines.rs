@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agentws_auth::records::{Files, Known, Records};
 use agentws_auth::{Keyring, Person, Sealer, User, machines, now};
-use agentws_gateway::machines::{ATTACH_PATH, Barred, Door, Enrolled, Links, Machines, PIPE_BYTES, machine_name};
+use agentws_gateway::machines::{ATTACH_PATH, Barred, Door, Enrolled, Machines, PIPE_BYTES, Switchboard, machine_name};
 use agentws_gateway::{Peers, websocket};
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
@@ -107,7 +107,7 @@ fn peers(folder: &TempDir, keys: &str, own_address: Option<SocketAddr>) -> Arc<P
     Peers::new(None, own_address, Sealer::follow(keys).unwrap()).unwrap()
 }
 
-async fn reach(replica: &Links) -> Result<Client, Failure> {
+async fn reach(replica: &Switchboard) -> Result<Client, Failure> {
     replica.client("box", UID, Instant::now() + Duration::from_secs(1)).await
 }
 
@@ -118,16 +118,16 @@ impl Install {
         let records = Records::new(Files::open(folder.path().join("records"), known.clone()).unwrap(), known.clone());
         let tapped = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let peers = peers(&folder, "keys", Some(tapped.local_addr().unwrap()));
-        let links = Links::new(peers.clone(), known);
-        let door = Door::new(links.clone(), records.clone(), Arc::new(AnyWorkspace), CancellationToken::new());
-        let holder = listen(door.router().merge(peers.router(links))).await;
+        let switchboard = Switchboard::new(peers.clone(), known);
+        let door = Door::new(switchboard.clone(), records.clone(), Arc::new(AnyWorkspace), CancellationToken::new());
+        let holder = listen(door.router().merge(peers.router(switchboard))).await;
         tokio::spawn(tap.clone().run(tapped, holder));
         let credential = machines::issue(&records, &Person::default(), "box", UID, false).await.unwrap().unwrap();
         Self { folder, records, holder, tap, credential }
     }
 
-    fn replica(&self, keys: &str) -> Arc<Links> {
-        Links::new(peers(&self.folder, keys, None), self.records.known.clone())
+    fn replica(&self, keys: &str) -> Arc<Switchboard> {
+        Switchboard::new(peers(&self.folder, keys, None), self.records.known.clone())
     }
 
     async fn dial(&self, path: &str, credential: &str) -> Result<websocket::Dialled, u16> {
@@ -145,7 +145,7 @@ impl Install {
     }
 }
 
-async fn when_reached(replica: &Links) -> Client {
+async fn when_reached(replica: &Switchboard) -> Client {
     eventually("the machine to be reached", async || reach(replica).await.ok()).await
 }
 

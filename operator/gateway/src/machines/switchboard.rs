@@ -31,7 +31,7 @@ pub(crate) struct Held {
     pub retired: CancellationToken,
 }
 
-pub struct Links {
+pub struct Switchboard {
     pub(crate) peers: Arc<Peers>,
     known: Arc<Known>,
     /// Both by the workspace's uid.
@@ -40,7 +40,7 @@ pub struct Links {
     tunnels: Mutex<HashMap<String, (u64, Client)>>,
 }
 
-impl Links {
+impl Switchboard {
     pub fn new(peers: Arc<Peers>, known: Arc<Known>) -> Arc<Self> {
         Arc::new(Self { peers, known, held: Mutex::default(), tunnels: Mutex::default() })
     }
