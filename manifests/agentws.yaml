@@ -193,7 +193,7 @@ subjects:
     name: agentws-operator
     namespace: "agentws"
 ---
-# The admission policies narrow create and patch to a few fields, and delete to forks.
+# The admission policies narrow create and patch to a few fields, and delete to forks and machines.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -536,6 +536,10 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
             - {name: admin, containerPort: 9090}
+          env:
+            - name: AGENTWS_PEER_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
           envFrom:
             - configMapRef: {name: agentws-urls}
             - configMapRef: {name: agentws-gateway-env}
@@ -684,8 +688,14 @@ spec:
     - name: gateway
       expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
   validations:
-    - expression: has(object.spec.source) || dyn(object.spec).all(field, field in ['owner', 'className'])
-      message: the gateway may set only spec.owner and spec.className
+    - expression: has(object.spec.source) || dyn(object.spec).all(field, field in ['owner', 'className', 'machine'])
+      message: the gateway may set only spec.owner and spec.className, and spec.machine
+      reason: Forbidden
+    # A machine gets no pod, no volume and no class's settings.
+    - expression: >-
+        !has(object.spec.machine) ||
+        (object.metadata.name.startsWith('machine-') && dyn(object.spec.machine).all(field, field == 'quotaClassName'))
+      message: the gateway must name a machine machine-*, and set only its quotaClassName
       reason: Forbidden
     # A fork has its parent's class, and the operator checks that the two have one owner.
     - expression: >-
@@ -699,7 +709,7 @@ spec:
       message: the gateway must name the owner by issuer and subject
       reason: Forbidden
     - expression: >-
-        has(object.spec.source) ||
+        has(object.spec.source) || has(object.spec.machine) ||
         ["default"].exists(name, name == object.spec.?className.orValue('default'))
       message: the gateway may use only the classes in selfServiceClasses and access.grants
       reason: Forbidden
@@ -777,8 +787,8 @@ spec:
     - name: gateway
       expression: request.userInfo.username == "system:serviceaccount:agentws:agentws-gateway"
   validations:
-    - expression: has(oldObject.spec.source) && has(oldObject.spec.source.workspace)
-      message: the gateway may delete only forks
+    - expression: has(oldObject.spec.machine) || (has(oldObject.spec.source) && has(oldObject.spec.source.workspace))
+      message: the gateway may delete only forks and machines
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

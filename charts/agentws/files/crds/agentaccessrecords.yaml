@@ -32,7 +32,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A sign-in, a revocation, an API key's digest or an offboarding. Only agentws writes these.
+        description: A sign-in, a revocation, an API key's digest, a machine or an offboarding. Only agentws writes these.
         properties:
           spec:
             description: The record, and what an administrator needs to see of it.
@@ -57,6 +57,7 @@ spec:
                 - Revocation
                 - ApiKey
                 - Offboarding
+                - Machine
                 type: string
             required:
             - record

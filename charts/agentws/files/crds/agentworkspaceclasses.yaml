@@ -292,6 +292,13 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  machines:
+                    description: How many machines its owner may attach; 5 by default. 0 forbids attaching, and disconnects those that are.
+                    format: uint16
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   snapshots:
                     description: How many volume snapshots it may have, besides those that schedules keep; 10 by default.
                     format: uint16

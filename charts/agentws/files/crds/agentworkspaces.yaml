@@ -285,6 +285,17 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              machine:
+                description: 'Set by `agentws attach`: the workspace is its owner''s own machine, and has no pod or volume. Of the other fields only `suspended`, `sharedWith` and `secrets` then apply.'
+                nullable: true
+                properties:
+                  quotaClassName:
+                    description: The class whose `quotas.machines` applies while the owner has no default workspace; `default` if unset.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               maxUptime:
                 description: How long a pod may run before it is put to sleep even if it is busy. No limit if unset or `0s`.
                 nullable: true
@@ -563,6 +574,12 @@ spec:
             - fieldPath: .source
               message: the source cannot be changed; use spec.restore, or create another workspace
               rule: has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)
+            - fieldPath: .machine
+              message: a workspace cannot become a machine, or stop being one
+              rule: has(self.machine) == has(oldSelf.machine)
+            - fieldPath: .machine
+              message: a machine has className _machine, and no source or restore; `agentws attach` makes one
+              rule: '!has(self.machine) || (has(self.className) && self.className == ''_machine'' && !has(self.source) && !has(self.restore))'
           status:
             description: What the operator last saw.
             nullable: true
