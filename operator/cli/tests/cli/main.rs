@@ -28,6 +28,8 @@ fn the_command_reference_is_current() {
         .to_owned();
     for command in [
         "local",
+        "attach",
+        "detach",
         "login",
         "key",
         "key create",
