@@ -12,6 +12,7 @@ const FOR_READERS: &[&str] = &[
     "read_progress",
     "read_project_file",
     "review_scratchpad",
+    "view_document",
 ];
 const FOR_WRITERS: &[&str] = &[
     "add_project_file",

@@ -37,6 +37,14 @@ impl Calls {
         (!self.tasks.is_closed()).then(|| self.tasks.spawn(work))
     }
 
+    /// For work that changes nothing, which may therefore be cut short by sleep.
+    pub(crate) fn admit_uncounted<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Option<JoinHandle<T>> {
+        (!self.tasks.is_closed()).then(|| tokio::spawn(work))
+    }
+
     pub(crate) async fn activity(&self) -> v1::Activity {
         self.with_activity(|activity| activity).await
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{ArgumentError, Arguments, Definition, Failure, Outcome, Output, Toolbox};
+use agentws_proto::tool::{ArgumentError, Arguments, Definition, Effect, Failure, Outcome, Output, Toolbox};
 use agentws_proto::{MAX_MESSAGE_BYTES, not_started, project_guests, v1};
 use agentws_sandbox_core::{Call, Context, Sandbox};
 use futures::{Stream, stream};
@@ -47,7 +47,13 @@ impl Dispatcher {
         self: &Arc<Self>,
         request: v1::CallRequest,
     ) -> Result<impl Stream<Item = v1::CallEvent> + use<>, Status> {
-        self.sandbox.note_activity();
+        let liveness = request.liveness();
+        let only_reads = || self.tools.get(&request.tool).is_none_or(|tool| tool.spec().effect == Effect::ReadOnly);
+        let is_use = liveness != v1::Liveness::Watching || !only_reads();
+        if is_use {
+            self.sandbox.note_activity();
+        }
+        let is_in_feed = is_use && liveness != v1::Liveness::Typing;
         let now = Instant::now();
         let wait = Duration::from_millis(request.wait_ms.into());
         let max_result_bytes = match request.max_result_bytes as usize {
@@ -66,22 +72,25 @@ impl Dispatcher {
         };
         let is_crowded = self.calls.in_flight() >= MAX_CALLS;
         let this = self.clone();
-        let task = self.calls.admit(async move {
+        let work = async move {
             let outcome = if is_crowded {
                 Err(Failure::new(format!("Nothing was done: {MAX_CALLS} calls are in flight. Try again in a moment.")))
             } else {
-                this.run(&request.tool, &request.arguments_json, call).await
+                this.run(&request.tool, &request.arguments_json, call, is_in_feed).await
             };
-            this.sandbox.note_activity();
+            if is_use {
+                this.sandbox.note_activity();
+            }
             // Masked first, since a cut could leave half of a value.
             Output::bounded(this.sandbox.conceal(outcome), max_result_bytes)
-        });
+        };
+        let task = if is_use { self.calls.admit(work) } else { self.calls.admit_uncounted(work) };
         let task = task.ok_or_else(|| not_started("the workspace is shutting down"))?;
         let pending = Pending { task, progress: queued, began: now, give_up: now + wait.max(MIN_WAIT) };
         Ok(stream::unfold(Some(pending), async |pending| Some(pending?.next_event().await)))
     }
 
-    async fn run(&self, name: &str, arguments_json: &str, call: Call) -> Outcome {
+    async fn run(&self, name: &str, arguments_json: &str, call: Call, is_in_feed: bool) -> Outcome {
         let tool = self.tools.get(name).ok_or_else(|| Failure::new(format!("There is no `{name}` here. {RESTART}")))?;
         let arguments: Arguments = serde_json::from_str(arguments_json)
             .map_err(|error| Failure::new(format!("The arguments are not a JSON object: {error}.")))?;
@@ -98,7 +107,10 @@ impl Dispatcher {
         if context.is_project_guest() && !project_guests::may_call(name, true) {
             return Err(Failure::new("Nothing was done: only one project's notes are shared with you."));
         }
-        agentws_sandbox_notes::run(&self.tools, name, arguments, &context).await
+        let noted = is_in_feed.then(|| context.note_call(tool, &arguments));
+        let outcome = agentws_sandbox_notes::run(&self.tools, name, arguments, &context).await;
+        noted.into_iter().for_each(|noted| noted.end(&outcome));
+        outcome
     }
 }
 

@@ -50,8 +50,7 @@ impl Definition {
     /// The same tool with the optional [`WORKSPACE_ARGUMENT`].
     #[must_use]
     pub fn with_workspace_argument(mut self) -> Self {
-        self.schema["properties"][WORKSPACE_ARGUMENT] =
-            json!({"type": "string", "description": "Default: your own."});
+        self.schema["properties"][WORKSPACE_ARGUMENT] = json!({"type": "string", "description": "Default: your own."});
         self
     }
 

@@ -36,6 +36,8 @@ pub struct Context {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) call: Arc<Call>,
     pub(crate) view: Arc<View>,
+    /// The ids of the changes that this call has recorded.
+    pub(crate) recorded: Arc<parking_lot::Mutex<Vec<String>>>,
 }
 
 impl Context {
@@ -71,7 +73,7 @@ impl Context {
             })?;
             from_root.within(project.path())
         };
-        Ok(Self { sandbox, call: Arc::new(call), view })
+        Ok(Self { sandbox, call: Arc::new(call), view, recorded: Arc::default() })
     }
 
     /// Who is calling.

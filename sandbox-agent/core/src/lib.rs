@@ -10,6 +10,7 @@
 //! [`Context::blocking`].
 
 mod context;
+pub mod feed;
 pub mod git;
 pub mod hash;
 pub mod history;

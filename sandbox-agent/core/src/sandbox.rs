@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use agentws_proto::tool::Outcome;
 
+use crate::feed::Feed;
 use crate::paths::Roots;
 use crate::process::{Awake, BaseEnvironment, Jobs};
 use crate::projects::Projects;
@@ -74,6 +75,7 @@ pub struct Sandbox {
     pub(crate) projects: Projects,
     pub(crate) jobs: Jobs,
     pub(crate) awake: Awake,
+    pub(crate) feed: Feed,
     pub(crate) state: StateFolder,
     pub(crate) secrets: Arc<Secrets>,
 }
@@ -107,6 +109,7 @@ impl Sandbox {
             store,
             projects,
             awake: Awake::default(),
+            feed: Feed::default(),
             jobs,
             secrets,
             state,

@@ -81,3 +81,22 @@ async fn a_server_in_the_background_is_busy_only_until_the_idle_limit() {
         }
     }
 }
+
+#[tokio::test]
+async fn watching_is_not_use_unless_the_tool_changes_something() {
+    let agent = Agent::start().await;
+    let watching = async |tool, arguments| {
+        let mut request = request(tool, arguments);
+        request.set_liveness(agentws_proto::v1::Liveness::Watching);
+        crate::harness::record(agent.send(request).await)
+    };
+    let mut idle_ms = 0;
+    while idle_ms < 50 {
+        assert_eq!(watching("view_feed", json!({})).await["calls"], json!([]));
+        let later = agent.client.activity().await.unwrap().idle_ms;
+        assert!(later >= idle_ms);
+        idle_ms = later;
+    }
+    watching("create_file_snapshot", json!({})).await;
+    assert_eq!(watching("view_feed", json!({})).await["calls"][0]["tool"], "create_file_snapshot");
+}

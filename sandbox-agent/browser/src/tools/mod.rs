@@ -1,5 +1,6 @@
 //! The tools. Each is a few lines over a [`Visit`].
 
+mod live;
 mod once;
 mod raw;
 mod records;
@@ -28,6 +29,7 @@ pub fn register(tools: &mut Toolbox<Context>) {
     once::register(tools);
     records::register(tools);
     raw::register(tools);
+    live::register(tools);
 }
 
 /// A page's scripts can do anything that its server allows, so even opening one is not read-only.

@@ -75,6 +75,17 @@ impl Context {
         Ok(ChangeSet { diff: self.diff_of(&differences)?, id: record.id })
     }
 
+    /// The id and the time of each change set that waits, newest first. Blocks.
+    pub fn pending_change_sets(&self) -> Result<Vec<(String, String)>, Failure> {
+        let records = self.records::<()>(&CHANGE_SETS)?;
+        Ok(records.into_iter().map(|record| (record.id, crate::timestamp(record.created))).collect())
+    }
+
+    /// Drops a change set, so that nobody can apply it. Blocks.
+    pub fn discard_changes(&self, id: &str) -> Result<(), Failure> {
+        self.pending(id).map(|(record, _)| self.sandbox.store.discard(&record))
+    }
+
     /// Takes a snapshot and applies a change set, unless one of its files has changed since it was prepared. Blocks.
     pub fn apply_changes(&self, id: &str) -> Result<Done<Applied>, Failure> {
         let _lease = self.lease()?;

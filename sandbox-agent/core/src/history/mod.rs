@@ -4,6 +4,7 @@
 //! A record's paths pass the caller's policy again whenever it is used.
 
 mod change_sets;
+mod past_diff;
 mod snapshots;
 mod state;
 mod undo;

@@ -92,7 +92,9 @@ impl<'a> Recording<'a> {
 
     pub(crate) fn finish(mut self) -> io::Result<()> {
         let most = self.context.limits().max_undo_bytes;
-        self.lease.file(&CHANGES, &self.record, &self.steps, self.bytes, most).map(drop)
+        self.lease.file(&CHANGES, &self.record, &self.steps, self.bytes, most)?;
+        self.context.recorded.lock().push(self.record.id.clone());
+        Ok(())
     }
 }
 
@@ -122,6 +124,19 @@ impl Change {
     /// What names it.
     pub fn id(&self) -> &str {
         &self.record.id
+    }
+
+    /// What a person is shown of it.
+    pub fn describe(&self) -> serde_json::Value {
+        let Record { id, created, summary, .. } = &self.record;
+        serde_json::json!({
+            "change_id": id,
+            "time": crate::timestamp(*created),
+            "tool": summary.tool,
+            "paths": self.paths,
+            "undoes": summary.undoes,
+            "undone": self.is_undone,
+        })
     }
 
     /// Whether it was made from the open project, or touches it.
@@ -166,6 +181,13 @@ impl Context {
             changes.push(Change { record, paths, is_undone, is_own, is_in_project });
         }
         Ok(changes)
+    }
+
+    /// What a change did, as a unified diff. Blocks.
+    pub fn diff_of_change(&self, change: &Change) -> Result<String, Failure> {
+        let _lease = self.lease()?;
+        let Steps { moved, differences } = change.record.body().map_err(unusable)?;
+        self.diff_of_past(moved.as_ref(), &differences)
     }
 
     /// Reverts a change, as a change of its own. Only with `force` does it overwrite later edits. Blocks.

@@ -21,6 +21,7 @@ mod pool;
 mod registry;
 pub mod report;
 mod screen;
+mod styled;
 mod supervisor;
 mod task;
 
@@ -33,6 +34,7 @@ pub use log::{Excerpt, Log, Window};
 pub use pool::Kind;
 pub(crate) use registry::Jobs;
 pub use screen::Screen;
+pub use styled::Run;
 pub use task::{Console, Task};
 
 pub use crate::os::{Signal, Size};

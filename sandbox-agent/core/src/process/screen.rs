@@ -72,7 +72,7 @@ impl Screen {
         self.contents = Contents::Final(self.text());
     }
 
-    fn live(&self) -> Option<&vt100::Screen> {
+    pub(super) fn live(&self) -> Option<&vt100::Screen> {
         let Contents::Live(emulator) = &self.contents else { return None };
         Some(emulator.screen())
     }

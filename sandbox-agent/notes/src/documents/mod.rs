@@ -2,6 +2,7 @@
 
 mod add;
 mod ocr;
+mod original;
 pub(crate) mod pdf;
 pub(crate) mod read;
 
@@ -23,7 +24,7 @@ pub(crate) const MAX_DESCRIPTION_CHARS: usize = 4000;
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<add::AddProjectFile>().add::<ListFile>().add::<read::ReadProjectFile>();
-    tools.add::<ocr::OcrProjectFiles>().add::<DeleteProjectFile>();
+    tools.add::<ocr::OcrProjectFiles>().add::<DeleteProjectFile>().unlisted::<original::ViewDocument>();
 }
 
 #[derive(Clone, Serialize, Deserialize)]

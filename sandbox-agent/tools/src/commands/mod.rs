@@ -13,6 +13,7 @@ mod stop;
 mod surroundings;
 mod terminal;
 mod terminal_read;
+mod views;
 
 use agentws_proto::tool::{Effect, Profile, Scope, Spec, Toolbox};
 use agentws_sandbox_core::Context;
@@ -51,6 +52,7 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
         .add::<machine::KillProcess>()
         .add::<machine::PortOwner>()
         .add::<machine::GetSystemInfo>();
+    tools.unlisted::<views::ViewJobs>().unlisted::<views::ViewScreen>().unlisted::<views::ViewOutput>();
 }
 
 /// A tool that starts a program of the caller's choice.

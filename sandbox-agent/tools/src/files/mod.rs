@@ -8,6 +8,7 @@ mod manage;
 mod patch;
 mod read;
 mod search;
+mod views;
 
 use agentws_proto::tool::Profile::{Reviewed, Semantic};
 use agentws_proto::tool::{Effect, Failure, Profile, Scope, Spec, Toolbox};
@@ -28,6 +29,7 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<inspect::FileHash>().add::<inspect::ReadSymlink>().add::<inspect::DiffFiles>();
     manage::register(tools);
     history::register(tools);
+    views::register(tools);
 }
 
 /// A tool that only reads files.

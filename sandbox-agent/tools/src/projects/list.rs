@@ -7,6 +7,7 @@ use agentws_sandbox_core::paths::{Folder, Kind};
 use agentws_sandbox_core::projects::Project;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 const MAX_LISTED: usize = 300;
 
@@ -23,7 +24,7 @@ impl Tool for ListProjects {
     }
 }
 
-fn list(context: &Context) -> Result<String, Failure> {
+fn all(context: &Context) -> Result<Vec<Project>, Failure> {
     let root = context.at_root().resolve_folder(None)?;
     let found = Folder::new(root.clone()).entries().map_err(|error| root.failure("list", &error))?;
     let folders = found.entries.into_iter().filter(|entry| entry.kind == Kind::Folder && !entry.ignored);
@@ -36,7 +37,11 @@ fn list(context: &Context) -> Result<String, Failure> {
         |other: &Project| !other.name.starts_with('.') && projects.iter().all(|known| known.path != other.path);
     let others: Vec<_> = others.filter(is_new).collect();
     projects.extend(others);
+    Ok(projects)
+}
 
+fn list(context: &Context) -> Result<String, Failure> {
+    let projects = all(context)?;
     let line = |project: &Project| {
         let mark = if project.path == context.project_path() { " (open)" } else { "" };
         format!("{}: {}{mark}\n", project.name, project.path.to_string_lossy().replace(char::is_control, " "))
@@ -48,4 +53,20 @@ fn list(context: &Context) -> Result<String, Failure> {
         _ => String::new(),
     };
     Ok(format!("{lines}[{count}Relative paths start at {}.]", context.project_path().display()))
+}
+
+/// The projects, for the console.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ViewProjects {}
+
+impl Tool for ViewProjects {
+    type Context = Context;
+    const SPEC: Spec = super::spec("view_projects", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let shown = |project: &Project| json!({"name": project.name, "path": project.path.to_string_lossy()});
+        let projects: Vec<_> = context.blocking(all).await?.iter().take(MAX_LISTED).map(shown).collect();
+        let root = context.at_root().project_path().to_string_lossy().into_owned();
+        Output::record(json!({"projects": projects, "root": root, "open": context.project_path().to_string_lossy()}))
+    }
 }

@@ -17,6 +17,7 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<OpenProject>().add::<SwitchProject>().add::<CloseProject>().add::<Pwd>();
     tools.add::<list::ListProjects>().alias::<list::ListProjects>("list_repositories", &[Reviewed]);
     tools.add::<metadata::GetProjectMetadata>();
+    tools.unlisted::<list::ViewProjects>();
 }
 
 /// Choosing a project changes no file, so reading is all the right that it takes.

@@ -1,0 +1,146 @@
+//! A session as a person sees and works it in the console. No model can call these.
+
+use std::time::Duration;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_sandbox_core::Context;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{ACTS, LOADS};
+use crate::action::Action;
+use crate::input::Button;
+use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Stop, Visit};
+use crate::{navigate, pool, shorten, text};
+
+const WATCHES: Spec = Spec { effect: Effect::ReadOnly, open_world: false, starts_programs: false, ..LOADS };
+const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
+const JPEG_QUALITY: u8 = 75;
+const MAX_URL_CHARS: usize = 2000;
+
+pub(super) fn register(tools: &mut Toolbox<Context>) {
+    tools.unlisted::<ViewSessions>().unlisted::<ViewPage>().unlisted::<Input>();
+}
+
+/// The open sessions.
+#[derive(Deserialize, JsonSchema)]
+struct ViewSessions {}
+
+impl Tool for ViewSessions {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "view_browser_sessions", ..WATCHES };
+
+    async fn run(self, _: &Context) -> Outcome {
+        let sessions = pool::named().into_iter().map(|(id, session)| {
+            let state = session.state.borrow();
+            json!({
+                "session_id": id,
+                "url": shorten(state.url(), MAX_URL_CHARS),
+                "dialog": state.dialog().map(|(_, dialog)| dialog),
+                "lost": state.lost,
+            })
+        });
+        Output::record(json!({"sessions": sessions.collect::<Vec<_>>()}))
+    }
+}
+
+/// What a session's tab shows. It takes no turn, so it neither waits for a model's call nor keeps the session open.
+#[derive(Deserialize, JsonSchema)]
+struct ViewPage {
+    /// From view_browser_sessions.
+    session_id: String,
+}
+
+impl Tool for ViewPage {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "view_browser_page", ..WATCHES };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let session = pool::find(&self.session_id)?;
+        let no_picture = || Failure::new("The page gives no picture at the moment.");
+        let channel = {
+            let state = session.state.borrow();
+            if state.reads_files {
+                navigate::permit_files(context)?;
+            }
+            let tab = state.tabs.last().filter(|_| state.lost.is_none() && state.dialog().is_none());
+            tab.ok_or_else(no_picture)?.channel().to_owned()
+        };
+        let format = json!({"format": "jpeg", "quality": JPEG_QUALITY});
+        let taking = session.connection.call(&channel, "Page.captureScreenshot", format);
+        let Ok(Ok(taken)) = tokio::time::timeout(FRAME_TIMEOUT, taking).await else { return Err(no_picture()) };
+        let data = STANDARD.decode(text(&taken["data"])).map_err(|_| no_picture())?;
+        Ok(Output::Image { mime_type: "image/jpeg".to_owned(), data, caption: String::new() })
+    }
+}
+
+/// One thing that a person does: give one of `mouse`, `key`, `text` and `action`.
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// From view_browser_sessions.
+    session_id: String,
+    /// A mouse event.
+    mouse: Option<Mouse>,
+    /// A key, or a combination.
+    key: Option<String>,
+    /// Text to put in at once, as by pasting.
+    #[schemars(extend("x-keep-empty" = true))]
+    text: Option<String>,
+    /// As for browser_session_interact.
+    action: Option<Action>,
+}
+
+/// As the DevTools protocol has it.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Mouse {
+    #[serde(rename = "type")]
+    kind: MouseKind,
+    x: f64,
+    y: f64,
+    /// The one that is held, or has been released.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    button: Option<Button>,
+    #[serde(default)]
+    click_count: u8,
+    #[serde(default)]
+    delta_x: f64,
+    #[serde(default)]
+    delta_y: f64,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+enum MouseKind {
+    #[serde(rename = "mousePressed")]
+    Pressed,
+    #[serde(rename = "mouseReleased")]
+    Released,
+    #[serde(rename = "mouseMoved")]
+    Moved,
+    #[serde(rename = "mouseWheel")]
+    Wheel,
+}
+
+impl Tool for Input {
+    type Context = Context;
+    const SPEC: Spec = Spec { name: "browser_input", ..ACTS };
+
+    async fn run(self, context: &Context) -> Outcome {
+        let visit = Visit::resume(context, &self.session_id, DEFAULT_TIMEOUT_SECONDS).await?;
+        let done = match (self.mouse, self.key, self.text, self.action) {
+            (Some(mouse), None, None, None) => visit.tell("Input.dispatchMouseEvent", json!(mouse)).await,
+            (None, Some(key), None, None) => visit.press(&key).await.map(|()| Value::Null),
+            (None, None, Some(text), None) => visit.tell("Input.insertText", json!({"text": text})).await,
+            (None, None, None, Some(action)) => visit.act(&action).await,
+            _ => return Err(Failure::new("Give one of `mouse`, `key`, `text` and `action`.")),
+        };
+        match done {
+            // The person sees the dialog, or the page that has replaced this one.
+            Ok(_) | Err(Stop::Dialog(_) | Stop::NotYet(_)) => Output::record(json!({})),
+            Err(stop) => Err(stop.into()),
+        }
+    }
+}

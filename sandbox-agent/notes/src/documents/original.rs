@@ -1,0 +1,40 @@
+//! A document as it was added, for the console's download.
+
+use agentws_proto::tool::{Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::Context;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Document;
+use crate::project::{Notes, Which};
+use crate::reads;
+
+/// A part of a document's bytes.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ViewDocument {
+    #[serde(flatten)]
+    project: Which,
+    /// From list_file.
+    file_id: String,
+    /// The last `next_offset`.
+    offset: Option<usize>,
+}
+
+impl Tool for ViewDocument {
+    type Context = Context;
+    const SPEC: Spec = reads("view_document", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let read = move |notes: &Notes| {
+            let contents = Document::find(notes, &self.file_id)?.original(notes)?;
+            let start = self.offset.unwrap_or(0).min(contents.len());
+            let end = contents.len().min(start + notes.context.max_result_bytes() / 2);
+            let next_offset = (end < contents.len()).then_some(end);
+            Ok(json!({"base64": STANDARD.encode(&contents[start..end]), "next_offset": next_offset}))
+        };
+        Output::record(self.project.read(context, read).await?)
+    }
+}

@@ -1,0 +1,84 @@
+//! Terminals and processes as the console shows them. Looking does not restart a job's idle time.
+
+use std::sync::Arc;
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::Context;
+use agentws_sandbox_core::process::{Job, Kind, Log, Run, Window};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::listing::describe;
+
+const LATEST: Window = Window::Latest { lines: 1000 };
+const MAX_STREAM_BYTES: usize = 64 * 1024;
+
+fn all(context: &Context) -> impl Iterator<Item = Arc<Job>> {
+    [Kind::Terminal, Kind::Process].into_iter().flat_map(|kind| context.jobs(kind))
+}
+
+fn find(context: &Context, id: &str) -> Result<Arc<Job>, Failure> {
+    all(context).find(|job| job.id() == id).ok_or_else(|| Failure::new("It has ended, and its output is not kept."))
+}
+
+/// The terminals and processes.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ViewJobs {}
+
+impl Tool for ViewJobs {
+    type Context = Context;
+    const SPEC: Spec = super::manages("view_jobs", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let shown = |job: Arc<Job>| {
+            let mut described = describe(&job);
+            described["id"] = job.id().into();
+            // These change with every byte of output, and the list would be sent again for each.
+            described.as_object_mut().into_iter().for_each(|all| all.retain(|name, _| !name.starts_with("total_")));
+            described
+        };
+        Output::record(json!({"jobs": all(context).map(shown).collect::<Vec<Value>>()}))
+    }
+}
+
+/// A terminal's screen, with its colours.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ViewScreen {
+    /// From view_jobs.
+    id: String,
+}
+
+impl Tool for ViewScreen {
+    type Context = Context;
+    const SPEC: Spec = super::manages("view_screen", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        find(context, &self.id)?.inspect(|state| {
+            let screen = state.screen.as_ref().ok_or_else(|| Failure::new("That is a process, with no screen."))?;
+            // A change of colour or the end of a row may cut a secret in two, which only the plain text shows.
+            let text = screen.text();
+            let masked = context.conceal_rows(&text);
+            let rows = if masked == text { screen.styled_rows() } else { Run::plain_rows(&masked) };
+            Output::record(json!({"rows": rows, "bracketed_paste": screen.has_bracketed_paste()}))
+        })
+    }
+}
+
+/// The latest output of a process or a terminal.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ViewOutput {
+    /// From view_jobs.
+    id: String,
+}
+
+impl Tool for ViewOutput {
+    type Context = Context;
+    const SPEC: Spec = super::manages("view_output", Effect::ReadOnly, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let latest = |log: &Log| log.read(LATEST, MAX_STREAM_BYTES).text;
+        let job = find(context, &self.id)?;
+        Output::record(job.inspect(|state| json!({"stdout": latest(&state.stdout), "stderr": latest(&state.stderr)})))
+    }
+}

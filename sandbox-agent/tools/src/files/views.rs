@@ -1,0 +1,170 @@
+//! Files and their history as the console shows them: in records, where a model gets text. No model can call these.
+
+use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_sandbox_core::history::Change;
+use agentws_sandbox_core::paths::{Entry, Folder, Kind};
+use agentws_sandbox_core::{Context, timestamp};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{reads, writes};
+
+const PAGE_ENTRIES: usize = 500;
+const MAX_CHANGES: usize = 200;
+const MAX_CHANGE_SETS: usize = 50;
+
+pub(super) fn register(tools: &mut Toolbox<Context>) {
+    tools.unlisted::<ViewFolder>().unlisted::<ViewFeed>().unlisted::<ViewChange>().unlisted::<ViewSnapshots>();
+    tools.unlisted::<ViewChangeSets>().unlisted::<ViewChangeSet>().unlisted::<DiscardChanges>();
+}
+
+/// What a folder holds, its folders first.
+#[derive(Deserialize, JsonSchema)]
+struct ViewFolder {
+    /// Default: the root.
+    path: Option<String>,
+    /// Entries to skip.
+    offset: Option<usize>,
+}
+
+impl Tool for ViewFolder {
+    type Context = Context;
+    const SPEC: Spec = reads("view_folder", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let list = move |context: &Context| {
+            let place = context.resolve_folder(self.path.as_deref())?;
+            let mut found = Folder::new(place.clone()).entries().map_err(|error| place.failure("list", &error))?;
+            let order = |entry: &Entry| (entry.kind != Kind::Folder, name_of(entry).to_lowercase());
+            found.entries.sort_by_cached_key(order);
+            let page = found.entries.iter().skip(self.offset.unwrap_or(0)).take(PAGE_ENTRIES);
+            Output::record(json!({
+                "path": place.path().to_string_lossy(),
+                "root": context.project_path().to_string_lossy(),
+                "entries": page.map(describe).collect::<Vec<_>>(),
+                "page_size": PAGE_ENTRIES,
+                "total": found.entries.len(),
+                "complete": found.complete,
+            }))
+        };
+        context.at_root().blocking(list).await
+    }
+}
+
+fn name_of(entry: &Entry) -> String {
+    entry.place.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn describe(entry: &Entry) -> Value {
+    let kind = match entry.kind {
+        Kind::File => "file",
+        Kind::Folder => "folder",
+        Kind::Symlink => "symlink",
+        Kind::Special => "special",
+    };
+    let (size, modified) = entry.place.stat().ok().map(|stat| (stat.size, timestamp(stat.modified))).unzip();
+    json!({"name": name_of(entry), "kind": kind, "size": size, "modified": modified})
+}
+
+/// The latest calls, and the changes that can be undone.
+#[derive(Deserialize, JsonSchema)]
+struct ViewFeed {}
+
+impl Tool for ViewFeed {
+    type Context = Context;
+    const SPEC: Spec = reads("view_feed", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let calls = context.latest_calls();
+        let list = |context: &Context| Ok(context.changes()?.iter().take(MAX_CHANGES).map(Change::describe).collect());
+        let changes: Vec<_> = context.at_root().blocking(list).await?;
+        Output::record(json!({"calls": calls, "changes": changes}))
+    }
+}
+
+/// The diff of a change.
+#[derive(Deserialize, JsonSchema)]
+struct ViewChange {
+    /// From view_feed.
+    change_id: String,
+}
+
+impl Tool for ViewChange {
+    type Context = Context;
+    const SPEC: Spec = reads("view_change", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let diff = move |context: &Context| {
+            let change = context.changes()?.into_iter().find(|change| change.id() == self.change_id);
+            context.diff_of_change(&change.ok_or_else(|| Failure::new("That change has expired."))?)
+        };
+        context.at_root().blocking(diff).await.map(Output::Text)
+    }
+}
+
+/// The file snapshots of every project.
+#[derive(Deserialize, JsonSchema)]
+struct ViewSnapshots {}
+
+impl Tool for ViewSnapshots {
+    type Context = Context;
+    const SPEC: Spec = reads("view_snapshots", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let snapshots = context.at_root().blocking(Context::snapshots).await?;
+        Output::record(json!({"snapshots": snapshots, "open": context.project_path().to_string_lossy()}))
+    }
+}
+
+/// The change sets that wait.
+#[derive(Deserialize, JsonSchema)]
+struct ViewChangeSets {}
+
+impl Tool for ViewChangeSets {
+    type Context = Context;
+    const SPEC: Spec = reads("view_change_sets", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let pending = context.blocking(Context::pending_change_sets).await?.into_iter().take(MAX_CHANGE_SETS);
+        let pending: Vec<_> = pending.map(|(id, time)| json!({"change_set_id": id, "time": time})).collect();
+        Output::record(json!({"change_sets": pending}))
+    }
+}
+
+/// The whole diff of a change set, since all of it is what a person agrees to.
+#[derive(Deserialize, JsonSchema)]
+struct ViewChangeSet {
+    /// From view_change_sets.
+    change_set_id: String,
+}
+
+impl Tool for ViewChangeSet {
+    type Context = Context;
+    const SPEC: Spec = reads("view_change_set", &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        let diff = context.at_root().blocking(move |context| context.change_set(&self.change_set_id)).await?.diff;
+        if diff.len() > context.max_result_bytes() {
+            return Err(Failure::new("This change set is too large to show. Ask for it in smaller parts."));
+        }
+        Ok(Output::Text(diff))
+    }
+}
+
+/// Drop a change set.
+#[derive(Deserialize, JsonSchema)]
+struct DiscardChanges {
+    /// From view_change_sets.
+    change_set_id: String,
+}
+
+impl Tool for DiscardChanges {
+    type Context = Context;
+    const SPEC: Spec = writes("discard_changes", Effect::Overwrites, &[]);
+
+    async fn run(self, context: &Context) -> Outcome {
+        context.blocking(move |context| context.discard_changes(&self.change_set_id)).await?;
+        Output::record(json!({}))
+    }
+}
