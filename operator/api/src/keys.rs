@@ -21,6 +21,8 @@ pub const WARM_POOL_LABEL: &str = "agentws.dev/warm-pool";
 
 /// Annotation on a workspace: a new value wakes it.
 pub const WAKE_ANNOTATION: &str = "agentws.dev/wake";
+/// Annotation on a workspace: a new value puts it to sleep, if it is running.
+pub const SLEEP_ANNOTATION: &str = "agentws.dev/sleep";
 /// Annotation on a workspace: a new value replaces its pod. A pod has the value that it was started under.
 pub const RESTART_ANNOTATION: &str = "agentws.dev/restart";
 /// Annotation on a workspace: a new `TOKEN` or `TOKEN/NAME` takes a snapshot.
@@ -51,3 +53,9 @@ pub const ROLLOUT_ANNOTATION: &str = "agentws.dev/rollout";
 
 /// Finalizer on a workspace that has a volume or snapshot which is to be deleted with it. Others have none.
 pub const DELETE_VOLUME_FINALIZER: &str = "agentws.dev/delete-volume";
+
+/// The Secret in which the operator reports on the warm pools. It holds nothing secret, but a gateway can already
+/// read a Secret by name, and has no right to pods.
+pub const POOLS_SECRET: &str = "agentws-warm-pools";
+/// The key in [`POOLS_SECRET`] of a JSON object that has the number of ready members for each class.
+pub const POOLS_KEY: &str = "ready-v1.json";

@@ -22,6 +22,7 @@ pub enum Request {
     Restore,
     /// Its token is the name of the fork.
     Fork,
+    Sleep,
 }
 
 impl Request {
@@ -29,6 +30,7 @@ impl Request {
     pub fn annotation(self) -> Option<&'static str> {
         match self {
             Self::Wake => Some(keys::WAKE_ANNOTATION),
+            Self::Sleep => Some(keys::SLEEP_ANNOTATION),
             Self::Restart => Some(keys::RESTART_ANNOTATION),
             Self::CreateSnapshot => Some(keys::CREATE_SNAPSHOT_ANNOTATION),
             Self::DeleteSnapshot => Some(keys::DELETE_SNAPSHOT_ANNOTATION),
@@ -60,6 +62,9 @@ pub struct Answers {
     /// To `spec.source`, once the fork has its volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fork: Option<Answer>,
+    /// To the annotation `agentws.dev/sleep`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<Answer>,
 }
 
 impl Answers {
@@ -71,6 +76,7 @@ impl Answers {
             Request::DeleteSnapshot => self.delete_snapshot.as_ref(),
             Request::Restore => self.restore.as_ref(),
             Request::Fork => self.fork.as_ref(),
+            Request::Sleep => self.sleep.as_ref(),
         }
     }
 

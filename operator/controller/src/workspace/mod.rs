@@ -20,6 +20,7 @@ mod perform;
 mod plan;
 mod pod;
 mod pool;
+mod pool_report;
 mod quantity;
 mod report;
 mod settings;

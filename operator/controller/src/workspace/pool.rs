@@ -153,6 +153,7 @@ fn member(label: String, resolved: &Resolved, config: &Config, sandbox_id: &str)
 /// Keeps the pools full for ever.
 pub(super) async fn run(context: Arc<Context>) {
     context.caches.wait_until_filled().await;
+    let mut reporter = super::pool_report::Reporter::default();
     loop {
         if let Err(error) = timeout(PASS_TIMEOUT, pass(&context)).await.unwrap_or(Err(Error::TimedOut("a pass"))) {
             if error.lost_a_race() {
@@ -162,6 +163,9 @@ pub(super) async fn run(context: Arc<Context>) {
                 sleep(ERROR_PAUSE).await;
             }
         }
+        let caches = &context.caches;
+        let pools = assemble(caches.claims.cloned(POOLED), caches.pods.cloned(POOLED), &context);
+        reporter.report(&pools, &context).await;
         timeout(LONGEST_PAUSE, context.caches.pool_changed.notified()).await.ok();
         sleep(PASS_PAUSE).await;
     }

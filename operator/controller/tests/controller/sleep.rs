@@ -101,3 +101,31 @@ fn a_class_cannot_bring_expiry_later_and_can_take_it_back() {
         assert!(simulation.status("alice")["expiresAt"].is_null());
     }
 }
+
+#[test]
+fn a_request_puts_even_a_busy_workspace_to_sleep_once() {
+    let mut simulation = Simulation::with_alice(json!({}));
+    simulation.agent("alice").unwrap().busy = true;
+    let token = simulation.request("alice", keys::SLEEP_ANNOTATION, "");
+    simulation.wait("8s");
+    assert_eq!(simulation.status("alice")["answers"]["sleep"], json!({"token": token}));
+    assert_mentions(&simulation.ready("alice"), &["Sleeping"]);
+    assert!(simulation.store.pods.is_empty());
+
+    simulation.request("alice", keys::WAKE_ANNOTATION, "");
+    simulation.wait("8s");
+    assert_mentions(&simulation.ready("alice"), &["Running"]);
+    assert_eq!(simulation.files("alice").unwrap().len(), 1);
+}
+
+#[test]
+fn a_request_to_sleep_is_refused_by_a_workspace_that_never_does_or_is_restarting() {
+    for (timeout, restarts, cause) in [("0s", false, "idleTimeout"), ("30m", true, "restarted")] {
+        let mut simulation = Simulation::with_alice(json!({"idleTimeout": timeout}));
+        restarts.then(|| simulation.request("alice", keys::RESTART_ANNOTATION, ""));
+        simulation.request("alice", keys::SLEEP_ANNOTATION, "");
+        simulation.wait("8s");
+        assert_mentions(&simulation.status("alice")["answers"]["sleep"].to_string(), &[cause]);
+        assert_mentions(&simulation.ready("alice"), &["Running"]);
+    }
+}

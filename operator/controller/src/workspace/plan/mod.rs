@@ -52,6 +52,7 @@ pub fn plan(observed: &Observed, config: &Config, sandbox_id: &str) -> Plan {
     let (Ok(report) | Err(report)) = planner.steps();
     let report = planner.in_light_of_restore(report);
     planner.answer_wake_and_restart(&report);
+    planner.answer_sleep(&report);
     planner.retain_or_delete();
 
     let mut plan = planner.plan;

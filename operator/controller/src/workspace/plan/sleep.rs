@@ -78,6 +78,18 @@ impl Planner<'_> {
         }
     }
 
+    /// The first plan that sees the request answers it, so that it cannot linger and end later work.
+    pub(super) fn answer_sleep(&mut self, report: &Report) {
+        let Some(token) = self.workspace.open_request(Request::Sleep) else { return };
+        let refusal = match report.phase {
+            Phase::Sleeping => None,
+            _ if !self.may_sleep() => Some("This workspace is set never to sleep: its idleTimeout is 0."),
+            _ => Some("Only a running workspace that is not being woken or restarted can be put to sleep."),
+        };
+        self.plan.status.answers.sleep =
+            Some(refusal.map_or(Answer::done(token), |why| Answer::refused(token, report.reason, why)));
+    }
+
     /// Keeps asking a running agent what it is doing, and acts on the answer. `None` is a workspace that could not
     /// start again, and so must not sleep.
     pub(super) fn watch_activity(&mut self, pod: &Pod, resolved: Option<&Resolved>) {
@@ -129,6 +141,10 @@ impl Planner<'_> {
         if exit::has_drained(pod) || self.heard_from(pod).is_some_and(|heard| heard.activity == Activity::Drained) {
             return Some("because it was idle");
         }
+        let is_asked = self.workspace.open_request(Request::Sleep).is_some() && !self.is_wanted();
+        if is_asked && pod::is_running(pod) && !pod::is_warm(pod) && self.may_sleep() {
+            return Some("because that was requested");
+        }
         // A pod from a warm pool is older than its workspace.
         let created = pod.creation_timestamp().max(self.workspace.creation_timestamp())?.0;
         let limit = created + resolved.filter(|_| pod::is_running(pod))?.max_uptime?;
@@ -136,10 +152,12 @@ impl Planner<'_> {
         (self.observed.now >= limit).then_some("because it had run for as long as maxUptime allows")
     }
 
+    fn is_wanted(&self) -> bool {
+        [Request::Wake, Request::Restart].iter().any(|&asked| self.workspace.open_request(asked).is_some())
+    }
+
     fn stays_asleep(&self) -> bool {
-        let is_wanted =
-            [Request::Wake, Request::Restart].iter().any(|&asked| self.workspace.open_request(asked).is_some());
-        self.plan.status.sleeping_since.is_some() && !is_wanted && self.may_sleep()
+        self.plan.status.sleeping_since.is_some() && !self.is_wanted() && self.may_sleep()
     }
 
     fn may_sleep(&self) -> bool {
