@@ -103,6 +103,6 @@ pub async fn run(options: Options) -> Result<()> {
         gateway = gateway.with_peers(Peers::new(address, sealer)?);
     }
     readiness.set_ready();
-    server::serve(listener, server::public_routes(gateway, http), shutdown, drain).await;
+    server::serve(listener, server::public_routes(gateway, http, None), shutdown, drain).await;
     Ok(())
 }

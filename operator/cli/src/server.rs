@@ -6,6 +6,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentws_auth::OneTimeLinks;
+use agentws_console::Entrance;
 use agentws_gateway::{Gateway, HttpConfig};
 use anyhow::{Context, Result};
 use axum::Router;
@@ -22,10 +24,10 @@ const MAX_CONNECTIONS: u32 = 16 * 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(620);
 
 /// MCP, sign-in and the routes for people.
-pub fn public_routes(gateway: Gateway, http: HttpConfig) -> Router {
+pub fn public_routes(gateway: Gateway, http: HttpConfig, links: Option<Arc<OneTimeLinks>>) -> Router {
     let gateway = Arc::new(gateway);
-    let console =
-        agentws_console::router(gateway.clone(), http.authenticator.sign_in().cloned(), http.fairness.clone());
+    let entrance = http.authenticator.sign_in().cloned().map(Entrance::SignIn).or(links.map(Entrance::Link));
+    let console = agentws_console::router(gateway.clone(), entrance, http.fairness.clone());
     agentws_gateway::router(gateway, http).merge(console)
 }
 

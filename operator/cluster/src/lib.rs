@@ -12,6 +12,7 @@
 mod access_records;
 mod forks;
 mod index;
+mod overview;
 mod provision;
 mod record;
 mod request;

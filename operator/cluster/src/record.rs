@@ -62,8 +62,9 @@ pub(crate) struct Record {
     pending_change: Option<String>,
 }
 
-const REQUESTS: [Request; 6] = [
+const REQUESTS: [Request; 7] = [
     Request::Wake,
+    Request::Sleep,
     Request::Restart,
     Request::CreateSnapshot,
     Request::DeleteSnapshot,

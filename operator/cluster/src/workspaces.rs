@@ -116,6 +116,11 @@ impl ClusterWorkspaces {
         read_only.map_or(Ok(usable.record), |shared| Err(shared.owners_only()))
     }
 
+    /// A workspace that the caller may use in any way, with their share if they are a guest.
+    pub(crate) async fn usable(&self, target: Target<'_>) -> Result<(Arc<Record>, Option<Shared>), Failure> {
+        self.resolve(target.user, target.workspace, target.deadline).await.map(|usable| (usable.record, usable.shared))
+    }
+
     /// Whether a class gives workspaces to this group, or a deploy target lets it approve.
     pub fn names_group(&self, group: &str) -> bool {
         let index = self.seen.index.read();
@@ -260,6 +265,10 @@ impl Workspaces for ClusterWorkspaces {
     }
 
     fn rollouts(&self) -> Option<&dyn agentws_gateway::Rollouts> {
+        Some(self)
+    }
+
+    fn overview(&self) -> Option<&dyn agentws_gateway::Overview> {
         Some(self)
     }
 

@@ -2,32 +2,34 @@
 //!
 //! ```text
 //! session cookie ─────────┬▶ /ui       pages
-//! `agentws login` token ──┴▶ /api/v1   keys, sharing, secrets, audit ─▶ the gateway's dispatch
+//! `agentws login` token ──┴▶ /api/v1   keys, sharing, secrets, audit, live views ─▶ the gateway's dispatch
 //! ```
 
 mod api;
 mod approvals;
-mod home;
+mod entrance;
+mod pages;
 
 use std::sync::Arc;
 
-use agentws_auth::{API_PATH, SignIn, json_error};
+use agentws_auth::{API_PATH, OneTimeLinks, json_error};
 use agentws_gateway::{Fairness, Gateway};
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 use http::StatusCode;
 
 pub use approvals::APPROVALS_PATH;
+pub use entrance::Entrance;
 
 pub(crate) struct Console {
-    pub sign_in: Arc<SignIn>,
+    pub sign_in: Entrance,
     pub gateway: Arc<Gateway>,
     pub fairness: Arc<Fairness>,
 }
 
 /// Without `sign_in`, every route says how to get it.
-pub fn router(gateway: Arc<Gateway>, sign_in: Option<Arc<SignIn>>, fairness: Arc<Fairness>) -> Router {
+pub fn router(gateway: Arc<Gateway>, sign_in: Option<Entrance>, fairness: Arc<Fairness>) -> Router {
     let Some(sign_in) = sign_in else {
         let absent = any(async || {
             let reason = "This install does not sign people in itself. Its administrator can set oidc.clientId.";
@@ -38,6 +40,13 @@ pub fn router(gateway: Arc<Gateway>, sign_in: Option<Arc<SignIn>>, fairness: Arc
     };
     let console = Arc::new(Console { sign_in, gateway, fairness });
     let approval = get(approvals::show).post(approvals::decide).layer(DefaultBodyLimit::max(approvals::MAX_FORM_BYTES));
-    let pages = Router::new().route("/ui", get(home::show)).route(&format!("{APPROVALS_PATH}/{{id}}"), approval);
+    let paths = pages::PAGES.iter().map(|page| format!("/ui/{page}")).chain(["/ui".to_owned(), "/ui/".to_owned()]);
+    let pages = paths
+        .fold(Router::new(), |router, path| router.route(&path, get(pages::show)))
+        .route(&format!("{APPROVALS_PATH}/{{id}}"), approval)
+        .route("/ui/assets/{*name}", get(pages::asset))
+        .route("/ui/{other}", get(pages::not_found))
+        .route(OneTimeLinks::PATH, get(entrance::enter))
+        .route(entrance::LEAVE_PATH, post(entrance::leave).layer(DefaultBodyLimit::max(approvals::MAX_FORM_BYTES)));
     pages.nest(API_PATH, api::router(&console)).with_state(console)
 }

@@ -147,6 +147,11 @@ pub trait Workspaces: Send + Sync {
         None
     }
 
+    /// `None` where the one workspace never sleeps.
+    fn overview(&self) -> Option<&dyn crate::Overview> {
+        None
+    }
+
     fn counts(&self) -> Counts;
 }
 

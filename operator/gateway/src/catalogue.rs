@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use agentws_proto::tool::{Definition, Profile, Scopes, Toolbox, WORKSPACE_ARGUMENT};
 
-use crate::{listing, tools};
+use crate::{console, listing, tools};
 
 /// Clients cut or refuse longer lists, often in silence. `full` is for those that do not.
 const DEFAULT_MAX_TOOLS: usize = 100;
@@ -57,6 +57,8 @@ pub struct Catalogue {
     pub(crate) own_tools: Toolbox<tools::Context>,
     /// All that the agent has, published or not, for the gateway's own tools to call.
     pub(crate) sandbox_tools: HashMap<&'static str, Definition>,
+    /// What the console may call, published or not.
+    pub(crate) console_tools: HashMap<&'static str, Entry>,
     entries: Vec<Entry>,
     positions: HashMap<&'static str, usize>,
 }
@@ -67,7 +69,8 @@ impl Catalogue {
         let own_tools = tools::toolbox();
         let own = own_tools.definitions().iter().map(|definition| (definition.clone(), RunsIn::Gateway));
         let remote = sandbox_tools.iter().map(|tool| (tool.clone().with_workspace_argument(), RunsIn::Sandbox));
-        let mut tools: Vec<_> = own.chain(remote).filter(|(definition, _)| definition.is_listed()).collect();
+        let all: Vec<_> = own.chain(remote).collect();
+        let mut tools: Vec<_> = all.iter().filter(|(definition, _)| definition.is_listed()).cloned().collect();
 
         for (setting, names) in [("MCP_TOOL_INCLUDE", &selection.include), ("MCP_TOOL_EXCLUDE", &selection.exclude)] {
             let known = || tools.iter().map(|(definition, _)| definition.name());
@@ -95,8 +98,9 @@ impl Catalogue {
             assert!(earlier.is_none(), "the gateway and the agent both own `{}`", definition.name());
             entries.push(Entry { listed: listing::listed(&definition), definition, runs_in });
         }
+        let console_tools = console::allowed(all, |name| positions.contains_key(name), &selection.exclude);
         let sandbox_tools = sandbox_tools.into_iter().map(|tool| (tool.name(), tool)).collect();
-        Ok(Self { profile: selection.profile, own_tools, sandbox_tools, entries, positions })
+        Ok(Self { profile: selection.profile, own_tools, sandbox_tools, console_tools, entries, positions })
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Entry> {

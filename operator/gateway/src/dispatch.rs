@@ -148,7 +148,7 @@ impl Gateway {
         Ok(Output::bounded(outcome, max_bytes))
     }
 
-    async fn call_own(self: &Arc<Self>, entry: &Entry, call: Call, deadlines: Deadlines) -> Outcome {
+    pub(crate) async fn call_own(self: &Arc<Self>, entry: &Entry, call: Call, deadlines: Deadlines) -> Outcome {
         let Call { user, tool, arguments, conversation, progress, observed } = call;
         if entry.is_about_a_workspace() {
             let name = arguments.get(WORKSPACE_ARGUMENT).and_then(Value::as_str);
@@ -171,7 +171,7 @@ impl Gateway {
         Output::bounded(self.call_sandbox(definition, call, max_bytes, deadlines).await, max_bytes)
     }
 
-    fn deadlines(&self) -> Deadlines {
+    pub(crate) fn deadlines(&self) -> Deadlines {
         let margin = MAX_MARGIN.min(self.limits.max_wait / 10);
         let answer = Instant::now() + self.limits.max_wait;
         Deadlines { connect: answer - 3 * margin, work: answer - margin, answer }
@@ -185,7 +185,13 @@ impl Gateway {
         Failure::new(format!("This server has no tool `{name}`; tools/list shows those it has.{suggestion}"))
     }
 
-    async fn call_sandbox(&self, tool: &Definition, mut call: Call, max_bytes: usize, deadlines: Deadlines) -> Outcome {
+    pub(crate) async fn call_sandbox(
+        &self,
+        tool: &Definition,
+        mut call: Call,
+        max_bytes: usize,
+        deadlines: Deadlines,
+    ) -> Outcome {
         let workspace = call.arguments.shift_remove(WORKSPACE_ARGUMENT);
         let workspace = workspace.as_ref().and_then(|name| name.as_str());
         let secrets = [tool.secrets_for(&call.arguments), self.models.secrets_for(tool.model_use())].concat();
@@ -241,7 +247,7 @@ impl Gateway {
         }
     }
 
-    fn caller(
+    pub(crate) fn caller(
         &self,
         user: &User,
         conversation: Option<String>,

@@ -39,6 +39,8 @@ const FOR_READERS: &[&str] = &[
     "switch_project",
     "tail_file",
     "tree",
+    "view_folder",
+    "view_projects",
 ];
 /// Of the gateway's own tools.
 const FOR_WRITERS: &[&str] = &["workspace_restart", "create_snapshot", "list_snapshots"];

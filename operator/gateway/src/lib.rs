@@ -9,6 +9,7 @@
 
 mod backend;
 mod catalogue;
+mod console;
 mod dispatch;
 mod guests;
 mod history;
@@ -24,6 +25,7 @@ pub mod websocket;
 
 pub use backend::{Connection, Counts, Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, Workspaces};
 pub use catalogue::{Catalogue, Selection, SelectionError};
+pub use console::{Overview, Pool, Unseen};
 pub use dispatch::{Gateway, Limits};
 pub use guests::{Access, Guest, Share, Shared, Sharing};
 pub use history::{History, Peers};

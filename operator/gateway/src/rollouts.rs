@@ -144,6 +144,9 @@ pub trait Rollouts: Send + Sync {
     /// `None` if there is no such rollout, or `user` is neither its requester nor one of its approvers.
     async fn review(&self, user: &User, id: &str, deadline: Instant) -> Result<Option<Review>, Failure>;
 
+    /// The latest that [`Self::review`] would show `user`, after those that await an approval.
+    async fn reviews(&self, user: &User, deadline: Instant) -> Result<Vec<Review>, Failure>;
+
     /// Records a person's answer to the plan with this digest. `user` must come from a browser's fresh sign-in, and
     /// never from a token, so no tool may call this.
     async fn decide(

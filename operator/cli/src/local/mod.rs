@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentws_auth::OneTimeLinks;
 use agentws_gateway::PublicUrl;
 use anyhow::{Context, Result, ensure};
 
@@ -83,11 +84,13 @@ pub async fn run(options: Options) -> Result<()> {
 
     let agent = Arc::new(Agent::new(&folders, &options.writable, options.unrestricted));
     let described = agent.client().await?.describe().await.context("the agent did not answer")?;
-    welcome::print(&public_url, &authenticator, &described, enrolment.as_deref());
+    let links = authenticator.sign_in().is_none().then(|| OneTimeLinks::new(public_url.origin(), welcome::print_link));
+    let console = links.as_ref().map_or_else(|| format!("{}/ui", public_url.origin()), |links| links.link());
+    welcome::print(&public_url, &authenticator, &described, enrolment.as_deref(), &console);
 
     let http = options.sites.http_config(public_url, authenticator, &options.oidc, (0, 0));
     let workspace = Arc::new(LocalWorkspace { agent: agent.clone(), secrets });
-    server::serve(listener, server::public_routes(tools.gateway(workspace), http), shutdown, DRAIN).await;
+    server::serve(listener, server::public_routes(tools.gateway(workspace), http, links), shutdown, DRAIN).await;
     agent.stop().await;
     Ok(())
 }

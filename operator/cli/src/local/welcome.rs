@@ -9,7 +9,13 @@ use serde_json::json;
 
 use crate::output;
 
-pub fn print(url: &PublicUrl, authenticator: &Authenticator, agent: &DescribeResponse, enrolment: Option<&str>) {
+pub fn print(
+    url: &PublicUrl,
+    authenticator: &Authenticator,
+    agent: &DescribeResponse,
+    enrolment: Option<&str>,
+    console: &str,
+) {
     let mut claude = format!("claude mcp add --transport http agentws {url}");
     let mut codex = format!("[mcp_servers.agentws]\n  url = \"{url}\"");
     let mut other = json!({"type": "http", "url": url.to_string()});
@@ -26,7 +32,7 @@ pub fn print(url: &PublicUrl, authenticator: &Authenticator, agent: &DescribeRes
     };
     let enrolment = enrolment.map(describe_enrolment).unwrap_or_default();
     let text = format!(
-        "URL: {url}\n{credentials}\nRoot: {}\nConfinement: {}\n\n{enrolment}\
+        "URL: {url}\n{credentials}\nConsole: {console}\nRoot: {}\nConfinement: {}\n\n{enrolment}\
          Claude Code:\n  {claude}\n\n\
          Codex, in ~/.codex/config.toml:\n  {codex}\n\n\
          Other clients:\n  {}\n\n\
@@ -36,6 +42,11 @@ pub fn print(url: &PublicUrl, authenticator: &Authenticator, agent: &DescribeRes
         json!({"mcpServers": {"agentws": other}}),
     );
     output::print(&text);
+}
+
+/// The console's next link, once one has been used.
+pub fn print_link(link: &str) {
+    output::print(&format!("Console: {link}\n"));
 }
 
 fn describe_enrolment(url: &str) -> String {

@@ -26,6 +26,8 @@ const MAX_NAME_BYTES: usize = 253;
 /// For each workspace. The operator bounds the finished ones.
 const MAX_UNFINISHED: usize = 20;
 const MAX_LISTED: u32 = 500;
+const MAX_PAGES: usize = 20;
+const MAX_REVIEWS: usize = 50;
 const FIRST_POLL_PAUSE: Duration = Duration::from_millis(25);
 const LAST_POLL_PAUSE: Duration = Duration::from_millis(500);
 /// Time to read the outcome, after the wait for it has run out.
@@ -80,6 +82,17 @@ impl ClusterWorkspaces {
             Reverse(started.or(rollout.creation_timestamp()))
         });
         Ok(rollouts)
+    }
+
+    fn review_of(&self, user: &User, rollout: &AgentRollout) -> Option<Review> {
+        let (requester, may_decide) = (&rollout.spec.requester, as_approver(user, rollout).is_some());
+        (may_decide || requester.identity() == identity(user)).then(|| Review {
+            rollout: view::rollout(rollout, &self.config),
+            workspace: rollout.spec.workspace.clone(),
+            requester: requester.email.as_ref().unwrap_or(&requester.subject).clone(),
+            digest: rollout.plan().map(|plan| plan.digest.clone()).unwrap_or_default(),
+            may_decide,
+        })
     }
 
     async fn annotate(&self, id: &str, key: &str, value: &str, deadline: Instant) -> Result<(), Failure> {
@@ -173,15 +186,22 @@ impl Rollouts for ClusterWorkspaces {
     }
 
     async fn review(&self, user: &User, id: &str, deadline: Instant) -> Result<Option<Review>, Failure> {
-        let Some(rollout) = self.read_rollout(id, deadline).await? else { return Ok(None) };
-        let (requester, may_decide) = (&rollout.spec.requester, as_approver(user, &rollout).is_some());
-        Ok((may_decide || requester.identity() == identity(user)).then(|| Review {
-            rollout: view::rollout(&rollout, &self.config),
-            workspace: rollout.spec.workspace.clone(),
-            requester: requester.email.as_ref().unwrap_or(&requester.subject).clone(),
-            digest: rollout.plan().map(|plan| plan.digest.clone()).unwrap_or_default(),
-            may_decide,
-        }))
+        Ok(self.read_rollout(id, deadline).await?.and_then(|rollout| self.review_of(user, &rollout)))
+    }
+
+    async fn reviews(&self, user: &User, deadline: Instant) -> Result<Vec<Review>, Failure> {
+        let (mut reviews, mut page) = (Vec::new(), ListParams::default().limit(MAX_LISTED));
+        for _ in 0..MAX_PAGES {
+            let listed = answer(deadline, self.rollout_api().list(&page)).await?;
+            reviews.extend(listed.items.iter().filter_map(|rollout| self.review_of(user, rollout)));
+            let Some(next) = listed.metadata.continue_.filter(|next| !next.is_empty()) else { break };
+            page = page.continue_token(&next);
+        }
+        reviews.sort_by_key(|review| {
+            (review.rollout.stage != Stage::AwaitingApproval, Reverse(review.rollout.created_at.clone()))
+        });
+        reviews.truncate(MAX_REVIEWS);
+        Ok(reviews)
     }
 
     async fn decide(

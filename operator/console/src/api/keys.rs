@@ -1,6 +1,8 @@
 //! API keys.
 
+use agentws_auth::SignIn;
 use agentws_auth::api_keys::{self, DEFAULT_LIFETIME_SECONDS, KeyError};
+use agentws_auth::records::Records;
 use agentws_proto::tool::{Scope, Scopes};
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
@@ -10,6 +12,7 @@ use serde_json::json;
 
 use super::account::{Whose, require_admin};
 use super::{Answer, Body, Caller, Problem, Query, Shared};
+use crate::Console;
 
 impl From<KeyError> for Problem {
     fn from(error: KeyError) -> Self {
@@ -22,12 +25,17 @@ impl From<KeyError> for Problem {
     }
 }
 
+fn records(console: &Console) -> Result<&Records, Problem> {
+    let absent = || Problem(StatusCode::NOT_FOUND, "API keys need a sign-in, such as --auth totp.".to_owned());
+    console.sign_in.sign_in().map(SignIn::records).ok_or_else(absent)
+}
+
 pub(super) async fn list(State(console): Shared, Extension(user): Caller, query: Query<Whose>) -> Answer {
     let all = query?.all;
     if all {
         require_admin(&user)?;
     }
-    Ok(Json(json!({"keys": api_keys::list(console.sign_in.records(), &user, all)})))
+    Ok(Json(json!({"keys": api_keys::list(records(&console)?, &user, all)})))
 }
 
 #[derive(Deserialize)]
@@ -43,13 +51,13 @@ pub(super) async fn create(State(console): Shared, Extension(user): Caller, body
     let scopes =
         scopes.iter().map(|name| name.parse::<Scope>()).collect::<Result<Scopes, _>>().map_err(Problem::invalid)?;
     let seconds = expires_in_seconds.unwrap_or(DEFAULT_LIFETIME_SECONDS);
-    Ok(Json(json!(api_keys::create(console.sign_in.records(), &user, &name, scopes, seconds).await?)))
+    Ok(Json(json!(api_keys::create(records(&console)?, &user, &name, scopes, seconds).await?)))
 }
 
 pub(super) async fn rotate(State(console): Shared, Extension(user): Caller, Path(key): Path<String>) -> Answer {
-    Ok(Json(json!(api_keys::rotate(console.sign_in.records(), &user, &key).await?)))
+    Ok(Json(json!(api_keys::rotate(records(&console)?, &user, &key).await?)))
 }
 
 pub(super) async fn revoke(State(console): Shared, Extension(user): Caller, Path(key): Path<String>) -> Answer {
-    Ok(Json(json!(api_keys::revoke(console.sign_in.records(), &user, &key).await?)))
+    Ok(Json(json!(api_keys::revoke(records(&console)?, &user, &key).await?)))
 }

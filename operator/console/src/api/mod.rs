@@ -1,9 +1,13 @@
 //! `/api/v1`: who may call it, and how it refuses.
 
 mod account;
+mod actions;
 mod keys;
+mod live;
+mod markdown;
 mod secrets;
 mod shares;
+mod workspaces;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,6 +49,14 @@ pub(crate) fn router(console: &Arc<Console>) -> Router<Arc<Console>> {
     Router::new()
         .route("/me", get(account::me))
         .route("/workspaces", get(account::workspaces))
+        .route("/workspaces/wake", post(workspaces::wake))
+        .route("/workspaces/sleep", post(workspaces::sleep))
+        .route("/pools", get(workspaces::pools))
+        .route("/approvals", get(workspaces::approvals))
+        .route("/console", get(actions::describe))
+        .route("/console/tools/{tool}", post(actions::perform).layer(DefaultBodyLimit::max(actions::MAX_BODY_BYTES)))
+        .route("/console/live", get(live::open))
+        .route("/console/markdown", post(markdown::parse).layer(DefaultBodyLimit::max(markdown::MAX_BODY_BYTES)))
         .route("/audit", get(account::audit))
         .route("/keys", get(keys::list).post(keys::create))
         .route("/keys/{key}", delete(keys::revoke))

@@ -1,0 +1,84 @@
+//! Browser sessions for a gateway that signs nobody in: whoever can read its terminal gets a link that works once.
+//!
+//! They are kept in memory, so a restart ends them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use cookie::{Cookie, SameSite};
+use http::{HeaderMap, header};
+use parking_lot::Mutex;
+
+use crate::secret::same;
+use crate::{Credential, Session, User, digest, random_hex};
+
+const MAX_SESSIONS: usize = 32;
+
+pub struct OneTimeLinks {
+    origin: String,
+    code: Mutex<String>,
+    /// Each one's cookie and CSRF token.
+    sessions: Mutex<VecDeque<(String, String)>>,
+    announce: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+impl OneTimeLinks {
+    /// Where a link leads.
+    pub const PATH: &str = "/ui/enter";
+
+    /// `announce` is given the next link each time that one has been used.
+    pub fn new(origin: &str, announce: impl Fn(&str) + Send + Sync + 'static) -> Arc<Self> {
+        let (origin, code) = (origin.to_owned(), Mutex::new(random_hex::<24>()));
+        Arc::new(Self { origin, code, sessions: Mutex::default(), announce: Box::new(announce) })
+    }
+
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The one that works now.
+    pub fn link(&self) -> String {
+        format!("{}{}?code={}", self.origin, Self::PATH, self.code.lock())
+    }
+
+    /// Opens a session, and returns its `Set-Cookie` header.
+    pub fn redeem(&self, offered: &str) -> Option<String> {
+        {
+            let mut code = self.code.lock();
+            same(&code, offered).then(|| *code = random_hex::<24>())?;
+        }
+        (self.announce)(&self.link());
+        let (value, mut sessions) = (random_hex::<32>(), self.sessions.lock());
+        sessions.truncate(MAX_SESSIONS - 1);
+        sessions.push_front((value.clone(), random_hex::<16>()));
+        let cookie = Cookie::build((self.cookie_name(), value)).path("/").http_only(true).same_site(SameSite::Lax);
+        Some(cookie.secure(self.origin.starts_with("https:")).to_string())
+    }
+
+    pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
+        let name = self.cookie_name();
+        let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let cookie = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?;
+        let csrf = self.sessions.lock().iter().find(|(value, _)| same(value, cookie.value()))?.1.clone();
+        let user = User {
+            credential: Credential::Personal,
+            client: Some("browser".to_owned()),
+            ..User::local().as_ref().clone()
+        };
+        Some(Session { user: Arc::new(user), signed_in_at: 0, csrf })
+    }
+
+    /// Whether a request that changes something comes from one of our own pages.
+    pub fn is_own_request(&self, session: &Session, headers: &HeaderMap, csrf: &str) -> bool {
+        same(&session.csrf, csrf) && headers.get(header::ORIGIN).is_none_or(|origin| origin == self.origin())
+    }
+
+    pub fn end(&self, session: &Session) {
+        self.sessions.lock().retain(|(_, csrf)| *csrf != session.csrf);
+    }
+
+    /// Browsers share a host's cookies among its ports, and each gateway needs one of its own.
+    fn cookie_name(&self) -> String {
+        format!("agentws-local-{}", &digest(&self.origin)[..8])
+    }
+}

@@ -1,0 +1,59 @@
+//! What the console shows of workspaces without making or waking one, and putting one to sleep.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agentws_api::{DEFAULT_CLASS, Request, keys};
+use agentws_auth::User;
+use agentws_gateway::{Connection, Overview, Pool, Target, Workspace};
+use agentws_proto::tool::Failure;
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use tokio::time::{Instant, timeout_at};
+
+use crate::ClusterWorkspaces;
+use crate::request::Reply;
+use crate::workspaces::unless_suspended;
+
+#[async_trait]
+impl Overview for ClusterWorkspaces {
+    fn existing(&self, user: &User) -> Vec<Workspace> {
+        let index = self.seen.index.read();
+        let own = index.usable_by(user).into_iter().enumerate();
+        let own = own.map(|(position, record)| record.summary(position == 0 && record.parent.is_none(), None));
+        let shared = index.shared_with(user).into_iter().map(|(record, shared)| record.summary(false, Some(shared)));
+        own.chain(shared).collect()
+    }
+
+    async fn connect_if_running(&self, target: Target<'_>) -> Result<Option<Connection>, Failure> {
+        let (record, shared) = self.usable(target).await?;
+        let Some(sandbox) = &record.sandbox else { return Ok(None) };
+        let client = timeout_at(target.deadline, sandbox.client(&self.config.tls_dir)).await;
+        Ok(client.ok().and_then(Result::ok).map(|client| Connection { client, workspace: record.name.clone(), shared }))
+    }
+
+    async fn sleep(&self, target: Target<'_>) -> Result<(), Failure> {
+        unless_suspended(self.writable(target).await?)?;
+        match self.ask(target, Request::Sleep, None).await? {
+            Reply::Answered(answer, _) => answer.message.map_or(Ok(()), |why| Err(Failure::new(why))),
+            Reply::Waiting(record) => {
+                Err(Failure::new(format!("Sleep has been asked for, but {}. Do not ask again.", record.obstacle())))
+            }
+        }
+    }
+
+    async fn pools(&self, deadline: Instant) -> Vec<Pool> {
+        let api = Api::<Secret>::namespaced(self.api.clone().into_client(), &self.config.namespace);
+        let report = timeout_at(deadline, api.get(keys::POOLS_SECRET)).await.ok().and_then(Result::ok);
+        let report = report.and_then(|report| report.data?.remove(keys::POOLS_KEY));
+        let ready: BTreeMap<String, u32> =
+            report.and_then(|json| serde_json::from_slice(&json.0).ok()).unwrap_or_default();
+        let index = self.seen.index.read();
+        let names: BTreeSet<_> = index.classes.keys().map(String::as_str).chain([DEFAULT_CLASS]).collect();
+        let pool = |name: &str| {
+            let size = index.class(name, &self.config)?.warm_pool.as_ref()?.size;
+            (size > 0).then(|| Pool { class: name.to_owned(), size, ready: ready.get(name).copied() })
+        };
+        names.into_iter().filter_map(pool).collect()
+    }
+}

@@ -1,0 +1,34 @@
+// Numbers, times and bytes, as people read them.
+
+import { h } from "./dom.js";
+
+const UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const TODAY = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(UNITS.length - 1, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  const amount = bytes / 1024 ** power;
+  return `${amount.toFixed(power > 0 && amount < 10 ? 1 : 0)} ${UNITS[power]}`;
+}
+
+/** @param {number} milliseconds */
+export const duration = (milliseconds) => (milliseconds < 1000 ? `${milliseconds} ms` : `${(milliseconds / 1000).toFixed(1)} s`);
+
+/** @param {number} count @param {string} noun */
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {string | null | undefined} text In RFC 3339. */
+export function time(text) {
+  const moment = new Date(text ?? NaN);
+  if (Number.isNaN(moment.getTime())) return h("span", {}, text);
+  const isToday = moment.toDateString() === new Date().toDateString();
+  return h("time", { datetime: text, title: moment.toString() }, (isToday ? TODAY : WHEN).format(moment));
+}
+
+/** @param {string} base64 */
+export const decode = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+
+/** @param {string} path */
+export const baseName = (path) => path.split(/[/\\]/).findLast(Boolean) ?? path;

@@ -1,0 +1,165 @@
+// What a page is given: its regions, its workspace, and calls that end when it is left.
+
+import { callTool, request, withQuery } from "./api.js";
+import { h, patch } from "./dom.js";
+import { input, watch } from "./live.js";
+import { badge, button, empty, notice } from "./widgets.js";
+
+/**
+ * @typedef {object} Workspace
+ * @property {string} name
+ * @property {string} phase
+ * @property {boolean} [default]
+ * @property {string} [owner]
+ * @property {string} [mode]
+ * @property {string} [created_at]
+ * @property {string} [expires_at]
+ * @property {string} [fork_of]
+ * @property {string} [problem]
+ * @property {string} [last_exit]
+ * @property {string} [pending_change]
+ * @property {string} [last_restore_failure]
+ * @property {string} [shared_by]
+ * @property {string} [access]
+ * @property {Record<string, string>} [projects]
+ * @property {number} [disk_total_bytes]
+ * @property {number} [disk_available_bytes]
+ * @property {{host?: string, platform?: string, last_seen?: string, online?: boolean}} [machine]
+ */
+/** @typedef {{mcp_url: string, features: string[], tools: string[], workspaces: Workspace[], admin: boolean, scopes: string[]}} Install */
+
+/** @type {Record<string, import("./widgets.js").Tone>} */
+const TONES = { Running: "good", Pending: "busy", Starting: "busy", Restoring: "busy", Failed: "bad" };
+
+/** @param {Workspace} workspace */
+export const phaseBadge = ({ phase }) => badge(phase, TONES[phase]);
+
+/** Whether the user owns it, or is trusted with all of it. @param {Workspace | undefined} workspace */
+export const isTrusted = (workspace) => !workspace?.shared_by || workspace.access === "read_write";
+
+/** @param {string} [name] */
+export const wake = (name) => request("POST", "workspaces/wake", { workspace: name }).then(() => {});
+
+export class Page {
+  /** Beside the title. */
+  tools = h("div", { class: "buttons" });
+  /** Shown even while the workspace is not running. */
+  top = h("div", { class: "stack" });
+  body = h("div", { class: "stack" });
+  query = new URLSearchParams(location.search);
+  #state = h("div", { class: "stack" });
+  #isRunning = true;
+  /** @type {Map<object, string>} */
+  #failures = new Map();
+  /** @type {Set<() => void>} */
+  #endings = new Set();
+  /** @type {(() => void)[]} */
+  #listeners = [];
+  #isClosed = false;
+
+  /** @param {Install} install @param {string} name The workspace's. */
+  constructor(install, name) {
+    this.install = install;
+    this.name = name;
+  }
+
+  get workspace() {
+    return this.install.workspaces.find(({ name }) => name === this.name);
+  }
+
+  /** @param {string} title @param {string} about */
+  frame(title, about) {
+    const heading = h("header", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", {}, about)), this.tools);
+    return [heading, this.top, this.#state, this.body];
+  }
+
+  /** @param {string} tool */
+  can = (tool) => this.install.tools.includes(tool);
+
+  /** @param {string} feature */
+  has = (feature) => this.install.features.includes(feature);
+
+  /** @param {string} tool @param {Record<string, unknown>} [parameters] */
+  call = (tool, parameters = {}) => callTool(tool, { ...parameters, workspace: this.name });
+
+  /** @param {string} tool @param {Record<string, unknown>} parameters */
+  input = (tool, parameters) => input({ tool, workspace: this.name, arguments: parameters });
+
+  /**
+   * Shows a tool's result for as long as the page is open, or until the returned function is called.
+   * @param {string} tool @param {Record<string, unknown>} parameters @param {(result: any) => void} onResult
+   * @param {(failure: string) => void} [onFailure] By default it is shown above the page.
+   */
+  watch(tool, parameters, onResult, onFailure) {
+    if (this.#isClosed) return () => {};
+    const unwatch = watch({ tool, workspace: this.name, arguments: parameters }, ({ result, failure, running }) => {
+      this.#failures.delete(stop);
+      if (failure && !onFailure) this.#failures.set(stop, failure);
+      this.setRunning(running !== false);
+      if (failure) onFailure?.(failure);
+      if (result) onResult(result);
+    });
+    const stop = () => {
+      unwatch();
+      this.#endings.delete(stop);
+      if (this.#failures.delete(stop)) this.#showState();
+    };
+    this.#endings.add(stop);
+    return stop;
+  }
+
+  /** Runs `work` now, and then at an interval while the tab can be seen. @param {number} milliseconds @param {() => Promise<void>} work */
+  repeat(milliseconds, work) {
+    const run = () => work().then(() => this.#failures.delete(work), (error) => this.#failures.set(work, error.message)).then(() => this.#showState());
+    const timer = setInterval(() => document.hidden || run(), milliseconds);
+    this.#endings.add(() => clearInterval(timer));
+    run();
+  }
+
+  /** The body is only hidden, so that nothing typed in it is lost. @param {boolean} isRunning */
+  setRunning(isRunning) {
+    this.#isRunning = isRunning;
+    this.body.hidden = !isRunning;
+    this.#showState();
+  }
+
+  /** Runs `listener` now, and whenever a workspace changes. @param {() => void} listener */
+  onWorkspaces(listener) {
+    this.#listeners.push(listener);
+    listener();
+  }
+
+  workspacesChanged() {
+    this.#showState();
+    for (const listener of this.#listeners) listener();
+  }
+
+  /** This page with another query. @param {import("./api.js").Query} changes */
+  link = (changes) => withQuery(location.pathname, { ...Object.fromEntries(this.query), ...changes });
+
+  /** @param {string} url */
+  go(url) {
+    if (this.#isClosed) return;
+    history.pushState(null, "", url);
+    dispatchEvent(new Event("popstate"));
+  }
+
+  close() {
+    this.#isClosed = true;
+    for (const end of [...this.#endings]) end();
+  }
+
+  #showState() {
+    const failures = [...new Set(this.#failures.values())].map((failure) => notice(failure, "bad"));
+    patch(this.#state, failures, !this.#isRunning && this.#absence());
+  }
+
+  #absence() {
+    const { phase, problem, machine } = this.workspace ?? {};
+    if (phase === "Sleeping") {
+      return empty("This workspace is asleep", "Its files are kept. Looking at this page does not wake it.", button("Wake it", () => wake(this.name), "primary"));
+    }
+    if (machine && !machine.online) return empty("This machine is offline", problem ?? "Run `agentws attach` on it.");
+    return empty(phase === "Running" ? "Waiting for the workspace" : `This workspace is ${phase?.toLowerCase() ?? "gone"}`, problem ?? "This page goes on by itself once it runs.");
+  }
+}

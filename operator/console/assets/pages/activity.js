@@ -1,0 +1,74 @@
+// The live feed of tool calls, with diffs and undo.
+
+import { diff } from "../diff.js";
+import { h, patch } from "../dom.js";
+import { duration, time } from "../format.js";
+import { action, ask, badge, button, buttons, empty, messageOf } from "../widgets.js";
+
+/** @typedef {{change_id: string, time: string, tool: string, paths: string, undoes?: string, undone: boolean}} Change */
+/** @typedef {{number?: number, tool: string, time: string, by?: string, subject?: string, outcome: string, duration_ms?: number, result?: string, change_ids: string[]}} Call */
+
+/** @param {import("../page.js").Page} page */
+export function activity(page) {
+  /** @type {{calls: Call[], changes: Change[]}} */
+  let feed = { calls: [], changes: [] };
+  /** The diffs that are open, by change. @type {Map<string, string>} */
+  const diffs = new Map();
+  const onlyChanges = h("input", { type: "checkbox", onchange: show });
+  page.tools.append(h("label", { class: "inline" }, onlyChanges, "Only changes to files"));
+  page.watch("view_feed", {}, (result) => {
+    feed = result;
+    show();
+  });
+
+  function show() {
+    const claimed = new Set(feed.calls.flatMap((call) => call.change_ids));
+    // Changes outlast a restart, and calls do not.
+    const earlier = feed.changes.filter((change) => !claimed.has(change.change_id));
+    const all = [...feed.calls, ...earlier.map(({ tool, time, change_id }) => ({ tool, time, outcome: "ok", change_ids: [change_id] }))];
+    const shown = all.filter((call) => !onlyChanges.checked || call.change_ids.length > 0).sort((left, right) => right.time.localeCompare(left.time));
+    const none = empty("Nothing has happened yet", "Calls appear here as a model makes them.");
+    patch(page.body, shown.length > 0 ? h("ol", { class: "card flush feed" }, shown.map(entry)) : none);
+  }
+
+  /** @param {Call} call */
+  function entry(call) {
+    const changes = feed.changes.filter((change) => call.change_ids.includes(change.change_id));
+    const about = [call.by, typeof call.duration_ms === "number" && duration(call.duration_ms)].filter(Boolean).join(" · ");
+    return h(
+      "li",
+      { key: call.number ?? call.change_ids[0], class: { running: "busy", failed: "bad" }[call.outcome] ?? "good" },
+      h("header", {}, h("strong", {}, call.tool), call.outcome === "running" && badge("Running", "busy"), call.outcome === "failed" && badge("Failed", "bad"), h("small", {}, about, about && " · ", time(call.time))),
+      changes.length === 0 && call.subject && h("code", { class: "subject" }, call.subject),
+      call.result && h("pre", { class: "result", tabindex: 0 }, call.result),
+      changes.map(changeRow),
+    );
+  }
+
+  /** @param {Change} change */
+  function changeRow({ change_id, paths, undoes, undone }) {
+    const toggle = async () => {
+      if (!diffs.delete(change_id)) diffs.set(change_id, (await page.call("view_change", { change_id })).text);
+      show();
+    };
+    const [text, names] = [diffs.get(change_id), paths.replaceAll("`", "")];
+    const view = h("button", { class: "small", "aria-expanded": String(text !== undefined), onclick: action(toggle) }, "Diff");
+    const revert = undone ? badge("Undone") : page.can("undo_changes") && button(undoes ? "Redo" : "Undo", () => undo(change_id), "small");
+    const row = h("div", { class: "spread" }, h("code", { class: "subject" }, names), buttons(page.can("view_change") && view, revert));
+    return h("div", { key: change_id, class: "change" }, row, text !== undefined && diff(text));
+  }
+
+  /** @param {string} change_id */
+  async function undo(change_id) {
+    try {
+      await page.call("undo_changes", { change_id });
+    } catch (error) {
+      const cause = /because (.*) changed after it/s.exec(messageOf(error));
+      if (!cause) throw error;
+      const text = `${cause[1].replaceAll("`", "")} changed after it. Undoing it now overwrites that; you can take this back too.`;
+      if (!(await ask({ title: "Overwrite the later changes?", text, confirm: "Overwrite", isDanger: true }))) return;
+      await page.call("undo_changes", { change_id, force: true });
+    }
+    return "The change is undone.";
+  }
+}

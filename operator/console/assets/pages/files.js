@@ -1,0 +1,114 @@
+// Browsing, uploading and downloading files.
+
+import { address, upload } from "../api.js";
+import { h, patch } from "../dom.js";
+import { baseName, size, time } from "../format.js";
+import { icon } from "../icons.js";
+import { isTrusted } from "../page.js";
+import { action, ask, badge, button, buttons, draw, empty, field, filePicker, notice, table } from "../widgets.js";
+
+/** @import { Page } from "../page.js" */
+/** @typedef {{name: string, kind: string, size?: number, modified?: string}} Entry */
+/** @typedef {{path: string, root: string, entries: Entry[], page_size: number, total: number, complete: boolean}} Listing */
+
+/** @param {Page} page @param {string} path @param {string} style @param {string} [about] */
+const download = (page, path, style, about) =>
+  h("a", { class: `button ${style}`, download: true, "aria-label": about && `Download ${about}`, href: address("files/content", { workspace: page.name, path }) }, "Download");
+
+/** @param {string} [value] */
+const nameField = (value) => field("Name", h("input", { name: "name", value, required: true, pattern: "[^\\/]+", title: "A name, with no slash" }));
+
+/** @param {Page} page */
+export function files(page) {
+  const [path, file, offset] = [page.query.get("path"), page.query.get("file"), Number(page.query.get("offset")) || 0];
+  const [trail, progress, content] = [h("nav", { class: "trail", "aria-label": "Folders" }), h("div", { class: "stack" }), h("div", { class: "stack" })];
+  page.body.append(trail, progress, content);
+  const may = (/** @type {string} */ tool) => isTrusted(page.workspace) && page.can(tool);
+  /** @type {Listing | undefined} */
+  let listing;
+  /** @param {string} name */
+  const inside = (name) => `${listing?.path.replace(/\/$/, "")}/${name}`;
+
+  page.watch("view_folder", { path, offset }, (/** @type {Listing} */ result) => {
+    const isFirst = !listing;
+    listing = result;
+    patch(trail, crumbs(page, result), file && h("strong", {}, file));
+    if (!file) patch(content, result.entries.length > 0 ? table(["Name", "Size", "Changed", ""], result.entries.map(row)) : empty("This folder is empty", "Drop files here to upload them."), pages(result));
+    if (isFirst && file) preview(page, inside(file), content);
+    if (isFirst && !file) offerChanges(result);
+  });
+
+  /** @param {Listing} folder */
+  function offerChanges(folder) {
+    const makeFolder = async () => {
+      const given = await ask({ title: "New folder", confirm: "Create", fields: nameField() });
+      if (given) await page.call("create_directory", { directory: inside(given.name) });
+    };
+    page.tools.append(download(page, folder.path, "", "this folder"));
+    if (!may("create_directory")) return;
+    page.tools.append(button("New folder", makeFolder), filePicker("Upload", send));
+    page.body.classList.add("drop-zone");
+    page.body.ondragover = (event) => event.preventDefault();
+    page.body.ondrop = (event) => action(() => send([...(event.dataTransfer?.files ?? [])]))(event);
+  }
+
+  /** @param {File[]} chosen */
+  async function send(chosen) {
+    try {
+      for (const one of chosen) {
+        const overwrite = listing?.entries.some(({ name }) => name === one.name) ?? false;
+        if (overwrite && !(await ask({ title: `Replace ${one.name}?`, text: "This folder has a file of that name.", confirm: "Replace", isDanger: true }))) continue;
+        const showShare = (/** @type {number} */ value) => patch(progress, h("label", { class: "disk" }, h("progress", { value }), `Uploading ${one.name}`));
+        await upload(one, { workspace: page.name, path: inside(one.name), overwrite }, showShare);
+      }
+    } finally {
+      patch(progress);
+    }
+  }
+
+  /** @param {Entry} entry */
+  function row({ name, kind, size: bytes, modified }) {
+    const rename = async () => {
+      const given = await ask({ title: `Rename ${name}`, confirm: "Rename", fields: nameField(name) });
+      if (given) await page.call("move_path", { source: inside(name), destination: inside(given.name) });
+    };
+    const remove = async () => {
+      const text = "Activity can undo this, unless it is very large.";
+      if (await ask({ title: `Delete ${name}?`, text, confirm: "Delete", isDanger: true })) await page.call("delete_path", { path: inside(name), recursive: true });
+    };
+    const href = kind === "folder" ? page.link({ path: inside(name), offset: null }) : page.link({ file: name });
+    const link = h("a", { class: "named", href }, icon(kind === "folder" ? "files" : "file"), h("span", {}, name), kind === "symlink" && badge("Link"));
+    const actions = buttons(download(page, inside(name), "quiet", name), may("move_path") && button("Rename", rename, "quiet", name), may("delete_path") && button("Delete", remove, "quiet danger", name));
+    return { key: name, cells: [link, kind === "file" && size(bytes ?? 0), time(modified), actions] };
+  }
+
+  /** @param {Listing} folder */
+  function pages({ entries, page_size, total, complete }) {
+    const turn = (/** @type {string} */ label, /** @type {number} */ to) => h("a", { class: "button small", href: page.link({ offset: to }) }, label);
+    const turns = buttons(offset > 0 && turn("Previous", Math.max(0, offset - page_size)), offset + page_size < total && turn("Next", offset + page_size));
+    return [
+      total > page_size && h("div", { class: "spread" }, h("small", {}, `${offset + 1} to ${offset + entries.length} of ${total}`), turns),
+      !complete && notice("This folder is too large to list in full.", "busy"),
+    ];
+  }
+}
+
+/** @param {Page} page @param {Listing} listing */
+function crumbs(page, { path, root }) {
+  const top = path.startsWith(root) ? root : "";
+  const parts = path.slice(top.length).split(/[/\\]/).filter(Boolean);
+  const link = (/** @type {string} */ label, /** @type {string} */ to) => h("a", { href: page.link({ path: to, file: null, offset: null }) }, label);
+  return [link(baseName(root), root), ...parts.map((part, depth) => link(part, [top, ...parts.slice(0, depth + 1)].join("/")))];
+}
+
+/** Text as text, whatever it is the source of, and a picture as pixels. @param {Page} page @param {string} path @param {HTMLElement} content */
+function preview(page, path, content) {
+  page.tools.append(download(page, path, "primary"));
+  const unshown = (/** @type {string} */ why) => patch(content, empty("This file cannot be shown", why));
+  page.watch("read_file", { file_path: path }, (result) => {
+    if (result.data === undefined) return patch(content, h("pre", { class: "card source", tabindex: 0 }, result.text));
+    const canvas = h("canvas", { class: "picture", role: "img", "aria-label": baseName(path) });
+    content.replaceChildren(canvas);
+    draw(canvas, result).catch(() => unshown("It is not a picture that this browser knows."));
+  }, unshown);
+}

@@ -1,0 +1,47 @@
+//! What the console's pages may do here, and doing it.
+
+use agentws_proto::tool::{Arguments, Output};
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use super::{Answer, Body, Caller, Shared, workspaces};
+
+/// Room for a document of 4 MiB in base64.
+pub(super) const MAX_BODY_BYTES: usize = 6 * 1024 * 1024;
+
+pub(super) async fn describe(State(console): Shared, Extension(user): Caller) -> Answer {
+    let (gateway, backend) = (&console.gateway, console.gateway.workspaces());
+    let features = [
+        ("sign_in", console.sign_in.sign_in().is_some()),
+        ("sharing", backend.sharing().is_some()),
+        ("sleep", backend.overview().is_some()),
+        ("volumes", gateway.has_volume_snapshots()),
+        ("rollouts", backend.rollouts().is_some()),
+    ];
+    let mut described = workspaces::with_disks(gateway, &user).await?;
+    described["mcp_url"] = format!("{}/mcp", console.sign_in.origin()).into();
+    described["features"] = features.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect();
+    described["tools"] = gateway.console_tools(&user).into();
+    Ok(Json(described))
+}
+
+pub(super) async fn perform(
+    State(console): Shared,
+    Extension(user): Caller,
+    Path(tool): Path<String>,
+    body: Body<Arguments>,
+) -> Answer {
+    Ok(Json(to_json(console.gateway.console_action(user, &tool, body?.0).await?)))
+}
+
+pub(super) fn to_json(output: Output) -> Value {
+    match output {
+        Output::Record(fields) => Value::Object(fields),
+        Output::Text(text) => json!({"text": text}),
+        Output::Image { mime_type, data, .. } => json!({"mime_type": mime_type, "data": STANDARD.encode(data)}),
+        _ => json!({}),
+    }
+}

@@ -1,0 +1,183 @@
+//! The WebSocket that keeps a page current, and carries a person's typing.
+//!
+//! A view counts once against the rate limit and once in the audit record, however long it is open.
+
+mod view;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_auth::User;
+use agentws_auth::audit::{self, Event};
+use agentws_gateway::websocket::{self, Accepted, MAX_SILENCE, Message, PING_INTERVAL};
+use agentws_gateway::{Target, Unseen};
+use agentws_proto::tool::{Arguments, Failure};
+use agentws_proto::v1::Liveness;
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use futures::{SinkExt, StreamExt};
+use http::{HeaderMap, Method};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, interval, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Caller, Shared, identify};
+use crate::Console;
+
+const MAX_VIEWS: usize = 8;
+const MAX_QUEUED_INPUTS: usize = 256;
+const MAX_QUEUED_INPUT_BYTES: usize = 64 * 1024;
+/// Few, so that a slow reader gets the latest picture and not a backlog.
+const MAX_QUEUED_REPLIES: usize = 2;
+/// A session that has ended gets nothing after this long.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// While someone types, the audit record says so this often.
+const TYPING_AUDIT_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Order {
+    Watch { id: u32, call: LiveCall },
+    Unwatch { id: u32 },
+    Input(LiveCall),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LiveCall {
+    tool: String,
+    /// Always named, since a call that names none may make one.
+    workspace: String,
+    #[serde(default)]
+    arguments: Arguments,
+}
+
+/// What the tasks of one socket share.
+struct Link {
+    console: Arc<Console>,
+    user: Arc<User>,
+    replies: mpsc::Sender<Value>,
+    /// Says that an input has been delivered, so that views look again at once.
+    typed: watch::Sender<()>,
+}
+
+pub(super) async fn open(State(console): Shared, Extension(user): Caller, request: Request) -> Response {
+    // Held for as long as the socket is, which bounds how many one person has.
+    let turn = match console.fairness.admit(&user) {
+        Ok(turn) => turn,
+        Err(too_many) => return too_many.into_response(),
+    };
+    let headers = request.headers().clone();
+    websocket::accept(request, async move |mut socket| {
+        serve(console, user, &headers, &mut socket).await;
+        timeout(RECHECK_INTERVAL, socket.close(None)).await.ok();
+        drop(turn);
+    })
+}
+
+async fn serve(console: Arc<Console>, user: Arc<User>, headers: &HeaderMap, socket: &mut Accepted) -> Option<()> {
+    let (replies, mut queued) = mpsc::channel(MAX_QUEUED_REPLIES);
+    let link = Arc::new(Link { console, user, replies, typed: watch::Sender::new(()) });
+    let (inputs, waiting) = mpsc::channel(MAX_QUEUED_INPUTS);
+    // It ends with the queue, so that what was typed just before a page was left still arrives.
+    tokio::spawn(link.clone().deliver(waiting));
+    let mut views = HashMap::new();
+    let (mut pings, mut rechecks, mut heard) = (interval(PING_INTERVAL), interval(RECHECK_INTERVAL), Instant::now());
+    loop {
+        let reply = tokio::select! {
+            _ = rechecks.tick() => {
+                identify(&link.console, &Method::GET, headers).await.ok().filter(|_| heard.elapsed() < MAX_SILENCE)?;
+                continue;
+            }
+            _ = pings.tick() => Message::Ping(Default::default()),
+            reply = queued.recv() => Message::text(reply?.to_string()),
+            message = socket.next() => {
+                heard = Instant::now();
+                let Message::Text(text) = message?.ok()? else { continue };
+                let Err(refusal) = link.obey(&text, &mut views, &inputs) else { continue };
+                Message::text(refusal.to_string())
+            }
+        };
+        timeout(MAX_SILENCE, socket.send(reply)).await.ok()?.ok()?;
+    }
+}
+
+impl Link {
+    /// The error is a reply.
+    fn obey(
+        self: &Arc<Self>,
+        text: &str,
+        views: &mut HashMap<u32, AbortOnDropHandle<()>>,
+        inputs: &mpsc::Sender<LiveCall>,
+    ) -> Result<(), Value> {
+        let refusal = |id: Option<u32>, why: &str| json!({"id": id, "failure": why});
+        match serde_json::from_str(text).map_err(|error| refusal(None, &format!("That is no order: {error}.")))? {
+            Order::Unwatch { id } => drop(views.remove(&id)),
+            Order::Watch { id, .. } if views.len() >= MAX_VIEWS => {
+                return Err(refusal(Some(id), &format!("One socket can have {MAX_VIEWS} views.")));
+            }
+            Order::Watch { id, call } => {
+                let too_many = |_| refusal(Some(id), "You have made too many requests. Load the page again shortly.");
+                drop(self.console.fairness.admit(&self.user).map_err(too_many)?);
+                views.insert(id, AbortOnDropHandle::new(tokio::spawn(view::follow(self.clone(), id, call))));
+            }
+            Order::Input(_) if text.len() > MAX_QUEUED_INPUT_BYTES => {
+                return Err(refusal(None, "That is too much to type at once. Upload it as a file."));
+            }
+            Order::Input(call) => {
+                inputs.try_send(call).map_err(|_| refusal(None, "The workspace is behind, so that input was lost."))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn target<'a>(&'a self, call: &'a LiveCall) -> Target<'a> {
+        Target { user: &self.user, workspace: Some(&call.workspace), deadline: self.console.gateway.deadline() }
+    }
+
+    /// Passes inputs on, one after another.
+    async fn deliver(self: Arc<Self>, mut waiting: mpsc::Receiver<LiveCall>) {
+        let mut audited: Option<(String, String, Instant)> = None;
+        while let Some(call) = waiting.recv().await {
+            let (gateway, arguments) = (&self.console.gateway, call.arguments.clone());
+            let delivered = gateway.console_live(self.target(&call), &call.tool, arguments, Liveness::Typing).await;
+            self.typed.send_replace(());
+            let is_audited = audited.as_ref().is_some_and(|(tool, workspace, at)| {
+                (tool, workspace) == (&call.tool, &call.workspace) && at.elapsed() < TYPING_AUDIT_INTERVAL
+            });
+            let refusal = if let Err(Unseen::Refused(failure)) = &delivered { Some(failure) } else { None };
+            if !is_audited || refusal.is_some() {
+                self.audit("typing", &call, refusal).await;
+                audited = refusal.is_none().then(|| (call.tool, call.workspace, Instant::now()));
+                // Whatever is recorded is also counted, so that a socket is no way round the rate limit.
+                if self.console.fairness.admit(&self.user).is_err() {
+                    tokio::time::sleep(RECHECK_INTERVAL).await;
+                }
+            }
+            let failure = match delivered {
+                Ok(Ok(_)) => continue,
+                Ok(Err(failure)) | Err(Unseen::Refused(failure)) => failure.into_message(),
+                Err(Unseen::NotRunning) => "The workspace did not answer, so that input may be lost.".to_owned(),
+            };
+            self.replies.send(json!({"id": null, "failure": failure})).await.ok();
+        }
+    }
+
+    async fn audit(&self, kind: &'static str, call: &LiveCall, refusal: Option<&Failure>) {
+        let (gateway, mut event) = (&self.console.gateway, Event::by(&self.user, kind));
+        event.tool = gateway.console_tools(&self.user).contains(&call.tool.as_str()).then(|| call.tool.clone());
+        if let Ok(found) = gateway.workspaces().find(&self.user, Some(&call.workspace), gateway.deadline()).await {
+            (event.workspace, event.owner) = (Some(found.name), found.shared.map(|shared| shared.shared_by));
+        }
+        let path = ["file_path", "path"].iter().find_map(|name| call.arguments.get(*name)?.as_str());
+        audit::record(match (refusal, path) {
+            (Some(failure), _) => event.refused(failure.to_string()),
+            (None, Some(path)) => event.with_detail(path),
+            (None, None) => event,
+        });
+    }
+}

@@ -1,0 +1,173 @@
+// The console on the test cluster, behind its sign-in and two gateways.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { after, test } from "node:test";
+import { setting } from "../support.ts";
+import { goThroughPages } from "./pages.ts";
+import { MARKUP, Model, Visitor, eventually, launch } from "./visitor.ts";
+
+const url = setting("AGENTWS_URL");
+const { origin } = new URL(url);
+/** Of the owner, their workspace, their class and their workload. */
+const name = `console-${randomBytes(4).toString("hex")}`;
+const OURS = "--namespace=agentws-workspaces";
+
+const kubectl = (words: string[], input?: object) => execFileSync("kubectl", words, { encoding: "utf8", input: input && JSON.stringify(input) });
+const apply = (namespace: string, apiVersion: string, kind: string, spec: object) => kubectl(["apply", namespace, "--filename=-"], { apiVersion, kind, metadata: { name }, spec });
+const phase = () => kubectl(["get", OURS, "agentworkspace", name, "--output=jsonpath={.status.phase}"]);
+
+const browser = await launch();
+after(async () => {
+  await browser.close();
+  kubectl(["delete", OURS, "agentworkspace,agentworkspaceclass", name, "--ignore-not-found", "--wait=false"]);
+  kubectl(["delete", OURS, "agentrollout", `--selector=agentws.dev/workspace=${name}`]);
+  kubectl(["delete", "--namespace=default", "deployment", name, "--ignore-not-found", "--wait=false"]);
+});
+
+/** Presses the provider's buttons until the browser is back at the gateway. */
+async function atProvider({ page }: Visitor, login: string): Promise<void> {
+  while (!page.url().startsWith(origin)) {
+    if (await page.locator("[name=login]").count()) {
+      await page.fill("[name=login]", login);
+      await page.fill("[name=password]", "anything");
+    }
+    await Promise.all([page.waitForEvent("load"), page.locator("button").first().click()]);
+  }
+}
+
+async function signIn(login: string, path = "/ui"): Promise<Visitor> {
+  const visitor = await Visitor.arrive(browser, origin);
+  await visitor.page.goto(origin + path);
+  await atProvider(visitor, login);
+  return visitor;
+}
+
+test("the console on a cluster", async (t) => {
+  const container = { name: "web", image: "agentws.test/busybox:static", imagePullPolicy: "Never" };
+  const labels = { app: name };
+  apply("--namespace=default", "apps/v1", "Deployment", { replicas: 0, selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers: [container] } } });
+  const visitor = await signIn(name);
+  const { page, main, sees, press, row } = visitor;
+  await sees("You have no workspace yet");
+  const deployTargets = [{ name: "web", namespace: "default", kind: "Deployment", workload: name, approval: "Human" }];
+  apply(OURS, "agentws.dev/v1alpha1", "AgentWorkspace", { owner: { subject: name }, deployTargets, storage: { retain: false } });
+  await sees("Running");
+  const minting = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify({ sub: name, claims: {} }) };
+  const model = new Model(url, ((await (await fetch(setting("AGENTWS_E2E_MINT_URL"), minting)).json()) as any).access_token);
+  const card = main.getByRole("article", { name, exact: true });
+
+  await goThroughPages(t, visitor, model);
+
+  await t.test("a key is made, rotated and revoked", async () => {
+    await visitor.open("API keys");
+    await main.getByLabel("Name").fill("nightly");
+    await press("Create key");
+    const shown = main.locator(".copyable code");
+    const first = await shown.innerText();
+    const gives = (key: string, status: number) => eventually(`the status ${status}`, async () => (await new Model(url, key).send("workspace_list")).status === status);
+    await gives(first, 200);
+    await visitor.inspect("keys");
+    await press("Rotate nightly");
+    await visitor.confirm("Rotate");
+    const second = await eventually("another key", async () => ((await shown.innerText()) === first ? "" : shown.innerText()));
+    await Promise.all([gives(first, 401), gives(second, 200)]);
+    await press("Revoke nightly");
+    await visitor.confirm("Revoke");
+    await gives(second, 401);
+  });
+
+  await t.test("a guest sees what is shared and nothing else, until it is revoked", async () => {
+    await visitor.open("Sharing");
+    for (const [guest, project] of [[`${name}-guest@example.test`, ""], [`${name}-guest`, "shop"], [MARKUP, "shop"]]) {
+      await main.getByLabel("Email address or subject").fill(guest);
+      await main.getByLabel("Only this project").fill(project);
+      await press("Share");
+      await main.getByRole("button", { name: `Revoke ${guest}`, exact: true }).waitFor();
+    }
+    await visitor.inspect("sharing");
+
+    const guest = await signIn(`${name}-guest`, `/ui/tasks?workspace=${name}`);
+    await guest.sees("Add VAT");
+    assert.equal(await guest.main.getByRole("button").count(), 0);
+    await guest.open("Files");
+    await guest.row("shop").waitFor();
+    const refused = { view_feed: {}, view_jobs: {}, terminal_open: {}, view_browser_sessions: {}, delete_path: { path: "shop" }, view_folder: { path: "~" } };
+    for (const [tool, parameters] of Object.entries(refused)) {
+      assert.equal((await guest.api("POST", `console/tools/${tool}`, { ...parameters, workspace: name })).status, 409, tool);
+    }
+    assert.equal((await guest.api("POST", `workspaces/sleep?workspace=${name}`)).status, 409);
+    assert.equal((await guest.api("GET", "pools")).status, 403);
+    await press(`Revoke ${name}-guest@example.test`);
+    await visitor.confirm("Revoke");
+    await guest.sees("Nothing was done");
+    await guest.page.context().close();
+  });
+
+  await t.test("a rollout is listed with its diff, and approved after a fresh sign-in", async () => {
+    const plan = await model.call("deployment_preflight", { target: "web", environment: { GREETING: MARKUP } });
+    await visitor.open("Approvals");
+    await sees("onerror", main.getByLabel("Diff"));
+    await visitor.inspect("approvals");
+    await Promise.all([page.waitForEvent("load"), main.getByRole("link", { name: "Approve or decline" }).click()]);
+    await atProvider(visitor, name);
+    await press("Approve");
+    await sees("It is approved");
+    assert.equal((await model.call("deployment_status", { rollout_id: plan.rollout_id })).approved_by, `${name}@example.test`);
+    await page.goto(`${origin}/ui`);
+  });
+
+  await t.test("an administrator sees everyone's workspaces and the pool", async () => {
+    apply(OURS, "agentws.dev/v1alpha1", "AgentWorkspaceClass", { warmPool: { size: 1 } });
+    const root = await signIn("root", "/ui/admin");
+    await root.main.getByLabel("Filter").fill(name);
+    await root.sees("Running", root.row(name));
+    await root.sees("1 of 1 ready", root.row(name));
+    await root.inspect("admin");
+    assert.equal((await root.api("POST", "console/tools/view_folder", { workspace: name })).status, 409);
+    kubectl(["delete", OURS, "agentworkspaceclass", name]);
+    await root.page.context().close();
+  });
+
+  await t.test("a volume snapshot is taken, forked and restored", async () => {
+    await visitor.open("Snapshots");
+    await press("Take a snapshot", main.getByRole("region", { name: "Whole workspace" }));
+    await visitor.confirm("Take", { Name: MARKUP });
+    await sees("The home folder", row(MARKUP));
+    await model.stdout("rm page.html");
+    await visitor.inspect("volume-snapshots");
+    await press(`Fork ${MARKUP}`);
+    await visitor.confirm("Fork", { Name: "trial" });
+    const fork = main.getByRole("article").filter({ hasText: "Fork of" });
+    await sees("Running", fork);
+    await visitor.inspect("forks");
+    await press("Delete", fork);
+    await visitor.confirm("Delete");
+    await fork.waitFor({ state: "detached" });
+
+    await page.goto(`${origin}/ui/snapshots`);
+    await press(`Restore ${MARKUP}`);
+    await visitor.confirm("Restore");
+    await sees(/Restored|The restore goes on/, page.locator("#toasts"));
+    await eventually("the restore", async () => phase() === "Running");
+    await model.prints("ls ~/workspace/shop/page.html | wc -l", "1\n");
+  });
+
+  await t.test("it sleeps on request, no page wakes it, and an open page does not keep it awake", async () => {
+    await visitor.open("Workspaces");
+    await press("Sleep", card);
+    await visitor.confirm("Sleep");
+    await sees("Sleeping", card);
+    for (const title of ["Activity", "Terminals", "Browser", "Snapshots", "Approvals", "Tasks", "AGENTS.md", "Documents", "Secrets", "Files"]) {
+      await visitor.open(title);
+      await sees("This workspace is asleep");
+    }
+    await visitor.inspect("asleep");
+    assert.equal(phase(), "Sleeping");
+    await press("Wake it");
+    await row("shop").waitFor();
+    kubectl(["patch", OURS, "agentworkspace", name, "--type=merge", '--patch={"spec": {"idleTimeout": "6s"}}']);
+    await sees("This workspace is asleep");
+    await eventually("the status to say so", async () => phase() === "Sleeping");
+  });
+});

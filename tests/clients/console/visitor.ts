@@ -1,0 +1,140 @@
+// A person at the console in a real Chromium, and a model at the MCP URL.
+//
+// AGENTWS_SCREENSHOTS names a folder for a picture of each page: light, dark and on a phone.
+// With AGENTWS_ASSETS_FROM_DISK=1, scripts and styles come from the source, so that changing one needs no build.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { setTimeout as pause } from "node:timers/promises";
+import { type Browser, type Locator, type Page, chromium } from "playwright-core";
+
+/** Runs a script wherever it is parsed, and has no slash, so that it can name a file. */
+export const MARKUP = `<img src=x onerror="alert(1)">&amp;`;
+export const PATIENCE_MS = 120_000;
+const DESKTOP = { width: 1280, height: 800 };
+const PHONE = { width: 390, height: 800 };
+
+export function launch(): Promise<Browser> {
+  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  // The provider's own pages name a font on the internet.
+  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1, EXCLUDE *.cluster.local"];
+  if (process.env.AGENTWS_URL) args[0] += `, EXCLUDE ${new URL(process.env.AGENTWS_URL).hostname}`;
+  return chromium.launch({ executablePath, args });
+}
+
+export async function eventually<T>(what: string, check: () => Promise<T>): Promise<NonNullable<T>> {
+  for (const end = Date.now() + PATIENCE_MS; Date.now() < end; await pause(100)) {
+    const found = await check();
+    if (found) return found;
+  }
+  assert.fail(`gave up waiting for ${what}`);
+}
+
+export class Model {
+  #url: string;
+  #token: string;
+
+  constructor(url: string, token: string) {
+    [this.#url, this.#token] = [url, token];
+  }
+
+  send(name: string, parameters: object = {}): Promise<Response> {
+    const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: parameters } });
+    const headers = { authorization: `Bearer ${this.#token}`, "content-type": "application/json" };
+    return fetch(this.#url, { method: "POST", headers, body });
+  }
+
+  /** The record or the text of a call, whether or not it failed. */
+  async attempt(name: string, parameters: object = {}): Promise<{ failed: boolean; value: any }> {
+    const answer: any = await (await this.send(name, parameters)).json();
+    assert.ok(answer.result, JSON.stringify(answer));
+    return { failed: Boolean(answer.result.isError), value: answer.result.structuredContent ?? answer.result.content[0].text };
+  }
+
+  async call(name: string, parameters: object = {}): Promise<any> {
+    const { failed, value } = await this.attempt(name, parameters);
+    assert.ok(!failed, `${name}: ${JSON.stringify(value)}`);
+    return value;
+  }
+
+  stdout = async (command: string): Promise<string> => (await this.call("run_command", { command })).stdout;
+  prints = (command: string, wanted: string) => eventually(`\`${command}\` to print ${wanted}`, async () => (await this.stdout(command)) === wanted);
+}
+
+export class Visitor {
+  page: Page;
+  origin: string;
+  main: Locator;
+  /** What no page of the console may cause. */
+  #faults: string[] = [];
+
+  static async arrive(browser: Browser, origin: string): Promise<Visitor> {
+    // Chromium does not read the file of the tests' authority.
+    const page = await (await browser.newContext({ viewport: DESKTOP, ignoreHTTPSErrors: true })).newPage();
+    if (process.env.AGENTWS_ASSETS_FROM_DISK) {
+      const assets = `${import.meta.dirname}/../../../operator/console/assets/`;
+      await page.route("**/ui/assets/**", (route) => route.fulfill({ path: assets + route.request().url().split("/ui/assets/")[1] }));
+    }
+    return new Visitor(page, origin);
+  }
+
+  constructor(page: Page, origin: string) {
+    [this.page, this.origin, this.main] = [page, origin, page.locator("main")];
+    page.setDefaultTimeout(Number(process.env.AGENTWS_PATIENCE_MS ?? PATIENCE_MS));
+    const fault = (text: string) => page.url().startsWith(`${origin}/ui`) && this.#faults.push(text);
+    page.on("pageerror", (error) => fault(String(error.stack)));
+    page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && fault(message.text()));
+    page.on("dialog", (dialog) => fault(`a script said ${dialog.message()}`) && dialog.dismiss());
+    page.on("request", (request) => request.isNavigationRequest() || /^(blob:)?http/.test(request.url()) && request.url().includes(origin) || fault(`it asked for ${request.url()}`));
+  }
+
+  async open(title: string): Promise<void> {
+    await this.page.getByRole("navigation", { name: "Pages" }).getByRole("link", { name: title, exact: true }).click();
+    await this.main.getByRole("heading", { level: 1, name: title }).first().waitFor();
+  }
+
+  sees = (text: string | RegExp, within = this.main) => within.getByText(text).filter({ visible: true }).first().waitFor();
+  press = (name: string, within = this.main) => within.getByRole("button", { name, exact: true }).first().click();
+  row = (text: string) => this.main.getByRole("row").filter({ hasText: text });
+
+  /** Answers the open dialog. */
+  async confirm(name: string, fields: Record<string, string> = {}): Promise<void> {
+    const dialog = this.page.getByRole("dialog");
+    for (const [label, value] of Object.entries(fields)) await dialog.getByLabel(label).fill(value);
+    await this.press(name, dialog);
+  }
+
+  upload = (name: string, buffer: Buffer) => this.main.getByLabel("Upload", { exact: true }).setInputFiles({ name, buffer, mimeType: "application/octet-stream" });
+
+  async download(control: Locator): Promise<Buffer> {
+    const [download] = await Promise.all([this.page.waitForEvent("download"), control.click()]);
+    return readFile(await download.path());
+  }
+
+  /** A request with this browser's session, as a page of `origin` would send it. */
+  async api(method: string, path: string, data?: object, origin = this.origin): Promise<{ status: number; body: any }> {
+    const headers = { origin, "x-csrf-token": (await this.page.locator("[name=csrf]").getAttribute("value")) ?? "" };
+    const response = await this.page.request.fetch(`${this.origin}/api/v1/${path}`, { method, headers, data, timeout: PATIENCE_MS });
+    return { status: response.status(), body: await response.json() };
+  }
+
+  /** Checks that no text has become markup, that every control has a name, and that the page fits a phone. */
+  async inspect(name: string): Promise<void> {
+    const { page } = this;
+    const picture = async (kind: string) => {
+      if (process.env.AGENTWS_SCREENSHOTS) await page.screenshot({ path: `${process.env.AGENTWS_SCREENSHOTS}/${name}-${kind}.png` });
+    };
+    assert.equal(await page.locator("[onerror], main :is(img, script, iframe, object)").count(), 0);
+    assert.doesNotMatch(await this.main.ariaSnapshot(), /- (button|link|textbox|combobox|checkbox|searchbox)( \[.*\])?(:|$)/m);
+    await picture("light");
+    await page.emulateMedia({ colorScheme: "dark" });
+    await picture("dark");
+    await page.emulateMedia({ colorScheme: "light" });
+    await page.setViewportSize(PHONE);
+    await picture("phone");
+    const width = await page.evaluate("document.documentElement.scrollWidth");
+    await page.setViewportSize(DESKTOP);
+    assert.equal(width, PHONE.width, `${name} is wider than a phone`);
+    assert.deepEqual(this.#faults.splice(0), []);
+  }
+}
