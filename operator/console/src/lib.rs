@@ -8,7 +8,9 @@
 mod api;
 mod approvals;
 mod entrance;
+mod links;
 mod pages;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -21,6 +23,7 @@ use http::StatusCode;
 
 pub use approvals::APPROVALS_PATH;
 pub use entrance::Entrance;
+pub use links::with_links;
 
 pub(crate) struct Console {
     pub sign_in: Entrance,

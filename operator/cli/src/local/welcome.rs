@@ -1,5 +1,7 @@
 //! What `agentws local` prints when it is ready: where it is, and what to paste into a client.
 
+use std::io::Write;
+
 use agentws_auth::Authenticator;
 use agentws_gateway::PublicUrl;
 use agentws_proto::v1::DescribeResponse;
@@ -47,6 +49,11 @@ pub fn print(
 /// The console's next link, once one has been used.
 pub fn print_link(link: &str) {
     output::print(&format!("Console: {link}\n"));
+}
+
+/// The same where standard output carries MCP.
+pub fn log_link(link: &str) {
+    writeln!(std::io::stderr(), "Console: {link}").ok();
 }
 
 fn describe_enrolment(url: &str) -> String {

@@ -28,6 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Caller, Shared, identify};
 use crate::Console;
 
+pub(super) const PATH: &str = "/console/live";
 const MAX_VIEWS: usize = 8;
 const MAX_QUEUED_INPUTS: usize = 256;
 const MAX_QUEUED_INPUT_BYTES: usize = 64 * 1024;
@@ -90,7 +91,7 @@ async fn serve(console: Arc<Console>, user: Arc<User>, headers: &HeaderMap, sock
     loop {
         let reply = tokio::select! {
             _ = rechecks.tick() => {
-                identify(&link.console, &Method::GET, headers).await.ok().filter(|_| heard.elapsed() < MAX_SILENCE)?;
+                identify(&link.console, &Method::GET, PATH, headers).await.ok().filter(|_| heard.elapsed() < MAX_SILENCE)?;
                 continue;
             }
             _ = pings.tick() => Message::Ping(Default::default()),
