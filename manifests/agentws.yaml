@@ -735,7 +735,8 @@ spec:
       expression: object.metadata.?annotations.orValue({})
     - name: requests
       expression: >-
-        ['agentws.dev/wake', 'agentws.dev/restart', 'agentws.dev/create-snapshot', 'agentws.dev/delete-snapshot']
+        ['agentws.dev/wake', 'agentws.dev/sleep', 'agentws.dev/restart', 'agentws.dev/create-snapshot',
+        'agentws.dev/delete-snapshot']
   validations:
     - expression: >-
         dyn(oldObject.spec).all(field, field == 'sharedWith' || field in dyn(object.spec)) &&

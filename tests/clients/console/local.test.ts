@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { request } from "node:http";
 import { tmpdir } from "node:os";
+import { createInterface } from "node:readline";
 import { type TestContext, after, test } from "node:test";
 import { setting } from "../support.ts";
 import { goThroughPages } from "./pages.ts";
@@ -18,10 +19,11 @@ async function start(t: TestContext, ...flags: string[]) {
   const root = `${home}/workspace`;
   await mkdir(root);
   const server = spawn(setting("AGENTWS_PROGRAM"), ["local", "--listen", "127.0.0.1:0", "--root", root, ...flags], {
-    stdio: ["ignore", "pipe", "inherit"],
+    stdio: ["ignore", "pipe", "pipe"],
     env: { PATH: process.env.PATH, HOME: home, LANG: "C.UTF-8", RUST_LOG: "error" },
   });
   const exited = once(server, "exit");
+  createInterface(server.stderr).on("line", (line) => line.includes(" audit: ") || console.error(line));
   let output = "";
   server.stdout.on("data", (text) => (output += text));
   await eventually("agentws local to start", async () => output.includes("to stop."));

@@ -79,7 +79,7 @@ export async function goThroughPages(t: TestContext, visitor: Visitor, model: Mo
 
   await t.test("the browser is live, and a password typed there is recorded nowhere", async () => {
     await model.call("browser_session_open", { session_id: "login", url: `data:text/html,${encodeURIComponent(LOGIN_PAGE)}` });
-    const evaluate = async (expression: string) => JSON.stringify(await model.call("browser_session_evaluate", { session_id: "login", expression }));
+    const evaluate = async (script: string) => JSON.stringify(await model.call("browser_session_evaluate", { session_id: "login", script }));
     await visitor.open("Browser");
     const canvas = main.locator("canvas");
     await canvas.click({ position: { x: 50, y: 30 } });
@@ -171,7 +171,7 @@ export async function goThroughPages(t: TestContext, visitor: Visitor, model: Mo
     const first = `# Shop\n\n1|Run **tests** with \`make\`. ${MARKUP}\n\n- [bad](javascript:alert(1))\n- ![picture](https://example.test/a.png)\n`;
     await editor.fill(first);
     await preview.getByRole("heading", { name: "Shop" }).waitFor();
-    await sees(MARKUP, preview);
+    await sees(MARKUP.replace("&amp;", "&"), preview);
     assert.deepEqual(await preview.locator("[href]").allInnerTexts(), ["picture"]);
     await main.getByLabel("What changed").fill(MARKUP);
     await press("Save");

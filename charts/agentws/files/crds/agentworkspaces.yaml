@@ -680,6 +680,28 @@ spec:
                     required:
                     - token
                     type: object
+                  sleep:
+                    description: To the annotation `agentws.dev/sleep`.
+                    nullable: true
+                    properties:
+                      message:
+                        description: If it was not carried out, why not, and what to do.
+                        nullable: true
+                        type: string
+                      reason:
+                        description: If it was not carried out, why not, in a word.
+                        nullable: true
+                        type: string
+                      snapshot:
+                        description: The VolumeSnapshot that it made, if it made one.
+                        nullable: true
+                        type: string
+                      token:
+                        description: The request's token.
+                        type: string
+                    required:
+                    - token
+                    type: object
                   wake:
                     description: To the annotation `agentws.dev/wake`.
                     nullable: true

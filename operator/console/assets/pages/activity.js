@@ -17,7 +17,8 @@ export function activity(page) {
   const onlyChanges = h("input", { type: "checkbox", onchange: show });
   page.tools.append(h("label", { class: "inline" }, onlyChanges, "Only changes to files"));
   page.watch("view_feed", {}, (result) => {
-    feed = result;
+    // The console's own reading is not news.
+    feed = { ...result, calls: result.calls.filter((/** @type {Call} */ { tool }) => !tool.startsWith("view_")) };
     show();
   });
 

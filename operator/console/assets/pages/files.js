@@ -106,9 +106,20 @@ function preview(page, path, content) {
   page.tools.append(download(page, path, "primary"));
   const unshown = (/** @type {string} */ why) => patch(content, empty("This file cannot be shown", why));
   page.watch("read_file", { file_path: path }, (result) => {
-    if (result.data === undefined) return patch(content, h("pre", { class: "card source", tabindex: 0 }, result.text));
+    if (result.data === undefined) return patch(content, numbered(result.text));
     const canvas = h("canvas", { class: "picture", role: "img", "aria-label": baseName(path) });
     content.replaceChildren(canvas);
     draw(canvas, result).catch(() => unshown("It is not a picture that this browser knows."));
   }, unshown);
+}
+
+/** The lines that read_file gives, without its remarks to a model. @param {string} text */
+function numbered(text) {
+  const lines = text.split("\n");
+  const own = lines.map((line) => /^(\d+): ?(.*)$/s.exec(line)).filter((line) => line !== null);
+  const isCut = lines.some((line) => /^\[.*Go on with/.test(line));
+  return [
+    h("pre", { class: "card source", tabindex: 0 }, own.length > 0 ? own.map(([, number, line]) => h("span", { "data-line": number }, `${line}\n`)) : lines[0]),
+    isCut && notice("Only the start is shown. Download it for the rest."),
+  ];
 }
