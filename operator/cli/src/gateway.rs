@@ -110,8 +110,8 @@ pub async fn run(options: Options) -> Result<()> {
     let drain = server::Drain { idle: DRAIN_IDLE, busy: tools.limits.max_wait + DRAIN_MARGIN };
     let http = options.sites.http_config(options.public_url, authenticator, &options.oidc, DEFAULT_LIMITS);
     let gateway = tools.gateway(workspaces).with_links(options.links.load(sealer.clone(), &http, &options.oidc)?);
-    let routes = server::public_routes(Arc::new(gateway.with_peers(peers)), http).merge(door.router());
+    let routes = server::public_routes(Arc::new(gateway.with_peers(peers)), http, None, door.router());
     readiness.set_ready();
-    tokio::join!(server::serve(listener, routes, shutdown, drain), door.emptied(drain));
+    tokio::join!(server::serve(listener, routes, shutdown, drain), door.emptied(drain.busy));
     Ok(())
 }

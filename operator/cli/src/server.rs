@@ -6,6 +6,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentws_auth::OneTimeLinks;
+use agentws_console::Entrance;
 use agentws_gateway::{Gateway, HttpConfig};
 use anyhow::{Context, Result};
 use axum::Router;
@@ -24,11 +26,16 @@ const MAX_CONNECTIONS: u32 = 16 * 1024;
 /// balancers keep a connection, since closing one first fails the request that is being sent on it.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(620);
 
-/// MCP, sign-in, links and the routes for people.
-pub fn public_routes(gateway: Arc<Gateway>, http: HttpConfig) -> Router {
-    let console =
-        agentws_console::router(gateway.clone(), http.authenticator.sign_in().cloned(), http.fairness.clone());
-    agentws_console::with_links(agentws_gateway::router(gateway.clone(), http).merge(console), gateway)
+/// MCP, sign-in, links and the routes for people, and `more`. `entries` opens the console where nobody signs in.
+pub fn public_routes(
+    gateway: Arc<Gateway>,
+    http: HttpConfig,
+    entries: Option<Arc<OneTimeLinks>>,
+    more: Router,
+) -> Router {
+    let entrance = http.authenticator.sign_in().cloned().map(Entrance::SignIn).or(entries.map(Entrance::Link));
+    let console = agentws_console::router(gateway.clone(), entrance, http.fairness.clone());
+    agentws_console::with_links(agentws_gateway::router(gateway.clone(), http).merge(console).merge(more), gateway)
 }
 
 pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {

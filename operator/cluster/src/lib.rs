@@ -13,6 +13,7 @@ mod access_records;
 mod forks;
 mod index;
 mod machines;
+mod overview;
 mod provision;
 mod record;
 mod request;

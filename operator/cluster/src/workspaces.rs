@@ -6,7 +6,7 @@ use std::time::Duration;
 use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase, Request, snapshot::VolumeSnapshot};
 use agentws_auth::User;
 use agentws_gateway::machines::{Machines, Switchboard};
-use agentws_gateway::{Access, Connection, Counts, Shared, Sharing, Target, Volumes, Workspace, Workspaces};
+use agentws_gateway::{Access, Connection, Counts, Overview, Shared, Sharing, Target, Volumes, Workspace, Workspaces};
 use agentws_proto::tool::{Failure, cut_middle};
 use agentws_proto::v1::Secret;
 use async_trait::async_trait;
@@ -118,6 +118,11 @@ impl ClusterWorkspaces {
         read_only.map_or(Ok(usable.record), |shared| Err(shared.owners_only()))
     }
 
+    /// A workspace that the caller may use in any way, with their share if they are a guest.
+    pub(crate) async fn usable(&self, target: Target<'_>) -> Result<(Arc<Record>, Option<Shared>), Failure> {
+        self.resolve(target.user, target.workspace, target.deadline).await.map(|usable| (usable.record, usable.shared))
+    }
+
     /// Whether a class gives workspaces to this group, or a deploy target lets it approve.
     pub fn names_group(&self, group: &str) -> bool {
         let index = self.seen.index.read();
@@ -176,17 +181,12 @@ impl ClusterWorkspaces {
 impl Workspaces for ClusterWorkspaces {
     async fn list(&self, user: &User, deadline: Instant) -> Result<Vec<Workspace>, Failure> {
         let default = self.resolve(user, None, deadline).await;
-        let index = self.seen.index.read();
-        let (own, shared) = (index.usable_by(user), index.shared_with(user));
+        let listed = self.existing(user);
         // A guest need not have one of their own, and nor need the owner of a machine.
-        if shared.is_empty() && own.iter().all(|record| record.machine.is_none()) {
+        if listed.iter().all(|workspace| workspace.shared.is_none() && workspace.machine.is_none()) {
             default?;
         }
-        let own = own.iter().enumerate();
-        let own =
-            own.map(|(position, record)| self.summary(&index, record, position == 0 && record.may_be_default(), None));
-        let shared = shared.into_iter().map(|(record, shared)| self.summary(&index, &record, false, Some(shared)));
-        Ok(own.chain(shared).collect())
+        Ok(listed)
     }
 
     async fn find(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Workspace, Failure> {
@@ -276,6 +276,10 @@ impl Workspaces for ClusterWorkspaces {
     }
 
     fn machines(&self) -> Option<&dyn Machines> {
+        Some(self)
+    }
+
+    fn overview(&self) -> Option<&dyn Overview> {
         Some(self)
     }
 

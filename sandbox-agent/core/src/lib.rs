@@ -11,6 +11,7 @@
 
 pub mod archive;
 mod context;
+pub mod feed;
 pub mod git;
 pub mod hash;
 pub mod history;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use agentws_proto::tool::{Outcome, Scope, Scopes};
 
+use crate::feed::Feed;
 use crate::paths::Roots;
 use crate::process::{Awake, BaseEnvironment, Jobs};
 use crate::projects::Projects;
@@ -77,6 +78,7 @@ pub struct Sandbox {
     pub(crate) projects: Projects,
     pub(crate) jobs: Jobs,
     pub(crate) awake: Awake,
+    pub(crate) feed: Feed,
     pub(crate) state: StateFolder,
     pub(crate) secrets: Arc<Secrets>,
 }
@@ -117,6 +119,7 @@ impl Sandbox {
             store,
             projects,
             awake: Awake::default(),
+            feed: Feed::default(),
             jobs,
             secrets,
             state,

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentws_auth::OneTimeLinks;
 use agentws_gateway::PublicUrl;
 use anyhow::{Context, Result, ensure};
 
@@ -90,8 +91,13 @@ pub async fn run(options: Options) -> Result<()> {
 
     let agent = Arc::new(Agent::new(&folders, &options.writable, options.unrestricted));
     let described = agent.client().await?.describe().await.context("the agent did not answer")?;
-    if !options.stdio {
-        welcome::print(&public_url, &authenticator, &described, enrolment.as_deref());
+    let announce = if options.stdio { welcome::log_link } else { welcome::print_link };
+    let entries = authenticator.sign_in().is_none().then(|| OneTimeLinks::new(public_url.origin(), announce));
+    let console = entries.as_ref().map_or_else(|| format!("{}/ui", public_url.origin()), |entries| entries.link());
+    if options.stdio {
+        announce(&console);
+    } else {
+        welcome::print(&public_url, &authenticator, &described, enrolment.as_deref(), &console);
     }
 
     let http = options.sites.http_config(public_url, authenticator, &options.oidc, (0, 0));
@@ -101,7 +107,13 @@ pub async fn run(options: Options) -> Result<()> {
         let (serving, stop) = (agentws_gateway::serve_stdio(gateway.clone()), shutdown.clone().drop_guard());
         tokio::spawn(async move { drop((serving.await, stop)) });
     }
-    server::serve(listener, server::public_routes(gateway, http), shutdown, server::Drain::of(DRAIN)).await;
+    server::serve(
+        listener,
+        server::public_routes(gateway, http, entries, axum::Router::new()),
+        shutdown,
+        server::Drain::of(DRAIN),
+    )
+    .await;
     agent.stop().await;
     Ok(())
 }

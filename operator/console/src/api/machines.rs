@@ -45,7 +45,7 @@ pub(super) async fn enrol(
     let enrolled = machines(&console)?.enrol(&user, &name, console.gateway.deadline()).await;
     let Enrolled { workspace, uid } =
         enrolled.inspect_err(|failure| audit::record(Event::by(&user, "request").refused(failure.to_string())))?;
-    let issued = agentws_auth::machines::issue(console.sign_in.records(), &user, &workspace, &uid, replace).await;
+    let issued = agentws_auth::machines::issue(super::keys::records(&console)?, &user, &workspace, &uid, replace).await;
     let credential = issued.map_err(|error| Problem(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
     let credential = credential.ok_or_else(|| {
         let reason = format!(
