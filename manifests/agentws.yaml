@@ -50,6 +50,7 @@ data:
   AGENTWS_ACCESS_FILE: /etc/agentws/access.yaml
   AGENTWS_ACCESS_TOKEN_LIFETIME: 15m
   AGENTWS_ALLOWED_HOSTS: agentws,agentws.agentws,agentws.agentws.svc,agentws.agentws.svc.cluster.local
+  AGENTWS_ATTACHMENT_HOSTS: '*.oaiusercontent.com'
   AGENTWS_CLIENT_METADATA_HOSTS: chatgpt.com,claude.ai,claude.com
   AGENTWS_CONCURRENCY_LIMIT: "32"
   AGENTWS_DEFAULT_CLASS_FILE: /etc/agentws/default-class.yaml
@@ -478,7 +479,7 @@ spec:
         app.kubernetes.io/component: gateway
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: 42588abd16a172605a05b96eeb42908e6a059e3aa7f7f9de5285cfb41652385f
+        checksum/config: b8a05b639370eee7833883f9881392293b37c7f4a3cec9d47384df21717645c9
     spec:
       serviceAccountName: agentws-gateway
       enableServiceLinks: false

@@ -233,6 +233,17 @@ operator:
   tolerations: []
   priorityClassName: ""
 
+previews:
+  # The wildcard host of port_preview's links, such as "*.previews.example.net"; the scheme and port are publicUrl's.
+  # Pages there are users' own, so prefer a domain that nothing else is on. Empty for no previews.
+  host: ""
+  # The Secret with its certificate, for the Ingress. Empty if TLS ends elsewhere.
+  tlsSecretName: agentws-previews-tls
+
+attachments:
+  # The hosts that import_file fetches a chat's attachments from. One with a * must have only public addresses.
+  hosts: ["*.oaiusercontent.com"]
+
 # An Ingress for publicUrl's host.
 ingress:
   enabled: false

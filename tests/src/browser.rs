@@ -18,6 +18,8 @@ pub struct Browser {
     /// An origin, and the replicas that take its requests in turn.
     replicas: Option<(String, Vec<Url>)>,
     unreachable_port: Option<u16>,
+    /// The address of every `*.localhost`.
+    pub previews_at: String,
 }
 
 #[derive(Debug)]
@@ -45,7 +47,8 @@ impl Browser {
     pub fn new(login: &str) -> Self {
         let authority = std::env::var_os("AGENTWS_E2E_ISSUER_CA").map(|file| std::fs::read(file).unwrap());
         let http = crate::mcp::http_client_trusting(authority.map(|pem| reqwest::Certificate::from_pem(&pem).unwrap()));
-        Self { http, cookies: BTreeMap::new(), login: login.to_owned(), replicas: None, unreachable_port: None }
+        let (login, previews_at) = (login.to_owned(), "127.0.0.1".to_owned());
+        Self { http, cookies: BTreeMap::new(), login, replicas: None, unreachable_port: None, previews_at }
     }
 
     /// Sends each request for `url`'s origin to the next of `replicas`.
@@ -69,7 +72,15 @@ impl Browser {
             target.set_port(replicas[0].port()).unwrap();
         }
         let cookies = self.cookies.entry(origin).or_default().iter().map(|(name, value)| format!("{name}={value}"));
-        self.http.request(method, target).header(header::COOKIE, cookies.collect::<Vec<_>>().join("; "))
+        let mut headers = HeaderMap::new();
+        headers.insert(header::COOKIE, cookies.collect::<Vec<_>>().join("; ").try_into().unwrap());
+        if url.host_str().is_some_and(|host| host.ends_with(".localhost")) {
+            if target == *url {
+                target.set_host(Some(&self.previews_at)).unwrap();
+            }
+            headers.insert(header::HOST, url.authority().try_into().unwrap());
+        }
+        self.http.request(method, target).headers(headers)
     }
 
     /// Follows redirects, as far as a page or a client's callback.

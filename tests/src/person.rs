@@ -11,6 +11,7 @@ use crate::{Browser, agentws};
 #[derive(Debug)]
 pub struct Ran {
     pub succeeded: bool,
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -38,7 +39,12 @@ impl Ran {
         child.stdin.take().unwrap().write_all(stdin.as_bytes()).await.ok();
         let output = child.wait_with_output().await.unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { succeeded: output.status.success(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            succeeded: output.status.success(),
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
@@ -81,9 +87,9 @@ impl Person {
         self.0.path()
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = agentws();
-        command.args(arguments).env("HOME", self.home());
+        command.args(arguments).env("HOME", self.home()).current_dir(self.home());
         for (ours, tests) in [("KUBECONFIG", "KUBECONFIG"), ("AGENTWS_EXTRA_CA_FILE", "AGENTWS_E2E_ISSUER_CA")] {
             command.envs(std::env::var_os(tests).map(|value| (ours, value)));
         }

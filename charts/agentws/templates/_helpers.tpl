@@ -22,6 +22,11 @@ app.kubernetes.io/component: {{ . }}
 {{ (urlParse .Values.publicUrl).hostname }}
 {{- end }}
 
+{{/* Empty where there are no previews. */}}
+{{- define "agentws.previewHost" -}}
+{{ with (.Values.previews).host }}*.{{ trimPrefix "*." . | lower }}{{ end }}
+{{- end }}
+
 {{/* How long a proxy in front must let a request run: the wait limit, with room for the reply. */}}
 {{- define "agentws.requestTimeoutSeconds" -}}
 {{ add .Values.tools.maxWaitSeconds 30 }}

@@ -16,4 +16,5 @@ mod people;
 mod processes;
 mod rollouts;
 mod snapshots;
+mod streams;
 mod telemetry;

@@ -9,11 +9,11 @@ use crate::gateway::when_ready;
 use crate::operator_admission::AS_GATEWAY;
 use crate::snapshots::children;
 
-fn workspace_of(subject: &str) -> String {
+pub fn workspace_of(subject: &str) -> String {
     Identity::new(setting("AGENTWS_E2E_ISSUER"), subject).workspace_name()
 }
 
-async fn logged_in(subject: &str) -> Person {
+pub async fn logged_in(subject: &str) -> Person {
     Person::log_in(&setting("AGENTWS_URL"), Browser::new(subject), false).await
 }
 
@@ -30,7 +30,7 @@ async fn await_status(cluster: &Cluster, mcp: &Mcp, status: u16) {
 }
 
 /// Waits until the guest's access to a workspace is `access`, or null for none.
-async fn await_access(cluster: &Cluster, guest: &Mcp, workspace: &str, access: Value) {
+pub async fn await_access(cluster: &Cluster, guest: &Mcp, workspace: &str, access: Value) {
     on_both(cluster, "the share to be seen", guest, async |guest| {
         let listed = guest.record("workspace_list", json!({})).await;
         let found = listed["workspaces"].as_array().unwrap().iter().find(|listed| listed["name"] == workspace);

@@ -14,7 +14,7 @@ pub const UPLOAD: Purpose = Purpose("upload");
 pub const PREVIEW: Purpose = Purpose("preview");
 /// The query parameter that holds a preview's link.
 pub const PREVIEW_PARAMETER: &str = "agentws_link";
-const SITE_DIGITS: usize = 20;
+const SITE_CHARS: usize = 20;
 
 pub struct Links {
     pub sealer: Arc<Sealer>,
@@ -59,7 +59,10 @@ impl Site {
     /// A later workspace of the same name is another site, so it inherits no storage or service worker.
     pub fn of(workspace: &Workspace, port: u16) -> Self {
         let identity = format!("{} {}", workspace.name, workspace.created_at.as_deref().unwrap_or_default());
-        Self(port, digest(&identity)[..SITE_DIGITS].to_owned())
+        Self(
+            port,
+            digest(&identity).to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(SITE_CHARS).collect(),
+        )
     }
 
     pub fn port(&self) -> u16 {
@@ -83,7 +86,7 @@ impl Links {
         let host = host.trim_end_matches('.').to_ascii_lowercase();
         let (label, domain) = host.split_once('.')?;
         let (port, workspace) = label.split_once('-').filter(|_| Some(domain) == self.preview_domain.as_deref())?;
-        let is_digest = workspace.len() == SITE_DIGITS && workspace.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_digest = workspace.len() == SITE_CHARS && workspace.bytes().all(|byte| byte.is_ascii_alphanumeric());
         Some(Site(port.parse().ok().filter(|_| is_digest)?, workspace.to_owned()))
     }
 }

@@ -29,6 +29,7 @@ mod searching;
 mod secrets;
 mod sleep;
 mod snapshots;
+mod streams;
 mod terminals;
 mod tls;
 mod trees;

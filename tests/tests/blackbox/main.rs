@@ -15,3 +15,4 @@ mod processes;
 mod revisions;
 mod sign_in;
 mod snapshots;
+mod streams;

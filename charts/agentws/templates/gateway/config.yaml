@@ -17,6 +17,8 @@
 {{- $env := dict
   "AGENTWS_ALLOWED_HOSTS" (concat $hosts .Values.gateway.allowedHosts | join ",")
   "AGENTWS_ALLOWED_ORIGINS" (join "," .Values.gateway.allowedOrigins)
+  "AGENTWS_PREVIEW_HOST" (include "agentws.previewHost" .)
+  "AGENTWS_ATTACHMENT_HOSTS" (and .Values.attachments (join "," .Values.attachments.hosts | default "none"))
   "AGENTWS_RATE_LIMIT" .Values.gateway.rateLimit
   "AGENTWS_CONCURRENCY_LIMIT" .Values.gateway.concurrencyLimit
   "AGENTWS_PEERS" (printf "agentws-peers.%s.svc:9090" .Release.Namespace)

@@ -1,9 +1,11 @@
 {{- if .Values.ingress.enabled }}
 {{- $timeout := include "agentws.requestTimeoutSeconds" . }}
+{{- $previews := include "agentws.previewHost" . }}
 {{- $nginx := dict
   "nginx.ingress.kubernetes.io/proxy-read-timeout" $timeout
   "nginx.ingress.kubernetes.io/proxy-send-timeout" $timeout
-  "nginx.ingress.kubernetes.io/proxy-body-size" "8m"
+  "nginx.ingress.kubernetes.io/proxy-body-size" "0"
+  "nginx.ingress.kubernetes.io/proxy-request-buffering" "off"
   "nginx.ingress.kubernetes.io/proxy-buffering" "off"
 -}}
 apiVersion: networking.k8s.io/v1
@@ -23,9 +25,14 @@ spec:
   tls:
     - hosts: [{{ include "agentws.host" $ | quote }}]
       secretName: {{ quote . }}
+    {{- if and $previews $.Values.previews.tlsSecretName }}
+    - hosts: [{{ quote $previews }}]
+      secretName: {{ quote $.Values.previews.tlsSecretName }}
+    {{- end }}
   {{- end }}
   rules:
-    - host: {{ include "agentws.host" . | quote }}
+    {{- range list (include "agentws.host" .) $previews | compact }}
+    - host: {{ quote . }}
       http:
         paths:
           - path: /
@@ -34,4 +41,5 @@ spec:
               service:
                 name: agentws
                 port: {name: http}
+    {{- end }}
 {{- end }}

@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::io::Write;
+use std::process::Stdio;
+
 use agentws_tests::{agentws, assert_generated};
 
 fn output(arguments: &[&str]) -> String {
@@ -29,6 +32,16 @@ fn the_command_reference_is_current() {
     for command in [
         "local",
         "login",
+        "list",
+        "status",
+        "shell",
+        "exec",
+        "cp",
+        "forward",
+        "snapshot",
+        "restore",
+        "call",
+        "completions",
         "key",
         "key create",
         "share",
@@ -74,9 +87,22 @@ fn a_wrong_setting_is_named_with_what_would_do() {
         (&["local", "--oidc-group-scopes", r#"{"a": ["read"]}"#], "`read` is not a scope"),
         (&["local", "--allowed-origin", "file:///"], "give an origin as"),
         (&["local", "--max-output", "10"], "at least 1000 bytes"),
+        (&["local", "--preview-host", "https://*.example.test"], "give a name such as"),
+        (&["forward", "http"], "give a port from 1 to 65535"),
+        (&["exec", "true"], "agentws login"),
         (&["operator", "--config", "absent.yaml"], "cannot read absent.yaml"),
     ] {
         let said = refusal(arguments);
         assert!(said.contains(message), "{arguments:?}: {said}");
     }
+}
+
+#[test]
+fn bash_completes_commands() {
+    let script = output(&["completions", "bash"])
+        + "\nCOMP_WORDS=(agentws forw); COMP_CWORD=1; _agentws agentws forw agentws; echo \"${COMPREPLY[@]}\"";
+    let mut bash = std::process::Command::new("bash");
+    let mut bash = bash.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    bash.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    assert_eq!(bash.wait_with_output().unwrap().stdout, b"forward\n");
 }

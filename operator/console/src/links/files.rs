@@ -76,8 +76,8 @@ pub(super) async fn upload_page(State(gateway): State<Arc<Gateway>>, Path(parts)
     let mut response = page(StatusCode::OK, "Upload a file", body);
     let policy = response.headers().get(header::CONTENT_SECURITY_POLICY).and_then(|policy| policy.to_str().ok());
     let policy = format!("{}; script-src 'nonce-{nonce}'; connect-src 'self'", policy.unwrap_or("default-src 'none'"));
-    response
-        .headers_mut()
-        .extend(HeaderValue::try_from(policy).map(|policy| (header::CONTENT_SECURITY_POLICY, policy)));
+    if let Ok(policy) = HeaderValue::try_from(policy) {
+        response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
+    }
     response
 }

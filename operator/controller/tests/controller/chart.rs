@@ -150,6 +150,29 @@ fn routes_and_shutdown_outlast_the_wait_limit() {
 }
 
 #[test]
+fn previews_get_a_wildcard_host_and_streams_are_not_cut_off() {
+    need_helm!();
+    let mut values =
+        json!({"ingress": {"enabled": true}, "httpRoute": {"enabled": true, "parentRefs": [{"name": "a"}]}});
+    let plain = render(values.clone());
+    assert!(plain.data("agentws-gateway-env").get("AGENTWS_PREVIEW_HOST").is_none());
+    assert_eq!(plain.all("HTTPRoute").len(), 2);
+    assert_eq!(plain.get("HTTPRoute", "agentws-streams")["spec"]["rules"][0]["timeouts"]["request"], "0s");
+    let annotations = &plain.get("Ingress", "agentws")["metadata"]["annotations"];
+    assert_eq!(annotations["nginx.ingress.kubernetes.io/proxy-body-size"], "0");
+
+    for spelling in ["*.previews.example.net", "Previews.Example.net"] {
+        values["previews"] = json!({"host": spelling});
+        let (chart, host) = (render(values.clone()), "*.previews.example.net");
+        let ingress = &chart.get("Ingress", "agentws")["spec"];
+        assert_eq!(ingress["rules"][1]["host"], host);
+        assert_eq!(ingress["tls"][1], json!({"hosts": [host], "secretName": "agentws-previews-tls"}));
+        assert_eq!(chart.get("HTTPRoute", "agentws-previews")["spec"]["hostnames"], json!([host]));
+        assert_eq!(chart.data("agentws-gateway-env")["AGENTWS_PREVIEW_HOST"], host);
+    }
+}
+
+#[test]
 fn a_corporate_networks_settings_reach_the_gateway_and_the_sandboxes() {
     need_helm!();
     let policy = "  Ask first: \"always\"\n---\n{{ no }}";

@@ -1,0 +1,61 @@
+//! The commands, previews and file links, through two replicas and mutual TLS.
+
+use agentws_e2e::{Cluster, setting, unique};
+use agentws_tests::{Browser, http_client};
+use serde_json::json;
+
+use crate::gateway::when_ready;
+use crate::people::{await_access, logged_in, workspace_of};
+
+fn browser(subject: &str) -> Browser {
+    let mut browser = Browser::new(subject);
+    browser.previews_at = setting("AGENTWS_URL").split(['/', ':']).nth(3).unwrap().to_owned();
+    browser
+}
+
+async fn fetch(url: &str) -> (u16, String) {
+    let response = http_client().get(url).send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+#[tokio::test]
+async fn a_person_works_without_a_kubeconfig_and_their_links_keep_to_their_shares() {
+    let cluster = Cluster::shared().await;
+    let (owner, guest) = (unique("alice"), unique("bob"));
+    let (mcp, guests_mcp, workspace) = (cluster.user(&owner).await, cluster.user(&guest).await, workspace_of(&owner));
+    when_ready(&mcp).await;
+    let (alice, bob) = (logged_in(&owner).await, logged_in(&guest).await);
+    alice.run_with(&["cp", "-", ":index.html"], "served").await.output();
+    let ran = alice.run(&["exec", "cat index.html; exit 5"]).await;
+    assert_eq!((ran.code, &*ran.stdout), (Some(5), "served"));
+
+    let serve = "python3 -m http.server --bind 127.0.0.1 8000 >/dev/null 2>&1 & until curl -s 127.0.0.1:8000; do sleep 0.1; done";
+    mcp.shell(serve).await;
+    let preview = mcp.record("port_preview", json!({"port": 8000})).await;
+    let preview = preview["url"].as_str().unwrap();
+    let replicas = cluster.replica_urls().await;
+    assert_eq!(browser(&owner).spread_over(preview, &replicas).sign_in(preview).await.text, "served");
+    assert_eq!(browser(&guest).sign_in(preview).await.status, 403);
+
+    alice.run(&["share", "add", &guest]).await.output();
+    await_access(&cluster, &guests_mcp, &workspace, json!("read_only")).await;
+    assert_eq!(bob.run(&["cp", &format!("{workspace}:index.html"), "-"]).await.output(), "served");
+    assert!(bob.run(&["cp", &format!("{workspace}:~/"), "-"]).await.refusal().contains("outside the folders"));
+    for command in [&["exec", "-w", &workspace, "true"][..], &["cp", "-w", &workspace, "-", ":index.html"]] {
+        assert!(bob.run(command).await.refusal().contains("read-only"));
+    }
+    assert_eq!(browser(&guest).sign_in(preview).await.status, 403);
+    let download = guests_mcp.record("export_file", json!({"path": "index.html", "workspace": workspace})).await;
+    let download = download["url"].as_str().unwrap();
+    for replica in &replicas {
+        let path = download.split_once("/links/").unwrap().1;
+        assert_eq!(fetch(&replica.replace("/mcp", &format!("/links/{path}"))).await, (200, "served".to_owned()));
+    }
+
+    alice.run(&["share", "add", &guest, "--read-write"]).await.output();
+    await_access(&cluster, &guests_mcp, &workspace, json!("read_write")).await;
+    assert_eq!(browser(&guest).sign_in(preview).await.text, "served");
+    alice.run(&["share", "revoke", &guest]).await.output();
+    await_access(&cluster, &guests_mcp, &workspace, json!(null)).await;
+    assert_eq!(fetch(download).await.0, 409);
+}
