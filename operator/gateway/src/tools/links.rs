@@ -58,13 +58,13 @@ fn expiry(seconds: u64) -> String {
     rfc3339((now() + seconds) * 1000)
 }
 
-/// Give the user an expiring link to a web server that is running in the workspace.
+/// Give the user a link to a web server running in the workspace.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct PortPreview {
-    /// Its port on localhost.
+    /// Its port.
     #[schemars(range(min = 1))]
     port: u16,
-    /// The page to open.
+    /// Page to open.
     path: Option<String>,
     /// Needs no sign-in. Ask the user first.
     #[serde(default)]
@@ -118,7 +118,7 @@ impl Tool for PortPreview {
     }
 }
 
-/// Give the user an expiring download link for a file, or a folder as tar. It needs no sign-in.
+/// Give the user a download link for a file or folder. Needs no sign-in.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ExportFile {
     /// File or folder.
@@ -151,12 +151,12 @@ impl Tool for ExportFile {
     }
 }
 
-/// Save a file that the user attached to the chat. Without `file`, give them an expiring upload link.
+/// Save the user's chat attachment or, without `file`, give them an upload link.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ImportFile {
     /// The attachment.
     file: Option<Attachment>,
-    /// File to make, or folder to put it in. Default: the project.
+    /// File or folder. Default: the project.
     #[schemars(extend("x-aliases" = ["file_path", "destination", "directory"]))]
     path: Option<String>,
     /// Replace a file.

@@ -82,7 +82,8 @@ async fn a_link_needs_sign_in_and_the_gateways_credentials_stay_out() {
     let (mut browser, root) = (Browser::new("alice"), Url::parse(&url).unwrap().join("/").unwrap());
     assert_eq!(status(&mut browser, &root, &[]).await, 401);
     assert_eq!(status(&mut browser, &url.parse().unwrap(), &[]).await, 303);
-    assert_eq!(Browser::new("eve@elsewhere.test").sign_in(&url).await.status, 403);
+    install.issuer.set_account("eve", json!({"email": "eve@elsewhere.test"}));
+    assert_eq!(Browser::new("eve").sign_in(&url).await.status, 403);
 
     let page = browser.sign_in(&url).await;
     assert_eq!(serde_json::from_str::<Value>(&page.text).unwrap()["uri"], "/mcp?a=%20b", "{page:?}");
