@@ -16,3 +16,4 @@ mod processes;
 mod revisions;
 mod sign_in;
 mod snapshots;
+mod streams;
