@@ -160,7 +160,7 @@ test("the console on a cluster", async (t) => {
     await sees("Sleeping", card);
     for (const title of ["Activity", "Terminals", "Browser", "Snapshots", "Approvals", "Tasks", "AGENTS.md", "Documents", "Secrets", "Files"]) {
       await visitor.open(title);
-      await sees("This workspace is asleep");
+      await sees(title === "Approvals" ? "Rollouts" : "This workspace is asleep");
     }
     await visitor.inspect("asleep");
     assert.equal(phase(), "Sleeping");
