@@ -104,8 +104,13 @@ function crumbs(page, { path, root }) {
 /** Text as text, whatever it is the source of, and a picture as pixels. @param {Page} page @param {string} path @param {HTMLElement} content */
 function preview(page, path, content) {
   page.tools.append(download(page, path, "primary"));
-  const unshown = (/** @type {string} */ why) => patch(content, empty("This file cannot be shown", why));
-  page.watch("read_file", { file_path: path }, (result) => {
+  const unshown = (/** @type {string} */ why) => {
+    stop();
+    patch(content, empty("This file cannot be shown", why));
+  };
+  // Only once, since a large file or picture is costly to read.
+  const stop = page.watch("read_file", { file_path: path }, (result) => {
+    stop();
     if (result.data === undefined) return patch(content, numbered(result.text));
     const canvas = h("canvas", { class: "picture", role: "img", "aria-label": baseName(path) });
     content.replaceChildren(canvas);

@@ -76,11 +76,11 @@ function controls(page, workspace) {
       await callTool("workspace_delete", { workspace: name });
     }
   };
-  const mayStop = isTrusted(workspace) && page.can("workspace_restart") && !workspace.machine;
+  const mayStop = isTrusted(workspace) && page.can("workspace_restart");
   return [
     phase === "Sleeping" && button("Wake", () => wake(name)),
-    phase === "Running" && mayStop && page.has("sleep") && button("Sleep", sleep),
-    phase !== "Sleeping" && phase !== "Suspended" && mayStop && button("Restart", restart),
+    phase === "Running" && mayStop && page.has("sleep") && !workspace.machine && button("Sleep", sleep),
+    !["Sleeping", "Suspended", "Offline"].includes(phase) && mayStop && button("Restart", restart),
     workspace.fork_of && !workspace.shared_by && page.can("workspace_delete") && button("Delete", remove, "danger"),
   ];
 }
