@@ -24,7 +24,7 @@ spec:
       timeouts:
         request: {{ include "agentws.requestTimeoutSeconds" . }}s
 {{- /* A time-out covers the whole of a request, so what streams has routes with none. */}}
-{{- $streams := list "/attach" "/links" "/api/v1/files/content" "/api/v1/exec" "/api/v1/ports" }}
+{{- $streams := list "/attach" "/links" "/api/v1/files/content" "/api/v1/exec" "/api/v1/ports" "/api/v1/console/live" }}
 {{- $routes := dict "streams" (list (include "agentws.host" .) $streams) "previews" (list (include "agentws.previewHost" .) (list "/")) }}
 {{- range $name, $route := $routes }}
 {{- if first $route }}

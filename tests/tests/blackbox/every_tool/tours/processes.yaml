@@ -38,3 +38,4 @@
 - {workspace_list: {}, says: '"default":true'}
 - {audit_events: {}, says: workspace_restart}
 - {get_session_tool_usage: {}, says: terminal_open}
+- {list_agents: {}, says: '"default":true'}
