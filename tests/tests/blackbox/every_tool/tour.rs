@@ -3,7 +3,7 @@
 //! - `TOOL: {ARGUMENTS}` is the call, which must succeed. `$name` in a value is a variable.
 //! - `says` is a part of its result. With `until` in its place, the call is repeated until the result has it.
 //! - `then` is a shell script that the test itself runs in the root, and that must succeed. Alone, it sets things up.
-//! - `keep` sets variables from the result, by JSON pointer.
+//! - `keep` sets variables from the result, by JSON pointer or by the start of a line.
 
 use std::collections::BTreeMap;
 
@@ -68,9 +68,10 @@ impl Step {
     }
 
     pub fn keep_from(&self, result: &ToolResult, stage: &mut Stage) {
-        for (name, pointer) in &self.keep {
-            let value = result.raw["structuredContent"].pointer(pointer);
-            stage.variables.extend(value.map(|value| (name.clone(), value.clone())));
+        for (name, source) in &self.keep {
+            let from_text = || result.text.lines().find_map(|line| line.strip_prefix(source)).map(Value::from);
+            let value = result.raw["structuredContent"].pointer(source).cloned().or_else(from_text);
+            stage.variables.extend(value.map(|value| (name.clone(), value)));
         }
     }
 

@@ -39,7 +39,7 @@
 - {rg: {query: "gr+eet"}, says: "src/app.py:1:"}
 - prepare_changes: {operations: [{action: create, path: e.txt, contents: "planned\n"}]}
   then: test ! -e e.txt
-  keep: {set: /change_set_id}
+  keep: {set: "change_set_id: "}
 - {get_change_diff: {change_set_id: $set}, says: +planned}
 - {apply_changes: {change_set_id: $set}, then: grep -qx planned e.txt}
 - {create_snapshot: {name: before}, says: '"kind":"files"', keep: {snapshot: /snapshot_id}}
