@@ -130,11 +130,11 @@ pub(crate) struct Flush {
 
 impl Flush {
     /// Flushing a file system also waits for what other programs wrote, so it pays only for many files.
-    const MAX_SINGLE_FILES: usize = if cfg!(target_os = "linux") { 200 } else { usize::MAX };
+    const MAX_SINGLE_FILES: usize = 200;
 
     pub(crate) fn add(&mut self, file: File) -> io::Result<()> {
         self.files += 1;
-        if self.files <= Self::MAX_SINGLE_FILES {
+        if self.files <= Self::MAX_SINGLE_FILES || !cfg!(target_os = "linux") {
             return file.sync_all();
         }
         self.file_systems.entry(file.metadata()?.dev()).or_insert(file);
