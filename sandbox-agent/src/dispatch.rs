@@ -29,6 +29,8 @@ const MIN_WAIT: Duration = Duration::from_millis(500);
 const STREAM_WAIT: Duration = Duration::from_secs(24 * 3600);
 pub(crate) const RESTART: &str =
     "This workspace runs an older agent than the gateway. Restart the workspace to update it.";
+/// Where only files are allowed, these do without git, PDFs and OCR: no program starts there, and no call has the network's scope.
+const USEFUL_WITHOUT_PROGRAMS: &[&str] = &["project_context", "add_project_file"];
 const FILES_ONLY: &str = "this machine's owner allows only reading and writing files. Use the file tools, or ask them \
                           to start `agentws attach` with --allow-commands.";
 
@@ -154,8 +156,8 @@ impl Dispatcher {
     /// The one check, which every tool and every stream passes first.
     fn check(&self, spec: &Spec, needed: Scopes, call: Call) -> Result<Context, Failure> {
         let (name, missing) = (spec.name, needed.without(call.caller.granted()));
-        let is_beyond_files =
-            spec.starts_programs || spec.open_world || !needed.without(self.sandbox.offered_scopes()).is_empty();
+        let needs_more = (spec.starts_programs || spec.open_world) && !USEFUL_WITHOUT_PROGRAMS.contains(&name);
+        let is_beyond_files = needs_more || !needed.without(self.sandbox.offered_scopes()).is_empty();
         if is_beyond_files && self.sandbox.is_files_only() {
             return Err(Failure::new(format!("`{name}` was not run: {FILES_ONLY}")));
         }

@@ -33,7 +33,9 @@ async fn every_tool_that_does_more_than_read_and_write_files_is_refused() {
         let (name, spec) = (tool.name(), tool.spec());
         let has_file_scopes =
             spec.scopes.iter().all(|scope| [Scope::WorkspaceRead, Scope::WorkspaceWrite].contains(scope));
-        if spec.starts_programs || spec.open_world || !has_file_scopes {
+        if ["project_context", "add_project_file"].contains(&name) {
+            assert!(has_file_scopes);
+        } else if spec.starts_programs || spec.open_world || !has_file_scopes {
             assert_has(agent.failure(name, sample(&tool.input_schema())).await, &format!("`{name}` was not run"));
             refused.push(name);
         } else {
@@ -58,6 +60,19 @@ async fn files_work_within_the_root_and_the_model_is_told_of_the_rule() {
     assert_eq!(agent.record("get_system_info", json!({})).await["commandExecutionEnabled"], false);
     assert_has(agent.client.describe().await.unwrap().confinement, "commands are not allowed");
     assert!(agent.send(request("get_project_info", json!({}))).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_chat_starts_and_keeps_text_documents_without_any_program() {
+    let agent = Agent::with(&["--files-only"], &[]).await;
+    agent.put("AGENTS.md", "Rules");
+    agent.put(".git/HEAD", "ref: refs/heads/main\n");
+    let context = agent.record("project_context", json!({})).await;
+    assert_eq!(context["agents_md"], "Rules");
+    assert_has(context["git"]["error"].to_string(), "allow");
+    agent.record("add_project_file", json!({"path": "AGENTS.md"})).await;
+    let pdf = agent.failure("add_project_file", json!({"filename": "a.pdf", "content": "%PDF-1.4"})).await;
+    assert!(pdf.contains("allow") || pdf.contains("which the workspace lacks"), "{pdf}");
 }
 
 #[tokio::test]

@@ -26,6 +26,11 @@ fn machines(console: &Console) -> Result<&dyn Machines, Problem> {
     console.gateway.workspaces().machines().ok_or_else(absent)
 }
 
+fn require_write(user: &User) -> Result<(), Problem> {
+    let refusal = || Problem::forbidden(user, "Attaching or removing a machine needs the scope workspace:write.");
+    user.scopes.contains(Scope::WorkspaceWrite).then_some(()).ok_or_else(refusal)
+}
+
 fn record(user: &User, kind: &'static str, workspace: &str) {
     let mut event = Event::by(user, kind);
     event.workspace = Some(workspace.to_owned());
@@ -38,9 +43,7 @@ pub(super) async fn enrol(
     Path(name): Path<String>,
     body: Body<Enrolment>,
 ) -> Answer {
-    if !user.scopes.contains(Scope::WorkspaceWrite) {
-        return Err(Problem::forbidden(&user, "Attaching a machine needs the scope workspace:write."));
-    }
+    require_write(&user)?;
     let (name, replace) = (machine_name(&name).map_err(Problem::invalid)?, body?.replace);
     let enrolled = machines(&console)?.enrol(&user, &name, console.gateway.deadline()).await;
     let Enrolled { workspace, uid } =
@@ -58,6 +61,7 @@ pub(super) async fn enrol(
 }
 
 pub(super) async fn remove(State(console): Shared, Extension(user): Caller, Path(name): Path<String>) -> Answer {
+    require_write(&user)?;
     let workspace = machines(&console)?.remove(&user, &name, console.gateway.deadline()).await?;
     record(&user, "machine_removed", &workspace);
     Ok(Json(json!({"workspace": workspace})))

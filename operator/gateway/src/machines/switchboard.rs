@@ -63,7 +63,8 @@ impl Switchboard {
             if let Some(held) = self.held(uid) {
                 return Ok(held.client);
             }
-            if !machine.is_online() {
+            // A record also goes stale while the API server is down, so its replica is still tried once.
+            if !machine.connected {
                 break;
             }
             let fault = match timeout_at(deadline.min(Instant::now() + TUNNEL_TIMEOUT), self.tunnel(&machine)).await {
@@ -71,7 +72,7 @@ impl Switchboard {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "it does not answer".to_owned(),
             };
-            if Instant::now() + RETRY_PAUSE >= give_up {
+            if !machine.is_online() || Instant::now() + RETRY_PAUSE >= give_up {
                 tracing::warn!(workspace, replica = ?machine.replica, fault, "cannot reach a machine's replica");
                 break;
             }
