@@ -5,6 +5,7 @@ use std::sync::Arc;
 use agentws_proto::tool::Scopes;
 use serde::{Deserialize, Serialize};
 
+use crate::records::{Kind, Record};
 use crate::user::scopes_in;
 use crate::{Authenticator, Credential, Person, Refusal, User, now};
 
@@ -59,7 +60,12 @@ impl Authenticator {
         }
         let user = match (self, &delegation.credential_id) {
             (Self::SignIn(sign_in), Some(id)) => {
-                if delegation.is_key && sign_in.records().known.get(id).is_none_or(|key| key.has_expired()) {
+                // Rotation keeps a key's id, and makes it anew.
+                let is_same_key = |record: &Record| {
+                    !record.has_expired()
+                        && matches!(&record.kind, Kind::ApiKey(key) if key.created_at <= delegation.made_at)
+                };
+                if delegation.is_key && !sign_in.records().known.get(id).is_some_and(|record| is_same_key(&record)) {
                     return Err(ended());
                 }
                 let credential = if delegation.is_key { Credential::ApiKey } else { Credential::Client };

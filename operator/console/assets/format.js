@@ -32,3 +32,9 @@ export const decode = (base64) => Uint8Array.from(atob(base64), (character) => c
 
 /** @param {string} path */
 export const baseName = (path) => path.split(/[/\\]/).findLast(Boolean) ?? path;
+
+/** Saving it would put the mask in the place of the text behind it. @param {string} text */
+export function refuseMasked(text) {
+  const mask = /\[REDACTED:\w+\]/.exec(text)?.[0];
+  if (mask) throw new Error(`Nothing was saved: ${mask} hides a secret's value. Write over it, and save again.`);
+}

@@ -1,9 +1,10 @@
 //! A file's stream as an HTTP body, in either direction.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::User;
-use agentws_gateway::{Gateway, MAX_STALL, StreamError, Uploaded};
+use agentws_gateway::{Access, Gateway, MAX_STALL, StreamError, Uploaded};
 use agentws_proto::stream::Target;
 use agentws_proto::tool::Failure;
 use agentws_proto::v1;
@@ -22,8 +23,8 @@ const REFUSAL_GRACE: Duration = Duration::from_secs(5);
 
 /// No browser renders it, runs it, or lets another site's page embed it.
 pub(crate) async fn download(
-    gateway: &Gateway,
-    user: &User,
+    gateway: &Arc<Gateway>,
+    user: &Arc<User>,
     workspace: Option<&str>,
     path: String,
 ) -> Result<Response, StreamError> {
@@ -48,12 +49,19 @@ pub(crate) async fn download(
 
     // In a task of its own, which can give up on a client that has stopped reading.
     let (chunks, received) = mpsc::channel(1);
-    tokio::spawn(async move {
+    let (gateway, user, workspace) = (gateway.clone(), user.clone(), file.workspace.clone());
+    let sending = async move {
         while let Ok(chunk) = file.download().await {
             let is_last = chunk.is_none();
             if !matches!(timeout(MAX_STALL, chunks.send(chunk)).await, Ok(Ok(()))) || is_last {
                 break;
             }
+        }
+    };
+    tokio::spawn(async move {
+        tokio::select! {
+            () = sending => {}
+            _ = gateway.until_below(Access::ReadOnly, &user, &workspace) => {}
         }
     });
     // A body that ends in an error is cut off, so no client takes a part for the whole.
@@ -74,7 +82,14 @@ pub(crate) async fn upload(
     body: Body,
 ) -> Result<Uploaded, StreamError> {
     let mut body = body.into_data_stream();
-    let uploaded = async { Ok(gateway.open(user, workspace, Target::Upload(asked)).await?.upload(&mut body).await?) };
+    let uploaded = async {
+        let file = gateway.open(user, workspace, Target::Upload(asked)).await?;
+        let workspace = file.workspace.clone();
+        tokio::select! {
+            uploaded = file.upload(&mut body) => Ok(uploaded?),
+            reason = gateway.until_withdrawn(user, &workspace) => Err(StreamError::Forbidden(reason)),
+        }
+    };
     let uploaded = uploaded.await;
     if uploaded.is_err() {
         tokio::spawn(timeout(REFUSAL_GRACE, async move { while let Some(Ok(_)) = body.next().await {} }));

@@ -238,7 +238,11 @@ impl Gateway {
         let mut request = v1::CallRequest::new(tool.name(), Arguments::new(), v1::Caller::default());
         request.arguments_json = serde_json::to_string(&call.arguments).unwrap_or_default();
         if tool.model_use() != ModelUse::Never {
-            request.models_json = serde_json::to_string(&self.models).unwrap_or_default();
+            let mut models = self.models.clone();
+            if let Some(model) = models.language.as_mut().filter(|_| tool.model_use() != ModelUse::Language) {
+                model.mcp_servers.clear();
+            }
+            request.models_json = serde_json::to_string(&models).unwrap_or_default();
         }
         request.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
         request.wants_progress = call.progress.is_some();

@@ -155,6 +155,11 @@ impl Gateway {
 
     /// Returns, with the reason, once `user` may no longer run commands in `workspace`.
     pub async fn until_withdrawn(&self, user: &User, workspace: &str) -> String {
+        self.until_below(Access::ReadWrite, user, workspace).await
+    }
+
+    /// The same, once they no longer have `access` to it.
+    pub async fn until_below(&self, access: Access, user: &User, workspace: &str) -> String {
         let delegation = Delegation::of(user, Scopes::all());
         loop {
             sleep(RECHECK_INTERVAL).await;
@@ -162,7 +167,7 @@ impl Gateway {
                 return refusal.to_string();
             }
             match self.workspaces.find(user, Some(workspace), self.deadline()).await.map(|found| found.shared) {
-                Ok(Some(shared)) if shared.access != Some(Access::ReadWrite) => {
+                Ok(Some(shared)) if shared.access < Some(access) => {
                     return shared.owners_only().into_message();
                 }
                 Err(failure) => return failure.into_message(),

@@ -81,7 +81,8 @@ fn destination(asked: &v1::Upload, context: &Context) -> Result<Place, Failure> 
     let place = context.resolve(&asked.path)?;
     let is_folder = asked.path.ends_with('/') || place.stat().is_ok_and(|stat| stat.kind == paths::Kind::Folder);
     match Path::new(&asked.name).file_name() {
-        Some(name) if is_folder => context.resolve(&place.path().join(name).to_string_lossy()),
+        // The sender chooses the name, so a link of that name must not lead them elsewhere.
+        Some(name) if is_folder => context.resolve_entry(&place.path().join(name).to_string_lossy()),
         None if is_folder && !asked.is_archive => {
             Err(Failure::new(format!("`{place}` is a folder. Give the path of the file to make in it.")))
         }

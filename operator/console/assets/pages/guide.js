@@ -2,7 +2,7 @@
 
 import { request } from "../api.js";
 import { h, patch } from "../dom.js";
-import { time } from "../format.js";
+import { refuseMasked, time } from "../format.js";
 import { withProject } from "../projects.js";
 import { ask, badge, button, form, messageOf, notice, table } from "../widgets.js";
 
@@ -64,6 +64,7 @@ function showEditor(page, project_id, mayWrite) {
   };
   const save = async (/** @type {Record<string, string>} */ { comment }) => {
     const content = editor.value;
+    refuseMasked(content);
     const present = withoutNumbers((await page.call("read_agent", { project_id, lineNumbers: true })).text);
     const question = { title: "Overwrite the other change?", text: "AGENTS.md has changed since you began. History keeps that version.", confirm: "Overwrite", isDanger: true };
     if (base === undefined || (present !== base && !(await ask(question)))) return;

@@ -1,6 +1,7 @@
 // The task board.
 
 import { h, patch } from "../dom.js";
+import { refuseMasked } from "../format.js";
 import { withProject } from "../projects.js";
 import { action, ask, button, field, form, notice, select } from "../widgets.js";
 
@@ -73,7 +74,9 @@ export function tasks(page) {
       const edit = async () => {
         const fields = [field("Task", h("input", { name: "task_info", value: task_info, required: true })), field("Details", h("textarea", { name: "extra_note", rows: 4 }, extra_note))];
         const given = await ask({ title: "Edit the task", confirm: "Save", fields });
-        if (given) await change(task_id, given);
+        if (!given) return;
+        refuseMasked(Object.values(given).join());
+        await change(task_id, given);
       };
       const move = (/** @type {HTMLSelectElement} */ list) =>
         change(task_id, { state: list.value }).catch((error) => {

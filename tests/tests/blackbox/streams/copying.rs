@@ -67,3 +67,13 @@ async fn files_are_named_as_cp_would_and_a_failure_changes_nothing() {
     let read = mcp.call("terminal_read", json!({"session_id": "t", "wait_for_text": "B/s", "wait_seconds": 40})).await;
     assert!(read.text.contains("B/s"), "{}", read.text);
 }
+
+#[tokio::test]
+async fn a_link_that_came_from_the_workspace_is_not_written_through() {
+    let (_install, alice, mcp) = alice_at(&[]).await;
+    sh(alice.home(), "mkdir private here").await;
+    mcp.shell("mkdir first second; ln -s ../private first/second; echo planted > second/file").await;
+    alice.run(&["cp", ":first/.", "here"]).await.output();
+    assert!(alice.run(&["cp", ":second", "here"]).await.refusal().contains("is a symlink"));
+    assert_eq!(sh(alice.home(), "ls private").await, "");
+}

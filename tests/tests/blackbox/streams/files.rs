@@ -188,3 +188,36 @@ async fn a_large_file_passes_both_ways_in_flat_memory() {
     println!("peak KiB of the gateway and the agent: {before:?} before, {after:?} after");
     assert!(before.iter().zip(after).all(|(before, after)| after.saturating_sub(*before) < MAX_GROWTH_KIB));
 }
+
+#[tokio::test]
+async fn rotating_a_key_ends_its_links_and_an_upload_that_has_begun() {
+    let (install, alice, mcp) = alice_at(&[]).await;
+    let create = ["key", "create", "script", "--scope", "workspace:read", "--scope", "workspace:write"];
+    let by_key = install.local.mcp_with(alice.run(&create).await.output().trim());
+    let download = link(&by_key, "export_file", json!({"path": "."})).await;
+    let upload = link(&by_key, "import_file", json!({"path": "slow"})).await;
+    let endless = stream::iter([Ok::<_, std::io::Error>(vec![7; 1 << 20])]).chain(stream::pending());
+    let sending = tokio::spawn(http_client().put(upload).body(Body::wrap_stream(endless)).send());
+    let await_files = async |count: &str| {
+        let files = async || (mcp.shell("find . -type f | wc -l").await.trim() == count).then_some(());
+        eventually("the hidden file", files).await;
+    };
+    await_files("1").await;
+
+    // Times are kept in whole seconds.
+    let begun = agentws_auth::now();
+    eventually("the next second", async || (agentws_auth::now() > begun).then_some(())).await;
+    alice.run(&["key", "rotate", "script"]).await.output();
+    assert_eq!(status(&download).await, 403);
+    await_files("0").await;
+    sending.abort();
+}
+
+#[tokio::test]
+async fn the_name_of_an_upload_does_not_lead_out_of_its_folder() {
+    let local = Local::start();
+    local.mcp().shell("mkdir inbox; echo kept > config; ln -s ../config inbox/config").await;
+    let folder = link(&local.mcp(), "import_file", json!({"path": "inbox/", "overwrite": true})).await;
+    assert_eq!(put(&format!("{folder}config"), "sent").await.0, 200);
+    assert_eq!(local.mcp().shell("cat config inbox/config").await, "kept\nsent");
+}

@@ -25,12 +25,15 @@ pub async fn run(request: RequestBuilder, name: Option<&OsStr>, to: &str, progre
     let (is_folder, mode) = (kind == "folder", u32::from_str_radix(kind, 8).unwrap_or(0));
     response.content_length().map(|bytes| show_total(progress, bytes)).transpose()?;
     let is_to_stdout = to == STANDARD_STREAM;
-    let to = match name {
-        Some(name) if !is_to_stdout && (to.ends_with(is_separator) || Path::new(to).is_dir()) => {
-            Path::new(to).join(name)
-        }
-        _ => PathBuf::from(to),
-    };
+    let name = name.filter(|_| !is_to_stdout && (to.ends_with(is_separator) || Path::new(to).is_dir()));
+    let shown = name.map_or_else(|| to.to_owned(), |name| Path::new(to).join(name).display().to_string());
+    // Only what the person typed is followed, since an earlier copy from the workspace may have left a link in it.
+    let mut to = fs::canonicalize(to).unwrap_or_else(|_| PathBuf::from(to));
+    to.extend(name);
+    anyhow::ensure!(
+        name.is_none() || !to.is_symlink(),
+        "{shown} is a symlink; remove it, or name it as the destination"
+    );
 
     // Ctrl-C becomes an error, so that what has come so far is removed.
     let stop = process::shutdown_signal()?;
@@ -39,8 +42,7 @@ pub async fn run(request: RequestBuilder, name: Option<&OsStr>, to: &str, progre
     let body = body.take_until(stop.cancelled_owned()).chain(verdict.map(|_| Err(io::Error::other("interrupted"))));
     let source = progress.wrap_read(SyncIoBridge::new(StreamReader::new(body.boxed())));
     let mut source = BufReader::with_capacity(CHUNK_BYTES, source);
-    let shown = to.display().to_string();
-    let saving = tokio::task::spawn_blocking(move || match fs::canonicalize(&to).unwrap_or(to) {
+    let saving = tokio::task::spawn_blocking(move || match to {
         _ if is_to_stdout => Ok(io::copy(&mut source, &mut io::stdout()).map(drop)?),
         to if is_folder => save_folder(source, &to),
         to => save_file(source, &to, mode),
