@@ -16,7 +16,8 @@ die() {
   exit 1
 }
 
-have() { command -v "$1" >/dev/null; }
+# Only a program counts: the cluster scripts wrap helm, kubectl and docker in functions of the same names.
+have() { type -P "$1" >/dev/null; }
 
 # Prints the SHA-256 of standard input.
 digest() { openssl dgst -sha256 -r | cut -d' ' -f1; }
