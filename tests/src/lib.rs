@@ -13,6 +13,7 @@ mod local;
 mod mcp;
 mod oauth;
 mod person;
+mod server;
 mod wait;
 
 pub use browser::{Browser, CALLBACK, Page};
@@ -24,4 +25,5 @@ pub use local::{Local, LocalBuilder, agentws};
 pub use mcp::{Mcp, NEWEST_REVISION, REVISIONS, Reply, ToolResult, http_client};
 pub use oauth::{OAuthClient, VERIFIER};
 pub use person::{Person, Ran};
+pub use server::serve;
 pub use wait::eventually;

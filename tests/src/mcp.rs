@@ -143,6 +143,11 @@ impl Mcp {
 }
 
 impl Reply {
+    /// Sends a request that must be answered.
+    pub async fn of(request: reqwest::RequestBuilder) -> Self {
+        Self::read(request.send().await.unwrap()).await.unwrap()
+    }
+
     pub async fn read(mut response: reqwest::Response) -> reqwest::Result<Self> {
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let text = response.text().await?;

@@ -32,7 +32,7 @@ impl OAuthClient {
 
     pub async fn try_register(mcp_url: &str, metadata: Value) -> Reply {
         let request = http_client().post(format!("{}/oauth/register", Self::named(mcp_url, "").origin)).json(&metadata);
-        Reply::read(request.send().await.unwrap()).await.unwrap()
+        Reply::of(request).await
     }
 
     /// The same client, at one replica.
@@ -66,9 +66,7 @@ impl OAuthClient {
             .into_iter()
             .chain(self.secret.as_deref().map(|secret| ("client_secret", secret)));
         let form: Vec<_> = own.chain(fields.iter().copied()).collect();
-        Reply::read(http_client().post(format!("{}/oauth/{endpoint}", self.origin)).form(&form).send().await.unwrap())
-            .await
-            .unwrap()
+        Reply::of(http_client().post(format!("{}/oauth/{endpoint}", self.origin)).form(&form)).await
     }
 
     pub async fn redeem(&self, code: &str) -> Reply {

@@ -56,7 +56,7 @@ async fn an_allowed_page_gets_a_preflight_without_a_token() {
         .request(Method::OPTIONS, local.url())
         .header("origin", "https://app.example.test")
         .header("access-control-request-headers", "authorization");
-    let reply = Reply::read(preflight.send().await.unwrap()).await.unwrap();
+    let reply = Reply::of(preflight).await;
     assert_eq!(reply.status, 204);
     assert_eq!(reply.header("access-control-allow-origin"), "https://app.example.test");
     assert_eq!(reply.header("access-control-allow-headers"), "authorization");
@@ -74,7 +74,7 @@ async fn a_final_slash_and_curls_accept_header_make_no_difference() {
 #[tokio::test]
 async fn there_is_no_stream_to_get_and_other_paths_point_to_the_mcp_url() {
     let local = Local::builder().args(["--auth", "none"]).start();
-    let get = async |url: &str| Reply::read(http_client().get(url).send().await.unwrap()).await.unwrap();
+    let get = async |url: &str| Reply::of(http_client().get(url)).await;
     assert_eq!(get(local.url()).await.status, 405);
     let lost = get(&local.url().replace("/mcp", "/sse")).await;
     assert!(lost.status == 404 && lost.body["error_description"].as_str().unwrap().contains(local.url()));

@@ -1,18 +1,10 @@
 //! A project's notes from one chat to the next, and the settings for subagents.
 
-use agentws_tests::Local;
-use axum::routing::{MethodRouter, post};
+use agentws_tests::{Local, serve};
+use axum::routing::post;
 use axum::{Json, Router};
 use http::HeaderMap;
 use serde_json::{Value, json};
-
-/// Returns the base URL of a Chat Completions endpoint.
-async fn serve_model(answer: MethodRouter) -> String {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/v1/", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().route("/v1/chat/completions", answer)).into_future());
-    url
-}
 
 #[tokio::test]
 async fn a_second_client_with_no_history_resumes_from_the_project_context() {
@@ -53,7 +45,7 @@ async fn subagents_are_listed_only_with_a_model_and_get_the_key_from_a_secret() 
         let content = format!("{} {}", asked["model"].as_str().unwrap(), headers["authorization"] == "Bearer sk-test");
         Json(json!({"choices": [{"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}]}))
     };
-    let url = serve_model(post(answer)).await;
+    let port = serve("127.0.0.1", Router::new().route("/v1/chat/completions", post(answer))).await;
     let local = Local::builder()
         .file("secrets.json", r#"{"AI_API_KEY": "sk-test"}"#)
         .args([
@@ -64,7 +56,7 @@ async fn subagents_are_listed_only_with_a_model_and_get_the_key_from_a_secret() 
             "--ai-model",
             "small",
             "--ai-base-endpoint",
-            &url,
+            &format!("http://127.0.0.1:{port}/v1/"),
         ])
         .env("AI_API_TYPE", "compat")
         .start();
@@ -86,6 +78,7 @@ async fn a_subagent_uses_an_mcp_server_over_http_with_its_token() {
         };
         Json(json!({"choices": [{"message": message, "finish_reason": "stop"}]}))
     };
+    let port = serve("127.0.0.1", Router::new().route("/v1/chat/completions", post(answer))).await;
     let servers = json!({
         "manuals": {"url": manuals.url(), "tokenSecret": "MANUALS"},
         "locked": {"url": manuals.url()},
@@ -102,7 +95,7 @@ async fn a_subagent_uses_an_mcp_server_over_http_with_its_token() {
             "--ai-model",
             "small",
         ])
-        .args(["--ai-base-endpoint", &serve_model(post(answer)).await, "--ai-mcp-servers", &servers.to_string()])
+        .args(["--ai-base-endpoint", &format!("http://127.0.0.1:{port}/v1/"), "--ai-mcp-servers", &servers.to_string()])
         .start();
     let pad = local.mcp().record("scratchpad_initialize", json!({"tasks": [{"task_info": "Ask"}]})).await;
     let ask = async |server: &str| {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use agentws_tests::eventually;
+use agentws_tests::{eventually, serve};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
@@ -43,15 +43,14 @@ impl Shop {
 
 /// A URL that is unwell for its first two requests, and the count of them all.
 async fn slow_health_url() -> (String, Arc<AtomicU32>) {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, asked) = (format!("http://{}/", listener.local_addr().unwrap()), Arc::new(AtomicU32::new(0)));
+    let asked = Arc::new(AtomicU32::new(0));
     let count = asked.clone();
     let answer = async move || match count.fetch_add(1, Ordering::Relaxed) {
         0 | 1 => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::OK,
     };
-    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
-    (url, asked)
+    let port = serve("127.0.0.1", axum::Router::new().fallback(answer)).await;
+    (format!("http://127.0.0.1:{port}/"), asked)
 }
 
 #[tokio::test]

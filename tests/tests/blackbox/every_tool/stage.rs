@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use agentws_tests::{Local, Mcp, repository};
+use agentws_tests::{Local, Mcp, repository, serve};
 use axum::response::Html;
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -32,7 +32,8 @@ pub struct Stage {
 
 impl Stage {
     pub async fn set(flags: &[&str]) -> Self {
-        let (port, tls_port, folder) = (serve_site().await, serve_tls().await, tempfile::tempdir().unwrap());
+        let (port, tls_port, folder) =
+            (serve("127.0.0.1", pages()).await, serve_tls().await, tempfile::tempdir().unwrap());
         let mut python = tokio::process::Command::new("python3");
         python.arg(repository().join("tests/fixtures/github.py")).arg(folder.path()).arg(TOKEN_SHA256);
         let mut github = python.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
@@ -99,24 +100,15 @@ impl Drop for Stage {
     }
 }
 
-async fn listen() -> (TcpListener, u16) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = listener.local_addr().unwrap().port();
-    (listener, port)
-}
-
-async fn serve_site() -> u16 {
+fn pages() -> Router {
     let answer =
         json!({"choices": [{"message": {"role": "assistant", "content": "Modelled."}, "finish_reason": "stop"}]});
-    let site = Router::new()
+    Router::new()
         .route("/", get(async || Html(include_str!("tours/page.html"))))
         .route("/frame", get(async || Html("<title>Inner</title><h1>Inside</h1>")))
         .route("/text", get(async || "Served text"))
         .route("/echo", post(async |body: String| body).put(async |body: String| body))
-        .route("/chat/completions", post(async || Json(answer)));
-    let (listener, port) = listen().await;
-    tokio::spawn(axum::serve(listener, site).into_future());
-    port
+        .route("/chat/completions", post(async || Json(answer)))
 }
 
 async fn serve_tls() -> u16 {
@@ -128,7 +120,9 @@ async fn serve_tls() -> u16 {
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![made.cert.der().clone()], key);
-    let (acceptor, (listener, port)) = (TlsAcceptor::from(Arc::new(config.unwrap())), listen().await);
+    let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             tokio::spawn(acceptor.accept(stream));

@@ -1,6 +1,6 @@
 //! Discovery, the kinds of client, redirects and consent.
 
-use agentws_tests::{Browser, CALLBACK, Issuer, OAuthClient, Reply, VERIFIER, http_client};
+use agentws_tests::{Browser, CALLBACK, Issuer, OAuthClient, Reply, VERIFIER, http_client, serve};
 use axum::response::Redirect;
 use axum::routing::get;
 use axum::{Json, Router};
@@ -173,24 +173,25 @@ async fn static_and_registered_clients_prove_their_secret() {
         let form = [("grant_type", "refresh_token"), ("refresh_token", tokens["refresh_token"].as_str().unwrap())];
         let basic =
             http_client().post(format!("{}/oauth/token", client.origin)).basic_auth(id, Some(secret)).form(&form);
-        let renewed = Reply::read(basic.send().await.unwrap()).await.unwrap().json();
+        let renewed = Reply::of(basic).await.json();
         assert!(client.mcp(&renewed).tool_names().await.contains(&"read_file".to_owned()));
     }
 }
 
 #[tokio::test]
 async fn a_metadata_document_is_fetched_only_from_a_listed_host() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let host = listener.local_addr().unwrap().to_string();
-    let id = format!("http://{host}/client.json");
-    let described = Json(json!({"client_id": id, "client_name": "Described", "redirect_uris": [CALLBACK, FOREIGN]}));
+    let described = async |headers: http::HeaderMap| {
+        let id = format!("http://{}/client.json", headers["host"].to_str().unwrap());
+        Json(json!({"client_id": id, "client_name": "Described", "redirect_uris": [CALLBACK, FOREIGN]}))
+    };
     let routes = Router::new()
-        .route("/client.json", get(described.clone()))
+        .route("/client.json", get(described))
         .route("/copy.json", get(described))
         .route("/blocked.json", get(http::StatusCode::FORBIDDEN))
         .route("/moved.json", get(Redirect::to("/client.json")))
         .route("/huge.json", get(format!("{}{{}}", " ".repeat(20_000))));
-    let server = tokio::spawn(axum::serve(listener, routes).into_future());
+    let host = format!("127.0.0.1:{}", serve("127.0.0.1", routes).await);
+    let id = format!("http://{host}/client.json");
 
     let install = Install::with(by_domain(), &["--client-metadata-host", &host]).await;
     let client = OAuthClient::named(install.local.url(), &id);
@@ -215,7 +216,6 @@ async fn a_metadata_document_is_fetched_only_from_a_listed_host() {
     let blocked = OAuthClient::named(install.local.url(), &id.replace("client.json", "blocked.json"));
     assert!(Browser::new("alice").get(&blocked.authorize_url(&[])).await.text.contains("says it is from 127.0.0.1"));
     assert_eq!(install.status(&blocked.tokens(&mut Browser::new("alice")).await).await, 200);
-    server.abort();
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use crate::oauth::with_issuer;
 
 async fn api(install: &Install, token: &str, path: &str) -> Reply {
     let request = http_client().get(format!("{}/api/v1/{path}", install.client.origin)).bearer_auth(token);
-    Reply::read(request.send().await.unwrap()).await.unwrap()
+    Reply::of(request).await
 }
 
 async fn status_with(install: &Install, key: &str) -> u16 {
