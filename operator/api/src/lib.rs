@@ -9,6 +9,7 @@
 //!
 //! [`Settings`] are the fields that a workspace inherits from its class. An [`Identity`] is who a workspace belongs to.
 //! Structs that will grow are `#[non_exhaustive]`: start from their constructor or `Default` and assign fields.
+//! A program that picks its own version feature of `k8s-openapi` depends on this crate with `default-features = false`.
 
 mod access;
 mod class;
