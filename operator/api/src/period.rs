@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 const UNITS: [(char, i64); 4] = [('d', 86_400), ('h', 3600), ('m', 60), ('s', 1)];
 /// With so few digits and parts, adding a period to a date cannot overflow.
 const MAX_DIGITS: usize = 5;
+/// A longer sum could not be written back in so few digits.
+const MAX_SECONDS: i64 = 10_i64.pow(MAX_DIGITS as u32) * UNITS[0].1 - 1;
 
 /// A length of time in days, hours, minutes and seconds, such as `30m`, `7d` or `1h30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +40,7 @@ impl TryFrom<String> for Period {
         };
         let parts: Option<Vec<_>> = text.split_inclusive(char::is_alphabetic).map(seconds).collect();
         match parts.filter(|parts| (1..=UNITS.len()).contains(&parts.len())) {
-            Some(parts) => Ok(Self(SignedDuration::from_secs(parts.iter().sum()))),
+            Some(parts) => Ok(Self(SignedDuration::from_secs(MAX_SECONDS.min(parts.iter().sum())))),
             None => Err(format!("{text:?} is not a length of time; write it like 90s, 30m, 12h or 7d")),
         }
     }
