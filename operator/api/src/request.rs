@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentWorkspace, keys};
+use crate::{AgentWorkspace, Restore, Source, keys};
 
 /// What can be asked of the operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,5 +126,20 @@ impl AgentWorkspace {
     pub fn open_request(&self, request: Request) -> Option<&str> {
         let answer = self.status.as_ref().and_then(|status| status.answers.get(request));
         self.token(request).filter(|token| answer.is_none_or(|answer| answer.token != *token))
+    }
+
+    /// `spec.restore`, until it has an answer.
+    pub fn open_restore(&self) -> Option<&Restore> {
+        self.open_request(Request::Restore).and(self.spec.restore.as_ref())
+    }
+
+    /// `spec.source`, until the fork has its volume.
+    pub fn open_fork(&self) -> Option<&Source> {
+        self.open_request(Request::Fork).and(self.spec.source.as_ref())
+    }
+
+    /// Whether a wake or a restart has no answer yet. Either one ends sleep.
+    pub fn is_asked_to_run(&self) -> bool {
+        self.open_request(Request::Wake).is_some() || self.open_request(Request::Restart).is_some()
     }
 }

@@ -264,15 +264,6 @@ impl Settings {
     /// These settings, with whatever they leave unset taken from `base`.
     #[must_use]
     pub fn inherit(self, base: Self) -> Self {
-        let mut env = base.env;
-        env.retain(|inherited| self.env.iter().all(|own| own.name != inherited.name));
-        env.extend(self.env);
-        let mut secrets = base.secrets;
-        secrets.retain(|inherited| self.secrets.iter().all(|own| own.name != inherited.name));
-        secrets.extend(self.secrets);
-        let mut deploy_targets = base.deploy_targets;
-        deploy_targets.retain(|inherited| self.deploy_targets.iter().all(|own| own.name != inherited.name));
-        deploy_targets.extend(self.deploy_targets);
         Self {
             mode: self.mode.or(base.mode),
             storage: merge(self.storage, base.storage, |own, base| Storage {
@@ -285,9 +276,9 @@ impl Settings {
                 requests: base.requests.into_iter().chain(own.requests).collect(),
                 limits: base.limits.into_iter().chain(own.limits).collect(),
             }),
-            env,
-            secrets,
-            deploy_targets,
+            env: merge_by_name(self.env, base.env, |variable| variable.name.as_str()),
+            secrets: merge_by_name(self.secrets, base.secrets, |secret| secret.name.as_str()),
+            deploy_targets: merge_by_name(self.deploy_targets, base.deploy_targets, |target| target.name.as_str()),
             runtime_class_name: self.runtime_class_name.or(base.runtime_class_name),
             scheduling: merge(self.scheduling, base.scheduling, |own, base| Scheduling {
                 node_selector: base.node_selector.into_iter().chain(own.node_selector).collect(),
@@ -312,6 +303,12 @@ fn merge<T>(own: Option<T>, base: Option<T>, both: impl FnOnce(T, T) -> T) -> Op
         (Some(own), Some(base)) => Some(both(own, base)),
         (own, base) => own.or(base),
     }
+}
+
+fn merge_by_name<T>(own: Vec<T>, mut base: Vec<T>, name: impl Fn(&T) -> &str) -> Vec<T> {
+    base.retain(|inherited| own.iter().all(|entry| name(entry) != name(inherited)));
+    base.extend(own);
+    base
 }
 
 impl fmt::Display for Mode {

@@ -209,6 +209,11 @@ impl AgentWorkspace {
         self.spec.owner.resolve(pin.map(String::as_str), default_issuer)
     }
 
+    /// The person that it belongs to. `None` for an open invitation, and for an owner that cannot be told.
+    pub fn owner_identity(&self, default_issuer: &str) -> Option<Identity> {
+        self.effective_owner(default_issuer).ok()?.identity().cloned()
+    }
+
     /// The condition of the given type, such as [`crate::READY`].
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == type_)

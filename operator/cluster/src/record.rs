@@ -86,13 +86,11 @@ impl Record {
         };
         let status = workspace.status.clone().unwrap_or_default();
         let is_current = status.observed_generation == metadata.generation;
-        let is_wanted =
-            [Request::Wake, Request::Restart].iter().any(|&request| workspace.open_request(request).is_some());
         let phase = match status.phase {
             _ if workspace.spec.suspended => Phase::Suspended,
             // The spec has changed since, perhaps to mend just this.
             Some(Phase::Failed | Phase::Suspended) if !is_current => Phase::Pending,
-            Some(Phase::Sleeping) if is_wanted => Phase::Starting,
+            Some(Phase::Sleeping) if workspace.is_asked_to_run() => Phase::Starting,
             phase => phase.unwrap_or(Phase::Pending),
         };
         let not_ready = workspace.condition(READY).filter(|ready| is_current && ready.status != "True");

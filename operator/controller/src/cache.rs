@@ -186,15 +186,16 @@ where
         let before = if matches!(event, Event::InitDone) { reader.state() } else { vec![] };
         writer.apply_watcher_event(&event);
         let changed = match event {
-            Event::Apply(object) | Event::Delete(object) => vec![object],
+            Event::Apply(object) | Event::Delete(object) => vec![Arc::new(object)],
             Event::Init | Event::InitApply(_) => vec![],
             Event::InitDone => {
                 let key = |old: &K| reflector::ObjectRef::from_obj_with(old, kind.clone());
                 let gone = before.into_iter().filter(|old| reader.get(&key(old)).is_none());
-                gone.chain(reader.state()).map(|object| K::clone(&object)).collect()
+                gone.chain(reader.state()).collect()
             }
         };
-        stream::iter(changed.into_iter().map(Ok))
+        // Each is copied only when its turn comes, so that a long list is not held twice.
+        stream::iter(changed.into_iter().map(Arc::<K>::unwrap_or_clone).map(Ok))
     });
     (store, changes.try_flatten().boxed())
 }

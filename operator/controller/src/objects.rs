@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use agentws_api::keys;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
@@ -60,6 +61,11 @@ pub(crate) fn random_id() -> Result<String, Error> {
     let mut bytes = [0; ID_BYTES];
     getrandom::fill(&mut bytes).map_err(Error::Random)?;
     Ok(hex::encode(bytes))
+}
+
+/// As the API server will give it back, so that an unchanged status compares equal.
+pub(crate) fn whole_seconds(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }
 
 pub(crate) fn post_params() -> PostParams {

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_api::{AgentWorkspace, EffectiveOwner, Identity};
+use agentws_api::{AgentWorkspace, Identity};
 use agentws_auth::Person;
 use agentws_auth::records::Records;
 use agentws_controller::workspace::OwnedVolume;
@@ -123,7 +123,7 @@ impl Install {
     }
 
     fn owner_of(&self, workspace: &AgentWorkspace) -> Option<Identity> {
-        workspace.effective_owner(&self.issuer).ok().as_ref().and_then(EffectiveOwner::identity).cloned()
+        workspace.owner_identity(&self.issuer)
     }
 
     fn is_offboarded(&self, who: &Identity) -> bool {

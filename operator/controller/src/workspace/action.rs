@@ -38,9 +38,14 @@ impl Plan {
         let (before, after) = (workspace.status.clone().unwrap_or_default(), &self.status);
         // Calls fail at once on `Failed`, so a class that is a moment behind its workspace must not cause it.
         let newly_failed = after.phase == Some(Phase::Failed) && before != *after;
+        // A call is waiting for this write, and a workspace whose wake is answered too soon starts all the same.
+        let mut answers = after.answers.clone();
+        if after.phase == Some(Phase::Running) {
+            answers.wake.clone_from(&before.answers.wake);
+        }
         newly_failed
             || !self.actions.is_empty()
-            || before.answers != after.answers
+            || before.answers != answers
             || before.sleeping_since != after.sleeping_since
     }
 }

@@ -3,11 +3,10 @@
 use agentws_api::{Docker, DockerMode};
 use agentws_proto::{DOCKER_OWNER_VARIABLE, DOCKER_SIDECAR_VARIABLE};
 use k8s_openapi::api::core::v1::{
-    Container, EmptyDirVolumeSource, EnvVar, HostPathVolumeSource, PodSpec, ResourceRequirements, SecurityContext,
-    Volume,
+    Container, EmptyDirVolumeSource, EnvVar, HostPathVolumeSource, PodSpec, SecurityContext, Volume,
 };
 
-use super::pod::{Blueprint, EXTRA_CAS_FOLDER, mount, unless_empty, variable};
+use super::pod::{Blueprint, EXTRA_CAS_FOLDER, mount, requirements, unless_empty, variable};
 
 const DEFAULT_NODE_SOCKET: &str = "/var/run/docker.sock";
 const SOCKET_FOLDER: &str = "/run/agentws/docker";
@@ -72,8 +71,6 @@ impl Blueprint<'_> {
         if !sandbox.extra_cas.is_empty() {
             env.push(variable("SSL_CERT_DIR", &format!("/etc/ssl/certs:{EXTRA_CAS_FOLDER}")));
         }
-        let resources = engine.resources.clone();
-        let (requests, limits) = (unless_empty(resources.requests), unless_empty(resources.limits));
         Container {
             name: "docker".into(),
             image: Some(engine.image.clone()),
@@ -82,7 +79,7 @@ impl Blueprint<'_> {
             env: unless_empty(env),
             // This makes it a sidecar: it comes back if it crashes, and ends when the sandbox does.
             restart_policy: Some("Always".into()),
-            resources: Some(ResourceRequirements { requests, limits, claims: None }),
+            resources: Some(requirements(engine.resources.clone())),
             security_context: Some(SecurityContext { privileged: Some(true), ..Default::default() }),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
             ..Default::default()

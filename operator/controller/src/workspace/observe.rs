@@ -2,9 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use agentws_api::{
-    AgentWorkspace, AgentWorkspaceClass, AgentWorkspaceClassSpec, Request, keys, snapshot::VolumeSnapshot,
-};
+use agentws_api::{AgentWorkspace, AgentWorkspaceClass, AgentWorkspaceClassSpec, keys, snapshot::VolumeSnapshot};
 use k8s_openapi::{
     api::{
         core::v1::{Event, PersistentVolumeClaim, Pod, Secret},
@@ -90,7 +88,7 @@ impl Observed {
     }
 
     fn parent_to_copy(&self) -> Option<&str> {
-        self.workspace.open_request(Request::Fork).and(self.workspace.parent_name())
+        self.workspace.open_fork()?.workspace.as_deref()
     }
 
     /// The names that the pod can have, if none has the workspace's label.
@@ -107,9 +105,8 @@ impl Observed {
 
 /// The snapshots that a workspace has yet to copy.
 fn named_snapshots(workspace: &AgentWorkspace) -> impl Iterator<Item = &str> {
-    use Request::{Fork, Restore};
-    let restored = workspace.open_request(Restore).and_then(|_| workspace.spec.restore.as_ref()?.snapshot.as_deref());
-    let forked = workspace.open_request(Fork).and_then(|_| workspace.spec.source.as_ref()?.snapshot.as_deref());
+    let restored = workspace.open_restore().and_then(|restore| restore.snapshot.as_deref());
+    let forked = workspace.open_fork().and_then(|source| source.snapshot.as_deref());
     restored.into_iter().chain(forked)
 }
 

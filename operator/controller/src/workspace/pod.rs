@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agentws_api::{AgentWorkspace, Mode, Request, keys};
+use agentws_api::{AgentWorkspace, Mode, Request, Resources, keys};
 use agentws_proto::AGENT_PORT;
 use k8s_openapi::api::core::v1::{
     Capabilities, ConfigMapVolumeSource, Container, ContainerPort, ContainerState, EmptyDirVolumeSource, EnvVar,
@@ -162,9 +162,7 @@ impl Blueprint<'_> {
     }
 
     fn resources(&self) -> ResourceRequirements {
-        let resources = self.resolved.settings.resources.clone().unwrap_or_default();
-        let (requests, limits) = (unless_empty(resources.requests), unless_empty(resources.limits));
-        ResourceRequirements { requests, limits, claims: None }
+        requirements(self.resolved.settings.resources.clone().unwrap_or_default())
     }
 
     fn env(&self, previous_exit: Option<&str>) -> Vec<EnvVar> {
@@ -215,6 +213,11 @@ impl Blueprint<'_> {
 pub(super) fn variable(name: &str, value: &str) -> EnvVar {
     // The kubelet expands $(NAME), and turns $$ into $.
     EnvVar { name: name.into(), value: Some(value.replace('$', "$$")), value_from: None }
+}
+
+pub(super) fn requirements(resources: Resources) -> ResourceRequirements {
+    let (requests, limits) = (unless_empty(resources.requests), unless_empty(resources.limits));
+    ResourceRequirements { requests, limits, claims: None }
 }
 
 fn injected_agent() -> String {

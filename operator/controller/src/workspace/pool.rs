@@ -163,18 +163,15 @@ pub(super) async fn run(context: Arc<Context>) {
                 sleep(ERROR_PAUSE).await;
             }
         }
-        let caches = &context.caches;
-        let pools = assemble(caches.claims.cloned(POOLED), caches.pods.cloned(POOLED), &context);
-        reporter.report(&pools, &context).await;
+        reporter.report(&cached(&context), &context).await;
         timeout(LONGEST_PAUSE, context.caches.pool_changed.notified()).await.ok();
         sleep(PASS_PAUSE).await;
     }
 }
 
 async fn pass(context: &Context) -> Result<(), Error> {
-    let (caches, sandbox_id) = (&context.caches, objects::random_id()?);
-    let cached = assemble(caches.claims.cloned(POOLED), caches.pods.cloned(POOLED), context);
-    if plan_pools(&cached, &context.config, &sandbox_id).is_empty() {
+    let sandbox_id = objects::random_id()?;
+    if plan_pools(&cached(context), &context.config, &sandbox_id).is_empty() {
         return Ok(());
     }
     let selector = || format!("{},{}", objects::managed_selector(), keys::WARM_POOL_LABEL);
@@ -184,6 +181,10 @@ async fn pass(context: &Context) -> Result<(), Error> {
         carry_out(action, context).await?;
     }
     Ok(())
+}
+
+fn cached(context: &Context) -> Pools {
+    assemble(context.caches.claims.cloned(POOLED), context.caches.pods.cloned(POOLED), context)
 }
 
 fn assemble(claims: Vec<PersistentVolumeClaim>, pods: Vec<Pod>, context: &Context) -> Pools {

@@ -53,7 +53,7 @@ pub(super) fn snapshots(observed: &Observed, config: &Config) -> Snapshots {
 
 /// The workspace that this is a fork of, if it has the same owner and is not a fork itself.
 pub(super) fn parent<'a>(observed: &'a Observed, config: &Config) -> Option<&'a AgentWorkspace> {
-    let owner = |workspace: &AgentWorkspace| workspace.effective_owner(&config.issuer).ok()?.identity().cloned();
+    let owner = |workspace: &AgentWorkspace| workspace.owner_identity(&config.issuer);
     let own = owner(&observed.workspace)?;
     observed.parent.as_ref().filter(|parent| parent.parent_name().is_none() && owner(parent).as_ref() == Some(&own))
 }

@@ -21,7 +21,7 @@ use k8s_openapi::{
 };
 
 use super::{Action, Observed};
-use crate::Config;
+use crate::{Config, objects};
 
 /// How often a rollout that is under way is looked at.
 const POLL: SignedDuration = SignedDuration::from_secs(1);
@@ -66,7 +66,7 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// In whole seconds, as a status holds it.
     fn now(&self) -> Time {
-        Time(Timestamp::from_second(self.observed.now.as_second()).unwrap_or(self.observed.now))
+        objects::whole_seconds(self.observed.now)
     }
 
     fn report(&mut self, phase: RolloutPhase, message: impl Into<String>) {
@@ -89,9 +89,8 @@ impl Planner<'_> {
     fn permitted_target(&self) -> Result<DeployTarget, String> {
         let spec = &self.rollout.spec;
         let workspace = self.observed.workspace.as_ref().filter(|workspace| {
-            let owner = workspace.effective_owner(&self.config.issuer).ok();
             workspace.metadata.deletion_timestamp.is_none()
-                && owner.is_some_and(|owner| owner.identity() == Some(&spec.requester.identity()))
+                && workspace.owner_identity(&self.config.issuer) == Some(spec.requester.identity())
         });
         let workspace = workspace.ok_or_else(|| format!("The requester owns no workspace {}.", spec.workspace))?;
         if workspace.spec.suspended {

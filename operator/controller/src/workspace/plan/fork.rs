@@ -2,7 +2,7 @@
 //!
 //! The gateway can name any source, so everything about one is checked here.
 
-use agentws_api::{AgentWorkspace, Mode, Phase, Reason, Request};
+use agentws_api::{AgentWorkspace, Mode, Phase, Reason};
 use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 
@@ -23,9 +23,7 @@ const SHORTEST_RETRY: SignedDuration = SignedDuration::from_secs(1);
 impl Planner<'_> {
     /// `None` for a volume that starts empty.
     pub(super) fn fork_contents(&mut self, resolved: &Resolved) -> Step<Option<Contents>> {
-        let Some(source) = self.workspace.open_request(Request::Fork).and(self.workspace.spec.source.as_ref()) else {
-            return Ok(None);
-        };
+        let Some(source) = self.workspace.open_fork() else { return Ok(None) };
         let parent = settings::parent(self.observed, self.config);
         if let Some(parent) = parent {
             self.check_parent(parent, resolved)?;

@@ -88,7 +88,7 @@ impl<'a> Planner<'a> {
     }
 
     fn restore_job(&self) -> Option<Job<'a>> {
-        let request = self.workspace.open_request(Request::Restore).and(self.workspace.spec.restore.as_ref())?;
+        let request = self.workspace.open_restore()?;
         let (claim, record, _) = self.owned_volume()?;
         record.restores.iter().all(|ended| ended.id != request.id).then_some(Job { request, claim, record })
     }

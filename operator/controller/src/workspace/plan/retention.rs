@@ -23,7 +23,7 @@ const DEFAULT_KEEP_REPLACED: SignedDuration = SignedDuration::from_hours(24);
 
 impl<'a> Planner<'a> {
     pub(super) fn owner(&self) -> Option<Identity> {
-        self.workspace.effective_owner(&self.config.issuer).ok()?.identity().cloned()
+        self.workspace.owner_identity(&self.config.issuer)
     }
 
     /// The workspace's claim, if its record names the workspace's owner.
@@ -114,7 +114,7 @@ impl<'a> Planner<'a> {
         let now = self.observed.now;
         let kept = settings::snapshots(self.observed, self.config).keep_replaced_for;
         let kept = kept.map_or(DEFAULT_KEEP_REPLACED, Period::duration);
-        let restore = self.workspace.open_request(Request::Restore).and(self.workspace.spec.restore.as_ref());
+        let restore = self.workspace.open_restore();
         for (claim, record) in self.replaced_claims() {
             // One that is wanted back, or that this plan deletes already, is not touched twice.
             let is_deleted =
@@ -132,7 +132,7 @@ impl<'a> Planner<'a> {
                 continue;
             }
             self.recheck_at(replaced.keep_until);
-            let [at, keep_until] = [replaced.at, replaced.keep_until].map(whole_seconds);
+            let [at, keep_until] = [replaced.at, replaced.keep_until].map(objects::whole_seconds);
             self.plan.status.replaced_claims.push(ReplacedClaim::new(claim.name_any(), at, keep_until));
         }
     }
@@ -181,9 +181,4 @@ impl<'a> Planner<'a> {
         }
         true
     }
-}
-
-/// As the API server will give it back, so that an unchanged status compares equal.
-fn whole_seconds(time: Timestamp) -> Time {
-    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }

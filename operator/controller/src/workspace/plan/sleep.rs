@@ -141,7 +141,7 @@ impl Planner<'_> {
         if exit::has_drained(pod) || self.heard_from(pod).is_some_and(|heard| heard.activity == Activity::Drained) {
             return Some("because it was idle");
         }
-        let is_asked = self.workspace.open_request(Request::Sleep).is_some() && !self.is_wanted();
+        let is_asked = self.workspace.open_request(Request::Sleep).is_some() && !self.workspace.is_asked_to_run();
         if is_asked && pod::is_running(pod) && !pod::is_warm(pod) && self.may_sleep() {
             return Some("because that was requested");
         }
@@ -152,12 +152,8 @@ impl Planner<'_> {
         (self.observed.now >= limit).then_some("because it had run for as long as maxUptime allows")
     }
 
-    fn is_wanted(&self) -> bool {
-        [Request::Wake, Request::Restart].iter().any(|&asked| self.workspace.open_request(asked).is_some())
-    }
-
     fn stays_asleep(&self) -> bool {
-        self.plan.status.sleeping_since.is_some() && !self.is_wanted() && self.may_sleep()
+        self.plan.status.sleeping_since.is_some() && !self.workspace.is_asked_to_run() && self.may_sleep()
     }
 
     fn may_sleep(&self) -> bool {

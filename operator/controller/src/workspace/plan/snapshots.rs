@@ -88,9 +88,8 @@ impl<'a> Planner<'a> {
 
     /// Whether a restore or a fork has yet to copy it.
     fn is_needed(&self, name: &str) -> bool {
-        let restore = self.workspace.open_request(Request::Restore).and(self.workspace.spec.restore.as_ref());
-        let forks = self.observed.forks.iter().filter(|fork| fork.open_request(Request::Fork).is_some());
-        let sources = forks.filter_map(|fork| fork.spec.source.as_ref()?.snapshot.as_ref());
+        let restore = self.workspace.open_restore();
+        let sources = self.observed.forks.iter().filter_map(|fork| fork.open_fork()?.snapshot.as_ref());
         let restored = restore.and_then(|restore| restore.snapshot.as_ref().or(restore.claim.as_ref()));
         sources.chain(restored).any(|needed| needed == name)
     }

@@ -112,7 +112,7 @@ impl Planner<'_> {
 
     /// An open invitation's pod is not published, so nobody writes to a volume before its claim says whose it is.
     pub(super) fn publish_address(&mut self, pod: &Pod) {
-        let owned = self.workspace.effective_owner(&self.config.issuer).is_ok_and(|owner| owner.identity().is_some());
+        let owned = self.owner().is_some();
         if let Some(address) = pod.status.as_ref().and_then(|status| status.pod_ip.clone()).filter(|_| owned) {
             self.plan.status.pod_ip = Some(address);
             self.plan.status.sandbox_id = pod::sandbox_id(pod).map(String::from);
