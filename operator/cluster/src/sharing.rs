@@ -109,7 +109,7 @@ impl Sharing for ClusterWorkspaces {
             }
             shares.extend(&wanted);
             let limit = agentws_api::Share::MAX_PER_WORKSPACE;
-            if shares.len() > limit {
+            if wanted.is_some() && shares.len() > limit {
                 return Err(Failure::new(format!("A workspace can have {limit} shares. Revoke one first.")));
             }
             if !is_written {
