@@ -11,6 +11,7 @@ use crate::secret::same;
 use crate::{Person, Purpose, digest, now, random_hex};
 
 const PREFIX: Purpose = Purpose("machine");
+const MAX_UID_BYTES: usize = 64;
 /// How often the replica that holds a machine says that it still does.
 pub const HEARTBEAT_SECONDS: u64 = 60;
 /// A replica that dies cannot say that its machines are offline.
@@ -41,6 +42,10 @@ impl Machine {
     pub fn is(&self, other: &Self) -> bool {
         self.digest == other.digest
     }
+
+    fn has_credential(&self, offered: &str) -> bool {
+        same(&self.digest, &digest(offered))
+    }
 }
 
 fn record_name(uid: &str) -> String {
@@ -54,14 +59,28 @@ pub fn find(known: &Known, uid: &str) -> Option<(Machine, Person)> {
     Some((machine.clone(), record.person.clone()))
 }
 
+/// The uid in a credential. It becomes part of a record's name, so it has only the letters of one.
+fn uid_in(credential: &str) -> Option<&str> {
+    let (uid, _) = PREFIX.strip(credential)?.split_once('_')?;
+    (uid.len() <= MAX_UID_BYTES && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')).then_some(uid)
+}
+
 pub fn is_credential(text: &str) -> bool {
-    PREFIX.strip(text).is_some()
+    uid_in(text).is_some()
 }
 
 /// The machine whose credential this is.
 pub fn verify(known: &Known, offered: &str) -> Option<(Machine, Person)> {
-    let (uid, _) = PREFIX.strip(offered)?.split_once('_')?;
-    find(known, uid).filter(|(machine, _)| same(&machine.digest, &digest(offered)))
+    find(known, uid_in(offered)?).filter(|(machine, _)| machine.has_credential(offered))
+}
+
+/// Whether the store has this credential, whatever this replica has seen of it.
+pub async fn is_stored(records: &Records, offered: &str) -> Result<bool, StoreError> {
+    let Some(uid) = uid_in(offered) else { return Ok(false) };
+    let record =
+        records.get(&record_name(uid)).await?.filter(|(record, _)| !records.known.is_offboarded(&record.person));
+    Ok(record
+        .is_some_and(|(record, _)| matches!(record.kind, Kind::Machine(machine) if machine.has_credential(offered))))
 }
 
 /// A new credential. If the workspace has one already, `replace` ends that, and without it there is no new one.

@@ -28,8 +28,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// A connection that ends sooner does not make the pauses start again from the shortest.
 const STEADY: Duration = Duration::from_secs(10);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(15);
-/// How long a replica may take to learn of a new credential.
-const NEWS_DELAY: Duration = Duration::from_secs(20);
 
 enum Refusal {
     Revoked,
@@ -37,25 +35,21 @@ enum Refusal {
 }
 
 /// Returns only when the credential is refused.
-pub async fn keep(enrolment: &Enrolment, is_new: bool, agent: &Arc<Agent>) -> Result<()> {
+pub async fn keep(enrolment: &Enrolment, agent: &Arc<Agent>) -> Result<()> {
     let (http, mut pauses) = (http_client()?, PAUSES.build());
-    let mut may_be_unknown_until = is_new.then(|| Instant::now() + NEWS_DELAY);
     let mut last_problem = String::new();
     loop {
         let dialled = timeout(DIAL_TIMEOUT, dial(&http, enrolment)).await;
         let problem = match dialled.unwrap_or_else(|_| Err(Refusal::ForNow("no answer in time".to_owned()))) {
             Ok(socket) => {
                 tracing::info!("attached to {}", enrolment.origin);
-                (may_be_unknown_until, last_problem) = (None, String::new());
+                last_problem.clear();
                 let began = Instant::now();
                 let why = serve(socket, agent.clone()).await;
                 if began.elapsed() > STEADY {
                     pauses = PAUSES.build();
                 }
                 why
-            }
-            Err(Refusal::Revoked) if may_be_unknown_until.is_some_and(|until| Instant::now() < until) => {
-                "the install does not know this machine yet".to_owned()
             }
             Err(Refusal::Revoked) => bail!(
                 "this machine's credential has been revoked, or another machine has taken its name; to enrol anew, run \

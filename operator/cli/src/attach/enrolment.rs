@@ -45,8 +45,8 @@ pub fn lock(state: &Path) -> Result<File> {
 }
 
 impl Enrolment {
-    /// The stored one or else a new one, and whether it is new. One that was revoked is never renewed unasked.
-    pub async fn obtain(options: &Options, state: &Path) -> Result<(Self, bool)> {
+    /// The stored one or else a new one. One that was revoked is never renewed unasked.
+    pub async fn obtain(options: &Options, state: &Path) -> Result<Self> {
         let (path, origin, name) = (state.join(FILE), options.url.origin(), &options.name);
         if path.exists() && !options.replace {
             let stored = serde_json::from_str::<Self>(&read_text(&path)?).ok();
@@ -60,13 +60,13 @@ impl Enrolment {
                 stored.name,
                 stored.origin
             );
-            return Ok((stored, false));
+            return Ok(stored);
         }
         let (workspace, credential) = machines::enrol(origin, name, options.replace, options.no_browser).await?;
         let new =
             Self { version: FORMAT_VERSION, origin: origin.to_owned(), name: name.clone(), workspace, credential };
         write_private(&path, &serde_json::to_string(&new)?)
             .with_context(|| format!("cannot write {}; mend that, and add --replace", path.display()))?;
-        Ok((new, true))
+        Ok(new)
     }
 }

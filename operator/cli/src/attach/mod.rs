@@ -63,7 +63,7 @@ pub async fn run(options: Options) -> Result<()> {
     let state = options.state_dir.clone().map_or_else(|| enrolment::default_folder(origin, &options.name), Ok)?;
     let folders = Folders::prepare(Some(options.root.clone()), Some(state))?;
     let _alone = enrolment::lock(&folders.state)?;
-    let (enrolment, is_new) = Enrolment::obtain(&options, &folders.state).await?;
+    let enrolment = Enrolment::obtain(&options, &folders.state).await?;
 
     let shutdown = process::shutdown_signal()?;
     let agent = Agent::new(&folders, &options.writable, false);
@@ -79,7 +79,7 @@ pub async fn run(options: Options) -> Result<()> {
     if dirs::config_dir().is_some_and(|settings| settings.starts_with(&folders.root)) {
         eprintln!("warning: the root holds your settings, so file tools can read your keys and change what you run");
     }
-    let ended = shutdown.run_until_cancelled(connection::keep(&enrolment, is_new, &agent)).await;
+    let ended = shutdown.run_until_cancelled(connection::keep(&enrolment, &agent)).await;
     agent.stop().await;
     ended.unwrap_or(Ok(()))
 }

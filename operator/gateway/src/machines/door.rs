@@ -23,9 +23,11 @@ use super::{Barred, Machines, Switchboard, hold};
 use crate::websocket;
 
 pub const ATTACH_PATH: &str = "/attach";
-/// A machine stops for good when it is refused, and another replica may have enrolled it a moment ago.
+/// Another replica may have enrolled the machine a moment ago.
 const WATCH_PATIENCE: Duration = Duration::from_secs(3);
 const WATCH_PAUSE: Duration = Duration::from_millis(100);
+/// Anyone can make up a credential, and must not load the API server with it.
+const MAX_LIVE_READS: usize = 2;
 /// Connections that have been replaced linger until their calls end, or their silence is noticed.
 const MAX_CONNECTIONS_EACH: usize = 8;
 /// Each connection costs writes to the cluster, so it keeps its place for this long after it has ended.
@@ -39,6 +41,7 @@ pub struct Door {
     /// Cancelled when this replica stops.
     pub(super) leaving: CancellationToken,
     connections: TaskTracker,
+    live_reads: Semaphore,
     places: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
@@ -55,6 +58,7 @@ impl Door {
             machines,
             leaving,
             connections: TaskTracker::new(),
+            live_reads: Semaphore::new(MAX_LIVE_READS),
             places: Mutex::default(),
         })
     }
@@ -82,11 +86,21 @@ impl Door {
         loop {
             let found = machines::verify(&self.records.known, credential).ok_or(Barred::Revoked);
             match found.and_then(|(machine, owner)| Ok((self.check(&machine)?, owner))) {
-                Err(Barred::Revoked) if machines::is_credential(credential) && Instant::now() < give_up => {
-                    sleep(WATCH_PAUSE).await;
-                }
+                Err(Barred::Revoked) if machines::is_credential(credential) => {}
                 decided => return decided,
             }
+            if Instant::now() >= give_up {
+                return Err(self.why_unknown(credential).await);
+            }
+            sleep(WATCH_PAUSE).await;
+        }
+    }
+
+    /// A machine stops for good when it is told that it is revoked, so a watch that has stalled must not decide that.
+    async fn why_unknown(&self, credential: &str) -> Barred {
+        match self.live_reads.try_acquire() {
+            Ok(_turn) if matches!(machines::is_stored(&self.records, credential).await, Ok(false)) => Barred::Revoked,
+            _ => Barred::Paused("This replica of the gateway cannot confirm the machine's credential yet.".to_owned()),
         }
     }
 

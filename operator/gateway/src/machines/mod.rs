@@ -54,7 +54,7 @@ pub struct Enrolled {
 pub enum Barred {
     /// For good.
     Revoked,
-    /// Until an administrator changes this.
+    /// For now.
     Paused(String),
 }
 

@@ -219,6 +219,14 @@ async fn a_credential_that_is_replaced_or_whose_owner_leaves_loses_its_connectio
     assert_eq!(install.dial(ATTACH_PATH, &install.credential).await.err(), Some(401));
 }
 
+#[tokio::test]
+async fn a_replica_that_has_not_seen_a_credential_does_not_call_it_revoked() {
+    let install = Install::start().await;
+    install.records.known.set(&format!("machine-{UID}"), None);
+    assert_eq!(install.dial(ATTACH_PATH, &install.credential).await.err(), Some(403));
+    assert_eq!(install.dial(ATTACH_PATH, "agentws_machine1_../keys_0").await.err(), Some(401));
+}
+
 #[test]
 fn a_name_has_one_spelling_and_fits_a_workspaces() {
     assert_eq!(machine_name(" Build-Box2 ").unwrap(), "build-box2");
