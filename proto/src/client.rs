@@ -18,7 +18,7 @@ use tonic::{Code, Status};
 use crate::stream::{self, CHUNK_BYTES, Inlet, Outlet};
 use crate::tool::Outcome;
 use crate::v1::{self, call_event::Event, sandbox_client::SandboxClient};
-use crate::{MAX_MESSAGE_BYTES, wire};
+use crate::{Coalesced, MAX_MESSAGE_BYTES, wire};
 
 const NOT_STARTED_KEY: &str = "agentws-not-started";
 /// While a call is open, a node that has vanished is noticed within the sum of these two.
@@ -28,6 +28,8 @@ const PING_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_CAUSE_CHARS: usize = 300;
 /// More wait their turn, so that the connection always has room for calls.
 const MAX_STREAMS: usize = 128;
+/// The rest are kept for the workspace's owner.
+const MAX_VISITORS_STREAMS: usize = 96;
 
 /// The status with which an agent refuses a call that it has not begun, so that it may be sent again.
 pub fn not_started(reason: &str) -> Status {
@@ -70,6 +72,7 @@ impl From<Status> for CallError {
 pub struct Client {
     pub(crate) connection: Connection,
     streams: Arc<Semaphore>,
+    visitors_streams: Arc<Semaphore>,
 }
 
 impl Client {
@@ -79,11 +82,13 @@ impl Client {
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
-            .handshake(TokioIo::new(stream))
+            .handshake(TokioIo::new(Coalesced::new(stream)))
             .await
             .map_err(ConnectError)?;
         tokio::spawn(driver);
-        Ok(Self { connection: Connection(sender), streams: Arc::new(Semaphore::new(MAX_STREAMS)) })
+        let [streams, visitors_streams] =
+            [MAX_STREAMS, MAX_VISITORS_STREAMS].map(|most| Arc::new(Semaphore::new(most)));
+        Ok(Self { connection: Connection(sender), streams, visitors_streams })
     }
 
     /// Whether the connection has ended, so that a new one is needed.
@@ -123,7 +128,25 @@ impl Client {
 
     /// Opens a stream, once the connection has room for one. The caller bounds the time.
     pub async fn open(&self, caller: v1::Caller, target: stream::Target) -> Result<(Outlet, Inlet), CallError> {
-        let turn = self.streams.clone().acquire_owned().await;
+        self.open_holding((), caller, target).await
+    }
+
+    /// The same for a guest or the holder of a link, who cannot take all of that room.
+    pub async fn open_for_visitor(
+        &self,
+        caller: v1::Caller,
+        target: stream::Target,
+    ) -> Result<(Outlet, Inlet), CallError> {
+        self.open_holding(self.visitors_streams.clone().acquire_owned().await, caller, target).await
+    }
+
+    async fn open_holding(
+        &self,
+        held: impl Send + 'static,
+        caller: v1::Caller,
+        target: stream::Target,
+    ) -> Result<(Outlet, Inlet), CallError> {
+        let turn = (held, self.streams.clone().acquire_owned().await);
         let (outgoing, start) = stream::begin(Some(v1::Open { caller: Some(caller), target: Some(target) }), turn);
         match self.grpc().max_decoding_message_size(2 * CHUNK_BYTES).open_stream(outgoing).await {
             Ok(incoming) => Ok(start(incoming.into_inner())),

@@ -8,6 +8,7 @@
 //! [`tool`] holds the rules that every tool follows, wherever it runs.
 
 mod client;
+mod coalesce;
 mod dial;
 pub mod models;
 pub mod project_guests;
@@ -18,6 +19,8 @@ pub mod tool;
 mod wire;
 
 pub use client::{CallError, Client, ConnectError, not_started};
+#[doc(hidden)]
+pub use coalesce::Coalesced;
 pub use dial::{DialError, dial};
 
 /// The generated gRPC contract.

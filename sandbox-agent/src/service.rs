@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_proto::v1::sandbox_server::{self, SandboxServer};
-use agentws_proto::{MAX_MESSAGE_BYTES, v1};
+use agentws_proto::{Coalesced, MAX_MESSAGE_BYTES, v1};
 use agentws_sandbox_core::os;
 use futures::future::Either;
 use futures::{StreamExt, stream};
@@ -91,7 +91,7 @@ impl Server {
             .auto_date_header(false)
             .max_concurrent_streams(MAX_STREAMS)
             .keep_alive_interval(ping_interval)
-            .serve_connection(TokioIo::new(stream), route);
+            .serve_connection(TokioIo::new(Coalesced::new(stream)), route);
         let closing = self.closing.clone();
         self.connections.spawn(async move {
             let mut connection = pin!(connection);

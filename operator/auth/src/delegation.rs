@@ -73,6 +73,6 @@ impl Authenticator {
             }
             _ => User::new(person.clone(), scopes),
         };
-        Ok(Arc::new(User { client: Some("link".to_owned()), ..user }))
+        Ok(Arc::new(User { is_link: true, client: Some("link".to_owned()), ..user }))
     }
 }

@@ -52,6 +52,8 @@ pub struct User {
     pub classes: Vec<String>,
     pub is_admin: bool,
     pub credential: Credential,
+    /// The request came by a link that they made with that credential, and that anyone may hold.
+    pub is_link: bool,
     /// The name of the MCP client or of the key.
     pub client: Option<String>,
     /// The id of the sign-in or of the key.
@@ -68,8 +70,16 @@ impl std::ops::Deref for User {
 
 impl User {
     pub(crate) fn new(person: Person, scopes: Scopes) -> Self {
-        let credential = Credential::Client;
-        Self { person, scopes, classes: Vec::new(), is_admin: false, credential, client: None, credential_id: None }
+        Self {
+            person,
+            scopes,
+            classes: Vec::new(),
+            is_admin: false,
+            credential: Credential::Client,
+            is_link: false,
+            client: None,
+            credential_id: None,
+        }
     }
 
     pub(crate) fn local() -> Arc<Self> {

@@ -117,7 +117,11 @@ impl Gateway {
             let grant = grant.map_err(|refusal| StreamError::Forbidden(refusal.into_message()))?;
             let caller = self.caller(user, conversation.clone(), grant.as_ref(), String::new());
             let opening = async {
-                let (outlet, mut inlet) = client.open(caller, target.clone()).await?;
+                let (outlet, mut inlet) = if caller.guest || user.is_link {
+                    client.open_for_visitor(caller, target.clone()).await?
+                } else {
+                    client.open(caller, target.clone()).await?
+                };
                 Ok((inlet.next().await, outlet, inlet))
             };
             let failure = match timeout_at(deadline, opening).await {

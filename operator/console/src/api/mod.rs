@@ -34,6 +34,8 @@ use crate::Console;
 const MAX_BODY_BYTES: usize = 8 * agentws_proto::MAX_SECRET_BYTES;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_UPLOAD_TIME: Duration = Duration::from_secs(24 * 3600);
+/// A session that has ended gets nothing on its sockets after this long.
+const SESSION_RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 const CSRF_HEADER: &str = "x-csrf-token";
 /// Under these, an API key can do no more than it can over MCP.
 const OPEN_TO_KEYS: &[&str] = &["tools", "files", "exec", "ports"];

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use agentws_auth::User;
+use agentws_auth::{User, bearer};
 use agentws_gateway::websocket::{self, Accepted, MAX_SILENCE, Message, PING_INTERVAL};
 use agentws_gateway::{Stream, StreamError};
 use agentws_proto::stream::{Inlet, Kind, Outlet, Target};
@@ -14,12 +14,12 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
-use http::StatusCode;
+use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::{interval, timeout};
+use tokio::time::{interval, sleep, timeout};
 
-use super::{Answer, Caller, Problem, Query, Shared, Which};
+use super::{Answer, Caller, Problem, Query, SESSION_RECHECK_INTERVAL, Shared, Which};
 use crate::{Console, transfer};
 
 pub(super) const CONTENT_PATH: &str = "/files/content";
@@ -83,6 +83,13 @@ pub(super) async fn upload(
     Ok(Json(json!(transfer::upload(&console.gateway, &user, named(&workspace), asked, body).await?)))
 }
 
+/// A token is renewed every hour, so only a socket that came with the cookie ends with what opened it.
+async fn until_signed_out(console: &Console, headers: &HeaderMap) {
+    while headers.get(header::AUTHORIZATION).and_then(bearer).is_some() || console.sign_in.session(headers).is_some() {
+        sleep(SESSION_RECHECK_INTERVAL).await;
+    }
+}
+
 pub(super) async fn port(
     State(console): Shared,
     Extension(user): Caller,
@@ -92,11 +99,13 @@ pub(super) async fn port(
 ) -> Result<Response, Problem> {
     let Path(port) = port.map_err(|_| Problem::invalid("A port is a number up to 65535."))?;
     let stream = console.gateway.open(&user, named(&query?.0.workspace), Target::Port(port.into())).await?;
+    let headers = request.headers().clone();
     Ok(websocket::accept(request, async move |socket| {
         let workspace = stream.workspace.clone();
         tokio::select! {
             () = stream.with_socket(|port| websocket::carry(socket, port)) => {}
             _ = console.gateway.until_withdrawn(&user, &workspace) => {}
+            () = until_signed_out(&console, &headers) => {}
         }
     }))
 }
@@ -125,10 +134,13 @@ pub(super) async fn exec(
     query: Query<Which>,
     request: Request,
 ) -> Result<Response, Problem> {
-    let workspace = query?.0.workspace;
+    let (workspace, headers) = (query?.0.workspace, request.headers().clone());
     Ok(websocket::accept(request, async move |socket| {
         let (mut outgoing, mut incoming) = socket.split();
-        let ended = run(&console, user, named(&workspace), &mut outgoing, &mut incoming).await;
+        let ended = tokio::select! {
+            ended = run(&console, user, named(&workspace), &mut outgoing, &mut incoming) => ended,
+            () = until_signed_out(&console, &headers) => Err("Your session has ended. Sign in again.".to_owned()),
+        };
         let last = ended.unwrap_or_else(|error| json!({"error": error}));
         // Leaving with input unread would reset the connection, and could lose the last output.
         let farewell = async {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use agentws_tests::{Local, eventually, http_client};
+use agentws_tests::{Local, eventually, http_client, serve};
 use axum::response::Redirect;
 use axum::routing::get;
 use futures::{StreamExt, stream};
 use reqwest::Body;
 use serde_json::{Value, json};
 
-use super::{alice_at, link, page_shows, serve, with_chromium};
+use super::{alice_at, link, page_shows, with_chromium};
 
 async fn put(url: &str, body: impl Into<Body>) -> (u16, String) {
     let response = http_client().put(url).body(body).send().await.unwrap();
@@ -220,4 +220,16 @@ async fn the_name_of_an_upload_does_not_lead_out_of_its_folder() {
     let folder = link(&local.mcp(), "import_file", json!({"path": "inbox/", "overwrite": true})).await;
     assert_eq!(put(&format!("{folder}config"), "sent").await.0, 200);
     assert_eq!(local.mcp().shell("cat config inbox/config").await, "kept\nsent");
+}
+
+#[tokio::test]
+async fn the_holder_of_a_link_cannot_take_every_stream_from_the_owner() {
+    let (install, alice, mcp) = alice_at(&[]).await;
+    std::fs::File::create(install.local.path("large")).unwrap().set_len(1 << 30).unwrap();
+    let (url, client) = (link(&mcp, "export_file", json!({"path": "large"})).await, http_client());
+    let mut downloads: stream::FuturesUnordered<_> = (0..130).map(|_| tokio::spawn(client.get(&url).send())).collect();
+    let unread: Vec<_> = downloads.by_ref().take(96).map(|began| began.unwrap().unwrap()).collect().await;
+    assert!(unread.iter().all(|response| response.status() == 200));
+    assert_eq!(alice.run(&["exec", "echo mine"]).await.output(), "mine\n");
+    assert!(downloads.iter().all(|waiting| !waiting.is_finished()));
 }

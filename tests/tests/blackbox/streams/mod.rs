@@ -11,14 +11,6 @@ use serde_json::{Value, json};
 
 use crate::sign_in::{Install, by_domain};
 
-/// A server of the test's own. Returns its port.
-async fn serve(address: &str, routes: axum::Router) -> u16 {
-    let listener = tokio::net::TcpListener::bind((address, 0)).await.unwrap();
-    let port = listener.local_addr().unwrap().port();
-    tokio::spawn(async { axum::serve(listener, routes).await });
-    port
-}
-
 /// A port that is taken, and on which nothing listens.
 fn closed_port() -> (tokio::net::TcpSocket, u16) {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();

@@ -1,12 +1,12 @@
 //! `port_preview` and its proxy.
 
-use agentws_tests::{Browser, Issuer, Local, eventually, repository};
+use agentws_tests::{Browser, Issuer, Local, eventually, repository, serve};
 use axum::extract::Request;
 use axum::response::AppendHeaders;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
-use super::{alice_at, closed_port, link, page_shows, serve, with_chromium};
+use super::{alice_at, closed_port, link, page_shows, with_chromium};
 use crate::http::behind_proxy;
 use crate::oauth::with_issuer;
 

@@ -2,12 +2,35 @@
 
 use std::process::Stdio;
 
-use agentws_tests::{Browser, Person, agentws, http_client};
+use agentws_tests::{Browser, Local, Person, agentws, http_client};
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::alice_at;
+
+async fn handshake(browser: &mut Browser, url: &Url, page: Option<&str>) -> reqwest::Response {
+    let key = ("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==");
+    let headers = [("connection", "upgrade"), ("upgrade", "websocket"), ("sec-websocket-version", "13"), key];
+    let headers = headers.into_iter().chain(page.map(|page| ("origin", page)));
+    let request = headers.fold(browser.request(Method::GET, url), |request, (name, value)| request.header(name, value));
+    request.send().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_socket_that_came_with_the_cookie_ends_with_its_session() {
+    let (local, mut browser) = (Local::start(), Browser::new("owner"));
+    let home = browser.get(local.printed("Console").unwrap()).await;
+    let me: Value =
+        serde_json::from_str(&browser.get(home.url.join("/api/v1/me").unwrap().as_str()).await.text).unwrap();
+    let (exec, origin) = (home.url.join("/api/v1/exec").unwrap(), home.url.origin().ascii_serialization());
+    let mut socket = handshake(&mut browser, &exec, Some(&origin)).await.upgrade().await.unwrap();
+    browser.submit(&home, "/ui/leave", &[("csrf", me["csrf"].as_str().unwrap())]).await;
+    let mut first_frame = [0; 128];
+    let length = socket.read(&mut first_frame).await.unwrap();
+    let said = String::from_utf8_lossy(&first_frame[..length]);
+    assert!(said.contains("Your session has ended"), "{said}");
+}
 
 #[tokio::test]
 async fn a_session_needs_its_csrf_token_to_write_and_its_own_origin_for_a_websocket() {
@@ -33,12 +56,7 @@ async fn a_session_needs_its_csrf_token_to_write_and_its_own_origin_for_a_websoc
     for (page, expected) in
         [(None, 403), (Some("http://80-0123456789abcdef0123.localhost"), 403), (Some(origin.as_str()), 101)]
     {
-        let key = ("sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ==");
-        let headers = [("connection", "upgrade"), ("upgrade", "websocket"), ("sec-websocket-version", "13"), key];
-        let headers = headers.into_iter().chain(page.map(|page| ("origin", page)));
-        let request = headers
-            .fold(browser.request(Method::GET, &url("exec")), |request, (name, value)| request.header(name, value));
-        assert_eq!(request.send().await.unwrap().status(), expected, "{page:?}");
+        assert_eq!(handshake(&mut browser, &url("exec"), page).await.status(), expected, "{page:?}");
     }
     let chat = install.tokens("alice").await;
     let by_client = http_client().get(url("tools")).bearer_auth(chat["access_token"].as_str().unwrap());

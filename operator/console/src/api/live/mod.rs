@@ -25,7 +25,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, interval, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Caller, Shared, identify};
+use super::{Caller, SESSION_RECHECK_INTERVAL, Shared, identify};
 use crate::Console;
 
 pub(super) const PATH: &str = "/console/live";
@@ -34,8 +34,6 @@ const MAX_QUEUED_INPUTS: usize = 256;
 const MAX_QUEUED_INPUT_BYTES: usize = 64 * 1024;
 /// Few, so that a slow reader gets the latest picture and not a backlog.
 const MAX_QUEUED_REPLIES: usize = 2;
-/// A session that has ended gets nothing after this long.
-const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// While someone types, the audit record says so this often.
 const TYPING_AUDIT_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -75,7 +73,7 @@ pub(super) async fn open(State(console): Shared, Extension(user): Caller, reques
     let headers = request.headers().clone();
     websocket::accept(request, async move |mut socket| {
         serve(console, user, &headers, &mut socket).await;
-        timeout(RECHECK_INTERVAL, socket.close(None)).await.ok();
+        timeout(SESSION_RECHECK_INTERVAL, socket.close(None)).await.ok();
         drop(turn);
     })
 }
@@ -87,7 +85,8 @@ async fn serve(console: Arc<Console>, user: Arc<User>, headers: &HeaderMap, sock
     // It ends with the queue, so that what was typed just before a page was left still arrives.
     tokio::spawn(link.clone().deliver(waiting));
     let mut views = HashMap::new();
-    let (mut pings, mut rechecks, mut heard) = (interval(PING_INTERVAL), interval(RECHECK_INTERVAL), Instant::now());
+    let (mut pings, mut rechecks, mut heard) =
+        (interval(PING_INTERVAL), interval(SESSION_RECHECK_INTERVAL), Instant::now());
     loop {
         let reply = tokio::select! {
             _ = rechecks.tick() => {
@@ -156,7 +155,7 @@ impl Link {
                 audited = refusal.is_none().then(|| (call.tool, call.workspace, Instant::now()));
                 // Whatever is recorded is also counted, so that a socket is no way round the rate limit.
                 if self.console.fairness.admit(&self.user).is_err() {
-                    tokio::time::sleep(RECHECK_INTERVAL).await;
+                    tokio::time::sleep(SESSION_RECHECK_INTERVAL).await;
                 }
             }
             let failure = match delivered {
