@@ -142,7 +142,7 @@ async fn issue(
     seconds: u64,
     replaced: Option<String>,
 ) -> Result<Shown, KeyError> {
-    let secret = format!("agentws_key1_{id}_{}", random_hex::<32>());
+    let secret = PREFIX.prefixed(&format!("{id}_{}", random_hex::<32>()));
     (key.digest, key.created_at) = (digest(&secret), now());
     let record = Record::new(user.person.clone(), Some(key.created_at + seconds), Kind::ApiKey(key.clone()));
     let (name, event) = (record_name(&id), if replaced.is_some() { "key_rotated" } else { "key_created" });

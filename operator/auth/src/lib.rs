@@ -8,6 +8,7 @@
 
 pub mod api_keys;
 pub mod audit;
+mod browser;
 mod claims;
 mod delegation;
 mod keyring;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Header, Validation, get_current_timestamp};
 use parking_lot::Mutex;
+use ring::digest::{SHA256, digest};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::keys::{KeySet, Keys};
 use crate::provider::{ConfigError, Provider, same_issuer};
@@ -46,7 +46,7 @@ pub struct Oidc {
     keys: Arc<Keys>,
     pub(crate) records: Arc<Known>,
     /// By the token's hash. Checking a signature would otherwise be the larger part of a call.
-    verified: Mutex<HashMap<[u8; 32], Verified>>,
+    verified: Mutex<HashMap<Box<[u8]>, Verified>>,
 }
 
 impl Oidc {
@@ -70,9 +70,9 @@ impl Oidc {
         if token.len() > MAX_TOKEN_BYTES {
             return Err(Refusal::invalid(&format!("The token is longer than {MAX_TOKEN_BYTES} bytes.")));
         }
-        let hash = Sha256::digest(token).into();
+        let hash = digest(&SHA256, token.as_bytes());
         let known = self.keys.current();
-        if let Some(user) = known.as_ref().and_then(|keys| self.cached(&hash, keys)) {
+        if let Some(user) = known.as_ref().and_then(|keys| self.cached(hash.as_ref(), keys)) {
             return Ok(user);
         }
         let header = jsonwebtoken::decode_header(token)
@@ -88,23 +88,23 @@ impl Oidc {
             },
         };
         let user = verified.user.clone();
-        self.remember(hash, verified);
+        self.remember(hash.as_ref(), verified);
         Ok(user)
     }
 
-    fn cached(&self, hash: &[u8; 32], keys: &Arc<KeySet>) -> Option<Arc<User>> {
+    fn cached(&self, hash: &[u8], keys: &Arc<KeySet>) -> Option<Arc<User>> {
         let verified = self.verified.lock();
         let entry = verified.get(hash)?;
         (Arc::ptr_eq(&entry.keys, keys) && get_current_timestamp() < entry.expires_at).then(|| entry.user.clone())
     }
 
-    fn remember(&self, hash: [u8; 32], entry: Verified) {
+    fn remember(&self, hash: &[u8], entry: Verified) {
         let mut verified = self.verified.lock();
         // Starting afresh costs each user one signature check, and needs no record of which entry is oldest.
         if verified.len() >= MAX_CACHED_TOKENS {
             verified.clear();
         }
-        verified.insert(hash, entry);
+        verified.insert(hash.into(), entry);
     }
 
     /// Returns nothing if none of `keys` signed the token.

@@ -6,11 +6,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cookie::{Cookie, SameSite};
-use http::{HeaderMap, header};
+use http::HeaderMap;
 use parking_lot::Mutex;
 
 use crate::secret::same;
-use crate::{Credential, Session, User, digest, random_hex};
+use crate::{Credential, Session, User, browser, digest, random_hex};
 
 const MAX_SESSIONS: usize = 32;
 
@@ -56,10 +56,8 @@ impl OneTimeLinks {
     }
 
     pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
-        let name = self.cookie_name();
-        let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-        let cookie = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?;
-        let csrf = self.sessions.lock().iter().find(|(value, _)| same(value, cookie.value()))?.1.clone();
+        let offered = browser::cookie_value(headers, &self.cookie_name())?;
+        let csrf = self.sessions.lock().iter().find(|(value, _)| same(value, &offered))?.1.clone();
         let user = User {
             credential: Credential::Personal,
             client: Some("browser".to_owned()),
@@ -70,7 +68,7 @@ impl OneTimeLinks {
 
     /// Whether a request that changes something comes from one of our own pages.
     pub fn is_own_request(&self, session: &Session, headers: &HeaderMap, csrf: &str) -> bool {
-        same(&session.csrf, csrf) && headers.get(header::ORIGIN).is_none_or(|origin| origin == self.origin())
+        same(&session.csrf, csrf) && browser::is_from(headers, self.origin())
     }
 
     pub fn end(&self, session: &Session) {

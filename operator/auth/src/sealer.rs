@@ -26,6 +26,11 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 pub struct Purpose(pub &'static str);
 
 impl Purpose {
+    /// `rest` behind this purpose's prefix.
+    pub(crate) fn prefixed(self, rest: &str) -> String {
+        format!("agentws_{}1_{rest}", self.0)
+    }
+
     /// What follows the prefix, if `text` has this purpose's.
     pub(crate) fn strip(self, text: &str) -> Option<&str> {
         text.strip_prefix("agentws_")?.strip_prefix(self.0)?.strip_prefix("1_")
@@ -60,7 +65,7 @@ impl Sealer {
         let (cipher, nonce) = cipher(key, &salt, purpose);
         cipher.seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed).expect("the value is far below 256 GB");
         let whole = [&key.id.to_be_bytes()[..], &salt, &sealed].concat();
-        format!("agentws_{}1_{}", purpose.0, URL_SAFE_NO_PAD.encode(whole))
+        purpose.prefixed(&URL_SAFE_NO_PAD.encode(whole))
     }
 
     /// Nothing if it has expired, is for another purpose, or is not ours.

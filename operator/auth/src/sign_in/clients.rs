@@ -63,7 +63,7 @@ impl Client {
     /// A registered client is its own id, and so outlives every key. It needs no seal: anyone may register, its
     /// redirects are checked at each use, and a changed id is another client, which holds none of this one's grants.
     pub fn to_id(&self) -> String {
-        format!("agentws_{}1_{}", REGISTERED.0, URL_SAFE_NO_PAD.encode(serde_json::json!(self).to_string()))
+        REGISTERED.prefixed(&URL_SAFE_NO_PAD.encode(serde_json::json!(self).to_string()))
     }
 
     fn from_id(id: &str) -> Option<Self> {

@@ -17,7 +17,7 @@ use super::upstream::Vouched;
 use super::{Login, SignIn};
 use crate::audit::{self, Event};
 use crate::secret::same;
-use crate::{Credential, Person, Purpose, User, now, page, random_hex};
+use crate::{Credential, Person, Purpose, User, browser, now, page, random_hex};
 
 const SESSION: Purpose = Purpose("session");
 const SESSION_COOKIE: &str = "agentws-session";
@@ -81,7 +81,7 @@ impl SignIn {
     }
 
     pub(super) fn is_own_page(&self, headers: &HeaderMap) -> bool {
-        headers.get(header::ORIGIN).is_none_or(|origin| origin == self.origin())
+        browser::is_from(headers, self.origin())
     }
 
     fn is_https(&self) -> bool {
@@ -94,10 +94,7 @@ impl SignIn {
     }
 
     pub(super) fn cookie(&self, headers: &HeaderMap, name: &str) -> Option<String> {
-        let name = self.cookie_name(name);
-        let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-        let found = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?;
-        Some(found.value().to_owned()).filter(|value| !value.is_empty())
+        browser::cookie_value(headers, &self.cookie_name(name))
     }
 
     pub(super) fn with_cookie(&self, mut response: Response, name: &str, value: &str, seconds: u64) -> Response {

@@ -27,7 +27,12 @@ pub enum Auth {
 }
 
 /// Also returns what to add to an authenticator app, if that has yet to be done.
-pub fn start(options: &Options, public_url: &PublicUrl, folders: &Folders) -> Result<(Authenticator, Option<String>)> {
+pub fn start(
+    options: &Options,
+    public_url: &PublicUrl,
+    folders: &Folders,
+    sealer: &Arc<Sealer>,
+) -> Result<(Authenticator, Option<String>)> {
     let known = Arc::new(Known::default());
     let (planned, enrolment) = match options.auth {
         Auth::Token => return Ok((Authenticator::Token(SharedToken::load_or_create(&folders.token_file())?), None)),
@@ -41,7 +46,7 @@ pub fn start(options: &Options, public_url: &PublicUrl, folders: &Folders) -> Re
             (options.sign_in.with_totp(totp, public_url, options.oidc.extra_ca_pem()?)?, enrolment)
         }
     };
-    Ok((planned.start(|| storage(&folders.state, known), |_| false)?, enrolment))
+    Ok((planned.start(|| Ok((sealer.clone(), records(&folders.state, known)?)), |_| false)?, enrolment))
 }
 
 pub fn sealer(state: &Path) -> Result<Arc<Sealer>> {
@@ -60,9 +65,9 @@ pub fn sealer(state: &Path) -> Result<Arc<Sealer>> {
     Ok(sealer)
 }
 
-fn storage(state: &Path, known: Arc<Known>) -> Result<(Arc<Sealer>, Arc<Records>)> {
+fn records(state: &Path, known: Arc<Known>) -> Result<Arc<Records>> {
     let records = state.join("access-records");
     let files =
         Files::open(records.clone(), known.clone()).with_context(|| format!("cannot use {}", records.display()))?;
-    Ok((sealer(state)?, Records::new(files, known)))
+    Ok(Records::new(files, known))
 }

@@ -86,8 +86,8 @@ pub async fn run(options: Options) -> Result<()> {
     let listener = server::bind(options.listen, "--listen").await?;
     let public_url = options.public_url.clone().map_or_else(|| url_of(listener.local_addr()?), Ok)?;
     let folders = Folders::prepare(options.root.clone(), options.state_dir.clone())?;
-    let (authenticator, enrolment) = auth::start(&options, &public_url, &folders)?;
     let sealer = auth::sealer(&folders.state)?;
+    let (authenticator, enrolment) = auth::start(&options, &public_url, &folders, &sealer)?;
 
     let agent = Arc::new(Agent::new(&folders, &options.writable, options.unrestricted));
     let described = agent.client().await?.describe().await.context("the agent did not answer")?;

@@ -1,4 +1,4 @@
-//! The commands that a person runs against an install, and the sign-in that they share.
+//! The commands that a person runs against an install, and the client that they share.
 
 pub mod copy;
 pub mod exec;
@@ -7,27 +7,25 @@ pub mod keys;
 pub mod login;
 pub mod machines;
 pub mod shares;
+mod stored;
 pub mod tools;
 pub mod workspaces;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use agentws_auth::{API_PATH, CLI_CLIENT_ID, now, write_private};
+use agentws_auth::API_PATH;
 use agentws_gateway::{PublicUrl, websocket};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
 use crate::options::read_text;
 use crate::output::plain;
+use stored::Stored;
 
-const FORMAT_VERSION: u32 = 1;
 /// A call may have to wake a workspace.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
-const REFRESH_MARGIN_SECONDS: u64 = 60;
 /// With both set, they take the place of a sign-in.
 const KEY_VARIABLE: &str = "AGENTWS_API_KEY";
 const URL_VARIABLE: &str = "AGENTWS_URL";
@@ -87,81 +85,6 @@ async fn refusal(response: Response) -> Error {
         }
         Some(said) => anyhow!(said),
         None => anyhow!("the install answers {status}; `agentws doctor` may say why"),
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Stored {
-    version: u32,
-    origin: String,
-    access_token: String,
-    expires_at: u64,
-    refresh_token: Option<String>,
-}
-
-impl Stored {
-    fn path() -> Result<PathBuf> {
-        Ok(dirs::config_dir().context("you have no configuration directory; set HOME")?.join("agentws/login.json"))
-    }
-
-    fn load() -> Result<Self> {
-        let path = Self::path()?;
-        ensure!(path.exists(), "you are not signed in; run `agentws login URL`");
-        let stored =
-            serde_json::from_str::<Self>(&read_text(&path)?).ok().filter(|stored| stored.version == FORMAT_VERSION);
-        stored.ok_or_else(|| anyhow!("{} is not readable as a sign-in; run `agentws login URL`", path.display()))
-    }
-
-    fn from_key(key: String) -> Result<Self> {
-        let url = variable(URL_VARIABLE).with_context(|| format!("{KEY_VARIABLE} is set; set {URL_VARIABLE} too"))?;
-        let origin = install_url(&url).map_err(Error::msg)?.origin().to_owned();
-        Ok(Self { version: FORMAT_VERSION, origin, access_token: key, expires_at: u64::MAX, refresh_token: None })
-    }
-
-    /// The refresh token, if it is time to use it.
-    fn renewal(&self) -> Option<&str> {
-        self.refresh_token.as_deref().filter(|_| self.expires_at < now() + REFRESH_MARGIN_SECONDS)
-    }
-
-    /// One command at a time renews the sign-in, since a refresh token that is used twice ends it.
-    async fn renewed(&self, http: &reqwest::Client) -> Result<Self> {
-        let lock = std::fs::File::create(Self::path()?.with_extension("lock")).context("cannot lock the sign-in")?;
-        let _held = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
-        let latest = Self::load()?;
-        ensure!(latest.origin == self.origin, "you have signed in to another install meanwhile");
-        let Some(token) = latest.renewal() else { return Ok(latest) };
-        Self::obtain(http, &latest.origin, &[("grant_type", "refresh_token"), ("refresh_token", token)]).await
-    }
-
-    /// Asks for tokens, and keeps them.
-    async fn obtain(http: &reqwest::Client, origin: &str, grant: &[(&str, &str)]) -> Result<Self> {
-        Self::request(http, origin, grant).await?.keep()
-    }
-
-    async fn request(http: &reqwest::Client, origin: &str, grant: &[(&str, &str)]) -> Result<Self> {
-        let form = [grant, &[("client_id", CLI_CLIENT_ID)]].concat();
-        let tokens = answer(http.post(format!("{origin}/oauth/token")).form(&form)).await?;
-        let text = |name: &str| tokens[name].as_str().map(str::to_owned);
-        Ok(Self {
-            version: FORMAT_VERSION,
-            origin: origin.to_owned(),
-            access_token: text("access_token").context("the install sent no token")?,
-            expires_at: now().saturating_add(tokens["expires_in"].as_u64().unwrap_or(0)),
-            refresh_token: text("refresh_token"),
-        })
-    }
-
-    fn keep(self) -> Result<Self> {
-        let (path, json) = (Self::path()?, serde_json::to_string(&self)?);
-        let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| write_private(&path, &json));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(self)
-    }
-
-    async fn revoke(&self) -> Result<Value> {
-        let form = [("client_id", CLI_CLIENT_ID), ("token", self.refresh_token.as_ref().unwrap_or(&self.access_token))];
-        answer(http_client()?.post(format!("{}/oauth/revoke", self.origin)).form(&form)).await
     }
 }
 
