@@ -108,6 +108,18 @@ pub enum Ocr {
 }
 
 impl Models {
+    /// What a call to a tool carries. The MCP servers' settings go only to the tools that can use them.
+    pub fn json_for(&self, usage: ModelUse) -> String {
+        if usage == ModelUse::Never {
+            return String::new();
+        }
+        let mut models = self.clone();
+        if let Some(model) = models.language.as_mut().filter(|_| usage != ModelUse::Language) {
+            model.mcp_servers.clear();
+        }
+        serde_json::to_string(&models).unwrap_or_default()
+    }
+
     /// The secrets that a tool may need.
     pub fn secrets_for(&self, usage: ModelUse) -> Vec<&str> {
         match (usage, &self.ocr, &self.language) {

@@ -112,6 +112,11 @@ impl Catalogue {
         self.positions.get(name).map(|position| &self.entries[*position])
     }
 
+    /// What a call is counted as. A name that a client made up must not become a metric's label.
+    pub(crate) fn label(&self, name: &str) -> &'static str {
+        self.get(name).map_or("unknown", |entry| entry.definition.name())
+    }
+
     /// The tools that someone with `scopes` can call, always in the same order.
     pub(crate) fn visible_to(&self, scopes: Scopes) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(move |entry| entry.definition.scopes().without(scopes).is_empty())

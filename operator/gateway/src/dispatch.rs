@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::User;
-use agentws_proto::models::{ModelUse, Models};
+use agentws_proto::models::Models;
 use agentws_proto::tool::{
     Arguments, Definition, Failure, Outcome, Output, Profile, Scope, Scopes, WORKSPACE_ARGUMENT, cut_middle,
 };
@@ -120,8 +120,7 @@ impl Gateway {
         tool: String,
         arguments: Arguments,
     ) -> Result<Outcome, Scopes> {
-        let known = self.catalogue.get(&tool).map_or("unknown", |entry| entry.definition.name());
-        let (observed, held) = (Observed::begin(&user, known, None, None), user.scopes);
+        let (observed, held) = (Observed::begin(&user, self.catalogue.label(&tool), None, None), user.scopes);
         let call = Call { user, tool, arguments, conversation: None, progress: None, observed };
         self.call(call).await.map_err(|missing| missing.needed.without(held))
     }
@@ -177,7 +176,7 @@ impl Gateway {
         let deadlines = self.deadlines();
         let mut outcome = match entry.runs_in {
             RunsIn::Sandbox => self.call_sandbox(definition, call, max_bytes, deadlines).await,
-            RunsIn::Gateway => self.call_own(entry, call, deadlines).await,
+            RunsIn::Gateway => Box::pin(self.call_own(entry, call, deadlines)).await,
         };
         // It is added here, so that a sandbox cannot speak for the administrator.
         if let (TOOL_WITH_POLICY, Ok(Output::Record(fields))) = (definition.name(), &mut outcome) {
@@ -237,13 +236,7 @@ impl Gateway {
         let secrets: Vec<_> = secrets.into_iter().map(str::to_owned).collect();
         let mut request = v1::CallRequest::new(tool.name(), Arguments::new(), v1::Caller::default());
         request.arguments_json = serde_json::to_string(&call.arguments).unwrap_or_default();
-        if tool.model_use() != ModelUse::Never {
-            let mut models = self.models.clone();
-            if let Some(model) = models.language.as_mut().filter(|_| tool.model_use() != ModelUse::Language) {
-                model.mcp_servers.clear();
-            }
-            request.models_json = serde_json::to_string(&models).unwrap_or_default();
-        }
+        request.models_json = self.models.json_for(tool.model_use());
         request.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
         request.wants_progress = call.progress.is_some();
         let on_progress = |message| {
@@ -259,8 +252,8 @@ impl Gateway {
             let grant = grant.map_err(|failure| call.observed.refuse("a guest", failure))?;
             let trip = call.observed.trip(tool.name());
             let caller = self.caller(&call.user, call.conversation.clone(), grant.as_ref(), trip.traceparent());
-            let scopes = request.caller.insert(caller).granted();
-            if !secrets.is_empty() && scopes.contains(Scope::SecretsUse) {
+            let caller = request.caller.insert(caller);
+            if !secrets.is_empty() && caller.granted().contains(Scope::SecretsUse) {
                 request.secrets = self.workspaces.secrets(&call.user, workspace, &secrets, deadlines.work).await?;
             }
             let wait = deadlines.work.saturating_duration_since(Instant::now());

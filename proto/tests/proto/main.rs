@@ -4,3 +4,4 @@
 
 mod arguments;
 mod bounds;
+mod models;

@@ -27,6 +27,7 @@ async fn every_tool_matches_its_committed_schema() {
 }
 
 fn assert_plain(name: &str, schema: &Value) {
+    // `x-mcp-header` must not join them while the gateway's direct path does not check `Mcp-Param-*` headers.
     const KEYWORDS: &[&str] = &[
         "type",
         "description",

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::body::{HttpBody, to_bytes};
 use axum::extract::Request;
+use bytes::Bytes;
 use http::StatusCode;
 
 pub(super) const MAX_BYTES: usize = 8 * 1024 * 1024;
@@ -11,7 +12,7 @@ const MAX_DEPTH: usize = 64;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The same request with all of its body, or why it is refused.
-pub(super) async fn read(request: Request) -> Result<Request, (StatusCode, String)> {
+pub(super) async fn read(request: Request) -> Result<Request<Bytes>, (StatusCode, String)> {
     let too_large = || {
         let reason = format!("A request has at most {} MiB. Nothing was run; send it in parts.", MAX_BYTES >> 20);
         (StatusCode::PAYLOAD_TOO_LARGE, reason)
@@ -29,7 +30,7 @@ pub(super) async fn read(request: Request) -> Result<Request, (StatusCode, Strin
         let reason = format!("JSON may be nested {MAX_DEPTH} deep. Nothing was run; send deeper data as a string.");
         return Err((StatusCode::BAD_REQUEST, reason));
     }
-    Ok(Request::from_parts(parts, bytes.into()))
+    Ok(Request::from_parts(parts, bytes))
 }
 
 fn is_too_deep(json: &[u8]) -> bool {

@@ -2,6 +2,7 @@
 
 mod body;
 mod challenge;
+mod direct;
 mod fairness;
 mod origin;
 mod public_url;
@@ -10,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use agentws_auth::audit::{self, Event};
 use agentws_auth::{Authenticator, bearer, json_error};
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
@@ -112,11 +114,17 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
     let traceparent = request.headers().get("traceparent").and_then(|value| value.to_str().ok()).map(str::to_owned);
     let exchange =
         Arc::new(Exchange { user, accepts_stream, needed_scopes: OnceLock::new(), traceparent, _turn: turn });
-    request.extensions_mut().insert(exchange.clone());
-    let response = routes.mcp.handle(request).await;
+    let response = match direct::PlainCall::recognise(&request) {
+        Some(call) => call.serve(routes.gateway.clone(), exchange.clone()).await,
+        None => {
+            request.extensions_mut().insert(exchange.clone());
+            // Boxed, since its size would be copied for every call.
+            Box::pin(routes.mcp.handle(request.map(Body::from))).await.into_response()
+        }
+    };
     match exchange.needed_scopes.get() {
         Some(needed) => challenge::insufficient_scope(&routes.config, *needed, exchange.user.scopes),
-        None => response.into_response(),
+        None => response,
     }
 }
 

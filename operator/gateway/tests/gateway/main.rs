@@ -9,6 +9,7 @@ use agentws_gateway::{Access, Shared};
 use agentws_proto::not_started;
 use agentws_proto::tool::{Failure, Output};
 use agentws_proto::v1::{CallEvent, PathPolicy, call_event, call_result};
+use agentws_tests::{Mcp, NEWEST_REVISION, REVISIONS};
 use sandbox::{Answer, serve};
 use serde_json::json;
 use tonic::Status;
@@ -123,4 +124,41 @@ async fn a_project_guests_call_goes_only_to_the_project_whose_share_allows_it() 
     let sent: Vec<_> = callers.map(|caller| (caller.path_policy(), &*caller.project, caller.scopes.len())).collect();
     assert_eq!(sent, [(PathPolicy::Notes, "shop", 1), (PathPolicy::Notes, "blog", 2), (PathPolicy::Projects, "", 1)]);
     assert!(calls.iter().all(|call| call.get_ref().secrets.is_empty()));
+}
+
+#[tokio::test]
+async fn a_plain_call_is_answered_as_rmcp_would_answer_it() {
+    let outcomes = [Ok(Output::Text("é\n".into())), Output::record(json!({"a": 1})), Err(Failure::new("no"))];
+    for (revision, outcome) in REVISIONS.into_iter().flat_map(|revision| outcomes.clone().map(|one| (revision, one))) {
+        for meta in [json!({}), json!({"progressToken": "p"})] {
+            let events = || Answer::Paced(vec![CallEvent::progress("half".into()), CallEvent::result(outcome.clone())]);
+            let mcp = serve([events(), events()]).await.0.with_revision(revision);
+            // A weight is something that only rmcp reads.
+            let through_rmcp = mcp.with_header("accept", "application/json;q=0.9, text/event-stream");
+            let ask = async |mcp: &Mcp| {
+                let mut reply = mcp.request("tools/call", json!({"name": "probe", "_meta": meta})).await;
+                reply.headers.remove("date");
+                (reply.status, reply.headers, reply.notifications, reply.body)
+            };
+            let (direct, expected) = tokio::join!(ask(&mcp), ask(&through_rmcp));
+            assert!(expected.3["result"].is_object(), "{expected:?}");
+            assert_eq!(direct, expected, "{revision}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_call_whose_headers_contradict_it_is_not_run() {
+    let (mcp, sandbox) = serve([]).await;
+    for (revision, header, value) in [
+        (NEWEST_REVISION, "mcp-name", "read_file"),
+        (NEWEST_REVISION, "mcp-method", "tools/list"),
+        (NEWEST_REVISION, "mcp-protocol-version", REVISIONS[1]),
+        (REVISIONS[0], "mcp-protocol-version", NEWEST_REVISION),
+        (REVISIONS[0], "mcp-protocol-version", "1999-01-01"),
+    ] {
+        let reply = mcp.with_revision(revision).with_header(header, value).send_call("probe", json!({})).await;
+        assert_eq!(reply.status, 400, "{header}: {value}");
+    }
+    assert!(sandbox.calls().is_empty());
 }

@@ -1,0 +1,98 @@
+//! One `tools/call`, from its parameters to its progress and its result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_proto::tool::{Arguments, Outcome, Output};
+use base64::Engine;
+use rmcp::ErrorData;
+use rmcp::model::{CallToolResult, ContentBlock, ProgressNotificationParam, ProgressToken, RequestMetaObject};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use super::Exchange;
+use crate::Gateway;
+use crate::dispatch::{Call, MissingScopes};
+use crate::observe::Observed;
+
+const CONVERSATION_KEY: &str = "openai/session";
+const MAX_CONVERSATION_BYTES: usize = 256;
+const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+
+/// A call in a task of its own, which runs to its end and is audited even if its client hangs up.
+pub(crate) struct Running {
+    answer: JoinHandle<Result<CallToolResult, ErrorData>>,
+    progress: Option<(ProgressToken, mpsc::Receiver<String>)>,
+    /// MCP wants a number that rises with each notification.
+    notified: u32,
+}
+
+pub(crate) enum Step {
+    Progress(ProgressNotificationParam),
+    /// The last.
+    Answer(Result<CallToolResult, ErrorData>),
+}
+
+impl Running {
+    pub fn start(
+        gateway: Arc<Gateway>,
+        exchange: Arc<Exchange>,
+        tool: String,
+        arguments: Arguments,
+        meta: &RequestMetaObject,
+    ) -> Self {
+        let conversation = meta.get(CONVERSATION_KEY).and_then(Value::as_str);
+        let conversation = conversation.filter(|name| name.len() <= MAX_CONVERSATION_BYTES);
+        let traceparent = meta.get("traceparent").and_then(Value::as_str).or(exchange.traceparent.as_deref());
+        let token = meta.get_progress_token().filter(|_| exchange.accepts_stream);
+        let (sender, messages) = token.as_ref().map(|_| mpsc::channel(1)).unzip();
+        let call = Call {
+            observed: Observed::begin(&exchange.user, gateway.catalogue.label(&tool), conversation, traceparent),
+            user: exchange.user.clone(),
+            tool,
+            arguments,
+            conversation: conversation.map(str::to_owned),
+            progress: sender,
+        };
+        let answer = tokio::spawn(async move {
+            gateway.call(call).await.map(result).map_err(|MissingScopes { needed }| {
+                exchange.needed_scopes.get_or_init(|| needed);
+                ErrorData::invalid_request(format!("This call needs the scopes: {needed}"), None)
+            })
+        });
+        Self { answer, progress: token.zip(messages), notified: 0 }
+    }
+
+    pub async fn next(&mut self) -> Step {
+        let progress = async {
+            let (token, messages) = self.progress.as_mut()?;
+            if self.notified > 0 {
+                tokio::time::sleep(MIN_PROGRESS_INTERVAL).await;
+            }
+            let message = messages.recv().await?;
+            self.notified += 1;
+            Some(ProgressNotificationParam::new(token.clone(), self.notified.into()).with_message(message))
+        };
+        let crashed =
+            |_| Err(ErrorData::internal_error("The call crashed. This is a fault in agentws; report it.", None));
+        tokio::select! {
+            biased;
+            answer = &mut self.answer => Step::Answer(answer.unwrap_or_else(crashed)),
+            Some(progress) = progress => Step::Progress(progress),
+        }
+    }
+}
+
+fn result(outcome: Outcome) -> CallToolResult {
+    match outcome {
+        Ok(Output::Text(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+        Ok(Output::Record(fields)) => CallToolResult::structured(fields.into()),
+        Ok(Output::Image { mime_type, data, caption }) => CallToolResult::success(vec![
+            ContentBlock::image(base64::engine::general_purpose::STANDARD.encode(data), mime_type),
+            ContentBlock::text(caption),
+        ]),
+        Ok(_) => CallToolResult::error(vec![ContentBlock::text("The tool ran, but MCP cannot carry its result.")]),
+        Err(failure) => CallToolResult::error(vec![ContentBlock::text(failure.into_message())]),
+    }
+}

@@ -1,0 +1,111 @@
+//! MCP over the dispatcher, in every revision that has streamable HTTP.
+
+mod call;
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use agentws_auth::User;
+use agentws_proto::tool::Scopes;
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
+    ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+pub(crate) use call::{Running, Step};
+
+use crate::http::Turn;
+use crate::{Gateway, listing};
+
+pub(crate) const REVISIONS: &[ProtocolVersion] = &[
+    ProtocolVersion::V_2025_03_26,
+    ProtocolVersion::V_2025_06_18,
+    ProtocolVersion::V_2025_11_25,
+    ProtocolVersion::V_2026_07_28,
+];
+/// How long a client may keep the tool list. It changes only with an upgrade or a new token.
+const TOOL_LIST_TTL_MS: u64 = 5 * 60 * 1000;
+
+/// What the HTTP layer and the handler tell each other about one request.
+pub(crate) struct Exchange {
+    pub user: Arc<User>,
+    /// Whether the client can read an event stream, which progress needs.
+    pub accepts_stream: bool,
+    /// Set by the handler. Only the HTTP layer can answer 403, and this spares it from parsing the body as well.
+    pub needed_scopes: OnceLock<Scopes>,
+    pub traceparent: Option<String>,
+    /// Held here, since a call with progress goes on after its response has begun.
+    pub _turn: Turn,
+}
+
+#[derive(Clone)]
+pub(crate) struct Handler {
+    pub gateway: Arc<Gateway>,
+    /// The scopes that clients are told to ask for; nothing where there is no sign-in.
+    pub request_scopes: Option<Arc<[String]>>,
+    /// Stands for every request where there is no HTTP.
+    pub only_exchange: Option<Arc<Exchange>>,
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        // There are no prompts or resources, but clients that list them regardless show a refusal as a broken server.
+        ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build())
+            .with_server_info(Implementation::new("agentws", env!("CARGO_PKG_VERSION")))
+            .with_instructions(&self.gateway.instructions)
+    }
+
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        Cow::Borrowed(REVISIONS)
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.gateway.catalogue.get(name).map(|entry| entry.listed.clone())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let user = &exchange(self, &context)?.user;
+        if user.scopes.is_empty() {
+            tracing::warn!(subject = user.subject, "a valid token has none of the scopes, so its user sees no tools");
+        }
+        let tools = self.gateway.catalogue.visible_to(user.scopes).map(|entry| {
+            let Some(requestable) = &self.request_scopes else { return entry.listed.clone() };
+            let needed = entry.definition.scopes().names();
+            let scopes: Vec<_> = needed.filter(|name| requestable.iter().any(|other| other == name)).collect();
+            listing::with_security_scheme(entry.listed.clone(), &scopes)
+        });
+        let mut list = ListToolsResult::with_all_items(tools.collect());
+        list.ttl_ms = Some(TOOL_LIST_TTL_MS);
+        list.cache_scope = Some(CacheScope::Private);
+        Ok(list)
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let (gateway, exchange) = (self.gateway.clone(), exchange(self, &context)?.clone());
+        let (tool, arguments) = (request.name.into_owned(), request.arguments.unwrap_or_default());
+        let mut running = Running::start(gateway, exchange, tool, arguments, &context.meta);
+        loop {
+            match running.next().await {
+                Step::Progress(progress) => drop(context.peer.notify_progress(progress).await),
+                Step::Answer(answer) => return answer.map(Into::into),
+            }
+        }
+    }
+}
+
+fn exchange<'a>(handler: &'a Handler, context: &'a RequestContext<RoleServer>) -> Result<&'a Arc<Exchange>, ErrorData> {
+    let request = context.extensions.get::<::http::request::Parts>();
+    let exchange = request.and_then(|request| request.extensions.get::<Arc<Exchange>>());
+    let exchange = exchange.or(handler.only_exchange.as_ref());
+    exchange.ok_or_else(|| ErrorData::internal_error("the request was not authenticated", None))
+}
