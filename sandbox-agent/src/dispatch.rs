@@ -29,8 +29,6 @@ const MIN_WAIT: Duration = Duration::from_millis(500);
 const STREAM_WAIT: Duration = Duration::from_secs(24 * 3600);
 pub(crate) const RESTART: &str =
     "This workspace runs an older agent than the gateway. Restart the workspace to update it.";
-/// Where only files are allowed, these do without git, PDFs and OCR: no program starts there, and no call has the network's scope.
-const USEFUL_WITHOUT_PROGRAMS: &[&str] = &["project_context", "add_project_file"];
 const FILES_ONLY: &str = "this machine's owner allows only reading and writing files. Use the file tools, or ask them \
                           to start `agentws attach` with --allow-commands.";
 
@@ -110,7 +108,7 @@ impl Dispatcher {
             ArgumentError::Unknown { .. } => Failure::new(format!("{error} {RESTART}")),
             other => other.into(),
         })?;
-        let context = self.check(tool.spec(), tool.scopes_for(&arguments), call)?;
+        let context = self.check(tool.spec(), tool.scopes_for(&arguments), tool.works_on_files_alone(), call)?;
         let noted = is_in_feed.then(|| context.note_call(tool, &arguments));
         let outcome = agentws_sandbox_notes::run(&self.tools, name, arguments, &context).await;
         noted.into_iter().for_each(|noted| noted.end(&outcome));
@@ -139,7 +137,7 @@ impl Dispatcher {
         let (outgoing, start) = agentws_proto::stream::begin(None, ());
         let admitted = self.calls.admit(async move {
             let (outlet, inlet) = start(incoming);
-            let checked = this.check(&spec, spec.scopes.iter().copied().collect(), call);
+            let checked = this.check(&spec, spec.scopes.iter().copied().collect(), false, call);
             let awake = checked.as_ref().map(Context::stay_awake).ok();
             tokio::spawn(async move {
                 match async { streams::serve(target, &checked?, &outlet, inlet).await }.await {
@@ -154,9 +152,9 @@ impl Dispatcher {
     }
 
     /// The one check, which every tool and every stream passes first.
-    fn check(&self, spec: &Spec, needed: Scopes, call: Call) -> Result<Context, Failure> {
+    fn check(&self, spec: &Spec, needed: Scopes, works_on_files_alone: bool, call: Call) -> Result<Context, Failure> {
         let (name, missing) = (spec.name, needed.without(call.caller.granted()));
-        let needs_more = (spec.starts_programs || spec.open_world) && !USEFUL_WITHOUT_PROGRAMS.contains(&name);
+        let needs_more = (spec.starts_programs || spec.open_world) && !works_on_files_alone;
         let is_beyond_files = needs_more || !needed.without(self.sandbox.offered_scopes()).is_empty();
         if is_beyond_files && self.sandbox.is_files_only() {
             return Err(Failure::new(format!("`{name}` was not run: {FILES_ONLY}")));

@@ -1,5 +1,7 @@
 //! A tool as a value: all that is known about it without running it.
 
+use std::sync::OnceLock;
+
 use serde_json::{Value, json};
 
 use super::{ArgumentError, Arguments, Effect, Profile, Scope, Scopes, Spec, Tool, arguments, schema};
@@ -14,29 +16,50 @@ pub struct Definition {
     spec: Spec,
     alias_of: Option<&'static str>,
     is_listed: bool,
-    description: String,
-    schema: Value,
+    takes_workspace: bool,
     max_result_bytes: Option<usize>,
     model_use: ModelUse,
+    works_on_files_alone: bool,
+    derive: fn() -> Value,
+    /// Made on first use, since an agent is asked for few of its hundreds of tools.
+    derived: OnceLock<Derived>,
+}
+
+#[derive(Clone, Debug)]
+struct Derived {
+    description: String,
+    schema: Value,
 }
 
 impl Definition {
     /// Derives the definition from the tool's type.
     pub fn of<T: Tool>() -> Self {
-        let derived = schema::of::<T>();
-        let mut schema = json!({"type": "object", "properties": derived.get("properties").unwrap_or(&json!({}))});
-        if let Some(required) = derived.get("required") {
-            schema["required"] = required.clone();
-        }
         Self {
             spec: T::SPEC,
             alias_of: None,
             is_listed: true,
-            description: derived["description"].as_str().unwrap_or_default().to_owned(),
-            schema,
+            takes_workspace: false,
             max_result_bytes: T::MAX_RESULT_BYTES,
             model_use: T::MODEL_USE,
+            works_on_files_alone: T::WORKS_ON_FILES_ALONE,
+            derive: schema::of::<T>,
+            derived: OnceLock::new(),
         }
+    }
+
+    fn derived(&self) -> &Derived {
+        self.derived.get_or_init(|| {
+            let whole = (self.derive)();
+            let mut schema = json!({"type": "object", "properties": whole.get("properties").unwrap_or(&json!({}))});
+            if let Some(required) = whole.get("required") {
+                schema["required"] = required.clone();
+            }
+            if self.takes_workspace {
+                schema["properties"][WORKSPACE_ARGUMENT] =
+                    json!({"type": "string", "description": "Default: your own."});
+            }
+            Derived { description: whole["description"].as_str().unwrap_or_default().to_owned(), schema }
+        })
     }
 
     pub(super) fn renamed(self, name: &'static str, profiles: &'static [Profile]) -> Self {
@@ -49,9 +72,8 @@ impl Definition {
 
     /// The same tool with the optional [`WORKSPACE_ARGUMENT`].
     #[must_use]
-    pub fn with_workspace_argument(mut self) -> Self {
-        self.schema["properties"][WORKSPACE_ARGUMENT] = json!({"type": "string", "description": "Default: your own."});
-        self
+    pub fn with_workspace_argument(self) -> Self {
+        Self { takes_workspace: true, derived: OnceLock::new(), ..self }
     }
 
     /// The name that a model calls.
@@ -76,12 +98,12 @@ impl Definition {
 
     /// What a model reads about the tool.
     pub fn description(&self) -> &str {
-        &self.description
+        &self.derived().description
     }
 
     /// The JSON Schema that clients are given.
     pub fn input_schema(&self) -> Value {
-        schema::published(self.schema.clone())
+        schema::published(self.derived().schema.clone())
     }
 
     /// The limit on this tool's results, given the install's.
@@ -92,6 +114,11 @@ impl Definition {
     /// Whether it works with the install's models.
     pub fn model_use(&self) -> ModelUse {
         self.model_use
+    }
+
+    /// Whether it is of use where no program may start and the network is closed, though it would use them.
+    pub fn works_on_files_alone(&self) -> bool {
+        self.works_on_files_alone
     }
 
     /// Whether `profile` holds the tool.
@@ -112,7 +139,7 @@ impl Definition {
     /// The scopes needed to call the tool with these normalised arguments.
     pub fn scopes_for(&self, arguments: &Arguments) -> Scopes {
         let used = arguments.iter().filter(|(_, value)| value.as_array().is_none_or(|items| !items.is_empty()));
-        let extra = used.map(|(name, _)| &self.schema["properties"][name]).filter_map(|field| {
+        let extra = used.map(|(name, _)| &self.derived().schema["properties"][name]).filter_map(|field| {
             field.get("x-secret").map(|_| Scope::SecretsUse).or_else(|| field["x-scope"].as_str()?.parse().ok())
         });
         self.scopes().union(extra.collect())
@@ -120,7 +147,7 @@ impl Definition {
 
     /// The secrets that a call with these normalised arguments names, itself or by default.
     pub fn secrets_for<'a>(&'a self, arguments: &'a Arguments) -> Vec<&'a str> {
-        let fields = self.schema["properties"].as_object().into_iter().flatten();
+        let fields = self.derived().schema["properties"].as_object().into_iter().flatten();
         let named = fields.filter_map(|(name, field)| {
             let default = field.get("x-secret")?;
             Some(arguments.get(name).unwrap_or(default))
@@ -131,6 +158,6 @@ impl Definition {
 
     /// Gives each argument its published name and declared type, or says why not. Doing it twice changes nothing.
     pub fn normalize(&self, arguments: Arguments) -> Result<Arguments, ArgumentError> {
-        arguments::normalize(&self.schema, arguments, "")
+        arguments::normalize(&self.derived().schema, arguments, "")
     }
 }

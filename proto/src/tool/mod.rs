@@ -45,6 +45,9 @@ pub trait Tool: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'sta
     /// Whether the gateway sends the install's models, and their keys, with each call.
     const MODEL_USE: ModelUse = ModelUse::Never;
 
+    /// Whether it does without programs and the network where a machine's owner allows only files.
+    const WORKS_ON_FILES_ALONE: bool = false;
+
     /// Does the work. The arguments have been normalised and the caller's scopes checked.
     fn run(self, context: &Self::Context) -> impl Future<Output = Outcome> + Send;
 }

@@ -119,7 +119,7 @@ impl Key {
 impl Visit<'_> {
     /// Sends events in order, without waiting between them. The tab may close in answer to one.
     async fn dispatch(&self, method: &str, events: Vec<Value>) -> Result<(), Stop> {
-        let channel = self.tab(|tab| tab.channel().to_owned());
+        let channel = self.channel();
         let sent: Vec<_> =
             events.into_iter().map(|event| self.session.connection.call(&channel, method, event)).collect();
         match self.answer(try_join_all(sent)).await {

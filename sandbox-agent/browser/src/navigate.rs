@@ -64,7 +64,7 @@ pub(crate) fn permit_files(context: &Context) -> Result<(), Failure> {
     if context.caller().path_policy != i32::from(PathPolicy::Standard) {
         return Err(Failure::new("This profile does not open file: pages. Serve the page over HTTP."));
     }
-    [Scope::WorkspaceRead, Scope::CommandRun].into_iter().try_for_each(|scope| require(context, scope, "A file: page"))
+    require(context, &[Scope::WorkspaceRead, Scope::CommandRun], "A file: page")
 }
 
 /// Running out of time is no failure for a wait that is only a courtesy.
@@ -77,7 +77,7 @@ fn patiently(waited: Result<(), Stop>) -> Result<(), Stop> {
 
 impl Visit<'_> {
     pub(crate) async fn goto(&self, given: &str, state: LoadState) -> Result<(), Stop> {
-        let url = address(self.context, given, &self.tab(|tab| tab.url.clone()))?;
+        let url = address(self.context, given, &self.url())?;
         let before = self.tab(|tab| tab.documents);
         let failed = |cause: &str| Stop::Failed(format!("{} did not load: {cause}", shorten(url.as_str(), 200)));
         let started = match self.tell("Page.navigate", json!({"url": url})).await {
@@ -178,6 +178,6 @@ impl Visit<'_> {
     }
 
     fn interrupt(&self, method: &str) {
-        self.session.connection.send(&self.tab(|tab| tab.channel().to_owned()), method, json!({}));
+        self.session.connection.send(&self.channel(), method, json!({}));
     }
 }

@@ -167,7 +167,7 @@ impl Visit<'_> {
                     "{}{}\nA dialog is open: {dialog}. Answer it with the action accept_dialog (with `value` for a \
                      prompt) or dismiss_dialog.",
                     self.news(),
-                    shorten(&self.tab(|tab| tab.url.clone()), MAX_NEWS_CHARS)
+                    shorten(&self.url(), MAX_NEWS_CHARS)
                 ));
             }
             Err(stop) => return Err(Failure::new(format!("{}The page cannot be described: {stop}.", self.news()))),
@@ -209,7 +209,7 @@ impl Visit<'_> {
         }
         let mut lines = Vec::new();
         splice(text(&top["lines"]), "", &mut frames, &mut lines);
-        let url = shorten(&self.tab(|tab| tab.url.clone()), MAX_NEWS_CHARS);
+        let url = shorten(&self.url(), MAX_NEWS_CHARS);
         Ok(Shown { document, heading: format!("{url} {}", top["title"]), lines })
     }
 

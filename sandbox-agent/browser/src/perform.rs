@@ -85,9 +85,7 @@ impl Visit<'_> {
 
     pub(crate) async fn act(&self, action: &Action) -> Result<Value, Stop> {
         let is_answer = matches!(action.action, Verb::AcceptDialog | Verb::DismissDialog);
-        if let Some(dialog) =
-            self.read(|state| state.dialog().map(|(_, dialog)| dialog.to_owned())).filter(|_| !is_answer)
-        {
+        if let Some(dialog) = self.read(|state| state.dialog().map(str::to_owned)).filter(|_| !is_answer) {
             return Err(Stop::Dialog(dialog));
         }
         let soon = self.within(ASSERTION_TIME);
@@ -231,7 +229,7 @@ impl Visit<'_> {
         let (locator, containing) = match action.action {
             Verb::WaitForUrl | Verb::AssertUrl => {
                 let pattern = needs(action.url.as_deref().or(action.words()), "`url`")?;
-                let url = self.tab(|tab| tab.url.clone());
+                let url = self.url();
                 return Ok((
                     if is_exact { url == pattern } else { url_matches(pattern, &url) },
                     format!("the URL is {url}"),

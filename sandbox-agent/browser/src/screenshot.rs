@@ -51,7 +51,7 @@ impl Visit<'_> {
         if height <= 0.0 {
             return Err(Failure::new(format!("The page is only {} pixels high. Lower `offset`.", whole["height"])));
         }
-        let mut caption = shorten(&self.tab(|tab| tab.url.clone()), 300);
+        let mut caption = shorten(&self.url(), 300);
         if height > MAX_SIDE {
             let (rest, next) = (height - MAX_SIDE, y + MAX_SIDE);
             caption += &format!("\n{rest:.0} more pixels lie below: ask for full_page with offset={next:.0}.");

@@ -108,8 +108,8 @@ impl State {
         self.tabs.last().map_or("", |tab| &tab.url)
     }
 
-    pub(crate) fn dialog(&self) -> Option<(&Tab, &str)> {
-        self.tabs.iter().find_map(|tab| Some((tab, tab.dialog.as_deref()?)))
+    pub(crate) fn dialog(&self) -> Option<&str> {
+        self.tabs.iter().find_map(|tab| tab.dialog.as_deref())
     }
 }
 

@@ -12,9 +12,7 @@ use crate::visit::{Stop, Visit, require};
 
 /// Where a file is to be saved, if the caller may write there.
 pub(crate) fn destination(context: &Context, path: &str) -> Result<Place, Failure> {
-    [Scope::WorkspaceRead, Scope::WorkspaceWrite]
-        .into_iter()
-        .try_for_each(|scope| require(context, scope, "Saving"))?;
+    require(context, &[Scope::WorkspaceRead, Scope::WorkspaceWrite], "Saving")?;
     let place = context.resolve(path)?;
     if path.ends_with(std::path::is_separator) {
         return Err(Failure::new(format!("`{place}/` names a folder. Add a name for the file.")));
@@ -38,7 +36,7 @@ pub(crate) async fn save(context: &Context, place: Place, bytes: Vec<u8>) -> Res
 
 impl Visit<'_> {
     pub(crate) async fn upload(&self, locator: &Locator, paths: &[String]) -> Result<(), Stop> {
-        require(self.context, Scope::WorkspaceRead, "An upload")?;
+        require(self.context, &[Scope::WorkspaceRead], "An upload")?;
         let mut files = Vec::new();
         for path in paths {
             let place = self.context.resolve(path)?;

@@ -137,6 +137,16 @@ impl<'a> Visit<'a> {
         self.read(|state| state.tabs.last().map(look).unwrap_or_default())
     }
 
+    /// The current tab's address.
+    pub(crate) fn url(&self) -> String {
+        self.read(|state| state.url().to_owned())
+    }
+
+    /// The current tab's own channel.
+    pub(crate) fn channel(&self) -> String {
+        self.tab(|tab| tab.channel().to_owned())
+    }
+
     pub(crate) fn note(&self, kind: Kind, text: String) {
         self.session.state.send_modify(|state| state.journal.note(kind, text));
     }
@@ -148,7 +158,7 @@ impl<'a> Visit<'a> {
 
     /// Sends a command to the current tab.
     pub(crate) async fn tell(&self, method: &str, params: Value) -> Result<Value, Stop> {
-        self.command(&self.tab(|tab| tab.channel().to_owned()), method, params).await
+        self.command(&self.channel(), method, params).await
     }
 
     pub(crate) async fn command(&self, channel: &str, method: &str, params: Value) -> Result<Value, Stop> {
@@ -192,7 +202,7 @@ impl Drop for Visit<'_> {
 }
 
 fn obstacle(state: &State) -> Option<Stop> {
-    state.lost.map(crashed).or_else(|| state.dialog().map(|(_, dialog)| Stop::Dialog(dialog.to_owned())))
+    state.lost.map(crashed).or_else(|| state.dialog().map(|dialog| Stop::Dialog(dialog.to_owned())))
 }
 
 fn crashed(cause: &str) -> Stop {
@@ -200,9 +210,8 @@ fn crashed(cause: &str) -> Stop {
 }
 
 /// For what only some arguments of a tool need.
-pub(crate) fn require(context: &Context, scope: Scope, purpose: &str) -> Result<(), Failure> {
-    if context.caller().granted().contains(scope) {
-        return Ok(());
-    }
+pub(crate) fn require(context: &Context, scopes: &[Scope], purpose: &str) -> Result<(), Failure> {
+    let granted = context.caller().granted();
+    let Some(scope) = scopes.iter().find(|scope| !granted.contains(**scope)) else { return Ok(()) };
     Err(Failure::new(format!("{purpose} needs the scope {}, which you lack. Ask an administrator.", scope.name())))
 }

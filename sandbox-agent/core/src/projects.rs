@@ -22,6 +22,14 @@ const VERSION: u32 = 1;
 /// Over all callers. Those that were used longest ago are forgotten.
 const MAX_CHOICES: usize = 500;
 const MAX_NAMED: usize = 200;
+const MAX_NAME_BYTES: usize = 255;
+
+/// A project's name without the space around it, if it can be one.
+pub fn checked_name(name: &str) -> Result<&str, Failure> {
+    let is_valid = |name: &&str| (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
+    let invalid = || Failure::new(format!("A project's name is one line of 1 to {MAX_NAME_BYTES} bytes."));
+    Some(name.trim()).filter(is_valid).ok_or_else(invalid)
+}
 
 /// Both lists have the latest last.
 #[derive(Default, Serialize, Deserialize)]

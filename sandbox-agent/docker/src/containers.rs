@@ -8,7 +8,7 @@ use agentws_sandbox_core::process::Console;
 use bollard::container::LogOutput;
 use bollard::errors::Error;
 use bollard::models::{ContainerInspectResponse, ContainerSummary, PortSummary};
-use bollard::query_parameters::{ListContainersOptions, LogsOptions};
+use bollard::query_parameters::{ListContainersOptions, LogsOptions, StopContainerOptions};
 use futures::{Stream, StreamExt};
 use serde::Serialize;
 
@@ -115,6 +115,11 @@ impl Engine {
                 )))
             }
         }
+    }
+
+    /// TERM, then KILL.
+    pub(crate) async fn stop(&self, id: &str, grace_seconds: i32) -> Result<(), Error> {
+        self.api.stop_container(id, Some(StopContainerOptions { t: Some(grace_seconds), signal: None })).await
     }
 
     /// Prints a container's last `tail` lines, of those after the Unix time `since`.

@@ -26,7 +26,7 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
 }
 
 /// A link, as to CLAUDE.md, is followed. It must not lead a guest out of the project, or a revert to source code.
-fn place(notes: &Notes) -> std::result::Result<Place, Failure> {
+fn place(notes: &Notes) -> Result<Place, Failure> {
     let folder = notes.project.folder.path();
     let is_notes = |file: &Place| {
         file.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"))
@@ -39,7 +39,7 @@ fn place(notes: &Notes) -> std::result::Result<Place, Failure> {
     })
 }
 
-fn decode(contents: &[u8]) -> std::result::Result<String, Failure> {
+fn decode(contents: &[u8]) -> Result<String, Failure> {
     if contents.len() > MAX_BYTES {
         let most = MAX_BYTES / 1024;
         return Err(Failure::new(format!("AGENTS.md can have {most} KiB. Move the details to other files.")));
@@ -49,7 +49,7 @@ fn decode(contents: &[u8]) -> std::result::Result<String, Failure> {
 }
 
 /// The file's text; nothing if there is none.
-pub(crate) fn read(notes: &Notes) -> std::result::Result<Option<String>, Failure> {
+pub(crate) fn read(notes: &Notes) -> Result<Option<String>, Failure> {
     let (place, mut contents) = (place(notes)?, Vec::new());
     match place.open_file().and_then(|(file, _)| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut contents)) {
         Ok(_) => decode(&contents).map(Some),
@@ -114,7 +114,7 @@ fn rewrite(notes: &Notes, edit: &Edit) -> Result<(String, [usize; 2])> {
     Ok(done.value)
 }
 
-fn patched(old: &[u8], patch: &str, place: &Place, context: &Context) -> std::result::Result<Vec<u8>, Failure> {
+fn patched(old: &[u8], patch: &str, place: &Place, context: &Context) -> Result<Vec<u8>, Failure> {
     let with_names = format!("--- a/{FILE}\n+++ b/{FILE}\n{}", patch.trim_start());
     let patch = if patch.trim_start().starts_with("@@") { &with_names } else { patch };
     let files = parse::parse(patch).map_err(|error| Failure::new(error.to_string()))?;

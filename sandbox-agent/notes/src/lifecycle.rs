@@ -2,6 +2,7 @@
 
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
 use agentws_sandbox_core::Context;
+use agentws_sandbox_core::projects::checked_name;
 use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,16 +14,8 @@ use crate::store::{self, Mode, Result, refuse};
 use crate::tasks::{self, Board, NewTask};
 use crate::{NOTES, writes};
 
-const MAX_NAME_BYTES: usize = 255;
-
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<InitProject>().add::<RenameProject>().add::<DeleteProject>();
-}
-
-fn checked(name: &str) -> std::result::Result<&str, Failure> {
-    let is_valid = |name: &&str| (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
-    let invalid = || Failure::new(format!("A project's name is one line of 1 to {MAX_NAME_BYTES} bytes."));
-    Some(name.trim()).filter(is_valid).ok_or_else(invalid)
 }
 
 /// Start the notes of a project, making its folder in the workspace's root if there is none. It replaces nothing that
@@ -49,7 +42,7 @@ impl Tool for InitProject {
 
 impl InitProject {
     fn start(self, db: &Connection, context: &Context) -> Result<Value> {
-        let name = checked(&self.name)?;
+        let name = checked_name(&self.name)?;
         let project = match project::by_name(db, context, name)? {
             Some(project) => project,
             None => project::in_folder(db, context, context.at_root().resolve(name)?)?,
@@ -113,7 +106,7 @@ impl Tool for RenameProject {
     async fn run(self, context: &Context) -> Outcome {
         let rename = move |notes: &Notes| {
             notes.require_owner("rename a project")?;
-            let (name, mut project) = (checked(&self.new_name)?, notes.project.clone());
+            let (name, mut project) = (checked_name(&self.new_name)?, notes.project.clone());
             let is_gone = project.folder.stat().is_err();
             match project::by_name(notes.db, notes.context, name)? {
                 Some(other) if other.id.is_none() && is_gone => project.folder = other.folder,

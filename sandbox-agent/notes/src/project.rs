@@ -15,7 +15,7 @@ use crate::{one_line, random_id};
 const MAX_PROJECTS: i64 = 1000;
 const MAX_QUOTED_CHARS: usize = 120;
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct Which {
     /// Name or id. Default: the open one.
     #[schemars(extend("x-aliases" = ["name", "project", "project_name", "old_name"]))]
@@ -46,7 +46,7 @@ impl Notes<'_> {
 
     /// The same project for later transactions, whatever is opened or renamed meanwhile.
     pub fn pinned(&self) -> Which {
-        Which::named(self.project.id.clone().unwrap_or_else(|| path_of(&self.project.folder)))
+        Which { project_id: Some(self.project.id.clone().unwrap_or_else(|| path_of(&self.project.folder))) }
     }
 
     pub fn require_owner(&self, action: &str) -> Result<()> {
@@ -72,15 +72,11 @@ impl Notes<'_> {
 }
 
 impl Which {
-    pub fn named(name: String) -> Self {
-        Self { project_id: Some(name) }
-    }
-
     pub async fn read<T: Send + 'static>(
         self,
         context: &Context,
         work: impl FnOnce(&Notes) -> Result<T> + Send + 'static,
-    ) -> std::result::Result<T, Failure> {
+    ) -> Result<T, Failure> {
         store::transact(context, Mode::Read, move |db, context| work(&self.find(db, context)?)).await
     }
 
@@ -88,7 +84,7 @@ impl Which {
         self,
         context: &Context,
         work: impl FnOnce(&Notes) -> Result<T> + Send + 'static,
-    ) -> std::result::Result<T, Failure> {
+    ) -> Result<T, Failure> {
         let write = move |db: &Connection, context: &Context| {
             let mut notes = self.find(db, context)?;
             notes.establish()?;

@@ -82,7 +82,7 @@ impl PadTask {
         self.task_id.to_lowercase() == id.trim().to_lowercase()
     }
 
-    fn update(&mut self, fields: Fields) -> std::result::Result<(), Failure> {
+    fn update(&mut self, fields: Fields) -> Result<(), Failure> {
         if let Some(status) = fields.status {
             let state = State::parse(&status).map_err(|_| Failure::new("A task's `status` is open or complete."))?;
             self.status = if state.locks() { "complete" } else { "open" }.to_owned();

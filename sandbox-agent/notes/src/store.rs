@@ -26,7 +26,7 @@ pub(crate) enum Error {
     Stored(serde_json::Error),
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
@@ -82,7 +82,7 @@ pub(crate) async fn transact<T: Send + 'static>(
     context: &Context,
     mode: Mode,
     work: impl FnOnce(&Connection, &Context) -> Result<T> + Send + 'static,
-) -> std::result::Result<T, Failure> {
+) -> Result<T, Failure> {
     context
         .blocking(move |context| {
             let busy = || Failure::new("Nothing was done: the notes are busy. Try again in a moment.");

@@ -51,9 +51,7 @@ async fn what_cannot_be_started_is_explained() {
 
 #[tokio::test]
 async fn a_command_has_its_own_session_and_inherits_nothing_open() {
-    let site = Site::new();
-    let command = site.serve(&["sh", "-c", "exec \"$@\" 7> outside/left-open", "sh"]);
-    let agent = Agent::spawn(site, command).await;
+    let agent = Agent::through(&["sh", "-c", "exec \"$@\" 7> outside/left-open", "sh"]).await;
     assert_eq!(agent.stdout("cat; readlink /proc/$$/fd/0").await, "/dev/null\n");
     assert_eq!(agent.stdout("ls /proc/$$/fd; true").await, "0\n1\n2\n");
     agent.stdout("[ $(cut -d' ' -f6 /proc/$$/stat) = $$ ]").await;
@@ -226,6 +224,9 @@ async fn arguments_reach_a_program_as_they_are_and_all_its_output_reaches_a_file
     assert_eq!(agent.get("a/b"), b"short\n");
     let outside = json!({"argv": ["true"], "output_file": agent.site.path("outside/f")});
     assert_has(agent.failure("run_command_advanced", outside).await, "outside");
+    let into_folder = json!({"argv": ["true"], "output_file": "logs/"});
+    assert_has(agent.failure("run_command_advanced", into_folder).await, "names a folder");
+    assert!(!agent.path("logs").exists());
 }
 
 #[tokio::test]

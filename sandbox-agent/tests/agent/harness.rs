@@ -105,6 +105,13 @@ impl Agent {
         Self::spawn(site, command).await
     }
 
+    /// Run as the last arguments of another program.
+    pub async fn through(wrapper: &[&str]) -> Self {
+        let site = Site::new();
+        let command = site.serve(wrapper);
+        Self::spawn(site, command).await
+    }
+
     pub async fn spawn(site: Site, mut command: Command) -> Self {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let process = Process(command.arg("--stdin-socket").stdin(OwnedFd::from(theirs)).spawn().unwrap());

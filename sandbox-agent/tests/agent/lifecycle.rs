@@ -72,9 +72,7 @@ async fn as_process_one_it_reaps_orphans_and_passes_signals_on() {
     if !can_unshare(FIRST_PROCESS) {
         return;
     }
-    let site = Site::new();
-    let command = site.serve(FIRST_PROCESS);
-    let mut agent = Agent::spawn(site, command).await;
+    let mut agent = Agent::through(FIRST_PROCESS).await;
     // An orphan that nobody reaps stays in /proc for ever.
     let orphans = "for i in {1..200}; do (sleep 0.1 & echo $! >> pids); done
         for pid in $(cat pids); do while [ -e /proc/$pid ]; do sleep 0.02; done; done; exit 5";
@@ -89,9 +87,7 @@ async fn as_process_one_it_exits_with_the_agents_code() {
     if !can_unshare(FIRST_PROCESS) {
         return;
     }
-    let site = Site::new();
-    let command = site.serve(FIRST_PROCESS);
-    let mut agent = Agent::spawn(site, command).await;
+    let mut agent = Agent::through(FIRST_PROCESS).await;
     let crash = agent.client.call(request("run_command", json!({"command": "kill -KILL $PPID"})), |_| {}).await;
     assert!(matches!(crash, Err(CallError::Interrupted(_))), "{crash:?}");
     assert_eq!(agent.process.exit().await.code(), Some(137));

@@ -95,9 +95,7 @@ async fn a_move_to_another_file_system_works_and_can_be_undone() {
     if !can_unshare(&["unshare", "-rm"]) {
         return;
     }
-    let site = Site::new();
-    let command = site.serve(&["unshare", "-rm"]);
-    let agent = Agent::spawn(site, command).await;
+    let agent = Agent::through(&["unshare", "-rm"]).await;
     agent.stdout("mkdir disk d; mount -t tmpfs none disk; echo x > d/f").await;
     agent.text("move_path", json!({"source": "d", "destination": "disk/"})).await;
     assert_eq!(agent.stdout("ls; cat disk/d/f").await, "disk\nx\n");

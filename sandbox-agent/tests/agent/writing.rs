@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use futures::future::join_all;
 use serde_json::json;
 
-use crate::harness::{Agent, Site, assert_has, can_unshare, request};
+use crate::harness::{Agent, assert_has, can_unshare, request};
 
 fn hash_in(result: &str) -> &str {
     result.rsplit_once("SHA-256: ").unwrap().1
@@ -92,9 +92,7 @@ async fn permissions_are_obeyed_as_an_editor_would() {
     if !can_unshare(&unprivileged) {
         return;
     }
-    let site = Site::new();
-    let command = site.serve(&unprivileged);
-    let agent = Agent::spawn(site, command).await;
+    let agent = Agent::through(&unprivileged).await;
     agent.stdout("echo old > locked; chmod 444 locked; mkdir closed; echo old > closed/f; chmod 555 closed").await;
     assert_has(agent.failure("write_file", json!({"file_path": "locked", "contents": "new"})).await, "denied");
     assert_eq!(agent.get("locked"), b"old\n");
@@ -141,9 +139,7 @@ async fn a_full_disk_leaves_the_old_file_whole() {
     if !can_unshare(&["unshare", "-rm"]) {
         return;
     }
-    let site = Site::new();
-    let command = site.serve(&["unshare", "-rm"]);
-    let agent = Agent::spawn(site, command).await;
+    let agent = Agent::through(&["unshare", "-rm"]).await;
     agent.stdout("mkdir d; mount -t tmpfs -o size=64k none d; cd d; echo old > a; echo old > b; ln b c").await;
     for path in ["d/a", "d/b", "d/new"] {
         let too_much = json!({"file_path": path, "contents": "x".repeat(200_000)});
@@ -164,10 +160,8 @@ async fn deleting_makes_room_on_a_disk_that_is_too_full_for_undo() {
     if !can_unshare(&["unshare", "-rm"]) {
         return;
     }
-    let site = Site::new();
     let mount = r#"mount -t tmpfs -o size=256k none home && exec "$@""#;
-    let command = site.serve(&["unshare", "-rm", "sh", "-c", mount, "sh"]);
-    let agent = Agent::spawn(site, command).await;
+    let agent = Agent::through(&["unshare", "-rm", "sh", "-c", mount, "sh"]).await;
     agent.stdout("mkdir app; echo old > small; cat /dev/zero > big || true").await;
     assert_has(agent.failure("write_file", json!({"file_path": "small", "contents": "new"})).await, "disk is full");
     assert_has(agent.failure("create_file_snapshot", json!({})).await, "disk is full");

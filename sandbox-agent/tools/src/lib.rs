@@ -1,5 +1,5 @@
 //! The light tool families. Each is a module written on the core's primitives. They share only the way in
-//! which `commands` runs and reports a program.
+//! which `commands` runs and reports a program, and that in which `files` finds a file to write.
 
 mod commands;
 mod developer;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -10,13 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ACTS, LOADS};
+use super::{ACTS, WATCHES};
 use crate::action::Action;
 use crate::input::Button;
 use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Stop, Visit};
 use crate::{navigate, pool, shorten, text};
 
-const WATCHES: Spec = Spec { effect: Effect::ReadOnly, open_world: false, starts_programs: false, ..LOADS };
 const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
 const JPEG_QUALITY: u8 = 75;
 const MAX_URL_CHARS: usize = 2000;
@@ -39,7 +38,7 @@ impl Tool for ViewSessions {
             json!({
                 "session_id": id,
                 "url": shorten(state.url(), MAX_URL_CHARS),
-                "dialog": state.dialog().map(|(_, dialog)| dialog),
+                "dialog": state.dialog(),
                 "lost": state.lost,
             })
         });

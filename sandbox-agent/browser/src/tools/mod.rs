@@ -44,6 +44,8 @@ const LOADS: Spec = Spec {
 const ACTS: Spec = Spec { effect: Effect::Destructive, ..LOADS };
 /// A look may load the page again, after a crash.
 const LOOKS: Spec = Spec { effect: Effect::Ensures, ..LOADS };
+/// It neither starts the browser nor loads a page.
+const WATCHES: Spec = Spec { effect: Effect::ReadOnly, open_world: false, starts_programs: false, ..LOADS };
 const DEFAULT_PROFILE: &[Profile] = &[Profile::Chatgpt];
 
 fn number<const N: u32>() -> u32 {
@@ -130,7 +132,7 @@ impl Visit<'_> {
     /// A record of the page's address, `fields` and `more`.
     fn record(&self, fields: Result<Value, Stop>, more: Map<String, Value>) -> Outcome {
         let mut record = Map::new();
-        record.insert("url".to_owned(), self.tab(|tab| tab.url.clone()).into());
+        record.insert("url".to_owned(), self.url().into());
         self.finish(fields.map_err(Failure::from).map(|mut fields| {
             record.extend(fields.as_object_mut().map(std::mem::take).unwrap_or_default().into_iter().chain(more));
             Output::Record(record)

@@ -43,6 +43,19 @@ impl Line {
             .map_err(|_| Failure::new(format!("{method} got no answer in time. It may still take effect.")))?
             .map_err(|error| Failure::new(format!("{method} failed: {error}.")))
     }
+
+    /// The channel is kept, since object ids and settings last only as long as it does.
+    async fn channel_to(&self, target: &str) -> Result<String, Failure> {
+        if let Some(channel) = self.connection.raw_channels.lock().get(target) {
+            return Ok(channel.clone());
+        }
+        let attached = self.call(BROWSER, "Target.attachToTarget", json!({"targetId": target, "flatten": true})).await;
+        let attached =
+            attached.map_err(|failure| Failure::new(format!("{failure} cdp_list_targets gives the ids.")))?;
+        let channel = text(&attached["sessionId"]).to_owned();
+        self.connection.raw_channels.lock().insert(target.to_owned(), channel.clone());
+        Ok(channel)
+    }
 }
 
 /// Get the version of the browser that the cdp tools reach.
@@ -108,20 +121,5 @@ impl Tool for Call {
             if self.target_id == "browser" { BROWSER.to_owned() } else { line.channel_to(&self.target_id).await? };
         line.deadline = line.deadline.min(Instant::now() + Duration::from_millis(self.timeout_ms.into()));
         Output::record(line.call(&channel, &self.method, self.params.into()).await?)
-    }
-}
-
-impl Line {
-    /// The channel is kept, since object ids and settings last only as long as it does.
-    async fn channel_to(&self, target: &str) -> Result<String, Failure> {
-        if let Some(channel) = self.connection.raw_channels.lock().get(target) {
-            return Ok(channel.clone());
-        }
-        let attached = self.call(BROWSER, "Target.attachToTarget", json!({"targetId": target, "flatten": true})).await;
-        let attached =
-            attached.map_err(|failure| Failure::new(format!("{failure} cdp_list_targets gives the ids.")))?;
-        let channel = text(&attached["sessionId"]).to_owned();
-        self.connection.raw_channels.lock().insert(target.to_owned(), channel.clone());
-        Ok(channel)
     }
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ACTS, LOADS, Named, number, text_limit};
+use super::{ACTS, LOADS, Named, WATCHES, number, text_limit};
 use crate::action::{Action, Verb};
 use crate::cdp::BROWSER;
 use crate::outline::View;
@@ -30,13 +30,7 @@ struct List {}
 
 impl Tool for List {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        name: "browser_session_list",
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        ..LOADS
-    };
+    const SPEC: Spec = Spec { name: "browser_session_list", ..WATCHES };
 
     async fn run(self, _: &Context) -> Outcome {
         let sessions = pool::named().into_iter().map(|(id, session)| {
@@ -183,7 +177,7 @@ impl Tool for ImportStorage {
     async fn run(mut self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;
         for cookie in self.cookies.iter_mut().filter(|cookie| !cookie.contains_key("domain")) {
-            cookie.entry("url").or_insert_with(|| visit.tab(|tab| tab.url.clone()).into());
+            cookie.entry("url").or_insert_with(|| visit.url().into());
             cookie.entry("path").or_insert_with(|| "/".into());
         }
         let cookies = json!({"cookies": self.cookies, "browserContextId": visit.session.context_id});

@@ -1,19 +1,16 @@
 //! Change sets: transactions that are planned now, shown, and made later.
 
-use std::io;
-
 use agentws_proto::tool::Failure;
 
 use super::state::{Difference, State};
-use super::{Snapshot, name_some, unusable};
+use super::{Snapshot, diff_of_contents, name_some, unusable};
 use crate::paths::{Place, Policy};
 use crate::store::{Record, Shelf, StoredPath};
-use crate::transaction::{Body, Done, MAX_FILE_BYTES, Node, Transaction};
+use crate::transaction::{Done, MAX_FILE_BYTES, Node, Transaction};
 use crate::{Context, text};
 
 const CHANGE_SETS: Shelf = Shelf { folder: "change-sets", id_prefix: "set", kept: 50 };
 const MAX_SHELF_BYTES: u64 = 4 * MAX_FILE_BYTES;
-const CONTEXT_LINES: usize = 3;
 
 /// How much one change set may hold. Its total counts contents both before and after.
 struct Bounds {
@@ -152,15 +149,9 @@ impl Context {
     }
 
     fn diff_of(&self, differences: &[Difference]) -> Result<String, Failure> {
-        let contents = |state: &State| match state {
-            State::File { sha256, .. } => Body::Stored(sha256.clone()).bytes(&self.sandbox.store).map(Some),
-            _ => Ok::<_, io::Error>(None),
-        };
         let one = |step: &Difference| {
-            let name = self.view.exact(&step.path.0)?.to_string();
-            let (old, new) = (contents(&step.before).map_err(unusable)?, contents(&step.after).map_err(unusable)?);
-            let [old, new] = [&old, &new].map(|bytes| (name.as_str(), bytes.as_ref().map(|bytes| bytes.as_slice())));
-            Ok(text::diff(old, new, CONTEXT_LINES))
+            let place = self.view.exact(&step.path.0)?;
+            Ok(diff_of_contents(&place, self.kept_contents(&step.before)?, self.kept_contents(&step.after)?))
         };
         differences.iter().map(one).collect()
     }

@@ -10,19 +10,26 @@ mod state;
 mod undo;
 
 use std::io;
+use std::sync::Arc;
 
 use agentws_proto::tool::Failure;
 pub use change_sets::{Applied, ChangeSet};
 use serde::de::DeserializeOwned;
 pub use snapshots::{Restored, Snapshot};
+use state::State;
 pub use undo::Change;
 pub(crate) use undo::Recording;
 
-use crate::Context;
 use crate::paths::Place;
 use crate::store::{Lease, Record, Shelf};
+use crate::transaction::Body;
+use crate::{Context, text};
 
 const MAX_NAMED_PATHS: usize = 5;
+const CONTEXT_LINES: usize = 3;
+
+/// What a file holds; nothing where there is no file.
+type Contents = Option<Arc<Vec<u8>>>;
 
 impl Context {
     fn records<S: DeserializeOwned>(&self, shelf: &Shelf) -> Result<Vec<Record<S>>, Failure> {
@@ -32,6 +39,17 @@ impl Context {
     fn lease(&self) -> Result<Lease<'_>, Failure> {
         self.sandbox.store.lease().map_err(unusable)
     }
+
+    fn kept_contents(&self, state: &State) -> Result<Contents, Failure> {
+        let State::File { sha256, .. } = state else { return Ok(None) };
+        Body::Stored(sha256.clone()).bytes(&self.sandbox.store).map(Some).map_err(unusable)
+    }
+}
+
+fn diff_of_contents(place: &Place, old: Contents, new: Contents) -> String {
+    let name = place.to_string();
+    let [old, new] = [&old, &new].map(|bytes| (name.as_str(), bytes.as_ref().map(|bytes| bytes.as_slice())));
+    text::diff(old, new, CONTEXT_LINES)
 }
 
 fn unusable(error: io::Error) -> Failure {

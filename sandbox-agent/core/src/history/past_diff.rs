@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use agentws_proto::tool::Failure;
 
+use super::diff_of_contents;
 use super::state::{Difference, State};
-use super::unusable;
 use crate::paths::Place;
 use crate::store::StoredPath;
-use crate::transaction::Body;
-use crate::{Context, hash, text};
-
-const CONTEXT_LINES: usize = 3;
+use crate::{Context, hash};
 
 impl Context {
     pub(super) fn diff_of_past(
@@ -33,15 +30,11 @@ impl Context {
     }
 
     fn diff_of_step(&self, place: &Place, step: &Difference) -> Result<String, Failure> {
-        let stored = |sha256: &String| Body::Stored(sha256.clone()).bytes(&self.sandbox.store);
-        let old = match &step.before {
-            State::File { sha256, .. } => Some(stored(sha256).map_err(unusable)?),
-            _ => None,
-        };
+        let old = self.kept_contents(&step.before)?;
         let mut note = String::new();
         let new = match &step.after {
             // A later change has kept it, or else it may still be in the file.
-            State::File { sha256, .. } => stored(sha256).ok().or_else(|| {
+            State::File { sha256, .. } => self.kept_contents(&step.after).ok().flatten().or_else(|| {
                 let present = place.read_whole().ok().map(Arc::new);
                 if present.as_ref().is_none_or(|bytes| hash::sha256(bytes) != *sha256) {
                     note = format!("[Something else has changed {place} since. This compares with how it is now.]\n");
@@ -50,16 +43,14 @@ impl Context {
             }),
             _ => None,
         };
-        let name = place.to_string();
-        let [old, new] = [&old, &new].map(|bytes| (name.as_str(), bytes.as_ref().map(|bytes| bytes.as_slice())));
-        let diff = note + &text::diff(old, new, CONTEXT_LINES);
+        let diff = note + &diff_of_contents(place, old, new);
         Ok(match &step.after {
             _ if !diff.is_empty() => diff,
-            State::Missing => format!("[Removed {name}.]\n"),
-            State::Link(target) => format!("[Linked {name} to {}.]\n", target.0.display()),
-            State::Mode(mode) => format!("[Set the mode of {name} to {mode:o}.]\n"),
-            State::Folder { .. } => format!("[Made the folder {name}.]\n"),
-            State::File { .. } => format!("[The contents of {name} are the same.]\n"),
+            State::Missing => format!("[Removed {place}.]\n"),
+            State::Link(target) => format!("[Linked {place} to {}.]\n", target.0.display()),
+            State::Mode(mode) => format!("[Set the mode of {place} to {mode:o}.]\n"),
+            State::Folder { .. } => format!("[Made the folder {place}.]\n"),
+            State::File { .. } => format!("[The contents of {place} are the same.]\n"),
         })
     }
 }

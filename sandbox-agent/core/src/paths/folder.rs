@@ -10,7 +10,7 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Place;
-use crate::os::{self, FileId};
+use crate::os::{self, Stat};
 
 const MAX_FOLDER_ENTRIES: usize = 100_000;
 const MAX_IGNORE_FILE_BYTES: u64 = 256 * 1024;
@@ -105,11 +105,8 @@ pub(crate) fn read(place: &Place, max_entries: usize) -> io::Result<Entries> {
         let (kind, folder) = if entry.file_type()?.is_file() {
             (Kind::File, None)
         } else {
-            match os::entry_metadata(&entry) {
-                Ok(metadata) if metadata.is_dir() => (Kind::Folder, Some(FileId::from(&metadata))),
-                Ok(metadata) if metadata.is_file() => (Kind::File, None),
-                Ok(metadata) if metadata.is_symlink() => (Kind::Symlink, None),
-                Ok(_) => (Kind::Special, None),
+            match os::entry_metadata(&entry).map(|metadata| Stat::from(&metadata)) {
+                Ok(stat) => (stat.kind, (stat.kind == Kind::Folder).then_some(stat.id)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 Err(error) => return Err(error),
             }

@@ -1,5 +1,6 @@
 //! A path that a call may use, and the ways to open it.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt::{self, Write};
 use std::fs::{File, Metadata};
@@ -30,6 +31,11 @@ impl Place {
     /// The absolute path, to hand to a program. Opening it directly would bypass the confinement.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The last part of its path, which is empty for the top of a file system.
+    pub fn name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
     }
 
     /// Opens a regular file for reading. Anything else is refused unopened, so a FIFO or a device cannot hang a call.
@@ -180,7 +186,7 @@ pub(crate) fn irregular() -> io::Error {
     io::Error::other("it is a FIFO, a socket or a device, not a regular file")
 }
 
-fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
+pub(super) fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
     path.parent().zip(path.file_name()).ok_or_else(|| ErrorKind::IsADirectory.into())
 }
 

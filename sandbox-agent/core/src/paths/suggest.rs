@@ -35,7 +35,7 @@ pub(super) fn advice(missing: &Place) -> String {
 
 /// Names that look alike to a reader are equal in this form.
 fn comparable_name(place: &Place) -> String {
-    place.path().file_name().unwrap_or_default().to_string_lossy().nfkc().flat_map(char::to_lowercase).collect()
+    place.name().nfkc().flat_map(char::to_lowercase).collect()
 }
 
 fn similarity(wanted: &str, place: &Place) -> f64 {

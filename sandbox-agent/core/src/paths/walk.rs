@@ -7,7 +7,7 @@ use std::vec;
 
 use cap_std::fs::Dir;
 
-use super::place::open_regular;
+use super::place::{open_regular, split};
 use super::{Entry, Folder, Kind, Place};
 
 /// Every entry below a folder, sorted by path. Ignored folders are given but not entered; symlinks are not followed.
@@ -79,7 +79,7 @@ pub struct Opener(Option<(PathBuf, Dir)>);
 impl Opener {
     /// Opens a place that was listed as a regular file.
     pub fn open(&mut self, place: &Place) -> io::Result<File> {
-        let (parent, name) = place.path().parent().zip(place.path().file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+        let (parent, name) = split(place.path())?;
         let (_, folder) = match &mut self.0 {
             Some(last) if last.0.as_os_str() == parent.as_os_str() => last,
             other => other.insert((parent.to_owned(), place.open_parent()?.0)),

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use time::format_description::well_known::Rfc3339;
@@ -173,7 +175,9 @@ impl Lease<'_> {
         self.unnamed_bytes = 0;
         if let Some(flush) = self.flush.take() {
             flush.finish()?;
-            [self.store.folder.join(OBJECTS), folder].iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
+            for folder in [self.store.folder.join(OBJECTS), folder] {
+                os::sync_folder(&Dir::open_ambient_dir(folder, ambient_authority())?)?;
+            }
         }
 
         let (mut of_project, mut expired) = (1, Vec::new());

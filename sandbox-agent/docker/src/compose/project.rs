@@ -6,7 +6,6 @@ use agentws_proto::tool::Failure;
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::process::{Launch, Program, Window};
 use agentws_sandbox_core::{Context, hash, named};
-use bollard::query_parameters::StopContainerOptions;
 use serde_json::Value;
 
 use crate::containers::Container;
@@ -136,8 +135,7 @@ impl Project {
     pub(super) async fn stop(&self) -> Result<(), Failure> {
         let containers = self.containers().await?;
         let running = containers.iter().filter(|container| container.state != "exited");
-        let options = || Some(StopContainerOptions { t: Some(STOP_GRACE_SECONDS), signal: None });
-        let stops = running.map(|container| self.engine.api.stop_container(&container.id, options()));
+        let stops = running.map(|container| self.engine.stop(&container.id, STOP_GRACE_SECONDS));
         futures::future::try_join_all(stops).await.map(drop).map_err(cannot("stop the project"))
     }
 

@@ -47,9 +47,9 @@ impl Tool for Copy {
         let engine = Engine::connect(context).await?;
         let worker = engine.worker(name).await?;
         if is_inward {
-            self.copy_in(&engine, &worker, &inner, context).await
+            self.copy_in(&engine, &worker, &inner).await
         } else {
-            self.copy_out(&engine, &worker, &inner, context).await
+            self.copy_out(&engine, &worker, &inner).await
         }
     }
 }
@@ -66,8 +66,8 @@ impl Copy {
         !is_contents && (is_destination_folder || self.destination.ends_with('/'))
     }
 
-    async fn copy_in(&self, engine: &Engine, worker: &Worker, inner: &Path, context: &Context) -> Outcome {
-        let source = context.resolve(&self.source)?;
+    async fn copy_in(&self, engine: &Engine, worker: &Worker, inner: &Path) -> Outcome {
+        let source = engine.context.resolve(&self.source)?;
         source.stat().map_err(|error| source.failure("copy", &error))?;
         let is_folder = engine.look_up(worker, inner).await?.is_some_and(|(_, is_folder)| is_folder);
         let own_name = source.path().file_name().filter(|_| self.goes_inside(is_folder));
@@ -84,11 +84,11 @@ impl Copy {
         if name.as_os_str().is_empty() && source.stat().is_ok_and(|stat| stat.kind != Kind::Folder) {
             return Err(Failure::new(format!("Nothing was copied: {} is a folder in the worker.", path.display())));
         }
-        let files = engine.upload(&worker.id, source, &base.to_string_lossy(), name, context).await?;
+        let files = engine.upload(&worker.id, source, &base.to_string_lossy(), name).await?;
         Output::record(json!({"destination": format!("{}:{}", worker.name, path.display()), "files": files}))
     }
 
-    async fn copy_out(&self, engine: &Engine, worker: &Worker, inner: &Path, context: &Context) -> Outcome {
+    async fn copy_out(&self, engine: &Engine, worker: &Worker, inner: &Path) -> Outcome {
         let (Some((path, _)), Some(own_name)) = (engine.look_up(worker, inner).await?, inner.file_name()) else {
             return Err(Failure::new(format!(
                 "`{}` has no file or folder {} to copy. The path starts at the container's root.",
@@ -96,7 +96,7 @@ impl Copy {
                 inner.display()
             )));
         };
-        let mut top = context.resolve(&self.destination)?;
+        let mut top = engine.context.resolve(&self.destination)?;
         if self.goes_inside(top.stat().is_ok_and(|stat| stat.kind == Kind::Folder)) {
             top = top.join(own_name)?;
         }
@@ -111,7 +111,7 @@ impl Copy {
                 )));
             }
         }
-        let copying = context.transact(vec![top.clone()], move |plan| {
+        let copying = engine.context.transact(vec![top.clone()], move |plan| {
             Ok(json!({"destination": top.to_string(), "files": archive::unpack(&archive, &top, plan)?}))
         });
         Output::record(copying.await?)
@@ -136,19 +136,12 @@ impl Engine {
     }
 
     /// Makes `source` the entry `name` of a container's folder `base`. Returns the number of files.
-    pub(super) async fn upload(
-        &self,
-        id: &str,
-        source: Place,
-        base: &str,
-        name: &Path,
-        context: &Context,
-    ) -> Result<usize, Failure> {
+    pub(super) async fn upload(&self, id: &str, source: Place, base: &str, name: &Path) -> Result<usize, Failure> {
         let (name, path) = (name.to_owned(), base.to_owned());
         let options =
             UploadToContainerOptions { path, no_overwrite_dir_non_dir: Some("true".to_owned()), copy_uidgid: None };
         let sent = archive::send(
-            context,
+            &self.context,
             move |packer| packer.add_tree(&source, &name, &Exclusions::default()),
             |body| async move {
                 let body = bollard::body_try_stream(body);

@@ -131,8 +131,7 @@ impl Tool for Build {
             buildargs: Some(self.build_args.into_iter().collect()),
             ..BuildImageOptions::default()
         };
-        let owned = context.clone();
-        let job = context.start_task(task, |console| build(engine, recipe, options, owned, console)).await?;
+        let job = context.start_task(task, |console| build(engine, recipe, options, console)).await?;
         let mut report = follow(job, None, context).await?;
         report.add("image", (report.exit_code == Some(0)).then_some(tag));
         report.into_outcome()
@@ -183,13 +182,8 @@ fn read_text(place: &Place) -> Result<Option<String>, Failure> {
     }
 }
 
-async fn build(
-    engine: Engine,
-    recipe: Recipe,
-    options: BuildImageOptions,
-    context: Context,
-    console: Console,
-) -> Result<i32, Failure> {
+async fn build(engine: Engine, recipe: Recipe, options: BuildImageOptions, console: Console) -> Result<i32, Failure> {
+    let context = engine.context.clone();
     let request = |body| async move {
         let (logins, body) = (engine.config.logins.clone(), bollard::body_try_stream(body));
         let mut events = pin!(engine.api.build_image(options, Some(logins), Some(body)));

@@ -3,7 +3,7 @@
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::Console;
-use bollard::query_parameters::{RemoveContainerOptions, StopContainerOptions, WaitContainerOptions};
+use bollard::query_parameters::{RemoveContainerOptions, WaitContainerOptions};
 use futures::StreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -101,8 +101,7 @@ impl Tool for Stop {
         let grace = self.timeout_seconds.unwrap_or(DEFAULT_STOP_SECONDS);
         let task = task(format!("worker_stop {}", worker.name), None, context)?;
         let work = move |console: Console| async move {
-            let options = StopContainerOptions { t: Some(grace.into()), signal: None };
-            engine.api.stop_container(&worker.id, Some(options)).await.map_err(cannot("stop it"))?;
+            engine.stop(&worker.id, grace.into()).await.map_err(cannot("stop it"))?;
             if worker.removes_itself {
                 // Its name is not free until then. It may have gone already.
                 let removed = WaitContainerOptions { condition: "removed".to_owned() };

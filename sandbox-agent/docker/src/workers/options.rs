@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use agentws_proto::tool::Failure;
-use agentws_sandbox_core::{Context, named};
+use agentws_sandbox_core::named;
 use bollard::models::{DeviceMapping, DeviceRequest, Mount, MountType, PortBinding, PortMap};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -98,12 +98,12 @@ pub(super) struct Volume {
 }
 
 impl Volume {
-    pub(super) fn mount(&self, engine: &Engine, context: &Context) -> Result<Mount, Failure> {
+    pub(super) fn mount(&self, engine: &Engine) -> Result<Mount, Failure> {
         let target = inner_path("destination", &self.destination)?;
         let source = self.source.trim();
         let is_name = named::check_name("source", source).is_ok();
         let (kind, source) = if engine.shares_files {
-            let place = context.resolve(source)?;
+            let place = engine.context.resolve(source)?;
             match place.stat() {
                 Ok(_) => (MountType::BIND, place.path().display().to_string()),
                 Err(_) if is_name => (MountType::VOLUME, source.to_owned()),

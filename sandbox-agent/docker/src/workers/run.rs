@@ -9,7 +9,7 @@ use agentws_sandbox_core::{Context, named};
 use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, HostConfig};
 use bollard::query_parameters::{
-    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, StopContainerOptions, WaitContainerOptions,
+    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, WaitContainerOptions,
 };
 use futures::StreamExt;
 use schemars::JsonSchema;
@@ -81,7 +81,7 @@ impl Tool for Run {
         named::check_name("name", &name)?;
         let engine = Engine::connect(context).await?;
         let start = Start {
-            body: self.body(&engine, context)?,
+            body: self.body(&engine)?,
             engine: engine.clone(),
             context: context.within(self.cwd.as_deref())?,
             name: name.clone(),
@@ -120,11 +120,12 @@ fn unused_name() -> String {
 }
 
 impl Run {
-    fn body(&self, engine: &Engine, context: &Context) -> Result<ContainerCreateBody, Failure> {
+    fn body(&self, engine: &Engine) -> Result<ContainerCreateBody, Failure> {
+        let context = &engine.context;
         let folder = context.resolve_folder(self.cwd.as_deref())?.path().display().to_string();
         let destination = self.workspace_destination.as_deref().unwrap_or("/workspace");
         let destination = options::inner_path("workspace_destination", destination)?;
-        let mounts = self.volumes.iter().map(|volume| volume.mount(engine, context));
+        let mounts = self.volumes.iter().map(|volume| volume.mount(engine));
         let mut mounts = mounts.collect::<Result<Vec<_>, _>>()?;
         if engine.shares_files && mounts.iter().all(|mount| mount.target.as_ref() != Some(&destination)) {
             mounts.push(options::bind(folder, destination.clone()));
@@ -179,8 +180,7 @@ impl Start {
         let id = self.create(&console).await?;
         let (engine, stopped, removes) = (self.engine.clone(), id.clone(), self.removes);
         console.if_stopped(async move {
-            let options = StopContainerOptions { t: Some(STOP_GRACE_SECONDS), signal: None };
-            engine.api.stop_container(&stopped, Some(options)).await.ok();
+            engine.stop(&stopped, STOP_GRACE_SECONDS).await.ok();
             if removes {
                 discard(&engine, &stopped).await;
             }
@@ -215,7 +215,7 @@ impl Start {
         if !self.engine.shares_files {
             let destination = self.body.working_dir.as_deref().unwrap_or_default().trim_start_matches('/');
             let folder = self.context.resolve_folder(None)?;
-            self.engine.upload(id, folder, "/", Path::new(destination), &self.context).await?;
+            self.engine.upload(id, folder, "/", Path::new(destination)).await?;
         }
         // Asked first, since a container that removes itself is gone as soon as it ends.
         let ending = self.is_detached.then(|| self.stay_awake_for(id));

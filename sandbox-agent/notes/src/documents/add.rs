@@ -6,8 +6,6 @@ use agentws_proto::models::ModelUse;
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::{Context, hash, text};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -47,6 +45,7 @@ impl Tool for AddProjectFile {
     const SPEC: Spec =
         Spec { starts_programs: true, open_world: true, ..writes("add_project_file", Effect::Ensures, NOTES) };
     const MODEL_USE: ModelUse = ModelUse::Ocr;
+    const WORKS_ON_FILES_ALONE: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         let description = self.description.clone();
@@ -96,11 +95,7 @@ impl AddProjectFile {
                 read_file(&path, folder, context).map(|(name, contents)| (Some(name), contents))?
             }
             (None, Some(text), None) => (None, text.into_bytes()),
-            (None, None, Some(encoded)) => {
-                let bare: String = encoded.rsplit(',').next().unwrap_or_default().split_whitespace().collect();
-                let decoded = STANDARD_NO_PAD.decode(bare.trim_end_matches('='));
-                (None, decoded.map_err(|error| Failure::new(format!("`content_base64` is not base64: {error}")))?)
-            }
+            (None, None, Some(encoded)) => (None, text::decode_base64("content_base64", &encoded)?),
             _ => return Err(Failure::new("Give exactly one of `path`, `content` and `content_base64`.")),
         };
         let filename = self.filename.or(own_name).map(|name| one_line(&name, MAX_FILENAME_CHARS));
@@ -122,7 +117,7 @@ pub(crate) fn read_file(path: &str, folder: &Place, context: &Context) -> Result
     let (place, mut contents) = (context.within(folder.path().to_str())?.resolve(path)?, Vec::new());
     let read = place.open_file().and_then(|(file, _)| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut contents));
     read.map_err(|error| place.failure("read", &error))?;
-    Ok((place.path().file_name().unwrap_or_default().to_string_lossy().into_owned(), within_limit(contents)?))
+    Ok((place.name().into_owned(), within_limit(contents)?))
 }
 
 /// The text of each page.

@@ -79,7 +79,7 @@ impl Document {
         Ok(query.query_map([&self.file_id], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
     }
 
-    fn unread_pages(&self, notes: &Notes) -> Result<Vec<i64>> {
+    pub fn unread_pages(&self, notes: &Notes) -> Result<Vec<i64>> {
         self.pages_where(notes, "is_scanned AND NOT has_ocr")
     }
 

@@ -38,7 +38,7 @@ impl Attaching<'_> {
             let is_whole = takes_pdf && document.is_pdf;
             let original = is_whole.then(|| document.original(notes)).transpose()?;
             let ocr = document.ocr_state(notes)?;
-            if !is_whole && matches!(ocr, "running" | "needed") {
+            if !is_whole && (ocr == "running" || !document.unread_pages(notes)?.is_empty()) {
                 let advice =
                     if ocr == "running" { "Wait until list_file shows it done" } else { "Run ocr_project_files" };
                 return crate::store::refuse(format!("The document's scanned pages have no text yet. {advice}."));

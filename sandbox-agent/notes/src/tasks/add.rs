@@ -46,7 +46,7 @@ pub(crate) struct Added {
 }
 
 impl NewTask {
-    fn check(&self, board: &Board) -> std::result::Result<Task, Failure> {
+    fn check(&self, board: &Board) -> Result<Task, Failure> {
         let task_id = self.task_id.as_deref().map_or_else(|| board.unused_id(), normal_id);
         if task_id.len() != ID_CHARS || !task_id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return Err(Failure::new("A `task_id` is 8 of a-z and 0-9, such as `login001`. Leave it out to get one."));

@@ -23,7 +23,7 @@ pub(crate) enum State {
 }
 
 impl State {
-    pub fn parse(word: &str) -> std::result::Result<Self, Failure> {
+    pub fn parse(word: &str) -> Result<Self, Failure> {
         match word.to_lowercase().replace(['_', '-', ' '], "").as_str() {
             "pending" | "todo" | "notstarted" | "open" => Ok(Self::Pending),
             "inprogress" | "doing" | "wip" => Ok(Self::InProgress),

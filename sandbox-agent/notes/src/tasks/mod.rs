@@ -35,7 +35,7 @@ fn parent_id(given: &str) -> Option<String> {
     Some(normal_id(given)).filter(|id| !matches!(id.as_str(), "" | "none" | "null" | "root"))
 }
 
-fn check_texts(info: Option<&str>, note: Option<&str>) -> std::result::Result<(), Failure> {
+fn check_texts(info: Option<&str>, note: Option<&str>) -> Result<(), Failure> {
     if info.is_some_and(|info| info.trim().is_empty()) {
         return Err(Failure::new("`task_info` is empty. Say what is to be done."));
     }

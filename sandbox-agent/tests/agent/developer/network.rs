@@ -98,6 +98,9 @@ async fn a_download_is_saved_whole_or_not_at_all_and_an_upload_sends_the_file() 
         assert_has(agent.failure("http_download", arguments).await, expected);
     }
     assert_eq!(agent.get("new/file"), b"caf\xe9");
+    let into_folder = json!({"url": url("/latin"), "destination": "downloads/"});
+    assert_has(agent.failure("http_download", into_folder).await, "names a folder");
+    assert!(!agent.path("downloads").exists());
 
     agent.put("report", "the contents");
     let sent = agent.record("http_upload", json!({"url": url("/echo"), "source_file": "report"})).await;

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::URL_SAFE;
 use serde_json::{Value, json};
 
 use super::{column, in_shop};
@@ -79,7 +79,7 @@ async fn a_text_document_is_read_in_chunks_that_fit_and_join_up() {
     let text = "Größe \"1\" 😀\n".repeat(8000);
     let utf16: Vec<u8> =
         format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let add = json!({"filename": "notes.txt", "content_base64": STANDARD.encode(utf16)});
+    let add = json!({"filename": "notes.txt", "content_base64": URL_SAFE.encode(utf16)});
     let id = agent.record("add_project_file", add.clone()).await["file_id"].clone();
     assert_eq!(agent.record("add_project_file", add).await["file_id"], id);
     assert_eq!(agent.record("read_project_file", json!({"file_id": id})).await["next_start"], 10_000);

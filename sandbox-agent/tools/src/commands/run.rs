@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::surroundings::{Surroundings, shell};
+use crate::files::resolve_file;
 
 /// Run a command in a new bash shell, with no terminal. Long output loses its middle. One that outlasts the call goes
 /// on: do not rerun it, but pass its `process_id` and `cursor` to get_process_output.
@@ -65,7 +66,7 @@ impl Tool for RunCommandAdvanced {
 
     async fn run(mut self, context: &Context) -> Outcome {
         let mut launch = self.terms.launch(Program::from_words(self.argv)?, context)?;
-        launch.stdout_copy = self.output_file.map(|path| context.resolve(&path)).transpose()?;
+        launch.stdout_copy = self.output_file.map(|path| resolve_file(context, &path)).transpose()?;
         let output_file = launch.stdout_copy.as_ref().map(ToString::to_string);
         let Surroundings { secret_refs, profile, .. } = self.terms.surroundings;
         let mut report = run(launch, context).await?;

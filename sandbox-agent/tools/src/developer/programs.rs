@@ -1,23 +1,13 @@
 //! Running the real programs that these tools stand on.
 
-use std::collections::BTreeMap;
-use std::io::Read;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
-
-use agentws_proto::tool::{Failure, Outcome, Output};
+use agentws_proto::tool::Failure;
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::process::{Job, Launch, Program, State, Window};
-use parking_lot::Mutex;
+use agentws_sandbox_core::process::{Launch, Program, State, Window};
 use serde_json::{Value, json};
-use tokio::sync::OwnedMutexGuard;
 
 use super::advice;
 use crate::commands;
-
-/// How much of a manifest or a settings file is looked at.
-const MAX_TEXT_BYTES: u64 = 1024 * 1024;
 
 /// A program, then its arguments.
 pub(super) type Words = Vec<String>;
@@ -78,10 +68,6 @@ pub(super) async fn run(launch: Launch, context: &Context) -> Result<Value, Fail
     Ok(report)
 }
 
-pub(super) async fn report(launch: Launch, context: &Context) -> Outcome {
-    Output::record(run(launch, context).await?)
-}
-
 /// All that a short program printed.
 pub(super) struct Captured {
     pub(super) succeeded: bool,
@@ -112,55 +98,4 @@ pub(super) async fn capture(mut launch: Launch, context: &Context) -> Result<Cap
 /// All that is kept of stdout and of stderr.
 pub(super) fn whole_output(state: &State) -> [String; 2] {
     [&state.stdout, &state.stderr].map(|log| log.read(Window::Ends, usize::MAX).text)
-}
-
-pub(super) fn exists(folder: &Place, name: &str) -> bool {
-    folder.join(name).is_ok_and(|place| place.stat().is_ok())
-}
-
-/// The start of a file in `folder`, if there is one that the call may read.
-pub(super) fn read_text(folder: &Place, name: &str, context: &Context) -> Option<String> {
-    let (file, _) = context.resolve(folder.path().join(name).to_str()?).ok()?.open_file().ok()?;
-    let mut bytes = Vec::new();
-    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
-}
-
-/// The job that last had a turn, which may have outlasted its call.
-type Queue = Arc<tokio::sync::Mutex<Weak<Job>>>;
-
-static QUEUES: Mutex<BTreeMap<PathBuf, Queue>> = Mutex::new(BTreeMap::new());
-
-/// The sole right to change something whose own lock fails instead of waiting, such as a repository.
-pub(super) struct Turn(OwnedMutexGuard<Weak<Job>>);
-
-impl Turn {
-    pub(super) async fn take(subject: &Path, context: &Context) -> Result<Self, Failure> {
-        let queue = {
-            let mut queues = QUEUES.lock();
-            let has_job = |queue: &Queue| queue.try_lock().is_ok_and(|last| last.strong_count() > 0);
-            queues.retain(|_, queue| Arc::strong_count(queue) > 1 || has_job(queue));
-            queues.entry(subject.to_owned()).or_default().clone()
-        };
-        let busy = |what: &str| {
-            Failure::new(format!("Nothing was run: {what} is still changing {}. Wait for it.", subject.display()))
-        };
-        let last = tokio::time::timeout_at(context.deadline().into(), queue.lock_owned()).await;
-        let last = last.map_err(|_| busy("another call"))?;
-        if let Some(job) = last.upgrade() {
-            job.wait(context, None, |_| false).await;
-            if job.inspect(State::is_running) {
-                return Err(busy(&format!("the process {}", job.id())));
-            }
-        }
-        Ok(Self(last))
-    }
-
-    /// As [`run`]. If the command goes on, so does the turn.
-    pub(super) async fn run(mut self, launch: Launch, context: &Context) -> Result<Value, Failure> {
-        let report = run(launch, context).await?;
-        let job = report["process_id"].as_str().and_then(|id| context.job(id).ok());
-        *self.0 = job.as_ref().map_or_else(Weak::new, Arc::downgrade);
-        Ok(report)
-    }
 }

@@ -44,7 +44,7 @@ const fn writes(name: &'static str, effect: Effect, profiles: &'static [Profile]
 }
 
 /// Where a file that is to be written lies.
-fn resolve_file(context: &Context, path: &str) -> Result<Place, Failure> {
+pub(crate) fn resolve_file(context: &Context, path: &str) -> Result<Place, Failure> {
     let place = context.resolve(path)?;
     if path.ends_with(std::path::is_separator) {
         return Err(Failure::new(format!("`{place}/` names a folder. Add the name of the file to write.")));

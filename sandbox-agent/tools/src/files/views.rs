@@ -36,7 +36,7 @@ impl Tool for ViewFolder {
         let list = move |context: &Context| {
             let place = context.resolve_folder(self.path.as_deref())?;
             let mut found = Folder::new(place.clone()).entries().map_err(|error| place.failure("list", &error))?;
-            let order = |entry: &Entry| (entry.kind != Kind::Folder, name_of(entry).to_lowercase());
+            let order = |entry: &Entry| (entry.kind != Kind::Folder, entry.place.name().to_lowercase());
             found.entries.sort_by_cached_key(order);
             let page = found.entries.iter().skip(self.offset.unwrap_or(0)).take(PAGE_ENTRIES);
             Output::record(json!({
@@ -52,10 +52,6 @@ impl Tool for ViewFolder {
     }
 }
 
-fn name_of(entry: &Entry) -> String {
-    entry.place.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
 fn describe(entry: &Entry) -> Value {
     let kind = match entry.kind {
         Kind::File => "file",
@@ -64,7 +60,7 @@ fn describe(entry: &Entry) -> Value {
         Kind::Special => "special",
     };
     let (size, modified) = entry.place.stat().ok().map(|stat| (stat.size, timestamp(stat.modified))).unzip();
-    json!({"name": name_of(entry), "kind": kind, "size": size, "modified": modified})
+    json!({"name": entry.place.name(), "kind": kind, "size": size, "modified": modified})
 }
 
 /// The latest calls, and the changes that can be undone.

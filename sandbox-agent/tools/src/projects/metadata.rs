@@ -63,7 +63,7 @@ fn describe(project: &Place) -> Outcome {
     let found = Folder::new(project.clone()).entries().map_err(|error| project.failure("list", &error))?;
     let has = |name: &str| found.entries.iter().any(|entry| entry.place.path().ends_with(name));
     let mut record = json!({
-        "name": project.path().file_name().unwrap_or_default().to_string_lossy(),
+        "name": project.name(),
         "path": project.path().to_string_lossy(),
         "git": has(".git") || found.withheld.iter().any(|name| name == ".git"),
         "markers": MARKERS.iter().filter(|name| has(name)).collect::<Vec<_>>(),

@@ -7,11 +7,9 @@ use agentws_proto::tool::Profile::{Chatgpt, Minimal, Reviewed};
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::projects::Project;
+use agentws_sandbox_core::projects::{Project, checked_name};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-const MAX_NAME_BYTES: usize = 255;
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<OpenProject>().add::<SwitchProject>().add::<CloseProject>().add::<Pwd>();
@@ -43,11 +41,8 @@ impl Tool for OpenProject {
         let known = || context.opened_projects().into_iter().find(|project| project.path == folder.path());
         let own_name =
             || folder.path().file_name().unwrap_or("/".as_ref()).to_string_lossy().replace(char::is_control, " ");
-        let name =
-            self.name.map(|name| name.trim().to_owned()).or_else(|| Some(known()?.name)).unwrap_or_else(own_name);
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
-            return Err(Failure::new(format!("A project's name is one line of 1 to {MAX_NAME_BYTES} bytes.")));
-        }
+        let name = self.name.or_else(|| Some(known()?.name)).unwrap_or_else(own_name);
+        let name = checked_name(&name)?.to_owned();
         let report = format!("Opened `{name}`. Relative paths now start at {}.", folder.path().display());
         context.open_project(&folder, name).await?;
         Ok(Output::Text(report))

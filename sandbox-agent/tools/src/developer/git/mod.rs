@@ -6,6 +6,7 @@ mod read;
 pub(super) mod remote;
 mod repository;
 pub(super) mod status;
+mod turn;
 
 use agentws_proto::tool::{Profile, Toolbox};
 use agentws_sandbox_core::Context;

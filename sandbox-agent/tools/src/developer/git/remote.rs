@@ -12,7 +12,7 @@ use super::Where;
 use crate::developer::programs::{self, Words, operand, words};
 use crate::developer::{CHANGE, DEFAULT, RUN, outward};
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 pub(in crate::developer) struct Token {
     /// Stored secret with the token. Default: the host's, such as GITHUB_TOKEN.
     #[schemars(extend("x-secret" = "GITHUB_TOKEN"))]
@@ -127,7 +127,7 @@ impl Tool for GitClone {
     }
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 pub(in crate::developer) struct Remote {
     /// Default: origin.
     pub(in crate::developer) remote: Option<String>,

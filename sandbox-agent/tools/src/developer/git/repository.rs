@@ -9,7 +9,8 @@ use agentws_sandbox_core::{Context, git};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::developer::programs::{self, Captured, Turn, Words, words};
+use super::turn::Turn;
+use crate::developer::programs::{self, Captured, Words, words};
 
 /// Settings by which a read would run a program or take the index's lock. Filters, external diffs and text conversion
 /// have names of the repository's choosing, and are turned off apart from these.
@@ -112,13 +113,9 @@ impl<'a> Repository<'a> {
         programs::launch([words(["git"]), arguments].concat(), &self.folder, self.context)
     }
 
-    pub(super) async fn turn(&self) -> Result<Turn, Failure> {
-        Turn::take(&self.git_dir, self.context).await
-    }
-
     /// Runs a command that changes the repository, after any other that a tool is running there.
     pub(super) async fn change(&self, launch: Launch) -> Outcome {
-        Output::record(self.turn().await?.run(launch, self.context).await?)
+        Output::record(Turn::take(&self.git_dir, self.context).await?.run(launch, self.context).await?)
     }
 
     /// Where `path` leads from the folder, if the call may go there.

@@ -120,6 +120,6 @@ impl Tool for GithubCli {
         let mut launch = programs::launch([words(["gh"]), self.args].concat(), &folder, context)?;
         launch.timeout = context.limits().command_timeout(self.timeout_seconds);
         launch.environment.extend(token.map(|token| (GITHUB_TOKEN.to_owned(), token.trim().to_owned())));
-        programs::report(launch, context).await
+        Output::record(programs::run(launch, context).await?)
     }
 }

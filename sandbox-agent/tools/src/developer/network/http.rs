@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use super::client::{self, MAX_REDIRECTS};
 use super::{FETCH, connects};
 use crate::developer::DEFAULT;
+use crate::files::resolve_file;
 
 const REQUEST_SECONDS: u64 = 20;
 const TRANSFER_SECONDS: u64 = 60;
@@ -186,7 +187,7 @@ impl Tool for HttpDownload {
     );
 
     async fn run(self, context: &Context) -> Outcome {
-        let place = context.resolve(&self.destination)?;
+        let place = resolve_file(context, &self.destination)?;
         let max_bytes = self.max_bytes.unwrap_or(DEFAULT_DOWNLOAD_BYTES);
         let seconds = self.timeout_seconds.unwrap_or(TRANSFER_SECONDS);
         let request = Request { url: self.url, seconds, ..Request::default() };

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::apt;
-use crate::developer::programs::exists;
+use crate::developer::project::survey::exists;
 
 /// Debian's Python refuses even a user's own folder without this. Older pips ignore the variable, but not the option.
 const USER_PIP: &str = "PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip";

@@ -9,8 +9,7 @@ use serde::Deserialize;
 use super::install::{self, INSTALL};
 use super::managers::{MAKE_VENV, Manager};
 use crate::developer::outward;
-use crate::developer::programs::exists;
-use crate::developer::project::survey::node_program;
+use crate::developer::project::survey::{exists, node_program};
 
 const EDITABLE: &str = ".venv/bin/python -m pip install --editable .";
 

@@ -8,10 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::survey::{COMPOSE_FILES, Survey};
+use super::survey::{COMPOSE_FILES, Survey, exists, read_text};
 use crate::developer::git::Repository;
 use crate::developer::packages::which::version;
-use crate::developer::programs::{exists, read_text};
 use crate::developer::{RUN, local};
 
 const READ: &[Scope] = &[Scope::WorkspaceRead];
@@ -23,10 +22,6 @@ const PROGRAMS: &[&str] = &[
     "bash", "cargo", "chromium", "docker", "gcc", "gh", "git", "go", "java", "make", "mvn", "node", "npm", "pip3",
     "pnpm", "psql", "python3", "rg", "sqlite3", "uv", "yarn",
 ];
-
-fn name(folder: &Place) -> String {
-    folder.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
 
 async fn git_state(folder: &Place, context: &Context) -> Result<Value, Failure> {
     let repository = Repository::open(folder.clone(), context).await?;
@@ -76,6 +71,7 @@ pub(super) struct ProjectContext {
 impl Tool for ProjectContext {
     type Context = Context;
     const SPEC: Spec = local("project_context", READ, Effect::ReadOnly, &[Profile::Chatgpt, Profile::Notes]);
+    const WORKS_ON_FILES_ALONE: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(self.cwd.as_deref())?;
@@ -84,7 +80,7 @@ impl Tool for ProjectContext {
         let shown = &names[..names.len().min(self.max_files.unwrap_or(DEFAULT_FILES))];
         let guide = ["AGENTS.md", "CLAUDE.md"].into_iter().find_map(|file| read_text(&folder, file, context));
         let mut record = json!({
-            "project": name(&folder),
+            "project": folder.name(),
             "path": folder.path().to_string_lossy(),
             "stack": stack,
             "root_files": shown,
@@ -114,7 +110,7 @@ impl Tool for GetProjectInfo {
         let survey = Survey::of(&folder, context).await?;
         let has_start = |start: &str| survey.names.iter().any(|name| name.starts_with(start));
         Output::record(json!({
-            "name": name(&folder),
+            "name": folder.name(),
             "path": folder.path().to_string_lossy(),
             "stack": survey.stack,
             "git": exists(&folder, ".git"),

@@ -1,6 +1,7 @@
 //! What a project is built with, and the commands that check it, told from its files alone.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 
 use agentws_proto::tool::Failure;
 use agentws_sandbox_core::Context;
@@ -9,13 +10,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::developer::programs::{exists, read_text};
-
 pub(super) const COMPOSE_FILES: &[&str] = &["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const PYTHON_FILES: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "tox.ini"];
 const GRADLE_FILES: &[&str] = &["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];
 /// How many test files are read to tell which framework they are for.
 const MAX_SAMPLED_TESTS: usize = 20;
+/// How much of a manifest or a settings file is looked at.
+const MAX_TEXT_BYTES: u64 = 1024 * 1024;
 
 /// In the order in which they run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
@@ -171,9 +172,21 @@ fn names_in(folder: &Place) -> Result<Vec<String>, Failure> {
     let found = Folder::new(folder.clone()).entries().map_err(|error| folder.failure("list", &error))?;
     let names = found.entries.iter().filter(|entry| !entry.ignored).map(|entry| {
         let slash = if entry.kind == Kind::Folder { "/" } else { "" };
-        format!("{}{slash}", entry.place.path().file_name().unwrap_or_default().to_string_lossy())
+        format!("{}{slash}", entry.place.name())
     });
     Ok(names.collect())
+}
+
+pub(in crate::developer) fn exists(folder: &Place, name: &str) -> bool {
+    folder.join(name).is_ok_and(|place| place.stat().is_ok())
+}
+
+/// The start of a file in `folder`, if there is one that the call may read.
+pub(super) fn read_text(folder: &Place, name: &str, context: &Context) -> Option<String> {
+    let (file, _) = context.resolve(folder.path().join(name).to_str()?).ok()?.open_file().ok()?;
+    let mut bytes = Vec::new();
+    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
 fn manifest(folder: &Place, context: &Context) -> Option<Value> {

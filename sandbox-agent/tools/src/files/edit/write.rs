@@ -2,11 +2,10 @@
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
 use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_sandbox_core::text::decode_base64;
 use agentws_sandbox_core::text::{Encoding, Style, with_line_feeds};
 use agentws_sandbox_core::transaction::Draft;
 use agentws_sandbox_core::{Context, hash};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -134,7 +133,7 @@ impl Tool for WriteBinaryFile {
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.file_path)?;
         let done = context.transact(vec![place.clone()], move |transaction| {
-            let bytes = decode_base64(&self.data_base64)?;
+            let bytes = decode_base64("data_base64", &self.data_base64)?;
             let record = json!({"path": place.to_string(), "size_bytes": bytes.len(), "sha256": hash::sha256(&bytes)});
             let draft = transaction.file(&place)?;
             draft.expect_sha256(self.expected_sha256.as_deref())?;
@@ -143,13 +142,4 @@ impl Tool for WriteBinaryFile {
         });
         Output::record(done.await?)
     }
-}
-
-/// Takes either alphabet, with or without padding, line breaks and the start of a data URL.
-fn decode_base64(text: &str) -> Result<Vec<u8>, Failure> {
-    let text = text.strip_prefix("data:").and_then(|url| url.split_once(";base64,")).map_or(text, |(_, data)| data);
-    let plain = text.replace(char::is_whitespace, "").replace('-', "+").replace('_', "/");
-    BASE64_STANDARD_NO_PAD
-        .decode(plain.trim_end_matches('='))
-        .map_err(|error| Failure::new(format!("`data_base64` is not base64, so nothing was written: {error}")))
 }
