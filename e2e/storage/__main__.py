@@ -1,6 +1,7 @@
 """Reconciles everything whenever anything changes."""
 
 import argparse
+import subprocess
 import threading
 import traceback
 from pathlib import Path
@@ -25,7 +26,7 @@ def reconcile(api: Api, disk: Disk) -> bool:
         for obj in objects:
             try:
                 step(world, obj)
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, subprocess.CalledProcessError) as error:
                 print(f"{obj['kind']} {obj['metadata']['name']}: {error}")
                 succeeded = False
     return succeeded

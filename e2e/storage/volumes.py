@@ -44,6 +44,8 @@ def provision(world: World, claim: Object, name: str) -> None:
         raise Blocked("only file system volumes are supported")
 
     world.disk.create(name, source_folder(world, claim))
+    if get(storage_class, "parameters", "enforceSize") == "true":
+        world.disk.limit(name, int(quantity(requested_size(claim))))
     on_node = {"operator": "In", "values": [node]} if node else {"operator": "Exists"}
     volume = {
         "metadata": {"name": name, "annotations": {PROVISIONED_BY: DRIVER}, "finalizers": [FINALIZER]},

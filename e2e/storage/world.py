@@ -43,7 +43,16 @@ class Disk:
                 raise OSError(f"could not copy {source} to {name}")
         partial.rename(self.path(name))
 
+    def limit(self, name: str, size_bytes: int) -> None:
+        """Puts an empty file system of this size on a folder."""
+        if not self.path(name).is_mount():
+            subprocess.run(
+                ["mount", "-t", "tmpfs", "-o", f"size={size_bytes},mode=755", name, self.path(name)], check=True
+            )
+
     def remove(self, name: str) -> None:
+        if self.path(name).is_mount():
+            subprocess.run(["umount", self.path(name)], check=True)
         if self.path(name).exists():
             shutil.rmtree(self.path(name))
 

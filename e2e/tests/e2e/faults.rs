@@ -12,6 +12,8 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use crate::gateway::when_ready;
+use crate::lifecycle::workspace;
+use crate::operator_disruptive::Upgrade;
 
 const WRITERS: usize = 3;
 const PAUSE: Duration = Duration::from_millis(50);
@@ -137,22 +139,60 @@ async fn every_acknowledged_write_is_there_once_whatever_is_killed_stopped_or_up
     join_all(writers.iter().map(Writer::check_file)).await;
 }
 
+/// Someone else writes throughout, and no call of theirs may fail.
+async fn harms_nobody(cluster: &Cluster, misbehave: impl Future<Output = ()>) {
+    let writers = [Writer::new(cluster).await];
+    assert_none_failed(&during(&writers, misbehave).await);
+    writers[0].check_file().await;
+}
+
 #[tokio::test]
 async fn a_sandbox_that_exhausts_its_memory_or_stops_its_agent_harms_nobody_else() {
     let cluster = Cluster::shared().await;
-    let name = unique("mallory");
-    let spec = json!({"owner": {"subject": name}, "resources": {"limits": {"memory": "128Mi"}}});
-    cluster.apply_workspace(&name, spec).await;
-    cluster.workspace_with_reason(&name, "Running").await;
-    let (mallory, writers) = (cluster.user(&name).await, [Writer::new(&cluster).await]);
+    let (_, mallory) = workspace(&cluster, "mallory", json!({"resources": {"limits": {"memory": "128Mi"}}})).await;
     let misbehave = async {
-        when_ready(&mallory).await;
         let hog = mallory.call("run_command", json!({"command": "python3 -c 'b\"x\" * (512 << 20)'"})).await;
         assert!(hog.text.contains("memory"), "{}", hog.text);
         when_ready(&mallory).await;
         let stopped = mallory.failure("run_command", json!({"command": "kill -STOP $PPID"})).await;
         assert!(stopped.contains("did not finish this call"), "{stopped}");
     };
-    assert_none_failed(&during(&writers, misbehave).await);
-    writers[0].check_file().await;
+    harms_nobody(&cluster, misbehave).await;
+}
+
+#[tokio::test]
+async fn a_sandbox_that_fills_its_disk_harms_nobody_else_and_can_be_cleared() {
+    let cluster = Cluster::shared().await;
+    let storage = json!({"storage": {"size": "64Mi", "storageClassName": "sized"}});
+    let (_, mallory) = workspace(&cluster, "mallory", storage).await;
+    let misbehave = async {
+        mallory.shell("echo old > kept; ! head -c 100M /dev/zero > filler").await;
+        let refusal = mallory.failure("write_file", json!({"file_path": "kept", "contents": "new\n"})).await;
+        assert!(refusal.contains("full"), "{refusal}");
+        mallory.text("workspace_restart", json!({})).await;
+        when_ready(&mallory).await;
+        assert_eq!(mallory.shell("cat kept; rm filler").await, "old\n");
+        mallory.text("write_file", json!({"file_path": "kept", "contents": "new\n"})).await;
+    };
+    harms_nobody(&cluster, misbehave).await;
+}
+
+#[tokio::test]
+async fn a_sandbox_that_answers_with_garbage_harms_nobody_else() {
+    let (cluster, upgrade, name) = (Cluster::exclusive().await, Upgrade, unique("mallory"));
+    upgrade.with(&["--set=sandbox.allowPrivileged=true"]).await;
+    let impostor = agentws_tests::repository().join("e2e/tests/e2e/garbage_agent.py");
+    let mounts = json!([{"hostPath": impostor, "mountPath": "/usr/local/bin/sandbox-agent"}]);
+    cluster
+        .apply_workspace(&name, json!({"owner": {"subject": name}, "mode": "Privileged", "hostMounts": mounts}))
+        .await;
+    cluster.workspace_with_reason(&name, "Running").await;
+    let mallory = cluster.user(&name).await;
+    let misbehave = async {
+        for garbage in ["nothing", "not-protobuf", "too-long", "not-http"].repeat(25) {
+            let failure = mallory.failure("read_file", json!({"file_path": garbage})).await;
+            assert!(failure.contains("did not finish this call") && failure.len() < 1000, "{garbage}: {failure}");
+        }
+    };
+    harms_nobody(&cluster, misbehave).await;
 }
