@@ -46,8 +46,9 @@ async fn read_sample(server: &Mcp) {
 }
 
 async fn calls_and_starts(ours: &Mcp, python: &Mcp) {
-    let agent = mib(&ours.shell("cat /proc/$PPID/status").await, "VmRSS");
-    let (gateway, operator) = (largest_mib("gateway", "VmRSS"), largest_mib("operator", "VmRSS"));
+    let agent = ours.shell("cat /proc/$PPID/status").await;
+    let memory = ["VmRSS", "RssAnon"]
+        .map(|field| [mib(&agent, field), largest_mib("gateway", field), largest_mib("operator", field)]);
 
     let mut reads = measure::latencies(async || read_sample(ours).await, async || read_sample(python).await).await;
     let mut load =
@@ -74,7 +75,10 @@ async fn calls_and_starts(ours: &Mcp, python: &Mcp) {
     row("wake to first result, p50 in ms", &mut wakes, 50, 0);
     row("`regex_search`, 20 MB in 2,000 files, p50 in ms", &mut small, 50, 1);
     row("the same, 200 MB in 20,000 files", &mut large, 50, 1);
-    println!("\nResident before the load: agent {agent:.1} MiB, gateway {gateway:.1} MiB, operator {operator:.1} MiB");
+    println!("\n| Before the load, in MiB | Agent | Gateway | Operator |\n|---|---|---|---|");
+    for (name, [agent, gateway, operator]) in ["Resident", "of that, not shared"].into_iter().zip(memory) {
+        println!("| {name} | {agent:.1} | {gateway:.1} | {operator:.1} |");
+    }
 }
 
 fn setting(name: &str) -> String {

@@ -15,6 +15,8 @@ use crate::{largest_mib, measure, read_sample, setting};
 
 const COUNTS: [usize; 3] = [0, 1000, 10_000];
 const WRITES_AT_ONCE: usize = 16;
+/// The counts are measured minutes apart, so each must outlast the cluster's own periodic work.
+const READS_IN_A_ROUND: usize = 1000;
 const QUIET: Duration = Duration::from_secs(30);
 
 struct Template {
@@ -45,7 +47,8 @@ pub async fn run(ours: &Mcp, python: &Mcp) {
         let [operator, gateway] = ["operator", "gateway"].map(|component| {
             format!("{:.0} ({:.0})", largest_mib(component, "VmRSS"), largest_mib(component, "VmHWM"))
         });
-        let reads = measure::latencies(async || read_sample(ours).await, async || read_sample(python).await).await;
+        let (read_ours, read_python) = (async || read_sample(ours).await, async || read_sample(python).await);
+        let reads = measure::latencies_of(READS_IN_A_ROUND, read_ours, read_python).await;
         let [read, baseline] = reads.map(|mut samples| samples.percentile(50));
         println!(
             "| {count} | {operator_start:.1}, {operator} | {gateway_start:.1}, {gateway} | {writes} | {read:.2}, {:.2} |",
