@@ -5,7 +5,7 @@ oidc:
   # The identity provider, exactly as in its tokens' `iss` claim. Required.
   # It is half of each owner's identity, so changing it later makes everyone a new person.
   issuer: ""
-  # The gateway's client at the provider, whose redirect URI is <publicUrl>/oauth/callback. With it the gateway signs
+  # The gateway's client at the provider, whose redirect URI is https://host/oauth/callback. With it the gateway signs
   # people in itself, and access.admit is required. Without it, clients bring the provider's own tokens.
   clientId: ""
   # Its secret, or the name of a Secret in the release namespace that has it under the key client-secret.
