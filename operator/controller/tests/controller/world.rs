@@ -22,6 +22,20 @@ pub fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
+/// The name of an action's variant. Formatting stops there, since the rest can be a whole pod.
+pub fn name_of(action: &impl std::fmt::Debug) -> String {
+    struct FirstWord(String);
+    impl std::fmt::Write for FirstWord {
+        fn write_str(&mut self, word: &str) -> std::fmt::Result {
+            self.0 = word.into();
+            Err(std::fmt::Error)
+        }
+    }
+    let mut word = FirstWord(String::new());
+    std::fmt::write(&mut word, format_args!("{action:?}")).ok();
+    word.0
+}
+
 pub fn config() -> Config {
     parse(json!({
         "namespace": "agentws",
@@ -64,8 +78,7 @@ impl World {
     /// Plans, carries the plan out as an API server would, and names its actions.
     pub fn step(&mut self) -> Vec<String> {
         let Plan { actions, status, .. } = self.plan();
-        let names =
-            actions.iter().map(|action| format!("{action:?}").split(['(', ' ']).next().unwrap().into()).collect();
+        let names = actions.iter().map(name_of).collect();
         actions.into_iter().for_each(|action| self.perform(action));
         self.observed.workspace.status = Some(status);
         names

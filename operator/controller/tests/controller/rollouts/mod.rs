@@ -12,6 +12,7 @@ use agentws_controller::{
     Config,
     rollout::{Action, Answer, Observed, Workload, plan},
 };
+use json_patch::merge;
 use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -29,19 +30,6 @@ struct Scene {
     is_webhook_down: bool,
     health: Answer,
     actions: Vec<Action>,
-}
-
-fn merge(object: &mut Value, patch: &Value) {
-    let Some(changes) = patch.as_object() else { return *object = patch.clone() };
-    if !object.is_object() {
-        *object = json!({});
-    }
-    for (key, change) in changes {
-        match change {
-            Value::Null => _ = object.as_object_mut().unwrap().remove(key),
-            _ => merge(&mut object[key], change),
-        }
-    }
 }
 
 fn rollout(name: &str, mut spec: Value) -> AgentRollout {

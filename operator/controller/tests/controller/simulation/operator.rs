@@ -15,24 +15,11 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Simulation, Store};
-use crate::world::parse;
+use crate::world::{name_of, parse};
 
 fn labelled<K: ResourceExt + Clone>(objects: &BTreeMap<String, K>, key: &str, value: Option<&str>) -> Vec<K> {
     let has_label = |object: &&K| object.labels().get(key).is_some_and(|own| value.is_none_or(|value| own == value));
     objects.values().filter(has_label).cloned().collect()
-}
-
-fn name_of(action: &impl std::fmt::Debug) -> String {
-    struct FirstWord(String);
-    impl std::fmt::Write for FirstWord {
-        fn write_str(&mut self, word: &str) -> std::fmt::Result {
-            self.0 = word.into();
-            Err(std::fmt::Error)
-        }
-    }
-    let mut word = FirstWord(String::new());
-    std::fmt::write(&mut word, format_args!("{action:?}")).ok();
-    word.0
 }
 
 impl Simulation {

@@ -54,7 +54,7 @@ impl Store {
     pub fn merge<K: Kind>(&mut self, name: &str, patch: Value) -> bool {
         let Some(object) = K::all(self).get(name) else { return false };
         let mut object = json!(object);
-        merge(&mut object, patch);
+        json_patch::merge(&mut object, &patch);
         self.put(parse::<K>(object));
         true
     }
@@ -82,18 +82,5 @@ impl Store {
 
     fn is_still<K: Kind>(&mut self, seen: &Seen) -> bool {
         K::all(self).get(&seen.name).is_some_and(|object| object.resource_version() == seen.resource_version)
-    }
-}
-
-fn merge(object: &mut Value, patch: Value) {
-    let Value::Object(fields) = patch else { return *object = patch };
-    if !object.is_object() {
-        *object = json!({});
-    }
-    for (key, value) in fields {
-        match value {
-            Value::Null => drop(object.as_object_mut().unwrap().remove(&key)),
-            value => merge(&mut object[key], value),
-        }
     }
 }
