@@ -77,6 +77,17 @@ async fn hits_show_context_in_any_encoding_and_cut_long_lines() {
 }
 
 #[tokio::test]
+async fn a_file_is_searched_to_its_end_on_either_side_of_the_first_read() {
+    let agent = Agent::start().await;
+    for size in [100, 65_535, 65_536, 65_537, 200_000] {
+        let blank_lines = size - "needle".len();
+        agent.put("file", "\n".repeat(blank_lines) + "needle");
+        let found = agent.text("regex_search", json!({"pattern": "needle"})).await;
+        assert_eq!(found, format!("file:{}: needle\n", blank_lines + 1));
+    }
+}
+
+#[tokio::test]
 async fn a_cut_result_is_always_the_start_of_the_whole() {
     let agent = Agent::start().await;
     let mut expected = Vec::new();

@@ -1,6 +1,6 @@
 //! Visiting a whole tree in a stable order.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::path::PathBuf;
 use std::vec;
@@ -78,12 +78,12 @@ pub struct Opener(Option<(PathBuf, Dir)>);
 
 impl Opener {
     /// Opens a place that was listed as a regular file.
-    pub fn open(&mut self, place: &Place) -> io::Result<File> {
+    pub fn open(&mut self, place: &Place) -> io::Result<(File, Metadata)> {
         let (parent, name) = split(place.path())?;
         let (_, folder) = match &mut self.0 {
             Some(last) if last.0.as_os_str() == parent.as_os_str() => last,
             other => other.insert((parent.to_owned(), place.open_parent()?.0)),
         };
-        Ok(open_regular(folder, name)?.0)
+        open_regular(folder, name)
     }
 }

@@ -3,7 +3,7 @@
 //! Threads take numbered batches from one sorted walk, and stop taking them once enough has been found. The batches
 //! that were taken are the start of the walk, so put back in order they are what one thread would have found.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -24,6 +24,7 @@ use crate::files::{FOOTER_BYTES, counted};
 
 const MAX_THREADS: usize = 8;
 const BATCH_FILES: usize = 16;
+const HEAD_BYTES: usize = 64 << 10;
 const MAX_PATTERN_BYTES: usize = 10_000;
 const MAX_COMPILED_BYTES: usize = 20 << 20;
 /// The memory of one thread, and so the longest line that can be searched.
@@ -47,13 +48,7 @@ pub(super) fn search(query: &RegexSearch, context: &Context) -> Outcome {
         search.tree(walk, &Globs::new(&query.glob, &top, false)?)
     } else {
         let mut hits = Vec::new();
-        search.file(
-            &mut search.searcher(),
-            &search.matcher,
-            &top,
-            Ok(top.open_file().map_err(unreadable)?.0),
-            &mut hits,
-        );
+        search.file(&mut search.worker(), &top, Ok(top.open_file().map_err(unreadable)?), &mut hits);
         hits
     };
     Ok(Output::Text(search.render(&hits, &top)))
@@ -97,22 +92,30 @@ struct Tally {
     is_late: AtomicBool,
 }
 
+/// What a thread keeps from one file to the next.
+struct Worker {
+    searcher: Searcher,
+    matcher: RegexMatcher,
+    head: Vec<u8>,
+}
+
 impl Search<'_> {
-    fn searcher(&self) -> Searcher {
+    fn worker(&self) -> Worker {
         let around = self.query.context_lines.unwrap_or(0);
         let mut builder = SearcherBuilder::new();
         builder.line_terminator(LineTerminator::crlf()).binary_detection(BinaryDetection::quit(0));
-        builder.before_context(around).after_context(around).heap_limit(Some(MAX_BUFFER_BYTES)).build()
+        builder.before_context(around).after_context(around).heap_limit(Some(MAX_BUFFER_BYTES));
+        Worker { searcher: builder.build(), matcher: self.matcher.clone(), head: vec![0; HEAD_BYTES] }
     }
 
     fn tree(&self, walk: Walk, globs: &Globs) -> Vec<Hit> {
         let (source, found) = (Mutex::new((walk, 0)), Mutex::new(Vec::new()));
         let work = || {
-            let (mut searcher, mut opener, matcher) = (self.searcher(), Opener::default(), self.matcher.clone());
+            let (mut worker, mut opener) = (self.worker(), Opener::default());
             while let Some((number, batch)) = self.next_batch(&source, globs) {
                 let mut hits = Vec::new();
                 for place in &batch {
-                    self.file(&mut searcher, &matcher, place, opener.open(place), &mut hits);
+                    self.file(&mut worker, place, opener.open(place), &mut hits);
                 }
                 found.lock().extend((!hits.is_empty()).then_some((number, hits)));
             }
@@ -153,14 +156,8 @@ impl Search<'_> {
     }
 
     /// Adds to the hits of a batch, up to one more than a result can hold.
-    fn file(
-        &self,
-        searcher: &mut Searcher,
-        matcher: &RegexMatcher,
-        place: &Place,
-        file: io::Result<File>,
-        hits: &mut Vec<Hit>,
-    ) {
+    fn file(&self, worker: &mut Worker, place: &Place, opened: io::Result<(File, Metadata)>, hits: &mut Vec<Hit>) {
+        let Worker { searcher, matcher, head } = worker;
         let before = Room::taken_by(hits);
         if before.exceeds(self.room) {
             return;
@@ -174,7 +171,11 @@ impl Search<'_> {
             room: self.room,
             separates: self.query.context_lines > Some(0),
         };
-        match file.and_then(|file| searcher.search_reader(matcher, Timed { file, search: self }, &mut collector)) {
+        let searched = opened.and_then(|(file, metadata)| {
+            let contents = read_ahead(Timed { file, search: self }, metadata.len(), head)?;
+            searcher.search_reader(&*matcher, contents, &mut collector)
+        });
+        match searched {
             Err(error) if !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::NotFound) => {
                 self.tally.unreadable.fetch_add(1, Relaxed)
             }
@@ -211,6 +212,14 @@ impl Search<'_> {
             count => text + &format!("[Files and folders that could not be searched to their end: {count}.]\n"),
         }
     }
+}
+
+/// A searcher reads once for a byte order mark, once for the text and once to find the end. System calls are most of a
+/// search, so this makes them one for a file that fits in `head`.
+fn read_ahead(mut file: impl Read, size: u64, head: &mut [u8]) -> io::Result<impl Read> {
+    let count = file.read(head)?;
+    let is_whole = count < head.len() && count as u64 == size;
+    Ok(head[..count].chain(file.take(if is_whole { 0 } else { u64::MAX })))
 }
 
 /// A file that ends with an error when time runs out.
