@@ -1,7 +1,6 @@
 //! Sleeping, waking, restarting, eviction and expiry, as a user and an administrator see them.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::time::Duration;
 
 use agentws_api::AgentWorkspace;
@@ -151,12 +150,6 @@ async fn a_throw_away_workspace_expires_with_its_volume() {
 
 #[tokio::test]
 async fn an_image_with_only_busybox_works() {
-    if std::env::var("AGENTWS_E2E_PROFILE").as_deref() == Ok("dev") {
-        // Straight to the stream, since the test harness hides what a passing test prints.
-        writeln!(std::io::stderr(), "SKIPPED: the BusyBox image, because the dev profile's agent is not static")
-            .unwrap();
-        return;
-    }
     let cluster = Cluster::shared().await;
     let name = unique("busybox");
     cluster.apply_workspace(&name, owned(&name, json!({"image": BUSYBOX_IMAGE}))).await;
