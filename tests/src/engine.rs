@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tempfile::TempDir;
 
-use crate::repository;
+use crate::{is_possible, repository};
 
 const NEEDS: &str = "for program in dockerd docker docker-compose docker-registry busybox ip; do
   PATH=$PATH:/usr/sbin command -v $program || exit; done; unshare --pid --fork --mount --net true";
@@ -19,18 +19,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// The engine of all the tests that are running. Where none can run there is nothing, except as root under CI.
+    /// The engine of all the tests that are running. Where none can run there is nothing, and the test is left out.
     pub fn shared() -> Option<Arc<Self>> {
         static SHARED: Mutex<Weak<Engine>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap();
-        if !Command::new("sh").args(["-c", NEEDS]).output().unwrap().status.success() {
-            assert!(
-                !(std::env::var_os("CI").is_some() && rustix::process::geteuid().is_root()),
-                "no engine can run here"
-            );
-            eprintln!("LEFT OUT: this test needs root, and the programs that tests/run installs");
+        let can_run = Command::new("sh").args(["-c", NEEDS]).output().unwrap().status.success();
+        if !is_possible(can_run, "root, and the Docker programs that tests/run installs") {
             return None;
         }
+        let mut shared = SHARED.lock().unwrap();
         let engine = shared.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
         *shared = Arc::downgrade(&engine);
         Some(engine)

@@ -13,6 +13,7 @@ mod local;
 mod mcp;
 mod oauth;
 mod person;
+mod records;
 mod server;
 mod wait;
 
@@ -25,5 +26,6 @@ pub use local::{Local, LocalBuilder, agentws};
 pub use mcp::{Mcp, NEWEST_REVISION, REVISIONS, Reply, ToolResult, http_client};
 pub use oauth::{OAuthClient, VERIFIER};
 pub use person::{Person, Ran};
+pub use records::is_possible;
 pub use server::serve;
 pub use wait::eventually;

@@ -3,6 +3,8 @@
 use http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::{Value, json};
 
+use crate::records::record_success;
+
 pub const NEWEST_REVISION: &str = "2026-07-28";
 pub const REVISIONS: [&str; 4] = ["2025-03-26", "2025-06-18", "2025-11-25", NEWEST_REVISION];
 
@@ -23,6 +25,7 @@ pub struct Mcp {
     url: reqwest::Url,
     revision: &'static str,
     headers: HeaderMap,
+    has_real_tools: bool,
 }
 
 #[derive(Debug)]
@@ -46,8 +49,19 @@ pub struct ToolResult {
 
 impl Mcp {
     pub fn new(url: &str) -> Self {
-        Self { http: http_client(), url: url.parse().unwrap(), revision: NEWEST_REVISION, headers: HeaderMap::new() }
-            .with_header("accept", "application/json, text/event-stream")
+        let client = Self {
+            http: http_client(),
+            url: url.parse().unwrap(),
+            revision: NEWEST_REVISION,
+            headers: HeaderMap::new(),
+            has_real_tools: true,
+        };
+        client.with_header("accept", "application/json, text/event-stream")
+    }
+
+    /// For a server whose answers are made up, so that none is recorded as a tool's success.
+    pub fn for_stand_in(url: &str) -> Self {
+        Self { has_real_tools: false, ..Self::new(url) }
     }
 
     /// The same client, at another address.
@@ -90,7 +104,11 @@ impl Mcp {
             params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
         }
         let message = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-        Reply::read(request.json(&message).send().await?).await
+        let reply = Reply::read(request.json(&message).send().await?).await?;
+        if self.has_real_tools && method == "tools/call" && reply.is_tool_success() {
+            record_success(params["name"].as_str().unwrap());
+        }
+        Ok(reply)
     }
 
     /// The tools, as `tools/list` gives them.
@@ -188,6 +206,11 @@ impl Reply {
     pub fn result(mut self) -> Value {
         assert!(self.status == StatusCode::OK && self.body["result"].is_object(), "{}: {}", self.status, self.body);
         self.body["result"].take()
+    }
+
+    fn is_tool_success(&self) -> bool {
+        let result = &self.body["result"];
+        self.status == StatusCode::OK && result["content"].is_array() && result["isError"] != true
     }
 
     pub fn tool_result(self) -> ToolResult {

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use agentws_proto::v1::{Caller, PathPolicy};
+use agentws_tests::is_possible;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde_json::json;
 
-use crate::harness::{Agent, BINARY, Site, assert_has, failure, is_possible, record, request, request_by, text};
+use crate::harness::{Agent, BINARY, Site, assert_has, failure, record, request, request_by, text};
 
 async fn assert_refused(agent: &Agent, path: &str, reason: &str) {
     assert_has(agent.failure("read_file", json!({"file_path": path})).await, reason);

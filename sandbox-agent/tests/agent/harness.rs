@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use agentws_proto::tool::{Outcome, Output, Scopes};
 use agentws_proto::{Client, v1};
+use agentws_tests::is_possible;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -288,15 +289,6 @@ pub fn refusal(command: &mut Command) -> String {
     let output = command.stdin(Stdio::null()).output().unwrap();
     assert!(!output.status.success());
     String::from_utf8(output.stderr).unwrap()
-}
-
-/// Whether a test can run here. Under CI none may be left out.
-pub fn is_possible(possible: bool, need: &str) -> bool {
-    if !possible {
-        assert!(std::env::var_os("CI").is_none(), "this test needs {need}");
-        eprintln!("LEFT OUT: this test needs {need}");
-    }
-    possible
 }
 
 pub fn has_program(name: &str) -> bool {

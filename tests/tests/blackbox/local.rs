@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use agentws_tests::{Local, Mcp, eventually};
+use agentws_tests::{Local, Mcp, eventually, is_possible};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -80,8 +80,7 @@ async fn confinement_is_what_start_up_says_it_is() {
     let outside = json!({"file_path": local.home().join("outside")});
     local.mcp().failure("read_file", outside.clone()).await;
     assert!(can_touch(&local, "extra/made").await);
-    let has_landlock = !local.printed("Confinement").unwrap().contains("anywhere");
-    assert!(has_landlock || std::env::var_os("CI").is_none(), "CI must have Landlock: {}", local.welcome);
+    let has_landlock = is_possible(!local.printed("Confinement").unwrap().contains("anywhere"), "Landlock");
     assert_eq!(can_touch(&local, "made").await, !has_landlock);
 
     let local = local.restart().args(["--unrestricted"]).start();

@@ -2,13 +2,14 @@
 
 use std::{
     env,
-    io::{self, Write},
+    io::Write,
     path::PathBuf,
     process::{Command, Stdio},
 };
 
 use agentws_api::AgentWorkspaceClassSpec;
 use agentws_controller::{Config, shared::network};
+use agentws_tests::is_possible;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,10 +19,7 @@ const PEM: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\
 
 macro_rules! need_helm {
     () => {
-        if Command::new("helm").arg("version").output().is_err() {
-            assert!(env::var("CI").as_deref() != Ok("true"), "helm is not on PATH");
-            // Straight to the stream, since the test harness hides what a passing test prints.
-            writeln!(io::stderr(), "SKIPPED: a test of the chart, because helm is not on PATH").unwrap();
+        if !is_possible(Command::new("helm").arg("version").output().is_ok(), "helm") {
             return;
         }
     };

@@ -161,5 +161,5 @@ pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
     };
     let router = agentws_gateway::router(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None).into(), http);
     tokio::spawn(axum::serve(listener, router).into_future());
-    (Mcp::new(&url), sandbox)
+    (Mcp::for_stand_in(&url), sandbox)
 }

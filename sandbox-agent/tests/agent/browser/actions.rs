@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+use agentws_tests::is_possible;
 use serde_json::json;
 
 use super::{Page, ref_of};
-use crate::harness::{assert_has, is_possible};
+use crate::harness::assert_has;
 
 #[tokio::test]
 async fn a_react_application_is_filled_in_past_its_modal_and_routes() {

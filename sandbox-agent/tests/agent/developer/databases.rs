@@ -2,10 +2,11 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use agentws_proto::v1::Secret;
+use agentws_tests::is_possible;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::harness::{Agent, Process, assert_has, can_unshare, eventually, failure, is_possible, record, request};
+use crate::harness::{Agent, Process, assert_has, can_unshare, eventually, failure, record, request};
 
 #[tokio::test]
 async fn sqlite_gives_typed_bounded_rows_and_undoes_a_script_that_fails() {

@@ -6,7 +6,6 @@ mod sweep;
 mod tour;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use agentws_tests::repository;
 use tour::Tour;
@@ -30,26 +29,27 @@ macro_rules! tours {
 
 tours!(files, processes, projects, git, packages, network, browser, notes);
 
+const NOT_TOURED: &[&str] = &[
+    // These need a Docker engine.
+    "compose_logs compose_restart compose_status",
+    "deployment_apply deployment_preflight deployment_rollback deployment_status",
+    "worker_build worker_copy worker_exec worker_list worker_logs worker_pull worker_remove worker_run worker_stop",
+    // These need a cluster.
+    "workspace_delete workspace_fork",
+    // These give links, which the tests in `streams` follow.
+    "export_file import_file port_preview",
+];
+
 fn published_tools() -> BTreeSet<String> {
     let schemas = std::fs::read_dir(repository().join("tests/schemas")).unwrap();
     schemas.map(|file| file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned()).collect()
 }
 
-/// Without white space, so that a call is found however it is laid out.
-fn sources(path: &Path) -> String {
-    match std::fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) => std::fs::read_to_string(path).unwrap().split_whitespace().collect(),
-    }
-}
-
-/// Those that need an engine or a cluster are called by the tests that have one.
+/// This says what is swept. That every tool's call succeeds somewhere is checked by `tests/lib/records.sh`.
 #[test]
-fn every_tool_is_in_a_tour_or_has_a_test_that_needs_its_success() {
+fn every_tool_is_in_a_tour_unless_it_needs_what_a_stage_lacks() {
     let toured: BTreeSet<_> = TOURS.iter().flat_map(|name| Tour::load(name).tools()).collect();
-    let tests = ["tests/tests", "e2e/tests"].map(|folder| sources(&repository().join(folder))).concat();
-    let is_called = |tool: &String| ["record", "text"].iter().any(|how| tests.contains(&format!(".{how}(\"{tool}\"")));
-    let untested: Vec<_> =
-        published_tools().into_iter().filter(|tool| !toured.contains(tool) && !is_called(tool)).collect();
-    assert_eq!(untested, [""; 0]);
+    let published = published_tools();
+    let untoured: BTreeSet<_> = published.difference(&toured).map(String::as_str).collect();
+    assert_eq!(untoured, NOT_TOURED.iter().flat_map(|names| names.split(' ')).collect());
 }
