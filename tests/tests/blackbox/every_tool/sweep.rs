@@ -1,16 +1,23 @@
-//! A tour again, with each call also made with one argument spoiled. The others stay right, so it gets past the first check.
+//! A tour again, with each call first made with one argument spoiled. The others stay right, so it gets past the first check.
+//!
+//! The valid call comes last, and its outcome shows that the stage was fit for the spoiled ones. These have effects too,
+//! so where it goes wrong, the sweep goes on from a new stage that has seen only the valid calls.
+
+use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::stage::Stage;
-use super::tour::Tour;
+use super::tour::{Step, Tour};
 
 /// `AGENTWS_SWEEP_SEED` and `AGENTWS_SWEEP_CALLS` give other and longer sweeps.
 const SEED: u64 = 1;
 const CALLS_IN_A_STEP: u64 = 4;
 /// What the gateway and the agent say when a tool has not answered for itself.
 const FAULTS: [&str; 3] = ["fault in agentws", "did not finish this call", "did not finish in time"];
+/// Spoiled calls may have made an `until` impossible. Giving up too soon costs only a new stage.
+const PATIENCE_AFTER_SPOILING: Duration = Duration::from_secs(3);
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -67,30 +74,105 @@ fn spoiled(schema: &Value, random: &mut fastrand::Rng) -> Value {
     }
 }
 
-pub async fn sweep(tour: &Tour) {
-    let (mut stage, mut faults) = (Stage::set(&["--max-wait", "8"]).await, Vec::new());
-    let (tools, mut random) = (stage.mcp.tools().await, fastrand::Rng::with_seed(setting("AGENTWS_SWEEP_SEED", SEED)));
-    for step in &tour.0 {
-        if let Some((tool, arguments)) = step.call(&stage) {
-            step.keep_from(&stage.mcp.call(tool, arguments.clone()).await, &mut stage);
-            let listed = tools.iter().find(|listed| listed["name"] == tool).unwrap();
-            let fields = listed["inputSchema"]["properties"].as_object().unwrap();
-            let fields: Vec<_> = fields.iter().filter(|(name, _)| *name != "workspace").collect();
-            let wrong = (0..setting("AGENTWS_SWEEP_CALLS", CALLS_IN_A_STEP)).filter_map(|_| {
-                let ((name, schema), mut arguments) = (*random.choice(&fields)?, arguments.clone());
-                arguments[name] = spoiled(schema, &mut random);
-                Some(arguments)
-            });
-            let calls = wrong.map(async |arguments| {
-                let result = stage.mcp.call(tool, arguments.clone()).await;
-                let is_fault = result.is_error && FAULTS.iter().any(|fault| result.text.contains(fault));
-                is_fault.then(|| format!("{tool} with {:.300}: {:.300}", arguments.to_string(), result.text))
-            });
-            faults.extend(join_all(calls).await.into_iter().flatten());
-        }
-        // Spoiled calls have effects too, so what the script checks need not hold.
-        step.run_script(&stage);
+/// The name of an argument, and the value to give it.
+type Change = (String, Value);
+
+fn choose_changes(listed_tool: &Value, random: &mut fastrand::Rng) -> Vec<Change> {
+    let fields = listed_tool["inputSchema"]["properties"].as_object().unwrap();
+    let fields: Vec<_> = fields.iter().filter(|(name, _)| *name != "workspace").collect();
+    let changes = (0..setting("AGENTWS_SWEEP_CALLS", CALLS_IN_A_STEP)).filter_map(|_| {
+        let (name, schema) = *random.choice(&fields)?;
+        Some((name.clone(), spoiled(schema, random)))
+    });
+    changes.collect()
+}
+
+fn is_fault(message: &str) -> bool {
+    FAULTS.iter().any(|fault| message.contains(fault))
+}
+
+/// A new stage, on which these steps have had their expected outcomes.
+async fn stage_after(steps: &[Step]) -> Result<Stage, String> {
+    let mut stage = Stage::set(&["--max-wait", "8"]).await;
+    for step in steps {
+        step.take(&mut stage).await.map_err(|wrong| format!("with no spoiled call before it, {wrong}"))?;
     }
-    faults.extend(stage.local.log().lines().filter(|line| line.contains("panicked")).map(str::to_owned));
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    Ok(stage)
+}
+
+struct Sweep {
+    stage: Stage,
+    faults: Vec<String>,
+}
+
+impl Sweep {
+    async fn run(&mut self, steps: &[Step]) -> Result<(), String> {
+        let tools = self.stage.mcp.tools().await;
+        let mut random = fastrand::Rng::with_seed(setting("AGENTWS_SWEEP_SEED", SEED));
+        for (index, step) in steps.iter().enumerate() {
+            let listed = step.tool().map(|tool| tools.iter().find(|listed| listed["name"] == tool).unwrap());
+            let changes = listed.map(|listed| choose_changes(listed, &mut random)).unwrap_or_default();
+            let any_succeeded = self.make_spoiled_calls(step, &changes).await;
+            if self.goes_right(step).await {
+                continue;
+            }
+            // With no success to explain it, the harm may be older, and then it stopped the spoiled calls as well.
+            if !any_succeeded {
+                self.start_again_after(&steps[..index]).await?;
+                self.make_spoiled_calls(step, &changes).await;
+                if self.goes_right(step).await {
+                    continue;
+                }
+            }
+            self.start_again_after(&steps[..=index]).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether any succeeded.
+    async fn make_spoiled_calls(&mut self, step: &Step, changes: &[Change]) -> bool {
+        let Some((tool, valid)) = step.call(&self.stage) else { return false };
+        let calls = changes.iter().map(async |(name, value)| {
+            let mut arguments = valid.clone();
+            arguments[name] = value.clone();
+            let result = self.stage.mcp.call(tool, arguments.clone()).await;
+            (arguments, result)
+        });
+        let results = join_all(calls).await;
+        for (arguments, result) in &results {
+            if result.is_error && is_fault(&result.text) {
+                self.faults.push(format!("{tool} with {:.300}: {:.300}", arguments.to_string(), result.text));
+            }
+        }
+        results.iter().any(|(_, result)| !result.is_error)
+    }
+
+    async fn goes_right(&mut self, step: &Step) -> bool {
+        let Err(wrong) = step.take_within(PATIENCE_AFTER_SPOILING, &mut self.stage).await else { return true };
+        eprintln!("after spoiled calls, {wrong:.300}");
+        if is_fault(&wrong) {
+            self.faults.push(wrong);
+        }
+        false
+    }
+
+    async fn start_again_after(&mut self, steps: &[Step]) -> Result<(), String> {
+        let stage = stage_after(steps).await?;
+        self.collect_panics();
+        self.stage = stage;
+        Ok(())
+    }
+
+    fn collect_panics(&mut self) {
+        let log = self.stage.local.log();
+        self.faults.extend(log.lines().filter(|line| line.contains("panicked")).map(str::to_owned));
+    }
+}
+
+pub async fn sweep(tour: &Tour) {
+    let mut sweep = Sweep { stage: stage_after(&[]).await.unwrap(), faults: Vec::new() };
+    let outcome = sweep.run(&tour.0).await;
+    sweep.faults.extend(outcome.err());
+    sweep.collect_panics();
+    assert!(sweep.faults.is_empty(), "{}", sweep.faults.join("\n"));
 }

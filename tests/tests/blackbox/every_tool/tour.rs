@@ -6,6 +6,7 @@
 //! - `keep` sets variables from the result, by JSON pointer or by the start of a line.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use agentws_tests::{ToolResult, eventually, repository};
 use serde::Deserialize;
@@ -42,40 +43,62 @@ impl Tour {
     }
 
     pub async fn check(&self) {
-        let (mut stage, mut faults) = (Stage::set(&[]).await, Vec::new());
+        let mut stage = Stage::set(&[]).await;
+        let mut faults = Vec::new();
         for step in &self.0 {
-            if let Some((tool, arguments)) = step.call(&stage) {
-                let call = async || stage.mcp.call(tool, arguments.clone()).await;
-                let is_there = |result: &ToolResult| step.until.iter().all(|part| result.text.contains(part));
-                let result =
-                    eventually(tool, async || Some(call().await).filter(|got| got.is_error || is_there(got))).await;
-                if result.is_error || !step.says.iter().all(|part| result.text.contains(&stage.fill_text(part))) {
-                    faults.push(format!("{tool} should say {:?}, but gave: {}", step.says, result.text));
-                }
-                step.keep_from(&result, &mut stage);
-            }
-            if !step.run_script(&stage) {
-                faults.push(format!("after {:?}, this failed: {:?}", step.call, step.then));
-            }
+            faults.extend(step.take(&mut stage).await.err());
         }
         assert!(faults.is_empty(), "{}", faults.join("\n\n"));
     }
 }
 
 impl Step {
+    pub fn tool(&self) -> Option<&str> {
+        self.call.keys().next().map(String::as_str)
+    }
+
     pub fn call(&self, stage: &Stage) -> Option<(&str, Value)> {
         self.call.first_key_value().map(|(tool, arguments)| (tool.as_str(), stage.fill(arguments)))
     }
 
-    pub fn keep_from(&self, result: &ToolResult, stage: &mut Stage) {
+    /// Makes the call and runs the script. An error says what did not come of them.
+    pub async fn take(&self, stage: &mut Stage) -> Result<(), String> {
+        self.take_within(Duration::MAX, stage).await
+    }
+
+    /// As `take`, but it waits for `until` no longer than `patience`.
+    pub async fn take_within(&self, patience: Duration, stage: &mut Stage) -> Result<(), String> {
+        let called = self.check_call(patience, stage).await;
+        // A script also sets things up for later steps, so it runs even after a call that went wrong.
+        let script_succeeded = self.then.iter().all(|script| stage.succeeds(script));
+        called?;
+        if !script_succeeded {
+            return Err(format!("after {:?}, this failed: {:?}", self.call, self.then));
+        }
+        Ok(())
+    }
+
+    async fn check_call(&self, patience: Duration, stage: &mut Stage) -> Result<(), String> {
+        let Some((tool, arguments)) = self.call(stage) else { return Ok(()) };
+        let started = Instant::now();
+        let is_there = |result: &ToolResult| self.until.iter().all(|part| result.text.contains(part));
+        let is_last = |result: &ToolResult| result.is_error || is_there(result) || started.elapsed() > patience;
+        let result =
+            eventually(tool, async || Some(stage.mcp.call(tool, arguments.clone()).await).filter(is_last)).await;
+        let says_it = self.says.iter().all(|part| result.text.contains(&stage.fill_text(part)));
+        self.keep_from(&result, stage);
+        if result.is_error || !is_there(&result) || !says_it {
+            let expected = self.says.as_ref().or(self.until.as_ref());
+            return Err(format!("{tool} should say {expected:?}, but gave: {}", result.text));
+        }
+        Ok(())
+    }
+
+    fn keep_from(&self, result: &ToolResult, stage: &mut Stage) {
         for (name, source) in &self.keep {
             let from_text = || result.text.lines().find_map(|line| line.strip_prefix(source)).map(Value::from);
             let value = result.raw["structuredContent"].pointer(source).cloned().or_else(from_text);
             stage.variables.extend(value.map(|value| (name.clone(), value)));
         }
-    }
-
-    pub fn run_script(&self, stage: &Stage) -> bool {
-        self.then.iter().all(|script| stage.succeeds(script))
     }
 }
