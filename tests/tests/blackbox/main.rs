@@ -13,6 +13,7 @@ mod local;
 mod notes;
 mod oauth;
 mod processes;
+mod released;
 mod revisions;
 mod sign_in;
 mod snapshots;

@@ -9,6 +9,7 @@ mod network;
 mod pods;
 mod pools;
 mod random;
+mod released;
 mod restores;
 mod rollouts;
 mod simulation;
