@@ -16,6 +16,7 @@ mod operator_admission;
 mod operator_disruptive;
 mod people;
 mod processes;
+mod released;
 mod rollouts;
 mod snapshots;
 mod streams;
