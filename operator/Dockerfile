@@ -8,15 +8,16 @@ ARG ORIGIN=source
 # build scripts and macros, which cannot be built with it.
 FROM rust:1.95-bookworm AS compile
 ARG TARGETARCH
+ARG PROFILE=dist
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,id=agentws-registry,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,id=agentws-target-$TARGETARCH,target=/src/target,sharing=locked \
     host=$(rustc --print host-tuple) \
  && RUSTFLAGS='-C target-feature=+crt-static' \
-    cargo build --locked --release --target "$host" --workspace --bin agentws --bin sandbox-agent \
+    cargo build --locked --profile "$PROFILE" --target "$host" --workspace --bin agentws --bin sandbox-agent \
  && mkdir /out \
- && cp "target/$host/release/agentws" "target/$host/release/sandbox-agent" /out/
+ && cp "target/$host/$PROFILE/agentws" "target/$host/$PROFILE/sandbox-agent" /out/
 
 FROM scratch AS source
 COPY --from=compile /out/ /

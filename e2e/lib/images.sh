@@ -96,22 +96,11 @@ make_base_images() {
 
 # Leaves the two programs in $state/programs.
 build_programs() {
-  local profile=${AGENTWS_E2E_PROFILE:-release} targets=(--bin agentws --bin sandbox-agent)
-  local output program
-  case $profile in
-    release) output=$(build_static "${targets[@]}") ;;
-    dev)
-      output=$target_dir/debug
-      # With a test among the targets, features are those of `cargo test`, whose work is then reused.
-      [[ ! -e $repo/operator/cli/tests/cli ]] || targets+=(--test cli)
-      (cd "$repo" && cargo build --workspace "${targets[@]}")
-      ;;
-    *) die "AGENTWS_E2E_PROFILE is '$profile', but must be release or dev" ;;
-  esac
+  local profile=${AGENTWS_E2E_PROFILE:-quick} output
+  [[ $profile == quick || $profile == dist ]] || die "AGENTWS_E2E_PROFILE is '$profile', but must be quick or dist"
+  output=$(build_static "$profile" --bin agentws --bin sandbox-agent)
   mkdir -p "$state/programs"
-  for program in agentws sandbox-agent; do
-    strip -o "$state/programs/$program" "$output/$program"
-  done
+  cp "$output/agentws" "$output/sandbox-agent" "$state/programs"
 }
 
 # build_image TAG DOCKERFILE: each Dockerfile has a `prebuilt` stage that takes what was built on this machine.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What every development script needs: where things are, messages, locks, bounded waits and the release build.
+# What every development script needs: where things are, messages, locks, bounded waits and the static build.
 # It runs on macOS's bash 3.2 too, because manifests/kind/up does.
 
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
@@ -55,11 +55,12 @@ quietly() {
   }
 }
 
-# build_static CARGO_ARGUMENT...: makes the release build that the images hold, and prints its folder.
+# build_static PROFILE CARGO_ARGUMENT...: builds programs that run in any image, and prints their folder.
 # A build with other flags would compile every dependency again.
 build_static() {
-  local host
+  local profile=$1 host
+  shift
   host=$(rustc --print host-tuple) &&
-    (cd "$repo" && RUSTFLAGS='-C target-feature=+crt-static' cargo build --workspace --release --target "$host" "$@") &&
-    echo "$target_dir/$host/release"
+    (cd "$repo" && RUSTFLAGS='-C target-feature=+crt-static' cargo build --workspace --profile "$profile" --target "$host" "$@") &&
+    echo "$target_dir/$host/$profile"
 }

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use agentws_sandbox_core::os;
 use anyhow::{Context, Result};
+use futures::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
@@ -14,23 +15,32 @@ use crate::traces;
 const QUIET_LIBRARIES: &str = "rmcp=error";
 
 pub fn run(service: &'static str, log_format: LogFormat, command: impl Future<Output = Result<()>>) -> Result<()> {
+    start_log(log_format);
+    agentws_proto::tls::install_provider();
+    let _exporter = traces::start(service)?;
+    run_quietly(command)
+}
+
+fn start_log(format: LogFormat) {
     let wanted = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_else(|_| "info".to_owned());
     // Last, so that no log level loses the audit record.
     let audit = format!("{}=info", agentws_auth::audit::LOG_TARGET);
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::builder().parse_lossy(format!("{QUIET_LIBRARIES},{wanted},{audit}")))
         .with_writer(std::io::stderr);
-    match log_format {
+    match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
-    agentws_proto::tls::install_provider();
-    let _exporter = traces::start(service)?;
-    run_quietly(command)
 }
 
 /// For a person's command, which keeps no log.
 pub fn run_quietly<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    block_on(Box::pin(command))
+}
+
+/// The box keeps each command's state off the stack, and the runtime's code from being compiled again for each.
+fn block_on<T>(command: LocalBoxFuture<'_, Result<T>>) -> Result<T> {
     agentws_proto::tls::install_provider();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let ended = runtime.block_on(command);
