@@ -1,8 +1,9 @@
 //! One test's hold on the shared cluster.
 
-use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use agentws_api::AgentWorkspace;
 use k8s_openapi::api::core::v1::Pod;
@@ -10,7 +11,8 @@ use kube::Api;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use crate::{eventually, try_kubectl};
+use crate::turns::{Need, Turn};
+use crate::{eventually, release, settled_leader, try_kubectl};
 
 pub const RELEASE: &str = "agentws";
 pub const RELEASE_NAMESPACE: &str = "agentws";
@@ -26,34 +28,56 @@ pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{:08x}", RandomState::new().hash_one(prefix) as u32)
 }
 
-/// When dropped, it deletes the objects that the test applied.
+/// When dropped, it deletes the objects that the test applied, and undoes its upgrade.
 pub struct Cluster {
     pub client: kube::Client,
     created: Mutex<Vec<String>>,
-    _lock: File,
+    is_upgraded: AtomicBool,
+    began: Instant,
+    turn: Turn,
 }
 
 impl Cluster {
     /// For a test that touches only its own objects.
     pub async fn shared() -> Self {
-        Self::join(File::lock_shared).await
+        Self::join(Need::Shared).await
     }
 
     /// For a test that disturbs the install. It waits for the others, and must leave the install as it was.
     pub async fn exclusive() -> Self {
-        Self::join(File::lock).await
+        Self::join(Need::Exclusive).await
     }
 
-    async fn join(acquire: fn(&File) -> std::io::Result<()>) -> Self {
-        // A lock on a file also holds between two runs of the tests.
-        let lock = File::create(format!("{}.tests.lock", setting("AGENTWS_E2E_VALUES"))).unwrap();
-        let lock = tokio::task::spawn_blocking(move || acquire(&lock).map(|()| lock)).await.unwrap().unwrap();
+    /// For a test that starts from other values. Such tests follow each other, which saves the rollouts back.
+    pub async fn upgraded(options: &[&str]) -> Self {
+        let cluster = Self::join(Need::Upgraded).await;
+        cluster.upgrade(options).await;
+        cluster
+    }
+
+    async fn join(need: Need) -> Self {
+        let turn = tokio::task::spawn_blocking(move || Turn::take(need)).await.unwrap();
         agentws_proto::tls::install_provider();
         let mut config = kube::Config::infer().await.unwrap();
         config.proxy_url = None;
-        let cluster = Self { client: config.try_into().unwrap(), created: Mutex::default(), _lock: lock };
+        let cluster = Self {
+            client: config.try_into().unwrap(),
+            created: Mutex::default(),
+            is_upgraded: AtomicBool::new(need == Need::Upgraded),
+            began: Instant::now(),
+            turn,
+        };
         cluster.old_pods_gone().await;
         cluster
+    }
+
+    /// Upgrades the release to its usual values with Helm's `options` over them.
+    pub async fn upgrade(&self, options: &[&str]) {
+        assert!(self.turn.is_alone(), "an upgrade would disturb other tests; use Cluster::upgraded");
+        self.is_upgraded.store(true, Ordering::Relaxed);
+        release::upgrade(options).await;
+        self.old_pods_gone().await;
+        settled_leader().await;
     }
 
     /// A gateway that is stopping can still be given a call, with the settings or the rights of an earlier install.
@@ -135,10 +159,8 @@ impl Cluster {
         })
         .await
     }
-}
 
-impl Drop for Cluster {
-    fn drop(&mut self) {
+    fn delete_created(&mut self) {
         let created = std::mem::take(self.created.get_mut().unwrap());
         if created.is_empty() {
             return;
@@ -152,5 +174,17 @@ impl Drop for Cluster {
             eprintln!("the test's objects were:\n{}", kubectl(&["get", "--output=yaml"]));
         }
         kubectl(&["delete", "--wait=false"]);
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.delete_created();
+        if *self.is_upgraded.get_mut() && !self.turn.hand_over() {
+            let output = release::restore();
+            assert!(std::thread::panicking() || output.as_ref().unwrap().status.success(), "{output:?}");
+        }
+        // The test's own time includes its wait for a turn.
+        eprintln!("it held the cluster for {} s", self.began.elapsed().as_secs());
     }
 }

@@ -4,9 +4,12 @@
 
 mod cluster;
 mod kubectl;
+mod release;
+mod turns;
 mod users;
 
 pub use agentws_tests::{Mcp, Ran, eventually};
 pub use cluster::{Cluster, RELEASE, RELEASE_NAMESPACE, WORKSPACE_NAMESPACE, setting, unique};
 pub use kubectl::{helm, kubectl, try_kubectl};
+pub use release::{in_release, leader, settled_leader};
 pub use users::token;

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use crate::lifecycle::{patch, workspace};
 use crate::operator::{pod_is_gone, status};
-use crate::operator_disruptive::Upgrade;
 
 /// There is no registry, so the image is made of the sandbox's own programs.
 const MAKE_PROJECT: &str = r#"mkdir root && programs='/bin/sh /bin/cat /bin/sleep'
@@ -26,10 +25,9 @@ async fn stdout(user: &Mcp, tool: &str, arguments: Value) -> Value {
 
 #[tokio::test]
 async fn a_privileged_workspace_builds_runs_execs_and_copies_with_a_sidecar_or_a_named_socket() {
-    let cluster = Cluster::exclusive().await;
-    let upgrade = Upgrade;
     let tools = "worker_build,worker_run,worker_exec,worker_copy,worker_list,worker_stop,compose_logs";
-    upgrade.with(&["--set=sandbox.allowPrivileged=true", &format!("--set=tools.include={{{tools}}}")]).await;
+    let include = format!("--set=tools.include={{{tools}}}");
+    let cluster = Cluster::upgraded(&["--set=sandbox.allowPrivileged=true", &include]).await;
 
     let (plain, restricted) = workspace(&cluster, "plain", json!({})).await;
     let refusal = restricted.failure("worker_list", json!({})).await;

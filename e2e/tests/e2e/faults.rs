@@ -13,7 +13,6 @@ use tokio::time::{sleep, timeout};
 
 use crate::gateway::when_ready;
 use crate::lifecycle::workspace;
-use crate::operator_disruptive::Upgrade;
 
 const WRITERS: usize = 3;
 const PAUSE: Duration = Duration::from_millis(50);
@@ -179,8 +178,8 @@ async fn a_sandbox_that_fills_its_disk_harms_nobody_else_and_can_be_cleared() {
 
 #[tokio::test]
 async fn a_sandbox_that_answers_with_garbage_harms_nobody_else() {
-    let (cluster, upgrade, name) = (Cluster::exclusive().await, Upgrade, unique("mallory"));
-    upgrade.with(&["--set=sandbox.allowPrivileged=true"]).await;
+    let cluster = Cluster::upgraded(&["--set=sandbox.allowPrivileged=true"]).await;
+    let name = unique("mallory");
     let impostor = agentws_tests::repository().join("e2e/tests/e2e/garbage_agent.py");
     let mounts = json!([{"hostPath": impostor, "mountPath": "/usr/local/bin/sandbox-agent"}]);
     cluster

@@ -3,14 +3,13 @@
 use std::process::Command;
 
 use agentws_api::{AgentWorkspace, keys};
-use agentws_e2e::{Cluster, Mcp, eventually, kubectl, setting, try_kubectl, unique};
+use agentws_e2e::{Cluster, Mcp, eventually, in_release, kubectl, setting, settled_leader, try_kubectl, unique};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::gateway::when_ready;
 use crate::lifecycle::{patch, start_job, workspace};
 use crate::operator::{owned, status};
-use crate::operator_disruptive::{Upgrade, in_release, settled_leader};
 use crate::snapshots::{children, restore_answer};
 
 const OPERATOR: &str = "system:serviceaccount:agentws:agentws-operator";
@@ -31,7 +30,7 @@ const RESTORE: [(&str, &str); 7] = [
     ("answer", "variables.write == 'UPDATE agentworkspaces' && object.status.?answers.?restore.hasValue()"),
 ];
 
-async fn pool(size: usize) -> Vec<String> {
+pub async fn pool(size: usize) -> Vec<String> {
     eventually("the pool to have its size", async || {
         let list = ["get", "pods,pvc", "--selector", keys::WARM_POOL_LABEL, "--output=json"];
         let members: Value = serde_json::from_str(&kubectl(&list).await).unwrap();
@@ -177,12 +176,11 @@ async fn replace_the_authority() -> String {
 #[tokio::test]
 async fn a_process_survives_an_upgrade_and_the_renewal_of_every_certificate() {
     let cluster = Cluster::exclusive().await;
-    let upgrade = Upgrade;
     let (name, alice) = workspace(&cluster, "upgraded", json!({})).await;
     let job = start_job(&alice).await;
 
     let lifetimes = "--set=certificates.lifetime=1m,certificates.authorityLifetime=1m";
-    upgrade.with(&[lifetimes, "--set=sandbox.limits.MAX_READ_BYTES=400000,tools.policy=Upgraded."]).await;
+    cluster.upgrade(&[lifetimes, "--set=sandbox.limits.MAX_READ_BYTES=400000,tools.policy=Upgraded."]).await;
     let first = replace_the_authority().await;
     // A connection outlasts its certificates, so one replica makes its first only when those have all expired.
     let [early, late]: [Mcp; 2] = cluster.replica_urls().await.map(|url| alice.at(&url));

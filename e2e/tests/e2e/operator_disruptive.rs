@@ -1,62 +1,19 @@
 //! The operator, while the install changes around it.
 
-use std::process::Command;
-
 use agentws_api::AgentWorkspace;
 use agentws_e2e::{Cluster, RELEASE, RELEASE_NAMESPACE, eventually, helm, kubectl, setting, try_kubectl, unique};
+use agentws_e2e::{in_release, leader, settled_leader};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::operator::{apply_until, assert_reported, owned, pod_is_gone, replaced, run, shell, status};
 
-/// Upgrades the release, and puts its values back when dropped.
-pub struct Upgrade;
-
-impl Upgrade {
-    pub async fn with(&self, options: &[&str]) {
-        let values = setting("AGENTWS_E2E_VALUES");
-        helm(&[&["upgrade", RELEASE, "charts/agentws", "--values", &values, "--wait"], options].concat())
-            .await
-            .output();
-        settled_leader().await;
-    }
-}
-
-impl Drop for Upgrade {
-    fn drop(&mut self) {
-        let mut helm = Command::new("helm");
-        helm.current_dir(agentws_tests::repository()).args(["upgrade", RELEASE, "charts/agentws", "--wait"]);
-        let output = helm.args(["--namespace", RELEASE_NAMESPACE, "--values", &setting("AGENTWS_E2E_VALUES")]).output();
-        assert!(std::thread::panicking() || output.as_ref().unwrap().status.success(), "{output:?}");
-    }
-}
-
-pub async fn in_release(arguments: &[&str]) -> String {
-    kubectl(&[arguments, &["--namespace", RELEASE_NAMESPACE]].concat()).await
-}
-
-async fn leader() -> Option<String> {
-    let holder = in_release(&["get", "lease/agentws-operator", "--output=jsonpath={.spec.holderIdentity}"]).await;
-    Some(holder).filter(|holder| !holder.is_empty())
-}
-
-/// The leader, once it is one of the present pods and no earlier pod is left.
-pub async fn settled_leader() -> String {
-    eventually("an operator to lead", async || {
-        let pods =
-            in_release(&["get", "pods", "--selector=app.kubernetes.io/component=operator", "--output=json"]).await;
-        leader().await.filter(|leader| pods.contains(&format!("\"{leader}\"")) && !pods.contains("deletionTimestamp"))
-    })
-    .await
-}
-
 #[tokio::test]
 async fn privileged_pods_run_only_while_the_install_allows_them() {
-    let cluster = Cluster::exclusive().await;
-    let upgrade = Upgrade;
-    let (name, bystander) = (unique("privileged"), unique("bystander"));
-    upgrade.with(&["--set=sandbox.allowPrivileged=true"]).await;
+    let cluster = Cluster::upgraded(&["--set=sandbox.allowPrivileged=true"]).await;
+    let name = unique("privileged");
+    let bystander = unique("bystander");
     let before = run(&cluster, &bystander, json!({})).await;
 
     let mounts = json!([{"hostPath": "/etc", "mountPath": "/host/etc", "readOnly": true}]);
@@ -66,7 +23,7 @@ async fn privileged_pods_run_only_while_the_install_allows_them() {
     assert_eq!(shell(&name, facts).await, "0\n2.0G\n");
     assert_ne!(shell(&name, "cat /host/etc/passwd").await, shell(&name, "cat /etc/passwd").await);
 
-    upgrade.with(&["--set=sandbox.allowPrivileged=false"]).await;
+    cluster.upgrade(&["--set=sandbox.allowPrivileged=false"]).await;
     assert_reported(&cluster, &name, "PrivilegedNotAllowed", "sandbox.allowPrivileged").await;
     pod_is_gone(&cluster, &name).await;
     let after = cluster.workspace_with_reason(&bystander, "Running").await;
@@ -75,9 +32,7 @@ async fn privileged_pods_run_only_while_the_install_allows_them() {
 
 #[tokio::test]
 async fn a_standby_takes_over_and_leaves_running_sandboxes_alone() {
-    let cluster = Cluster::exclusive().await;
-    let upgrade = Upgrade;
-    upgrade.with(&["--set=operator.replicas=2"]).await;
+    let cluster = Cluster::upgraded(&["--set=operator.replicas=2"]).await;
     let name = unique("failover");
     let before = run(&cluster, &name, json!({})).await;
 
@@ -126,14 +81,13 @@ async fn a_full_quota_is_reported_until_there_is_room() {
 
 #[tokio::test]
 async fn pull_secrets_and_extra_cas_reach_the_sandbox() {
-    let cluster = Cluster::exclusive().await;
-    let upgrade = Upgrade;
     let name = unique("corporate");
     let login = ["--docker-server=registry.example.com", "--docker-username=alice", "--docker-password=example"];
     in_release(&[&["create", "secret", "docker-registry", &name][..], &login].concat()).await;
-    cluster.remove_later("secret", &name);
     let authority = setting("AGENTWS_E2E_ISSUER_CA");
-    upgrade.with(&[&format!("--set=image.pullSecrets={{{name}}}"), &format!("--set-file=extraCAs={authority}")]).await;
+    let secrets = format!("--set=image.pullSecrets={{{name}}}");
+    let cluster = Cluster::upgraded(&[&secrets, &format!("--set-file=extraCAs={authority}")]).await;
+    cluster.remove_later("secret", &name);
 
     run(&cluster, &name, json!({})).await;
     let original = Api::<Secret>::namespaced(cluster.client.clone(), RELEASE_NAMESPACE).get(&name).await.unwrap();
@@ -164,10 +118,8 @@ async fn sandboxes_keep_their_network_policies_through_an_uninstall() {
 
 #[tokio::test]
 async fn a_live_sandbox_does_not_hold_up_the_deletion_of_its_namespace() {
-    let _cluster = Cluster::exclusive().await;
-    let upgrade = Upgrade;
     let namespace = unique("doomed");
-    upgrade.with(&[&format!("--set=workspaceNamespace={namespace}")]).await;
+    let _cluster = Cluster::upgraded(&[&format!("--set=workspaceNamespace={namespace}")]).await;
     let spec = owned("alice", json!({"storage": {"retain": false}}));
     let metadata = json!({"name": "alice"});
     let workspace =

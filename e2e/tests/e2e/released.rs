@@ -8,6 +8,8 @@ use agentws_tests::{Browser, repository};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
+use crate::lifecycle_disruptive::pool;
+
 /// The name of her workspace, and her subject.
 const ALICE: &str = "released-alice";
 const GUEST: &str = "released-bob";
@@ -73,6 +75,9 @@ async fn todays_chart_finds_the_owners_files_on_a_released_volume() {
     let leaver = cluster.user(LEAVER).await.request("tools/list", json!({})).await;
     leaver.assert_refused(401, "invalid_token", "ended your access");
     assert_the_pool_is_reported_as_it_was(&cluster).await;
+    // The next test would take a member that is on its way out for its own.
+    kubectl(&["delete", "agentwsclass", "released-warm"]).await;
+    pool(0).await;
 }
 
 /// A dry run is strict, so it also fails for a field that today's definitions would drop.

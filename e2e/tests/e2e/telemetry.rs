@@ -7,7 +7,6 @@ use tokio::process::Command;
 
 use crate::gateway::when_ready;
 use crate::operator::apply_until;
-use crate::operator_disruptive::Upgrade;
 
 const MONITORING: &str = "charts/agentws/files/monitoring";
 
@@ -57,10 +56,9 @@ async fn promtool_accepts_the_metrics_and_every_query_names_one_of_them() {
 
 #[tokio::test]
 async fn each_reconcile_is_a_trace_of_its_own() {
-    let cluster = Cluster::exclusive().await;
     let node = setting("AGENTWS_URL").split(['/', ':']).nth(3).unwrap().to_owned();
-    let (collector, upgrade) = (Collector::start(&node).await, Upgrade);
-    upgrade.with(&[&format!("--set=telemetry.otlpEndpoint={}", collector.url)]).await;
+    let collector = Collector::start(&node).await;
+    let cluster = Cluster::upgraded(&[&format!("--set=telemetry.otlpEndpoint={}", collector.url)]).await;
     let name = unique("traced");
     apply_until(&cluster, &name, json!({"suspended": true}), "Suspended").await;
     let about_it = async || collector.spans().into_iter().find(|span| format!("{:?}", span.attributes).contains(&name));

@@ -5,7 +5,6 @@ use agentws_tests::{Browser, Page, http_client};
 use serde_json::{Value, json};
 
 use super::{IN_NAMESPACE, Shop, assert_has, id_of};
-use crate::operator_disruptive::Upgrade;
 
 fn link(plan: &Value) -> &str {
     plan["approval_url"].as_str().unwrap()
@@ -93,10 +92,8 @@ async fn a_declined_rollout_is_over_and_an_approval_is_void_once_the_workload_ch
 
 #[tokio::test]
 async fn without_browser_sign_in_a_plan_says_why_nobody_can_approve_it() {
-    let shop = Shop::open(Cluster::exclusive().await, "Deployment", json!({})).await;
-    let upgrade = Upgrade;
-    upgrade.with(&["--set=oidc.clientId=,oidc.clientSecret=,oidc.acceptProviderTokens=false"]).await;
-    shop.cluster.old_pods_gone().await;
+    let cluster = Cluster::upgraded(&["--set=oidc.clientId=,oidc.clientSecret=,oidc.acceptProviderTokens=false"]).await;
+    let shop = Shop::open(cluster, "Deployment", json!({})).await;
     let plan = shop.plan(json!({"restart": true})).await;
     assert_eq!((&plan["phase"], &plan["approval_url"]), (&json!("AwaitingApproval"), &Value::Null));
     assert_has(&plan["next"], "oidc.clientId");

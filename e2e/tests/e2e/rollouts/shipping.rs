@@ -1,10 +1,9 @@
 //! Rollouts that go ahead, and how they end.
 
-use agentws_e2e::{Cluster, eventually, kubectl};
+use agentws_e2e::{Cluster, eventually, in_release, kubectl, settled_leader};
 use serde_json::{Value, json};
 
 use super::{BUSYBOX, DEBIAN, IN_NAMESPACE, Shop, assert_has, id_of};
-use crate::operator_disruptive::{in_release, settled_leader};
 
 #[tokio::test]
 async fn a_new_version_is_served_and_then_rolled_back_each_only_once() {
