@@ -10,26 +10,24 @@ permissions:
   contents: read
 
 jobs:
-  unit:
-    name: Lints and tests without a cluster
+  all:
+    name: Lints and tests, the test cluster's included
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
+    env:
+      # The runner's second disk has room for the builds and the images.
+      AGENTWS_CACHE: /mnt/agentws
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      - uses: actions/cache@v4
-        with:
-          path: |
-            ~/.cargo/registry
-            target
-          key: cargo-${{ hashFiles('Cargo.lock') }}
-          restore-keys: cargo-
-      - run: .ci/lint
       - name: Allow the user namespaces that the agent's tests need
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: tests/run unit local
+      - name: Install the keys with which the test cluster's Debian image is checked
+        run: sudo apt-get update && sudo apt-get install -y debian-archive-keyring
+      # The test cluster and the Docker tests need root.
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
   ports:
     name: Build and smoke test on ${{ matrix.system }}

@@ -155,9 +155,13 @@ ensure_node_modules() {
 
 ensure_docker_tools() { ensure_tools busybox docker-compose docker-registry dockerd ip iptables unshare; }
 
+build_web_app() { (cd "$1" && quietly node_modules/.bin/vite build); }
+
+# A build empties the folder that other tests may be serving, so it runs only after a change.
 ensure_web_app() {
-  ensure_node_modules "$repo/tests/web-app"
-  (cd "$repo/tests/web-app" && quietly node_modules/.bin/vite build)
+  local app=$repo/tests/web-app
+  ensure_node_modules "$app"
+  with_lock tools refresh "$app/dist" "$(find "$app" -maxdepth 1 -type f -exec cat {} + | digest)" build_web_app "$app"
 }
 
 install_conda_packages() {
