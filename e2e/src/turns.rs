@@ -8,13 +8,14 @@ use crate::setting;
 /// Tests mostly wait for pods, but more than this at once only starve each other on two cores.
 const MOST_AT_ONCE: usize = 6;
 
-/// In the order that they are served.
-#[derive(Clone, Copy, PartialEq)]
+/// In the order that they are served. Shared tests keep the cores busy, so they go last, when the parts of `tests/run`
+/// that run beside these have ended.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Need {
-    Shared,
     Exclusive,
     /// Alone, and with values of its own, so that it does not mind finding another test's.
     Upgraded,
+    Shared,
 }
 
 struct Queue {
@@ -32,11 +33,11 @@ impl Queue {
         if self.handed_over.is_some() {
             return need == Need::Upgraded && self.running.is_empty();
         }
-        let is_next = self.waiting.iter().all(|other| *other as u8 >= need as u8);
-        match need {
+        let has_room = match need {
+            Need::Exclusive | Need::Upgraded => self.running.is_empty(),
             Need::Shared => self.running.len() < MOST_AT_ONCE && self.running.iter().all(|other| *other == need),
-            Need::Exclusive | Need::Upgraded => is_next && self.running.is_empty(),
-        }
+        };
+        has_room && self.waiting.iter().all(|other| *other >= need)
     }
 }
 
