@@ -119,9 +119,13 @@ impl Sweep {
             // With no success to explain it, the harm may be older, and then it stopped the spoiled calls as well.
             if !any_succeeded {
                 self.start_again_after(&steps[..index]).await?;
-                self.make_spoiled_calls(step, &changes).await;
+                let any_succeeded = self.make_spoiled_calls(step, &changes).await;
                 if self.goes_right(step).await {
                     continue;
+                }
+                if !any_succeeded {
+                    let changes = json!(changes).to_string();
+                    self.faults.push(format!("{:?} went wrong after only refused calls: {changes:.600}", step.tool()));
                 }
             }
             self.start_again_after(&steps[..=index]).await?;
