@@ -11,7 +11,7 @@ use kube::Api;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use crate::turns::{Need, Turn};
+use crate::queue::{Need, Permit};
 use crate::{eventually, release, settled_leader, try_kubectl};
 
 pub const RELEASE: &str = "agentws";
@@ -34,7 +34,7 @@ pub struct Cluster {
     created: Mutex<Vec<String>>,
     is_upgraded: AtomicBool,
     began: Instant,
-    turn: Turn,
+    permit: Permit,
 }
 
 impl Cluster {
@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     async fn join(need: Need) -> Self {
-        let turn = tokio::task::spawn_blocking(move || Turn::take(need)).await.unwrap();
+        let permit = tokio::task::spawn_blocking(move || Permit::take(need)).await.unwrap();
         agentws_proto::tls::install_provider();
         let mut config = kube::Config::infer().await.unwrap();
         config.proxy_url = None;
@@ -65,7 +65,7 @@ impl Cluster {
             created: Mutex::default(),
             is_upgraded: AtomicBool::new(need == Need::Upgraded),
             began: Instant::now(),
-            turn,
+            permit,
         };
         cluster.old_pods_gone().await;
         cluster
@@ -73,7 +73,7 @@ impl Cluster {
 
     /// Upgrades the release to its usual values with Helm's `options` over them.
     pub async fn upgrade(&self, options: &[&str]) {
-        assert!(self.turn.is_alone(), "an upgrade would disturb other tests; use Cluster::upgraded");
+        assert!(self.permit.is_alone(), "an upgrade would disturb other tests; use Cluster::upgraded");
         self.is_upgraded.store(true, Ordering::Relaxed);
         release::upgrade(options).await;
         self.old_pods_gone().await;
@@ -180,11 +180,11 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         self.delete_created();
-        if *self.is_upgraded.get_mut() && !self.turn.hand_over() {
+        if *self.is_upgraded.get_mut() && !self.permit.hand_over() {
             let output = release::restore();
             assert!(std::thread::panicking() || output.as_ref().unwrap().status.success(), "{output:?}");
         }
-        // The test's own time includes its wait for a turn.
+        // The test's own time includes its wait in the queue.
         eprintln!("it held the cluster for {} s", self.began.elapsed().as_secs());
     }
 }

@@ -4,8 +4,8 @@
 
 mod cluster;
 mod kubectl;
+mod queue;
 mod release;
-mod turns;
 mod users;
 
 pub use agentws_tests::{Mcp, Ran, eventually};

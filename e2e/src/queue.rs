@@ -46,14 +46,14 @@ fn remove_one(needs: &mut Vec<Need>, need: Need) {
     needs.swap_remove(index);
 }
 
-pub struct Turn {
+pub struct Permit {
     need: Need,
     /// Keeps out other runs of the tests, and deploys.
     lock: Option<File>,
 }
 
-impl Turn {
-    /// Blocks until the turn comes.
+impl Permit {
+    /// Blocks until the test may start.
     pub fn take(need: Need) -> Self {
         let path = format!("{}.tests.lock", setting("AGENTWS_E2E_VALUES"));
         let mut queue = QUEUE.lock().unwrap();
@@ -64,16 +64,16 @@ impl Turn {
         let lock = queue.handed_over.take();
         drop(queue);
 
-        let mut turn = Self { need, lock };
-        if turn.lock.is_none() {
+        let mut permit = Self { need, lock };
+        if permit.lock.is_none() {
             let file = File::create(path).unwrap();
             match need {
                 Need::Shared => file.lock_shared().unwrap(),
                 Need::Exclusive | Need::Upgraded => file.lock().unwrap(),
             }
-            turn.lock = Some(file);
+            permit.lock = Some(file);
         }
-        turn
+        permit
     }
 
     pub fn is_alone(&self) -> bool {
@@ -83,15 +83,15 @@ impl Turn {
     /// Leaves the install as it is to a test that will upgrade it anyway. False if none is waiting.
     pub fn hand_over(&mut self) -> bool {
         let mut queue = QUEUE.lock().unwrap();
-        let has_heir = queue.waiting.contains(&Need::Upgraded);
-        if has_heir {
+        let is_awaited = queue.waiting.contains(&Need::Upgraded);
+        if is_awaited {
             queue.handed_over = self.lock.take();
         }
-        has_heir
+        is_awaited
     }
 }
 
-impl Drop for Turn {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.lock = None;
         remove_one(&mut QUEUE.lock().unwrap().running, self.need);
