@@ -53,7 +53,10 @@ jobs:
   kind:
     name: Official clients on kind
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
+    env:
+      # No other job runs the build that is published.
+      AGENTWS_KIND_PROFILE: dist
     steps:
       - uses: actions/checkout@v5
         with:
