@@ -24,7 +24,7 @@ digest() { openssl dgst -sha256 -r | cut -d' ' -f1; }
 
 # with_lock NAME CMD...: runs CMD in a subshell while no other holder of NAME runs.
 with_lock() {
-  local name=$1 longest_wait_seconds=3600
+  local name=$1 longest_wait_seconds=7200
   shift
   (
     if have flock && ! flock -n 9; then

@@ -6,15 +6,15 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;
 
-/// Returns `is_met`. If it is false, the caller leaves out the rest of its test: that is reported, and fails under
-/// `CI=true`. Call it on the test's own thread, which has the test's name.
+/// Returns `is_met`. If it is false, the caller leaves out the rest of its test: that is reported, and fails where
+/// `CI` is set. Call it on the test's own thread, which has the test's name.
 #[must_use]
 #[track_caller]
 pub fn is_possible(is_met: bool, need: &str) -> bool {
     if is_met {
         return true;
     }
-    assert!(!std::env::var("CI").is_ok_and(|ci| ci == "true"), "this test needs {need}, and CI leaves none out");
+    assert!(std::env::var_os("CI").is_none(), "this test needs {need}, and CI leaves none out");
     let binary = test_binary();
     let thread = std::thread::current();
     let test = thread.name().unwrap();
