@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
+
 use std::io::Write;
 use std::process::Stdio;
 
