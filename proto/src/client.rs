@@ -26,7 +26,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// A status message comes from the sandbox and ends up in front of a model.
 const MAX_CAUSE_CHARS: usize = 300;
-/// More wait their turn, so that the connection always has room for calls.
+/// More wait, so that the connection always has room for calls.
 const MAX_STREAMS: usize = 128;
 /// The rest are kept for the workspace's owner.
 const MAX_VISITORS_STREAMS: usize = 96;
@@ -45,7 +45,6 @@ pub struct ConnectError(hyper::Error);
 
 /// Why a call has no result.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum CallError {
     /// The agent did not begin the call, so sending it again is safe.
     #[error("{0}")]
@@ -146,15 +145,10 @@ impl Client {
         caller: v1::Caller,
         target: stream::Target,
     ) -> Result<(Outlet, Inlet), CallError> {
-        let turn = (held, self.streams.clone().acquire_owned().await);
-        let (outgoing, start) = stream::begin(Some(v1::Open { caller: Some(caller), target: Some(target) }), turn);
-        match self.grpc().max_decoding_message_size(2 * CHUNK_BYTES).open_stream(outgoing).await {
-            Ok(incoming) => Ok(start(incoming.into_inner())),
-            Err(status) if status.code() == Code::Unimplemented => Err(CallError::Interrupted(
-                "it runs an older agent than the gateway; restart the workspace to update it".to_owned(),
-            )),
-            Err(status) => Err(status.into()),
-        }
+        let permits = (held, self.streams.clone().acquire_owned().await);
+        let (outgoing, start) = stream::begin(Some(v1::Open { caller: Some(caller), target: Some(target) }), permits);
+        let incoming = self.grpc().max_decoding_message_size(2 * CHUNK_BYTES).open_stream(outgoing).await?;
+        Ok(start(incoming.into_inner()))
     }
 
     /// Asks the agent about itself.

@@ -18,7 +18,6 @@ const TCP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why there is no connection to an agent.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum DialError {
     /// Nothing listens there.
     #[error("its agent does not accept connections: {0}")]

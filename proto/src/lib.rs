@@ -10,8 +10,8 @@
 mod client;
 mod coalesce;
 mod dial;
+pub mod halves;
 pub mod models;
-pub mod project_guests;
 pub mod relay;
 pub mod stream;
 pub mod tls;

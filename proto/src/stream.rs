@@ -12,13 +12,16 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tonic::Streaming;
 
-use crate::tool::{Effect, Failure, Scope, Spec};
+use crate::tool::{Callers, ConsoleUse, Effect, Failure, Reach, Scope, Spec};
 pub use crate::v1::frame::Kind;
 pub use crate::v1::open::Target;
 use crate::v1::{self, Frame};
+use crate::wire::decode_failure;
 
 /// The most data in one frame.
 pub const CHUNK_BYTES: usize = 64 * 1024;
+/// A transfer in which nothing moves for this long is given up.
+pub const MAX_STALL: Duration = Duration::from_secs(300);
 /// The frames that each end has room for at the start. It is part of the contract.
 const WINDOW: usize = 8;
 const GRANT: usize = WINDOW / 2;
@@ -28,14 +31,41 @@ const LINGER: Duration = Duration::from_secs(5);
 impl Target {
     /// What it needs and does, in the terms of a tool.
     pub fn spec(&self) -> Spec {
-        let (name, scopes, effect, starts_programs): (_, &[Scope], _, _) = match self {
-            Self::Download(_) => ("download", &[Scope::WorkspaceRead], Effect::ReadOnly, false),
-            Self::Upload(_) => ("upload", &[Scope::WorkspaceRead, Scope::WorkspaceWrite], Effect::Overwrites, false),
-            Self::Command(_) => ("exec", &[Scope::CommandRun], Effect::Destructive, true),
-            // Servers trust their own machine, and many run what they are sent.
-            Self::Port(_) => ("forward", &[Scope::CommandRun], Effect::Destructive, true),
+        use Reach::{Commands, Ports, Processes, ReadFiles, Terminals, UploadFiles, WriteFiles};
+        let command = |name, reaches| Spec {
+            name,
+            scopes: &[Scope::CommandRun],
+            effect: Effect::Destructive,
+            open_world: true,
+            starts_programs: true,
+            profiles: &[],
+            callers: Callers::WRITERS.only_console(ConsoleUse::Action(reaches)),
+            reach: Reach::Itself,
+            subject: &[],
         };
-        Spec { name, scopes, effect, open_world: starts_programs, starts_programs, profiles: &[] }
+        let file = |name, reaches| Spec { open_world: false, starts_programs: false, ..command(name, reaches) };
+        match self {
+            Self::Command(_) => command("exec", &[Processes, Commands, Terminals]),
+            // Servers trust their own machine, and many run what they are sent.
+            Self::Port(_) => command("forward", &[Processes, Commands, Ports]),
+            Self::Upload(_) => Spec {
+                scopes: &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
+                effect: Effect::Overwrites,
+                ..file("upload", &[Processes, Commands, UploadFiles, WriteFiles])
+            },
+            Self::Download(_) => Spec {
+                scopes: &[Scope::WorkspaceRead],
+                effect: Effect::ReadOnly,
+                callers: Callers::READERS.only_console(ConsoleUse::Action(&[Processes, Commands, ReadFiles])),
+                ..file("download", &[])
+            },
+        }
+    }
+}
+
+impl From<Kind> for Frame {
+    fn from(kind: Kind) -> Self {
+        Self { kind: Some(kind), failure_detail: None }
     }
 }
 
@@ -73,7 +103,7 @@ pub struct Outlet {
 
 /// The receiving half.
 pub struct Inlet {
-    frames: mpsc::Receiver<Kind>,
+    frames: mpsc::Receiver<Result<Kind, Failure>>,
     ungranted: usize,
     outlet: Outlet,
 }
@@ -87,10 +117,11 @@ pub fn begin(
     // An end that keeps to the contract never fills it.
     let (frames, mut outgoing) = mpsc::channel(2 * WINDOW);
     if let Some(open) = first {
-        frames.try_send(Frame { kind: Some(Kind::Open(Box::new(open))) }).ok();
+        frames.try_send(Kind::Open(Box::new(open)).into()).ok();
     }
     let start = move |mut incoming: Streaming<Frame>| {
-        let (room, (inbox, received)) = (Arc::new(Semaphore::new(WINDOW)), mpsc::channel(WINDOW));
+        let room = Arc::new(Semaphore::new(WINDOW));
+        let (inbox, received) = mpsc::channel(WINDOW);
         let (over, is_over) = watch::channel(false);
         let outlet = Outlet { frames, room: room.clone(), is_over };
         tokio::spawn(async move {
@@ -109,26 +140,33 @@ pub fn begin(
 }
 
 /// Returns when the other end has finished, or has broken the contract.
-async fn receive(incoming: &mut Streaming<Frame>, inbox: mpsc::Sender<Kind>, room: &Semaphore) {
-    while let Ok(Some(Frame { kind: Some(kind) })) = incoming.message().await {
-        match kind {
+async fn receive(incoming: &mut Streaming<Frame>, inbox: mpsc::Sender<Result<Kind, Failure>>, room: &Semaphore) {
+    while let Ok(Some(Frame { kind: Some(kind), failure_detail })) = incoming.message().await {
+        let received = match kind {
             Kind::Room(frames) => {
-                room.add_permits((frames as usize).min(WINDOW - room.available_permits().min(WINDOW)))
+                room.add_permits((frames as usize).min(WINDOW - room.available_permits().min(WINDOW)));
+                continue;
             }
-            other => {
-                if let Err(mpsc::error::TrySendError::Full(_)) = inbox.try_send(other) {
-                    return;
-                }
-            }
+            Kind::Failure(text) => Err(decode_failure(text, failure_detail)),
+            other => Ok(other),
+        };
+        if let Err(mpsc::error::TrySendError::Full(_)) = inbox.try_send(received) {
+            return;
         }
     }
 }
 
 impl Outlet {
     /// Waits for room, and sends one frame.
-    pub async fn send(&self, kind: Kind) -> Result<(), Broken> {
+    pub async fn send(&self, frame: impl Into<Frame>) -> Result<(), Broken> {
         self.room.acquire().await.map_err(|_| Broken)?.forget();
-        self.frames.try_send(Frame { kind: Some(kind) }).map_err(|_| Broken)
+        self.frames.try_send(frame.into()).map_err(|_| Broken)
+    }
+
+    /// Says why the stream ends here.
+    pub async fn fail(&self, failure: &Failure) -> Result<(), Broken> {
+        let failure_detail = Some(v1::FailureDetail::of(failure));
+        self.send(Frame { kind: Some(Kind::Failure(failure.to_string())), failure_detail }).await
     }
 
     /// Sends any amount of data.
@@ -153,13 +191,13 @@ impl Outlet {
 impl Inlet {
     /// The next frame. One that says why the stream failed is the error. Safe to cancel.
     pub async fn next(&mut self) -> Result<Kind, Failure> {
-        let kind = self.frames.recv().await.ok_or(Broken)?;
+        let received = self.frames.recv().await.ok_or(Broken)?;
         self.ungranted += 1;
         if self.ungranted == GRANT {
             self.ungranted = 0;
-            self.outlet.frames.try_send(Frame { kind: Some(Kind::Room(GRANT as u32)) }).ok();
+            self.outlet.frames.try_send(Kind::Room(GRANT as u32).into()).ok();
         }
-        if let Kind::Failure(message) = kind { Err(Failure::new(message)) } else { Ok(kind) }
+        received
     }
 
     /// The next data, or nothing once all of it has come.

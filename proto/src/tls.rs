@@ -40,7 +40,6 @@ pub fn provider() -> rustls::crypto::CryptoProvider {
 
 /// A TLS folder cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A file is missing, or is not PEM.
     #[error("cannot read {}: {source}", path.display())]

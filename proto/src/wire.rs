@@ -6,15 +6,25 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::MAX_SECRET_BYTES;
-use crate::tool::{Failure, Outcome, Output, Scopes};
+use crate::tool::{Failure, FailureKind, Outcome, Output, Scopes};
+use crate::v1::failure_detail::Kind;
 use crate::v1::{self, call_event::Event, call_result};
+
+/// The kinds that a sandbox may give. The others decide what is audited as refused, and when a client signs in again.
+const KINDS: [(FailureKind, Kind); 5] = [
+    (FailureKind::Invalid, Kind::Invalid),
+    (FailureKind::NotFound, Kind::NotFound),
+    (FailureKind::Conflict, Kind::Conflict),
+    (FailureKind::Denied, Kind::Denied),
+    (FailureKind::TooLarge, Kind::TooLarge),
+];
 
 impl v1::CallRequest {
     /// A request with no time to wait and no result limit; set those fields next.
-    pub fn new(tool: &str, arguments: Map<String, Value>, caller: v1::Caller) -> Self {
+    pub fn new(tool: &str, arguments: &Map<String, Value>, caller: v1::Caller) -> Self {
         Self {
             tool: tool.to_owned(),
-            arguments_json: Value::Object(arguments).to_string(),
+            arguments_json: serde_json::to_string(arguments).unwrap_or_default(),
             caller: Some(caller),
             ..Self::default()
         }
@@ -58,15 +68,16 @@ impl v1::CallEvent {
 
     /// The event that ends a call.
     pub fn result(outcome: Outcome) -> Self {
+        let failure_detail = outcome.as_ref().err().map(v1::FailureDetail::of);
         let outcome = match outcome {
             Ok(Output::Text(text)) => call_result::Outcome::Text(text),
             Ok(Output::Record(fields)) => call_result::Outcome::RecordJson(Value::Object(fields).to_string()),
             Ok(Output::Image { mime_type, data, caption }) => {
                 call_result::Outcome::Image(v1::Image { mime_type, data, caption })
             }
-            Err(failure) => call_result::Outcome::Failure(failure.into_message()),
+            Err(failure) => call_result::Outcome::Failure(failure.to_string()),
         };
-        Self { event: Some(Event::Result(v1::CallResult { outcome: Some(outcome), run_micros: 0 })) }
+        Self { event: Some(Event::Result(v1::CallResult { outcome: Some(outcome), run_micros: 0, failure_detail })) }
     }
 
     /// The same result, with how long the agent took.
@@ -76,6 +87,22 @@ impl v1::CallEvent {
             result.run_micros = run.as_micros().try_into().unwrap_or(u64::MAX);
         }
         self
+    }
+}
+
+impl v1::FailureDetail {
+    pub(crate) fn of(failure: &Failure) -> Self {
+        let kind = KINDS.iter().find(|(kind, _)| *kind == failure.kind()).map_or(Kind::Unspecified, |(_, sent)| *sent);
+        Self { kind: kind.into(), advice: failure.advice().to_owned() }
+    }
+}
+
+pub(crate) fn decode_failure(text: String, detail: Option<v1::FailureDetail>) -> Failure {
+    let detail = detail.unwrap_or_default();
+    let kind = KINDS.iter().find(|(_, sent)| *sent == detail.kind()).map_or(FailureKind::Other, |(kind, _)| *kind);
+    match text.strip_suffix(&detail.advice).and_then(|cause| cause.strip_suffix(' ')) {
+        Some(cause) if !detail.advice.is_empty() => Failure::of(kind, cause).advise(detail.advice),
+        _ => Failure::of(kind, text),
     }
 }
 
@@ -89,6 +116,6 @@ pub(crate) fn decode(result: v1::CallResult) -> Result<Outcome, &'static str> {
         call_result::Outcome::Image(v1::Image { mime_type, data, caption }) => {
             Ok(Output::Image { mime_type, data, caption })
         }
-        call_result::Outcome::Failure(message) => Err(Failure::new(message)),
+        call_result::Outcome::Failure(message) => Err(decode_failure(message, result.failure_detail)),
     })
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use agentws_proto::stream::Kind;
 use agentws_proto::tool::{
-    ArgumentError, Arguments, Definition, Effect, Failure, Outcome, Output, Scopes, Spec, Toolbox,
+    ArgumentError, Arguments, Definition, Effect, Failure, Guests, Outcome, Output, Scopes, Spec, Toolbox,
 };
-use agentws_proto::{MAX_MESSAGE_BYTES, not_started, project_guests, v1};
+use agentws_proto::{MAX_MESSAGE_BYTES, not_started, v1};
 use agentws_sandbox_core::{Call, Context, Sandbox};
 use futures::{Stream, stream};
 use tokio::sync::mpsc;
@@ -27,8 +27,6 @@ const MAX_MARGIN: Duration = Duration::from_millis(250);
 const MIN_WAIT: Duration = Duration::from_millis(500);
 /// Nothing in a stream waits longer for a lock or for a program to stop.
 const STREAM_WAIT: Duration = Duration::from_secs(24 * 3600);
-pub(crate) const RESTART: &str =
-    "This workspace runs an older agent than the gateway. Restart the workspace to update it.";
 const FILES_ONLY: &str = "this machine's owner allows only reading and writing files. Use the file tools, or ask them \
                           to start `agentws attach` with --allow-commands.";
 
@@ -100,12 +98,12 @@ impl Dispatcher {
     }
 
     async fn run(&self, name: &str, arguments_json: &str, call: Call, is_in_feed: bool) -> Outcome {
-        let tool = self.tools.get(name).ok_or_else(|| Failure::new(format!("There is no `{name}` here. {RESTART}")))?;
+        let tool = self.tools.get(name).ok_or_else(|| Failure::older_agent(format!("There is no `{name}` here.")))?;
         let arguments: Arguments = serde_json::from_str(arguments_json)
             .map_err(|error| Failure::new(format!("The arguments are not a JSON object: {error}.")))?;
         // The gateway has checked them against its own catalogue, so a name that is unknown here is a newer one.
         let arguments = tool.normalize(arguments).map_err(|error| match error {
-            ArgumentError::Unknown { .. } => Failure::new(format!("{error} {RESTART}")),
+            ArgumentError::Unknown { .. } => Failure::older_agent(error),
             other => other.into(),
         })?;
         let context = self.check(tool.spec(), tool.scopes_for(&arguments), tool.works_on_files_alone(), call)?;
@@ -123,11 +121,12 @@ impl Dispatcher {
         let Some(Kind::Open(open)) = incoming.message().await?.and_then(|frame| frame.kind) else {
             return Err(Status::invalid_argument("a stream begins with `open`"));
         };
-        let (caller, target) = (open.caller, open.target.ok_or_else(|| Status::unimplemented(RESTART))?);
-        let (spec, this) = (target.spec(), self.clone());
+        let target = open.target.ok_or_else(|| Status::unimplemented(streams::unknown().to_string()))?;
+        let spec = target.spec();
+        let this = self.clone();
         let call = Call {
             tool: spec.name.to_owned(),
-            caller: caller.unwrap_or_default(),
+            caller: open.caller.unwrap_or_default(),
             deadline: Instant::now() + STREAM_WAIT,
             max_result_bytes: 0,
             progress: None,
@@ -143,7 +142,7 @@ impl Dispatcher {
                 match async { streams::serve(target, &checked?, &outlet, inlet).await }.await {
                     // A forgotten page that asks for its server for ever is not use.
                     Ok(()) => this.sandbox.note_activity(),
-                    Err(failure) => drop(outlet.send(Kind::Failure(failure.into_message())).await),
+                    Err(failure) => drop(outlet.fail(&failure).await),
                 }
                 drop(awake);
             });
@@ -163,7 +162,7 @@ impl Dispatcher {
             return Err(Failure::new(format!("`{name}` needs scopes that you lack: {missing}. Ask an administrator.")));
         }
         let context = Context::new(self.sandbox.clone(), call)?;
-        if context.is_project_guest() && !project_guests::may_call(name, true) {
+        if context.is_project_guest() && !matches!(spec.callers.guests, Guests::OfProject | Guests::All) {
             return Err(Failure::new("Nothing was done: only one project's notes are shared with you."));
         }
         Ok(context)

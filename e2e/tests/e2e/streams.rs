@@ -57,5 +57,5 @@ async fn a_person_works_without_a_kubeconfig_and_their_links_keep_to_their_share
     assert_eq!(browser(&guest).sign_in(preview).await.text, "served");
     alice.run(&["share", "revoke", &guest]).await.output();
     await_access(&cluster, &guests_mcp, &workspace, json!(null)).await;
-    assert_eq!(fetch(download).await.0, 409);
+    assert_eq!(fetch(download).await.0, 403);
 }

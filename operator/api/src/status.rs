@@ -123,7 +123,6 @@ impl LastExit {
 
 /// A workspace's state in a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum Phase {
     Pending,
     Starting,

@@ -34,7 +34,7 @@ pub fn public_routes(
     more: Router,
 ) -> Router {
     let entrance = http.authenticator.sign_in().cloned().map(Entrance::SignIn).or(entries.map(Entrance::Link));
-    let console = agentws_console::router(gateway.clone(), entrance, http.fairness.clone());
+    let console = agentws_console::router(gateway.clone(), entrance, http.rate_limiter.clone());
     agentws_console::with_links(agentws_gateway::router(gateway.clone(), http).merge(console).merge(more), gateway)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceSpec, Phase, Request, Source, Storage};
-use agentws_gateway::{Taken, Target, Volumes, Workspace};
+use agentws_backend::{Taken, Target, Volumes, Workspace};
 use agentws_proto::tool::Failure;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use tokio::time::{Instant, timeout_at};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, Phase};
 use agentws_auth::User;
-use agentws_gateway::{Counts, Shared};
+use agentws_backend::{Counts, Shared};
 
 use crate::Config;
 use crate::record::{Holder, Record};

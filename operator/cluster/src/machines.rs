@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use agentws_api::{AgentWorkspace, DEFAULT_CLASS, Machine, Phase};
 use agentws_auth::User;
-use agentws_gateway::machines::{Barred, Enrolled, Machines};
-use agentws_gateway::{Shared, Target, Workspace};
+use agentws_backend::{Barred, Enrolled, Machines, Shared, Target, Workspace};
 use agentws_proto::Client;
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
@@ -34,7 +33,8 @@ impl ClusterWorkspaces {
             summary.problem = self.pause(index, record);
             presence.online &= summary.problem.is_none();
             if record.phase != Phase::Suspended {
-                summary.phase = if presence.online { "Running" } else { "Offline" }.to_owned();
+                summary.phase =
+                    if presence.online { agentws_backend::Phase::Running } else { agentws_backend::Phase::Offline };
             }
         }
         summary

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agentws_api::{DEFAULT_CLASS, Request, keys};
 use agentws_auth::User;
-use agentws_gateway::{Connection, Overview, Pool, Target, Workspace};
+use agentws_backend::{Connection, Overview, Pool, Target, Workspace};
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;

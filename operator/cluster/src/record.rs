@@ -6,7 +6,7 @@ use agentws_api::{
     AgentWorkspace, Answers, EffectiveOwner, Identity, Phase, READY, ReplacedClaim, Request, SecretGrant, UP_TO_DATE,
 };
 use agentws_auth::User;
-use agentws_gateway::{Share, Shared, Workspace};
+use agentws_backend::{Share, Shared, Workspace};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::sandbox::Sandbox;
@@ -158,7 +158,15 @@ impl Record {
             machine: None,
             name: self.name.clone(),
             default: is_default,
-            phase: self.phase.to_string(),
+            phase: match self.phase {
+                Phase::Pending => agentws_backend::Phase::Pending,
+                Phase::Starting => agentws_backend::Phase::Starting,
+                Phase::Running => agentws_backend::Phase::Running,
+                Phase::Sleeping => agentws_backend::Phase::Sleeping,
+                Phase::Suspended => agentws_backend::Phase::Suspended,
+                Phase::Restoring => agentws_backend::Phase::Restoring,
+                Phase::Failed => agentws_backend::Phase::Failed,
+            },
             mode: self.mode.clone(),
             created_at: Some(self.created.to_string()),
             problem: self.problem.clone(),

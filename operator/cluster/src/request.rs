@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use agentws_api::{Answer, Request, keys};
-use agentws_gateway::Target;
+use agentws_backend::Target;
 use agentws_proto::tool::Failure;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use agentws_api::{AgentWorkspaceSpec, Identity, ProjectShare, ShareAccess};
 use agentws_auth::User;
-use agentws_gateway::{Access, Guest, Share, Shared, Sharing, Target, Workspace};
+use agentws_backend::{Access, Guest, Share, Shared, Sharing, Target, Workspace};
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use serde_json::{Value, json};

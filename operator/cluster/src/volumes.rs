@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_api::{Answer, Reason, ReplacedClaim, Request, keys, snapshot};
-use agentws_gateway::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace};
+use agentws_backend::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace};
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use kube::ResourceExt;

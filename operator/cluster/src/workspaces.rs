@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase, Request, snapshot::VolumeSnapshot};
 use agentws_auth::User;
-use agentws_gateway::machines::{Machines, Switchboard};
-use agentws_gateway::{Access, Connection, Counts, Overview, Shared, Sharing, Target, Volumes, Workspace, Workspaces};
-use agentws_proto::tool::{Failure, cut_middle};
+use agentws_backend::{
+    Access, Connection, Counts, MachineConnections, Machines, Overview, Shared, Sharing, Target, Volumes, Workspace,
+    Workspaces,
+};
+use agentws_proto::tool::{Failure, FailureKind, cut_middle};
 use agentws_proto::v1::Secret;
 use async_trait::async_trait;
 use kube::Api;
@@ -47,7 +49,7 @@ pub struct ClusterWorkspaces {
     pub(crate) api: Api<AgentWorkspace>,
     pub(crate) snapshots: Api<VolumeSnapshot>,
     pub(crate) seen: Arc<Seen>,
-    pub(crate) switchboard: Arc<Switchboard>,
+    pub(crate) switchboard: Arc<dyn MachineConnections>,
 }
 
 /// A workspace that the caller may use.
@@ -65,7 +67,7 @@ enum Step {
 
 impl ClusterWorkspaces {
     /// Returns once every workspace has been seen. Serving sooner would make second workspaces for their owners.
-    pub async fn start(client: kube::Client, config: Config, switchboard: Arc<Switchboard>) -> Self {
+    pub async fn start(client: kube::Client, config: Config, switchboard: Arc<dyn MachineConnections>) -> Self {
         let seen = Arc::new(Seen::default());
         let (for_workspaces, for_classes, issuer) = (seen.clone(), seen.clone(), config.default_issuer.clone());
         tokio::join!(
@@ -271,7 +273,7 @@ impl Workspaces for ClusterWorkspaces {
         Some(self)
     }
 
-    fn rollouts(&self) -> Option<&dyn agentws_gateway::Rollouts> {
+    fn rollouts(&self) -> Option<&dyn agentws_backend::Rollouts> {
         Some(self)
     }
 
@@ -306,29 +308,33 @@ fn not_yours<'a>(name: &str, usable: impl Iterator<Item = &'a Arc<Record>>) -> F
     let name = cut_middle(name.to_owned(), MAX_QUOTED_NAME_BYTES);
     let names: Vec<_> = usable.map(|record| record.name.as_str()).collect();
     let choices = if names.is_empty() { String::new() } else { format!(", or name one of: {}", names.join(", ")) };
-    Failure::new(format!(
-        "You have no workspace named `{name}`. Leave `workspace` out to use your default one{choices}."
-    ))
+    Failure::of(FailureKind::NoWorkspace, format!("You have no workspace named `{name}`."))
+        .advise(format!("Leave `workspace` out to use your default one{choices}."))
 }
 
 pub(crate) fn unavailable(record: &Record, dial_fault: Option<String>) -> Failure {
     let name = &record.name;
     let cause = record.problem.clone().or(dial_fault);
     let cause = cause.as_deref().unwrap_or("the operator has not started it").trim_end_matches('.');
-    Failure::new(match record.phase {
-        Phase::Suspended => {
-            format!("An administrator has suspended the workspace `{name}`. Its files are kept; ask them to resume it.")
-        }
-        Phase::Failed => format!(
-            "The workspace `{name}` cannot start. {cause}. Nothing was run. Tell the user to pass this on to their \
+    Failure::of(
+        FailureKind::Unavailable,
+        match record.phase {
+            Phase::Suspended => {
+                format!(
+                    "An administrator has suspended the workspace `{name}`. Its files are kept; ask them to resume it."
+                )
+            }
+            Phase::Failed => format!(
+                "The workspace `{name}` cannot start. {cause}. Nothing was run. Tell the user to pass this on to their \
              administrator."
-        ),
-        _ => {
-            tracing::warn!(workspace = name, cause, "a workspace was not ready in time");
-            format!(
-                "The workspace `{name}` is not ready yet ({cause}). Nothing was run. Try again shortly; if this goes \
+            ),
+            _ => {
+                tracing::warn!(workspace = name, cause, "a workspace was not ready in time");
+                format!(
+                    "The workspace `{name}` is not ready yet ({cause}). Nothing was run. Try again shortly; if this goes \
                  on, tell the user to pass it on to their administrator."
-            )
-        }
-    })
+                )
+            }
+        },
+    )
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use agentws_auth::Session;
 use agentws_auth::audit::{self, Event};
 use agentws_auth::page::{page, problem};
-use agentws_gateway::{Review, Rollouts, Stage};
+use agentws_backend::{Review, Rollouts, Stage};
 use axum::Form;
 use axum::extract::rejection::FormRejection;
 use axum::extract::{Path, State};
@@ -53,7 +53,7 @@ fn not_found(session: &Session) -> Response {
 }
 
 async fn find<'a>(console: &'a Console, session: &Session, id: &str) -> Result<(&'a dyn Rollouts, Review), Response> {
-    let rollouts = console.gateway.workspaces().rollouts().ok_or_else(|| not_found(session))?;
+    let rollouts = console.gateway.workspaces.rollouts().ok_or_else(|| not_found(session))?;
     match rollouts.review(&session.user, id, Instant::now() + PATIENCE).await {
         Ok(review) => Ok((rollouts, review.ok_or_else(|| not_found(session))?)),
         Err(failure) => Err(problem(StatusCode::SERVICE_UNAVAILABLE, "No rollout to show", &failure.to_string())),

@@ -15,7 +15,7 @@ mod transfer;
 use std::sync::Arc;
 
 use agentws_auth::{API_PATH, OneTimeLinks, json_error};
-use agentws_gateway::{Fairness, Gateway};
+use agentws_gateway::{Gateway, RateLimiter};
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{any, get, post};
@@ -28,11 +28,11 @@ pub use links::with_links;
 pub(crate) struct Console {
     pub sign_in: Entrance,
     pub gateway: Arc<Gateway>,
-    pub fairness: Arc<Fairness>,
+    pub rate_limiter: Arc<RateLimiter>,
 }
 
 /// Without `sign_in`, every route says how to get it.
-pub fn router(gateway: Arc<Gateway>, sign_in: Option<Entrance>, fairness: Arc<Fairness>) -> Router {
+pub fn router(gateway: Arc<Gateway>, sign_in: Option<Entrance>, rate_limiter: Arc<RateLimiter>) -> Router {
     let Some(sign_in) = sign_in else {
         let absent = any(async || {
             let reason = "This install does not sign people in itself. Its administrator can set oidc.clientId.";
@@ -41,7 +41,7 @@ pub fn router(gateway: Arc<Gateway>, sign_in: Option<Entrance>, fairness: Arc<Fa
         let paths = ["/ui".to_owned(), "/ui/{*rest}".to_owned(), format!("{API_PATH}/{{*rest}}")];
         return paths.iter().fold(Router::new(), |router, path| router.route(path, absent.clone()));
     };
-    let console = Arc::new(Console { sign_in, gateway, fairness });
+    let console = Arc::new(Console { sign_in, gateway, rate_limiter });
     let approval = get(approvals::show).post(approvals::decide).layer(DefaultBodyLimit::max(approvals::MAX_FORM_BYTES));
     let paths = pages::PAGES.iter().map(|page| format!("/ui/{page}")).chain(["/ui".to_owned(), "/ui/".to_owned()]);
     let pages = paths

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::User;
-use agentws_gateway::{Access, Gateway, MAX_STALL, StreamError, Uploaded};
-use agentws_proto::stream::Target;
-use agentws_proto::tool::Failure;
+use agentws_backend::Access;
+use agentws_gateway::{Gateway, Uploaded};
+use agentws_proto::stream::{MAX_STALL, Target};
+use agentws_proto::tool::{Failure, FailureKind};
 use agentws_proto::v1;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -27,7 +28,7 @@ pub(crate) async fn download(
     user: &Arc<User>,
     workspace: Option<&str>,
     path: String,
-) -> Result<Response, StreamError> {
+) -> Result<Response, Failure> {
     let mut asked = v1::Download::default();
     asked.path = path;
     let mut file = gateway.open(user, workspace, Target::Download(asked)).await?;
@@ -75,19 +76,19 @@ pub(crate) async fn download(
 }
 
 pub(crate) async fn upload(
-    gateway: &Gateway,
-    user: &User,
+    gateway: &Arc<Gateway>,
+    user: &Arc<User>,
     workspace: Option<&str>,
     asked: v1::Upload,
     body: Body,
-) -> Result<Uploaded, StreamError> {
+) -> Result<Uploaded, Failure> {
     let mut body = body.into_data_stream();
     let uploaded = async {
         let file = gateway.open(user, workspace, Target::Upload(asked)).await?;
         let workspace = file.workspace.clone();
         tokio::select! {
-            uploaded = file.upload(&mut body) => Ok(uploaded?),
-            reason = gateway.until_withdrawn(user, &workspace) => Err(StreamError::Forbidden(reason)),
+            uploaded = file.upload(&mut body) => uploaded,
+            reason = gateway.until_withdrawn(user, &workspace) => Err(Failure::of(FailureKind::Forbidden, reason)),
         }
     };
     let uploaded = uploaded.await;

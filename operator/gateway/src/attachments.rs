@@ -4,11 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use agentws_auth::{http_client, trusted_url, with_causes};
+use agentws_proto::stream::MAX_STALL;
 use agentws_proto::tool::Failure;
 use http::header;
 use url::{Position, Url};
-
-use crate::streams::MAX_STALL;
 
 const MAX_REDIRECTS: usize = 3;
 const MAX_FETCH_TIME: Duration = Duration::from_secs(3600);

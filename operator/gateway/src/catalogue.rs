@@ -1,15 +1,18 @@
-//! The tools that an install publishes: the gateway's and the agent's, narrowed by a profile.
+//! Every tool, the gateway's and the agent's, and which of them this install offers to models and in the console.
 
 use std::collections::HashMap;
 
-use agentws_proto::tool::{Definition, Profile, Scopes, Toolbox, WORKSPACE_ARGUMENT};
+use agentws_proto::tool::{
+    ConsoleUse, Definition, Failure, FailureKind, Profile, Reach, Scopes, Spec, WORKSPACE_ARGUMENT, cut_middle,
+};
 
-use crate::{console, listing, tools};
+use crate::listing;
 
 /// Clients cut or refuse longer lists, often in silence. `full` is for those that do not.
 const DEFAULT_MAX_TOOLS: usize = 100;
 /// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
 const MIN_SIMILARITY: f64 = 0.6;
+const MAX_NAME_BYTES: usize = 128;
 
 /// Which tools to publish: the profile, plus `include`, minus `exclude`.
 #[derive(Clone, Debug)]
@@ -43,73 +46,121 @@ pub(crate) enum RunsIn {
 pub(crate) struct Entry {
     pub definition: Definition,
     pub runs_in: RunsIn,
-    pub listed: rmcp::model::Tool,
+    /// Set if it is published.
+    listed: Option<rmcp::model::Tool>,
+    is_excluded: bool,
 }
 
 impl Entry {
     pub fn is_about_a_workspace(&self) -> bool {
-        self.listed.input_schema.get("properties").is_some_and(|fields| fields.get(WORKSPACE_ARGUMENT).is_some())
+        self.definition.input_schema()["properties"].get(WORKSPACE_ARGUMENT).is_some()
     }
 }
 
 pub struct Catalogue {
     pub(crate) profile: Profile,
-    pub(crate) own_tools: Toolbox<tools::Context>,
-    /// All that the agent has, published or not, for the gateway's own tools to call.
-    pub(crate) sandbox_tools: HashMap<&'static str, Definition>,
-    /// What the console may call, published or not.
-    pub(crate) console_tools: HashMap<&'static str, Entry>,
     entries: Vec<Entry>,
     positions: HashMap<&'static str, usize>,
+    /// Of the published tools.
+    reaches: Vec<Reach>,
 }
 
 impl Catalogue {
-    /// `sandbox_tools` comes from this build of the agent, never from a running sandbox.
-    pub fn new(sandbox_tools: Vec<Definition>, selection: &Selection) -> Result<Self, SelectionError> {
-        let own_tools = tools::toolbox();
-        let own = own_tools.definitions().iter().map(|definition| (definition.clone(), RunsIn::Gateway));
-        let remote = sandbox_tools.iter().map(|tool| (tool.clone().with_workspace_argument(), RunsIn::Sandbox));
-        let all: Vec<_> = own.chain(remote).collect();
-        let mut tools: Vec<_> = all.iter().filter(|(definition, _)| definition.is_listed()).cloned().collect();
+    pub(crate) fn select(
+        own: Vec<Definition>,
+        sandbox: Vec<Definition>,
+        selection: &Selection,
+    ) -> Result<Self, SelectionError> {
+        let own = own.into_iter().map(|tool| (tool, RunsIn::Gateway));
+        let sandbox = sandbox.into_iter().map(|tool| (tool.with_workspace_argument(), RunsIn::Sandbox));
+        let mut catalogue = Self { profile: selection.profile, entries: vec![], positions: [].into(), reaches: vec![] };
+        for (definition, runs_in) in own.chain(sandbox) {
+            let name = definition.name();
+            let is_named = |names: &[String]| names.iter().any(|other| other == name);
+            let is_excluded = is_named(&selection.exclude);
+            let is_published = (definition.is_in(selection.profile) || is_named(&selection.include)) && !is_excluded;
+            catalogue.reaches.extend(is_published.then_some(definition.spec().reach));
+            let earlier = catalogue.positions.insert(name, catalogue.entries.len());
+            assert!(earlier.is_none(), "the gateway and the agent both own `{name}`");
+            let listed = is_published.then(|| listing::listed(&definition));
+            catalogue.entries.push(Entry { definition, runs_in, listed, is_excluded });
+        }
+        catalogue.check(selection)?;
+        Ok(catalogue)
+    }
 
+    fn check(&self, selection: &Selection) -> Result<(), SelectionError> {
+        let specs = self.entries.iter().map(|entry| entry.definition.spec());
+        let known: Vec<_> = specs.filter(|spec| spec.callers.models).map(|spec| spec.name).collect();
         for (setting, names) in [("MCP_TOOL_INCLUDE", &selection.include), ("MCP_TOOL_EXCLUDE", &selection.exclude)] {
-            let known = || tools.iter().map(|(definition, _)| definition.name());
-            if let Some(name) = names.iter().find(|name| !known().any(|tool| tool == *name)) {
-                let suggestion = suggest(name, known());
+            if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+                let suggestion = suggest(name, known.into_iter());
                 return Err(SelectionError::UnknownTool { setting, name: name.clone(), suggestion });
             }
         }
-        tools.retain(|(definition, _)| {
-            let is_named = |names: &[String]| names.iter().any(|name| name == definition.name());
-            (definition.is_in(selection.profile) || is_named(&selection.include)) && !is_named(&selection.exclude)
-        });
         let limit =
             selection.max_tools.unwrap_or(if selection.profile == Profile::Full { 0 } else { DEFAULT_MAX_TOOLS });
-        match tools.len() {
-            0 => return Err(SelectionError::Empty(selection.profile)),
-            count if limit != 0 && count > limit => return Err(SelectionError::TooMany { count, limit }),
-            _ => {}
+        match self.listed(Scopes::all()).count() {
+            0 => Err(SelectionError::Empty(selection.profile)),
+            count if limit != 0 && count > limit => Err(SelectionError::TooMany { count, limit }),
+            _ => Ok(()),
         }
-
-        let mut positions = HashMap::new();
-        let mut entries = Vec::new();
-        for (definition, runs_in) in tools {
-            let earlier = positions.insert(definition.name(), entries.len());
-            assert!(earlier.is_none(), "the gateway and the agent both own `{}`", definition.name());
-            entries.push(Entry { listed: listing::listed(&definition), definition, runs_in });
-        }
-        let console_tools = console::allowed(all, |name| positions.contains_key(name), &selection.exclude);
-        let sandbox_tools = sandbox_tools.into_iter().map(|tool| (tool.name(), tool)).collect();
-        Ok(Self { profile: selection.profile, own_tools, sandbox_tools, console_tools, entries, positions })
     }
 
-    /// Every tool, as MCP lists it.
-    pub fn listed(&self) -> impl Iterator<Item = &rmcp::model::Tool> {
-        self.entries.iter().map(|entry| &entry.listed)
+    /// The published tools that someone with `scopes` can call, as MCP lists them, always in the same order.
+    pub fn listed(&self, scopes: Scopes) -> impl Iterator<Item = &rmcp::model::Tool> {
+        self.visible_to(scopes).map(|(_, listed)| listed)
+    }
+
+    pub(crate) fn visible_to(&self, scopes: Scopes) -> impl Iterator<Item = (&Entry, &rmcp::model::Tool)> {
+        self.usable_with(scopes).filter_map(|entry| Some((entry, entry.listed.as_ref()?)))
+    }
+
+    /// The console's tools that someone with `scopes` can call, by name.
+    pub fn console_tools(&self, scopes: Scopes) -> Vec<&'static str> {
+        let usable = self.usable_with(scopes).filter_map(|entry| self.in_console(entry.definition.name()));
+        let mut names: Vec<_> = usable.map(|spec| spec.name).collect();
+        names.sort_unstable();
+        names
+    }
+
+    fn usable_with(&self, scopes: Scopes) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.definition.scopes().without(scopes).is_empty())
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Entry> {
         self.positions.get(name).map(|position| &self.entries[*position])
+    }
+
+    pub(crate) fn published(&self, name: &str) -> Option<&Entry> {
+        self.get(name).filter(|entry| entry.listed.is_some())
+    }
+
+    /// A tool as MCP lists it, if it is published.
+    pub fn listing(&self, name: &str) -> Option<&rmcp::model::Tool> {
+        self.get(name)?.listed.as_ref()
+    }
+
+    /// A profile is chosen for a model's sake too, so a person gets some tools that it leaves out.
+    pub fn in_console(&self, name: &str) -> Option<&Spec> {
+        let entry = self.get(name).filter(|entry| !entry.is_excluded && entry.definition.alias_of().is_none())?;
+        let spec = entry.definition.spec();
+        match spec.callers.console {
+            ConsoleUse::Never => None,
+            ConsoleUse::Action(reaches) | ConsoleUse::View(reaches, _) | ConsoleUse::Input(reaches) => {
+                (entry.listed.is_some() || self.opens_any(reaches)).then_some(spec)
+            }
+        }
+    }
+
+    pub(crate) fn opens_any(&self, reaches: &[Reach]) -> bool {
+        reaches.iter().any(|reach| self.reaches.contains(reach))
+    }
+
+    /// Published or not.
+    pub(crate) fn tools_that_reach(&self, reaches: &[Reach]) -> Vec<&'static str> {
+        let tools = self.entries.iter().map(|entry| &entry.definition).filter(|tool| tool.alias_of().is_none());
+        tools.filter(|tool| reaches.contains(&tool.spec().reach)).map(Definition::name).collect()
     }
 
     /// What a call is counted as. A name that a client made up must not become a metric's label.
@@ -117,14 +168,17 @@ impl Catalogue {
         self.get(name).map_or("unknown", |entry| entry.definition.name())
     }
 
-    /// The tools that someone with `scopes` can call, always in the same order.
-    pub(crate) fn visible_to(&self, scopes: Scopes) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(move |entry| entry.definition.scopes().without(scopes).is_empty())
+    /// A failure and not a protocol error, which many clients keep from the model that could mend the name.
+    pub(crate) fn unknown(&self, name: &str, scopes: Scopes) -> Failure {
+        let name = cut_middle(name.to_owned(), MAX_NAME_BYTES);
+        let suggestion = suggest(&name, self.visible_to(scopes).map(|(entry, _)| entry.definition.name()));
+        let cause = format!("This server has no tool `{name}`; tools/list shows those it has.{suggestion}");
+        Failure::of(FailureKind::NotFound, cause)
     }
 }
 
 /// A sentence that offers the known name nearest to `wanted`, with a leading space; or nothing.
-pub(crate) fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
+fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> String {
     known
         .map(|name| (strsim::normalized_damerau_levenshtein(wanted, name), name))
         .filter(|(similarity, _)| *similarity >= MIN_SIMILARITY)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use agentws_auth::audit::{self, Entry, Query, rfc3339};
 use serde_json::{Map, Value, json};
 
-use crate::Gateway;
+use crate::gateway::Gateway;
 
 pub struct History {
     /// Newest first.

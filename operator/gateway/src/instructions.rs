@@ -2,7 +2,7 @@
 
 use agentws_proto::tool::Profile;
 
-use crate::Catalogue;
+use crate::catalogue::Catalogue;
 
 /// Advice, after the tools that it needs. Some clients read only the first 512 characters, so order matters.
 const ADVICE: &[(&[&str], &str)] = &[
@@ -63,7 +63,7 @@ pub(crate) fn instructions(catalogue: &Catalogue, policy: Option<&str>) -> Strin
         _ => "These tools work on the user's own computer, a workspace whose files last from one chat to the next.",
     }
     .to_owned();
-    for (_, advice) in ADVICE.iter().filter(|(tools, _)| tools.iter().all(|tool| catalogue.get(tool).is_some())) {
+    for (_, advice) in ADVICE.iter().filter(|(tools, _)| tools.iter().all(|tool| catalogue.published(tool).is_some())) {
         text.push(' ');
         text.push_str(advice);
     }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use agentws_auth::{Authenticator, Delegation, Purpose, Sealer, digest};
-use agentws_proto::tool::Failure;
+use agentws_backend::Workspace;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attachments, Gateway, PublicUrl, Workspace};
+use crate::attachments::Attachments;
+use crate::public_url::PublicUrl;
 
 pub const LINKS_PATH: &str = "/links";
 pub const DOWNLOAD: Purpose = Purpose("download");
@@ -88,11 +89,5 @@ impl Links {
         let (port, workspace) = label.split_once('-').filter(|_| Some(domain) == self.preview_domain.as_deref())?;
         let is_digest = workspace.len() == SITE_CHARS && workspace.bytes().all(|byte| byte.is_ascii_alphanumeric());
         Some(Site(port.parse().ok().filter(|_| is_digest)?, workspace.to_owned()))
-    }
-}
-
-impl Gateway {
-    pub fn links(&self) -> Result<&Links, Failure> {
-        self.links.as_ref().ok_or_else(|| Failure::new("This server makes no links."))
     }
 }

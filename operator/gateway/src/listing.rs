@@ -18,8 +18,10 @@ pub(crate) fn listed(definition: &Definition) -> Tool {
     let tool = Tool::new(definition.name(), definition.description().to_owned(), schema)
         .with_title(title(definition.name()))
         .with_annotations(annotations);
-    // ChatGPT fills the arguments that are listed here with the user's attachments.
-    if definition.name() == "import_file" { with_meta(tool, "openai/fileParams", json!(["file"])) } else { tool }
+    match definition.attachments() {
+        none if none.is_empty() => tool,
+        arguments => with_meta(tool, "openai/fileParams", json!(arguments)),
+    }
 }
 
 /// Tells ChatGPT that the tool needs a sign-in, and which scopes to ask the provider for.

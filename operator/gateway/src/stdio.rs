@@ -1,19 +1,19 @@
 //! MCP on standard input and output, for a client that starts its own server.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use agentws_auth::Authenticator;
 use rmcp::ServiceExt;
 
+use crate::gateway::Gateway;
 use crate::mcp::{Exchange, Handler};
-use crate::{Fairness, Gateway};
+use crate::rate_limit::RateLimiter;
 
 /// Serves the user who started this process, until they close its input.
 pub async fn serve_stdio(gateway: Arc<Gateway>) {
     let Ok(user) = Authenticator::None.authenticate(None).await else { return };
-    let Ok(turn) = Fairness::new(0, 0).admit(&user) else { return };
-    let exchange =
-        Exchange { user, accepts_stream: true, needed_scopes: OnceLock::new(), traceparent: None, _turn: turn };
+    let Ok(permit) = RateLimiter::new(0, 0).admit(&user) else { return };
+    let exchange = Exchange { user, accepts_stream: true, traceparent: None, _permit: permit };
     let handler = Handler { gateway, request_scopes: None, only_exchange: Some(Arc::new(exchange)) };
     match handler.serve((tokio::io::stdin(), tokio::io::stdout())).await {
         Ok(running) => drop(running.waiting().await),

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Failure, cut_middle};
+use super::{Failure, FailureKind, cut_middle};
 
 /// The arguments of a call.
 pub type Arguments = Map<String, Value>;
@@ -33,7 +33,6 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
 
 /// Why arguments were refused.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ArgumentError {
     /// A name that the tool does not have.
     #[error("There is no argument `{name}`. The valid ones are: {valid}.")]
@@ -68,7 +67,7 @@ pub enum ArgumentError {
 
 impl From<ArgumentError> for Failure {
     fn from(error: ArgumentError) -> Self {
-        Self::new(error.to_string())
+        Self::of(FailureKind::Invalid, error.to_string())
     }
 }
 

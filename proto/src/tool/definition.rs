@@ -15,11 +15,11 @@ pub const WORKSPACE_ARGUMENT: &str = "workspace";
 pub struct Definition {
     spec: Spec,
     alias_of: Option<&'static str>,
-    is_listed: bool,
     takes_workspace: bool,
     max_result_bytes: Option<usize>,
     model_use: ModelUse,
     works_on_files_alone: bool,
+    shows_policy: bool,
     derive: fn() -> Value,
     /// Made on first use, since an agent is asked for few of its hundreds of tools.
     derived: OnceLock<Derived>,
@@ -37,11 +37,11 @@ impl Definition {
         Self {
             spec: T::SPEC,
             alias_of: None,
-            is_listed: true,
             takes_workspace: false,
             max_result_bytes: T::MAX_RESULT_BYTES,
             model_use: T::MODEL_USE,
             works_on_files_alone: T::WORKS_ON_FILES_ALONE,
+            shows_policy: T::SHOWS_POLICY,
             derive: schema::of::<T>,
             derived: OnceLock::new(),
         }
@@ -66,10 +66,6 @@ impl Definition {
         Self { alias_of: Some(self.spec.name), spec: Spec { name, profiles, ..self.spec }, ..self }
     }
 
-    pub(super) fn unlisted(self) -> Self {
-        Self { is_listed: false, ..self }
-    }
-
     /// The same tool with the optional [`WORKSPACE_ARGUMENT`].
     #[must_use]
     pub fn with_workspace_argument(self) -> Self {
@@ -89,11 +85,6 @@ impl Definition {
     /// The tool that this is another name for.
     pub fn alias_of(&self) -> Option<&'static str> {
         self.alias_of
-    }
-
-    /// Whether a client may be offered the tool. One that is not listed is only ever called by another tool.
-    pub fn is_listed(&self) -> bool {
-        self.is_listed
     }
 
     /// What a model reads about the tool.
@@ -121,10 +112,21 @@ impl Definition {
         self.works_on_files_alone
     }
 
+    /// Whether its record gets the administrator's policy.
+    pub fn shows_policy(&self) -> bool {
+        self.shows_policy
+    }
+
+    /// The arguments that take the user's attachments.
+    pub fn attachments(&self) -> Vec<&str> {
+        let fields = self.derived().schema["properties"].as_object().into_iter().flatten();
+        fields.filter(|(_, field)| field["x-attachment"] == true).map(|(name, _)| name.as_str()).collect()
+    }
+
     /// Whether `profile` holds the tool.
     pub fn is_in(&self, profile: Profile) -> bool {
         match profile {
-            _ if !self.is_listed => false,
+            _ if !self.spec.callers.models => false,
             Profile::Full => true,
             Profile::Readonly => self.spec.effect == Effect::ReadOnly && self.alias_of.is_none(),
             listed => self.spec.profiles.contains(&listed),

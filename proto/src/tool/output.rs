@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Failure;
 use super::bound::{cut_middle, shrink_record};
 
 /// The largest image that models' APIs accept once it is in base64.
@@ -14,7 +15,6 @@ pub type Outcome = Result<Output, Failure>;
 
 /// A result. Each form is complete by itself, because some clients show a model only one.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Output {
     /// Text for a model to read: a file, a diff, a listing.
     Text(String),
@@ -59,24 +59,8 @@ impl Output {
                 }
                 Ok(Self::Image { mime_type, data, caption: cut_middle(caption, max_bytes) })
             }
-            Err(failure) => Err(Failure::new(cut_middle(failure.0, max_bytes))),
+            Err(failure) if failure.to_string().len() <= max_bytes => Err(failure),
+            Err(failure) => Err(Failure::of(failure.kind(), cut_middle(failure.to_string(), max_bytes))),
         }
-    }
-}
-
-/// A call that did not do its job. The message says what happened and what to do next.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Failure(String);
-
-impl Failure {
-    /// A failure that a model will read.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-
-    /// The message.
-    pub fn into_message(self) -> String {
-        self.0
     }
 }

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 /// A selection of tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Profile {
     /// The default: one tool for each job, within ChatGPT's limits on a tool list.
     Chatgpt,

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 /// One right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Scope {
     /// Read files and the workspace's state.
     WorkspaceRead,

@@ -29,15 +29,7 @@ impl<C: Send + Sync + 'static> Toolbox<C> {
         self.insert(Definition::of::<T>(), handle::<T>)
     }
 
-    /// Adds a tool that no client sees or calls, in any profile: the sandbox's half of one of the gateway's tools.
-    ///
-    /// # Panics
-    /// If the name is taken.
-    pub fn unlisted<T: Tool<Context = C>>(&mut self) -> &mut Self {
-        self.insert(Definition::of::<T>().unlisted(), handle::<T>)
-    }
-
-    /// Adds another name for a tool, which `profiles` hold.
+    /// Adds another name for a tool, which `profiles` hold. It inherits the rest of the tool's declaration.
     ///
     /// # Panics
     /// If the name is taken.

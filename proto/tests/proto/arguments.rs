@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use agentws_proto::tool::{Definition, Effect, Outcome, Output, Profile, Scope, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Definition, Effect, Outcome, Output, Profile, Reach, Scope, Spec, Tool, Toolbox};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -62,6 +62,9 @@ impl Tool for Sample {
         open_world: false,
         starts_programs: false,
         profiles: &[Profile::Minimal],
+        callers: Callers::WRITERS,
+        reach: Reach::Itself,
+        subject: &[],
     };
 
     async fn run(self, (): &()) -> Outcome {

@@ -48,7 +48,7 @@ impl Visit<'_> {
     /// Does the actions, and describes the page after them, whether or not they all worked.
     pub(crate) async fn interact(&mut self, actions: &[Action], view: View) -> Outcome {
         let Performed { account, is_ok } = self.perform_all(actions).await?;
-        let page = self.describe(view).await.unwrap_or_else(|failure| failure.into_message());
+        let page = self.describe(view).await.unwrap_or_else(|failure| failure.to_string());
         let report = format!("{account}\n{page}");
         self.finish(if is_ok { Ok(Output::Text(report)) } else { Err(Failure::new(report)) })
     }

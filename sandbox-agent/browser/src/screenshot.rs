@@ -15,7 +15,7 @@ const MAX_SIDE: f64 = 7800.0;
 const ENCODINGS: &[(&str, f64)] = &[("png", 1.0), ("jpeg", 1.0), ("jpeg", 0.5), ("jpeg", 0.2)];
 const JPEG_QUALITY: u8 = 70;
 
-pub(crate) enum Subject {
+pub(crate) enum Area {
     Viewport,
     /// From this many pixels down.
     Page(u32),
@@ -27,10 +27,10 @@ fn number(value: &Value) -> f64 {
 }
 
 impl Visit<'_> {
-    pub(crate) async fn screenshot(&self, subject: Subject) -> Outcome {
+    pub(crate) async fn screenshot(&self, subject: Area) -> Outcome {
         self.unstick().await;
         let element = match &subject {
-            Subject::Element(locator) => {
+            Area::Element(locator) => {
                 let found = self.step(locator, "reveal", Value::Null).await?;
                 self.settle().await?;
                 Some((self.point_of(&found, false).await?, found.facts))
@@ -43,7 +43,7 @@ impl Visit<'_> {
         let (seen_width, seen_height) = (number(&seen["clientWidth"]), number(&seen["clientHeight"]));
         let (x, y, width, height) = match (&subject, element) {
             (_, Some(((x, y), size))) => (left + x, top + y, number(&size["width"]), number(&size["height"])),
-            (&Subject::Page(offset), _) => {
+            (&Area::Page(offset), _) => {
                 (0.0, offset.into(), number(&whole["width"]), number(&whole["height"]) - f64::from(offset))
             }
             _ => (left, top, seen_width, seen_height),

@@ -43,7 +43,7 @@ impl From<Stop> for Failure {
 
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
-        Self::Failed(failure.into_message().trim_end_matches('.').to_owned())
+        Self::Failed(failure.to_string().trim_end_matches('.').to_owned())
     }
 }
 
@@ -123,7 +123,6 @@ impl<'a> Visit<'a> {
             Ok(Output::Image { mime_type, data, caption }) => {
                 Ok(Output::Image { mime_type, data, caption: format!("{loss}\n{caption}") })
             }
-            Ok(other) => Ok(other),
             Err(failure) => Err(Failure::new(format!("{loss}\n{failure}"))),
         }
     }

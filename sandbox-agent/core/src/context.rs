@@ -55,12 +55,7 @@ impl Context {
             Ok(PathPolicy::Unspecified) => {
                 return Err(Failure::new("The call names no path policy, so it was refused. Report this fault."));
             }
-            _ => {
-                return Err(Failure::new(
-                    "This workspace runs an older agent, which does not know the call's path policy. \
-                     Restart the workspace to update it.",
-                ));
-            }
+            _ => return Err(Failure::older_agent("The call's path policy is not known here.")),
         };
         sandbox.secrets.learn(&call.secrets);
         let from_root = View::new(sandbox.roots.clone(), policy);
@@ -92,12 +87,8 @@ impl Context {
         if self.call.models_json.is_empty() {
             return Ok(Models::default());
         }
-        serde_json::from_str(&self.call.models_json).map_err(|error| {
-            Failure::new(format!(
-                "This workspace runs an older agent, which cannot read the model's settings ({error}). \
-                 Restart the workspace to update it."
-            ))
-        })
+        serde_json::from_str(&self.call.models_json)
+            .map_err(|error| Failure::older_agent(format!("The model's settings cannot be read: {error}.")))
     }
 
     pub(crate) fn tool(&self) -> &str {

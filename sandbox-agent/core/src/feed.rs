@@ -13,21 +13,6 @@ use crate::Context;
 const MAX_CALLS: usize = 200;
 const MAX_SUBJECT_BYTES: usize = 600;
 const MAX_RESULT_BYTES: usize = 1500;
-/// The first of these says what a call is about. No other is kept, since one may be a password that is being typed.
-const SUBJECT_ARGUMENTS: &[&str] = &[
-    "command",
-    "argv",
-    "query",
-    "pattern",
-    "file_path",
-    "path",
-    "source",
-    "directory",
-    "url",
-    "session_id",
-    "process_id",
-    "project_id",
-];
 
 /// A call that has begun.
 #[derive(Clone, Serialize)]
@@ -61,10 +46,7 @@ pub struct Noted<'a> {
 impl Context {
     /// Puts this call in the feed.
     pub fn note_call(&self, tool: &Definition, arguments: &Arguments) -> Noted<'_> {
-        let subject = SUBJECT_ARGUMENTS.iter().find_map(|name| match arguments.get(*name)? {
-            Value::Array(words) => Some(words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")),
-            other => other.as_str().map(str::to_owned),
-        });
+        let subject = tool.spec().subject_in(arguments);
         let (caller, mut calls) = (self.caller(), self.sandbox.feed.0.lock());
         let number = calls.back().map_or(1, |latest| latest.number + 1);
         if calls.len() >= MAX_CALLS {

@@ -17,7 +17,7 @@ mod workers;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_proto::tool::{Effect, Failure, Scope, Spec, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Reach, Scope, Spec, Subject, Toolbox};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::report::Report;
 use agentws_sandbox_core::process::{Job, Task};
@@ -33,12 +33,28 @@ const READ_FILES: &[Scope] = &[Scope::CommandRun, Scope::DeployRun, Scope::Works
 const WRITE_FILES: &[Scope] = &[Scope::CommandRun, Scope::DeployRun, Scope::WorkspaceRead, Scope::WorkspaceWrite];
 
 /// A tool that runs nothing of the caller's.
-const fn manages(name: &'static str, scopes: &'static [Scope], effect: Effect) -> Spec {
-    Spec { name, scopes, effect, open_world: false, starts_programs: false, profiles: &[] }
+const fn manages(
+    name: &'static str,
+    scopes: &'static [Scope],
+    effect: Effect,
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[],
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
-const fn runs(name: &'static str, scopes: &'static [Scope]) -> Spec {
-    Spec { open_world: true, starts_programs: true, ..manages(name, scopes, Effect::Destructive) }
+const fn runs(name: &'static str, scopes: &'static [Scope], callers: Callers, subject: &'static [Subject]) -> Spec {
+    Spec { open_world: true, starts_programs: true, ..manages(name, scopes, Effect::Destructive, callers, subject) }
 }
 
 fn task(label: String, timeout_seconds: Option<u64>, context: &Context) -> Result<Task, Failure> {

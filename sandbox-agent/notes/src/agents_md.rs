@@ -2,7 +2,9 @@
 
 use std::io::{ErrorKind, Read};
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox,
+};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::patch::hunks;
 use agentws_sandbox_core::patch::parse::{self, Action};
@@ -146,7 +148,12 @@ struct ReadAgent {
 
 impl Tool for ReadAgent {
     type Context = Context;
-    const SPEC: Spec = reads("read_agent", NOTES);
+    const SPEC: Spec = reads(
+        "read_agent",
+        NOTES,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let Some(text) = self.project.read(context, |notes| Ok(read(notes)?)).await? else {
@@ -196,7 +203,13 @@ struct WriteAgent {
 
 impl Tool for WriteAgent {
     type Context = Context;
-    const SPEC: Spec = writes("write_agent", Effect::Destructive, NOTES);
+    const SPEC: Spec = writes(
+        "write_agent",
+        Effect::Destructive,
+        NOTES,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let save = move |notes: &Notes| {

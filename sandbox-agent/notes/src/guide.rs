@@ -1,6 +1,6 @@
 //! Advice on writing AGENTS.md.
 
-use agentws_proto::tool::{Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Outcome, Output, Spec, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -24,7 +24,7 @@ struct BestPractices {
 
 impl Tool for BestPractices {
     type Context = Context;
-    const SPEC: Spec = reads("get_agents_md_best_practices_and_examples", NOTES);
+    const SPEC: Spec = reads("get_agents_md_best_practices_and_examples", NOTES, Callers::PROJECT_GUESTS, &[]);
 
     async fn run(self, _: &Context) -> Outcome {
         let wanted: Vec<_> = self.include.iter().map(|words| words.trim().to_lowercase()).collect();

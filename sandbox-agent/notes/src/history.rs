@@ -1,6 +1,6 @@
 //! Who changed what, and going back. A commit keeps what its entries held before, so it costs only what it changed.
 
-use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use rusqlite::OptionalExtension;
 use schemars::JsonSchema;
@@ -174,7 +174,12 @@ struct ListProjectLogs {
 
 impl Tool for ListProjectLogs {
     type Context = Context;
-    const SPEC: Spec = reads("list_project_logs", NOTES);
+    const SPEC: Spec = reads(
+        "list_project_logs",
+        NOTES,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let list = move |notes: &Notes| {
@@ -210,7 +215,13 @@ struct RevertProject {
 
 impl Tool for RevertProject {
     type Context = Context;
-    const SPEC: Spec = writes("revert_project", Effect::Overwrites, NOTES);
+    const SPEC: Spec = writes(
+        "revert_project",
+        Effect::Overwrites,
+        NOTES,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.project.write(context, move |notes| revert(notes, &self.hash)).await?)

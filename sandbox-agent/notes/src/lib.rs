@@ -24,7 +24,7 @@ mod transient;
 
 use std::time::SystemTime;
 
-use agentws_proto::tool::{Effect, Failure, Profile, Scope, Spec, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Profile, Reach, Scope, Spec, Subject, Toolbox};
 use agentws_sandbox_core::Context;
 pub use overview::run;
 
@@ -47,13 +47,34 @@ const ID_CHARS: usize = 8;
 /// What a paged result keeps free for its other fields.
 const RESULT_MARGIN_BYTES: usize = 600;
 
-const fn reads(name: &'static str, profiles: &'static [Profile]) -> Spec {
-    Spec { scopes: &[Scope::WorkspaceRead], ..writes(name, Effect::ReadOnly, profiles) }
+const fn reads(
+    name: &'static str,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec { scopes: &[Scope::WorkspaceRead], ..writes(name, Effect::ReadOnly, profiles, callers, subject) }
 }
 
-const fn writes(name: &'static str, effect: Effect, profiles: &'static [Profile]) -> Spec {
+const fn writes(
+    name: &'static str,
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
     let scopes = &[Scope::WorkspaceRead, Scope::WorkspaceWrite];
-    Spec { name, scopes, effect, open_world: false, starts_programs: false, profiles }
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world: false,
+        starts_programs: false,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
 fn now() -> String {

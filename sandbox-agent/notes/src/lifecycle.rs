@@ -1,6 +1,6 @@
 //! Starting, renaming and deleting a project's notes.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::projects::checked_name;
 use rusqlite::Connection;
@@ -33,7 +33,7 @@ struct InitProject {
 
 impl Tool for InitProject {
     type Context = Context;
-    const SPEC: Spec = writes("init_project", Effect::Ensures, NOTES);
+    const SPEC: Spec = writes("init_project", Effect::Ensures, NOTES, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(store::transact(context, Mode::Write, |db, context| self.start(db, context)).await?)
@@ -101,7 +101,8 @@ struct RenameProject {
 
 impl Tool for RenameProject {
     type Context = Context;
-    const SPEC: Spec = writes("rename_project", Effect::Ensures, NOTES);
+    const SPEC: Spec =
+        writes("rename_project", Effect::Ensures, NOTES, Callers::WRITERS, &[Subject::Project("project_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let rename = move |notes: &Notes| {
@@ -141,7 +142,8 @@ struct DeleteProject {
 
 impl Tool for DeleteProject {
     type Context = Context;
-    const SPEC: Spec = writes("delete_project", Effect::Overwrites, NOTES);
+    const SPEC: Spec =
+        writes("delete_project", Effect::Overwrites, NOTES, Callers::WRITERS, &[Subject::Project("project_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |db: &Connection, context: &Context| {

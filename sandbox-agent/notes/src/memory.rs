@@ -1,6 +1,6 @@
 //! Facts by key, and the checkpoint from which the next chat goes on.
 
-use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Outcome, Output, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::{Context, named};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ struct ProjectMemoryGet {
 
 impl Tool for ProjectMemoryGet {
     type Context = Context;
-    const SPEC: Spec = reads("project_memory_get", DEFAULT);
+    const SPEC: Spec = reads("project_memory_get", DEFAULT, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let get = move |notes: &Notes| {
@@ -68,7 +68,13 @@ struct ProjectMemorySet {
 
 impl Tool for ProjectMemorySet {
     type Context = Context;
-    const SPEC: Spec = writes("project_memory_set", Effect::Overwrites, DEFAULT);
+    const SPEC: Spec = writes(
+        "project_memory_set",
+        Effect::Overwrites,
+        DEFAULT,
+        Callers::PROJECT_GUESTS,
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let key = self.key.trim().to_owned();
@@ -107,7 +113,8 @@ struct ProjectCheckpoint {
 
 impl Tool for ProjectCheckpoint {
     type Context = Context;
-    const SPEC: Spec = writes("project_checkpoint", Effect::Adds, DEFAULT);
+    const SPEC: Spec =
+        writes("project_checkpoint", Effect::Adds, DEFAULT, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         check_length("summary", &self.summary, MAX_TEXT_CHARS)?;

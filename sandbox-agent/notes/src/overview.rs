@@ -1,6 +1,6 @@
 //! What the notes add to two tools of another family, and what those give to the guest of one project.
 
-use agentws_proto::tool::{Arguments, Failure, Outcome, Output, Toolbox, cut_middle};
+use agentws_proto::tool::{Arguments, Outcome, Output, Toolbox, cut_middle};
 use agentws_sandbox_core::Context;
 use rusqlite::Connection;
 use serde_json::{Value, json};
@@ -44,7 +44,7 @@ async fn project_context(tools: &Toolbox<Context>, name: &str, mut arguments: Ar
         let which = Which { project_id: fields.get("path").and_then(Value::as_str).map(str::to_owned) };
         // Notes that cannot be read must not keep a chat from starting.
         let added =
-            which.read(context, summary).await.unwrap_or_else(|failure| json!({"notes_error": failure.into_message()}));
+            which.read(context, summary).await.unwrap_or_else(|failure| json!({"notes_error": failure.to_string()}));
         if added["project_id"].is_string() {
             fields.shift_remove("note");
         }
@@ -79,7 +79,8 @@ async fn list_projects(tools: &Toolbox<Context>, name: &str, arguments: Argument
         && may_see
         && store::exists(context)
     {
-        let lines = store::transact(context, Mode::Read, with_notes).await.unwrap_or_else(Failure::into_message);
+        let lines =
+            store::transact(context, Mode::Read, with_notes).await.unwrap_or_else(|failure| failure.to_string());
         if !lines.is_empty() {
             *text += &format!("\nWith notes:\n{lines}");
         }

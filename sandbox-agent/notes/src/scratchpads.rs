@@ -1,6 +1,6 @@
 //! Working notes for one job: a few tasks and a common memory. They have no history, and expire.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -113,7 +113,13 @@ struct Initialize {
 
 impl Tool for Initialize {
     type Context = Context;
-    const SPEC: Spec = writes("scratchpad_initialize", Effect::Adds, NOTES);
+    const SPEC: Spec = writes(
+        "scratchpad_initialize",
+        Effect::Adds,
+        NOTES,
+        Callers::PROJECT_GUESTS,
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let start = move |notes: &Notes| {
@@ -161,7 +167,7 @@ struct Review {
 
 impl Tool for Review {
     type Context = Context;
-    const SPEC: Spec = reads("review_scratchpad", NOTES);
+    const SPEC: Spec = reads("review_scratchpad", NOTES, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let mut pad = self.project.read(context, move |notes| Pad::load(notes, &self.scratchpad_id)).await?;
@@ -195,7 +201,13 @@ struct UpdateTask {
 
 impl Tool for UpdateTask {
     type Context = Context;
-    const SPEC: Spec = writes("scratchpad_update_task", Effect::Overwrites, NOTES);
+    const SPEC: Spec = writes(
+        "scratchpad_update_task",
+        Effect::Overwrites,
+        NOTES,
+        Callers::PROJECT_GUESTS,
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let update = move |notes: &Notes| {
@@ -231,7 +243,13 @@ struct AppendCommonMemory {
 
 impl Tool for AppendCommonMemory {
     type Context = Context;
-    const SPEC: Spec = writes("scratchpad_append_common_memory", Effect::Adds, NOTES);
+    const SPEC: Spec = writes(
+        "scratchpad_append_common_memory",
+        Effect::Adds,
+        NOTES,
+        Callers::PROJECT_GUESTS,
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let append = move |notes: &Notes| {

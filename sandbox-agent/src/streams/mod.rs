@@ -15,6 +15,10 @@ pub(crate) async fn serve(target: Target, context: &Context, outlet: &Outlet, in
         Target::Upload(asked) => upload::serve(asked, context, outlet.clone(), inlet).await,
         Target::Command(asked) => command::serve(asked, context, outlet, inlet).await,
         Target::Port(port) => port::serve(port, outlet, inlet).await,
-        _ => Err(Failure::new(crate::dispatch::RESTART)),
+        _ => Err(unknown()),
     }
+}
+
+pub(crate) fn unknown() -> Failure {
+    Failure::older_agent("That kind of stream is not known here.")
 }

@@ -4,7 +4,7 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use agentws_proto::stream::{Inlet, Kind, Outlet};
-use agentws_proto::tool::Failure;
+use agentws_proto::tool::{Failure, FailureKind};
 use agentws_proto::v1;
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{self, Place};
@@ -96,9 +96,10 @@ fn check_free(place: &Place, present: Option<paths::Kind>, is_folder: bool, over
         (Some(paths::Kind::Folder), false) => Err(place.failure("write", &ErrorKind::IsADirectory.into())),
         (Some(_), true) => Err(place.failure("write", &ErrorKind::NotADirectory.into())),
         (Some(_), false) if overwrite => Ok(()),
-        (Some(_), false) => Err(Failure::new(format!(
-            "`{place}` exists, so nothing was written. Choose another path, or ask for it with `overwrite`."
-        ))),
+        (Some(_), false) => {
+            Err(Failure::of(FailureKind::Conflict, format!("`{place}` exists, so nothing was written."))
+                .advise("Choose another path, or ask for it with `overwrite`."))
+        }
     }
 }
 

@@ -83,7 +83,7 @@ async fn streams_carry_files_within_the_root_and_reach_no_program_or_port() {
     agent.link(agent.site.path("outside"), "link");
     let refusal = async |target| {
         let (_outlet, mut inlet) = agent.client.open(request("", json!({})).caller.unwrap(), target).await.unwrap();
-        inlet.next().await.err().map(|failure| failure.into_message())
+        inlet.next().await.err().map(|failure| failure.to_string())
     };
     let transfers = |path: &str| {
         let (mut download, mut upload) = (v1::Download::default(), v1::Upload::default());

@@ -230,7 +230,7 @@ pub fn request(tool: &str, arguments: Value) -> v1::CallRequest {
     caller.subject = "alice".to_owned();
     caller.scopes = Scopes::all().names().map(str::to_owned).collect();
     caller.set_path_policy(v1::PathPolicy::Standard);
-    let mut request = v1::CallRequest::new(tool, serde_json::from_value(arguments).unwrap(), caller);
+    let mut request = v1::CallRequest::new(tool, &serde_json::from_value(arguments).unwrap(), caller);
     request.wait_ms = 45_000;
     request.max_result_bytes = 80_000;
     request
@@ -256,7 +256,7 @@ pub fn record(outcome: Outcome) -> Value {
 
 #[track_caller]
 pub fn failure(outcome: Outcome) -> String {
-    outcome.unwrap_err().into_message()
+    outcome.unwrap_err().to_string()
 }
 
 #[track_caller]

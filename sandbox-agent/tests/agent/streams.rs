@@ -10,7 +10,7 @@ use crate::harness::{Agent, assert_has, eventually, is_alive, request_by};
 async fn open(agent: &Agent, target: Target, change: impl FnOnce(&mut v1::Caller)) -> Result<(Outlet, Inlet), String> {
     let caller = request_by("", json!({}), change).caller.unwrap();
     let (outlet, mut inlet) = agent.client.open(caller, target).await.unwrap();
-    inlet.next().await.map(|_| (outlet, inlet)).map_err(|failure| failure.into_message())
+    inlet.next().await.map(|_| (outlet, inlet)).map_err(|failure| failure.to_string())
 }
 
 fn download(path: &str) -> Target {
@@ -103,7 +103,7 @@ async fn an_archive_that_leads_out_of_its_folder_writes_nothing() {
         let (outlet, mut inlet) = open(&agent, upload("top", true), |_| {}).await.unwrap();
         outlet.write(&archive.into_inner().unwrap()).await.unwrap();
         outlet.end().await.ok();
-        assert_has(inlet.next().await.unwrap_err().into_message(), reason);
+        assert_has(inlet.next().await.unwrap_err().to_string(), reason);
         assert_eq!(agent.stdout("find . -mindepth 1 | sort").await, "./beside\n./beside/kept\n");
     }
 }

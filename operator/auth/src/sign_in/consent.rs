@@ -119,7 +119,6 @@ fn in_words(scope: Scope) -> &'static str {
         Scope::AdminInstall => "install packages",
         Scope::DeployRun => "plan and apply deployments",
         Scope::GithubWrite => "write to GitHub",
-        other => other.name(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agentws_auth::User;
-use agentws_gateway::{Connection, Counts, Workspace, Workspaces};
+use agentws_backend::{Connection, Counts, Phase, Workspace, Workspaces};
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::Secret;
 use async_trait::async_trait;
@@ -26,7 +26,7 @@ impl Workspaces for LocalWorkspace {
 
     async fn find(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Workspace, Failure> {
         check_name(name)?;
-        Ok(Workspace { name: NAME.to_owned(), default: true, phase: "Running".to_owned(), ..Workspace::default() })
+        Ok(Workspace { name: NAME.to_owned(), default: true, phase: Phase::Running, ..Workspace::default() })
     }
 
     async fn connect(&self, _: &User, name: Option<&str>, _: Instant) -> Result<Connection, Failure> {

@@ -9,7 +9,7 @@ mod tools;
 use std::path::Path;
 
 use agentws_auth::Authenticator;
-use agentws_gateway::{Fairness, HttpConfig, PublicUrl};
+use agentws_gateway::{HttpConfig, PublicUrl, RateLimiter};
 use anyhow::{Context, Result};
 use url::Url;
 
@@ -63,7 +63,10 @@ impl Sites {
             allowed_origins: self.allowed_origins,
             request_scopes: oidc.request_scopes(authenticator.sign_in().is_none()),
             authenticator: authenticator.into(),
-            fairness: Fairness::new(self.rate_limit.unwrap_or(limits.0), self.concurrency_limit.unwrap_or(limits.1)),
+            rate_limiter: RateLimiter::new(
+                self.rate_limit.unwrap_or(limits.0),
+                self.concurrency_limit.unwrap_or(limits.1),
+            ),
         }
     }
 }

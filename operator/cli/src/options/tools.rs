@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_gateway::{Catalogue, Gateway, Limits, Selection, Workspaces};
+use agentws_backend::Workspaces;
+use agentws_gateway::{Catalogue, Gateway, Limits, Selection};
 use agentws_proto::models::{ModelUse, Models};
 use agentws_proto::tool::Profile;
 use anyhow::{Result, ensure};

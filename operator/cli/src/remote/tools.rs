@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use agentws_proto::tool::Scopes;
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Method;
 use serde_json::{Map, Value, json};
@@ -50,7 +51,7 @@ pub async fn list(Tools { tool, format, selection }: Tools) -> Result<()> {
     let listed = if Remote::is_signed_in() && !selection.is_given() {
         Remote::open().await?.send(Method::GET, &["tools"], None).await?
     } else if tool.is_some() || format.is_json() {
-        json!({"tools": selection.catalogue()?.listed().collect::<Vec<_>>()})
+        json!({"tools": selection.catalogue()?.listed(Scopes::all()).collect::<Vec<_>>()})
     } else {
         output::print(&agentws_gateway::tool_reference(&selection.catalogue()?));
         return Ok(());

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::{Authenticator, User};
-use agentws_gateway::{
-    Access, Catalogue, Connection, Counts, Gateway, Limits, Selection, Shared, StreamError, Target, Workspace,
-    Workspaces,
-};
-use agentws_proto::tool::{Arguments, Failure, Outcome, Output, Profile};
+use agentws_backend::{Access, Connection, Counts, Shared, Workspace, Workspaces};
+use agentws_gateway::{Catalogue, Gateway, Limits, Origin, Selection};
+use agentws_proto::tool::{Arguments, ConsoleUse, Effect, Failure, FailureKind, Output, Profile, Scopes};
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
-use agentws_proto::v1::{self, CallEvent, CallRequest, Liveness, Secret};
+use agentws_proto::v1::{self, CallEvent, CallRequest, Secret};
 use agentws_proto::{Client, stream};
 use agentws_tests::assert_generated;
 use async_trait::async_trait;
@@ -36,8 +34,6 @@ const LETTERS: &str = "cmforsne";
 const CALLERS: [&str; 5] = ["owner", "writer", "reader", "notes-w", "notes-r"];
 const ORIGINS: [&str; 5] = ["model", "action", "watch", "type", "route"];
 const ROUTE_TOOLS: [&str; 3] = ["delete_secret", "list_secrets", "set_secret"];
-/// How a refusal begins. Any other failure is a tool's own, so the call was allowed.
-const REFUSALS: [&str; 3] = ["Nothing was done: ", "This server has no tool", "This install does not allow"];
 
 struct Agreeing;
 
@@ -121,22 +117,23 @@ fn example(schema: &Value) -> Value {
     }
 }
 
-fn is_allowed(outcome: Outcome) -> bool {
-    outcome.err().is_none_or(|failure| !REFUSALS.iter().any(|start| failure.to_string().starts_with(start)))
-}
-
 async fn may_call(gateway: &Arc<Gateway>, user: &Arc<User>, origin: &str, tool: &str, arguments: Arguments) -> bool {
-    let target = Target { user, workspace: None, deadline: gateway.deadline() };
-    match origin {
-        "model" => is_allowed(gateway.call_listed(user.clone(), tool.to_owned(), arguments).await.unwrap()),
-        "action" => is_allowed(gateway.console_action(user.clone(), tool, arguments).await),
-        "watch" => gateway.console_live(target, tool, arguments, Liveness::Watching).await.is_ok(),
-        "type" => gateway.console_live(target, tool, arguments, Liveness::Typing).await.is_ok(),
-        _ => match ROUTE_TOOLS.into_iter().find(|name| *name == tool) {
-            Some(tool) => is_allowed(gateway.call_unlisted(user.clone(), tool, arguments).await),
-            None => false,
-        },
-    }
+    let origin = match origin {
+        "model" if gateway.catalogue.listing(tool).is_none() => {
+            assert_eq!(
+                gateway.call(Origin::Model, user, tool, arguments).await.unwrap_err().kind(),
+                FailureKind::NotFound
+            );
+            return false;
+        }
+        "model" => Origin::Model,
+        "action" => Origin::Action,
+        "watch" => Origin::Watch,
+        "type" => Origin::Typing,
+        _ if ROUTE_TOOLS.contains(&tool) => Origin::Gateway,
+        _ => return false,
+    };
+    !gateway.call(origin, user, tool, arguments).await.is_err_and(|failure| failure.is_refusal())
 }
 
 /// `decisions` is by caller, and then by profile.
@@ -162,7 +159,7 @@ async fn the_table_of_who_may_call_what_is_current() {
         }
     }
     let mut schemas = std::collections::BTreeMap::new();
-    for tool in catalogue(Profile::Full).listed() {
+    for tool in catalogue(Profile::Full).listed(Scopes::all()) {
         schemas.insert(tool.name.to_string(), json!(tool.input_schema));
     }
     for tool in agentws_sandbox_agent::catalogue() {
@@ -190,9 +187,29 @@ async fn the_table_of_who_may_call_what_is_current() {
         let mut decisions = Vec::new();
         for gateway in &gateways {
             let opened = gateway.open(&user, None, target.clone()).await;
-            decisions.push(!matches!(opened, Err(StreamError::Forbidden(_))));
+            decisions.push(!opened.is_err_and(|failure| failure.is_refusal()));
         }
         write_row(&mut table, target.spec().name, "stream", &decisions);
     }
     assert_generated("tests/access.txt", &table);
+}
+
+#[test]
+fn every_declaration_agrees_with_its_tool() {
+    for tool in agentws_sandbox_agent::catalogue() {
+        let spec = tool.spec();
+        for subject in spec.subject {
+            assert!(
+                tool.input_schema()["properties"][subject.argument()].is_object(),
+                "{} has no {subject:?}",
+                spec.name
+            );
+        }
+        let is_view = matches!(spec.callers.console, ConsoleUse::View(..));
+        assert!(
+            !is_view || spec.effect == Effect::ReadOnly,
+            "{} is repeated for a page, so it may only read",
+            spec.name
+        );
+    }
 }

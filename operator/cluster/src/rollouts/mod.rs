@@ -8,7 +8,7 @@ use std::time::Duration;
 use agentws_api::rollout::{AgentRollout, Decision, RolloutPhase};
 use agentws_api::{Person, keys};
 use agentws_auth::User;
-use agentws_gateway::{DeployTarget, Proposal, Review, Rollout, Rollouts, Stage, Target};
+use agentws_backend::{DeployTarget, Proposal, Review, Rollout, Rollouts, Stage, Target};
 use agentws_proto::tool::{Failure, cut_middle};
 use async_trait::async_trait;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};

@@ -3,7 +3,7 @@
 use agentws_api::rollout::{AgentRollout, AgentRolloutSpec, Change, RolloutPhase};
 use agentws_api::{Approval, DeployTargetStatus, keys};
 use agentws_auth::User;
-use agentws_gateway::{self as gateway, Proposal, Rollout, RolloutFailure, Stage};
+use agentws_backend::{self as backend, Proposal, Rollout, RolloutFailure, Stage};
 use kube::ResourceExt;
 
 use crate::Config;
@@ -24,17 +24,17 @@ pub(super) fn spec(workspace: &str, user: &User, target: &str, proposal: Proposa
     spec
 }
 
-fn approval(approval: Approval) -> gateway::Approval {
+fn approval(approval: Approval) -> backend::Approval {
     match approval {
-        Approval::None => gateway::Approval::None,
-        Approval::Phrase => gateway::Approval::Phrase,
-        _ => gateway::Approval::Human,
+        Approval::None => backend::Approval::None,
+        Approval::Phrase => backend::Approval::Phrase,
+        _ => backend::Approval::Human,
     }
 }
 
-pub(super) fn deploy_target(status: &DeployTargetStatus) -> gateway::DeployTarget {
+pub(super) fn deploy_target(status: &DeployTargetStatus) -> backend::DeployTarget {
     let DeployTargetStatus { name, workload, images, image_prefixes, problem, .. } = status.clone();
-    gateway::DeployTarget {
+    backend::DeployTarget {
         target: name,
         workload,
         approval: approval(status.approval),

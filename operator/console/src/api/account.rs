@@ -37,7 +37,7 @@ pub(super) struct Whose {
 }
 
 pub(super) async fn workspaces(State(console): Shared, Extension(user): Caller, query: Query<Whose>) -> Answer {
-    let workspaces = console.gateway.workspaces();
+    let workspaces = &console.gateway.workspaces;
     let Some(sharing) = workspaces.sharing().filter(|_| query.as_ref().is_ok_and(|whose| whose.all)) else {
         query?;
         return Ok(Json(json!({"workspaces": workspaces.list(&user, console.gateway.deadline()).await?})));

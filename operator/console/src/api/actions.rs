@@ -1,5 +1,6 @@
 //! What the console's pages may do here, and doing it.
 
+use agentws_gateway::Origin;
 use agentws_proto::tool::{Arguments, Output};
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
@@ -13,18 +14,19 @@ use super::{Answer, Body, Caller, Shared, workspaces};
 pub(super) const MAX_BODY_BYTES: usize = 6 * 1024 * 1024;
 
 pub(super) async fn describe(State(console): Shared, Extension(user): Caller) -> Answer {
-    let (gateway, backend) = (&console.gateway, console.gateway.workspaces());
+    let gateway = &console.gateway;
+    let backend = &gateway.workspaces;
     let features = [
         ("sign_in", console.sign_in.sign_in().is_some()),
         ("sharing", backend.sharing().is_some()),
         ("sleep", backend.overview().is_some()),
-        ("volumes", gateway.has_volume_snapshots()),
+        ("volumes", gateway.volumes().is_some()),
         ("rollouts", backend.rollouts().is_some()),
     ];
     let mut described = workspaces::with_disks(gateway, &user).await?;
     described["mcp_url"] = format!("{}/mcp", console.sign_in.origin()).into();
     described["features"] = features.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect();
-    described["tools"] = gateway.console_tools(&user).into();
+    described["tools"] = gateway.catalogue.console_tools(user.scopes).into();
     Ok(Json(described))
 }
 
@@ -34,7 +36,8 @@ pub(super) async fn perform(
     Path(tool): Path<String>,
     body: Body<Arguments>,
 ) -> Answer {
-    Ok(Json(to_json(console.gateway.console_action(user, &tool, body?.0).await?)))
+    let outcome = console.gateway.call(Origin::Action, &user, &tool, body?.0).await;
+    Ok(Json(to_json(outcome?)))
 }
 
 pub(super) fn to_json(output: Output) -> Value {
@@ -42,6 +45,5 @@ pub(super) fn to_json(output: Output) -> Value {
         Output::Record(fields) => Value::Object(fields),
         Output::Text(text) => json!({"text": text}),
         Output::Image { mime_type, data, .. } => json!({"mime_type": mime_type, "data": STANDARD.encode(data)}),
-        _ => json!({}),
     }
 }

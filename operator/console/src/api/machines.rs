@@ -2,7 +2,8 @@
 
 use agentws_auth::User;
 use agentws_auth::audit::{self, Event};
-use agentws_gateway::machines::{Enrolled, Machines, machine_name};
+use agentws_backend::{Enrolled, Machines};
+use agentws_gateway::machines::machine_name;
 use agentws_proto::tool::Scope;
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
@@ -23,7 +24,7 @@ pub(super) struct Enrolment {
 fn machines(console: &Console) -> Result<&dyn Machines, Problem> {
     let absent =
         || Problem(StatusCode::NOT_FOUND, "This server has one workspace; attaching needs a cluster.".to_owned());
-    console.gateway.workspaces().machines().ok_or_else(absent)
+    console.gateway.workspaces.machines().ok_or_else(absent)
 }
 
 fn require_write(user: &User) -> Result<(), Problem> {

@@ -90,6 +90,11 @@ impl Problem {
         Self(StatusCode::BAD_REQUEST, reason.to_string())
     }
 
+    /// For the routes that programs use as they would MCP. The pipeline has recorded a refusal already.
+    fn of_call(failure: Failure) -> Self {
+        Self(if failure.is_refusal() { StatusCode::FORBIDDEN } else { StatusCode::CONFLICT }, failure.to_string())
+    }
+
     fn forbidden(user: &User, reason: &str) -> Self {
         audit::record(Event::by(user, "request").refused(reason));
         Self(StatusCode::FORBIDDEN, reason.to_owned())
@@ -105,7 +110,7 @@ impl IntoResponse for Problem {
 
 impl From<Failure> for Problem {
     fn from(failure: Failure) -> Self {
-        Self(StatusCode::CONFLICT, failure.into_message())
+        Self(StatusCode::CONFLICT, failure.cause().to_owned())
     }
 }
 
@@ -124,7 +129,7 @@ impl From<QueryRejection> for Problem {
 async fn admit(State(console): Shared, mut request: Request, next: Next) -> Result<Response, Response> {
     let user = identify(&console, request.method(), request.uri().path(), request.headers()).await;
     let user = user.map_err(IntoResponse::into_response)?;
-    let _turn = console.fairness.admit(&user).map_err(IntoResponse::into_response)?;
+    let _permit = console.rate_limiter.admit(&user).map_err(IntoResponse::into_response)?;
     request.extensions_mut().insert(user);
     // An upload takes as long as it keeps moving. Other streams go on after their response has begun.
     let is_upload = request.method() == Method::PUT && request.uri().path() == streams::CONTENT_PATH;

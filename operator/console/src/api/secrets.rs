@@ -1,30 +1,15 @@
 //! A person's own secrets, which live in their workspace. A value goes in and never comes out.
 
-use std::sync::Arc;
-
-use agentws_auth::User;
-use agentws_proto::tool::{Arguments, Output, WORKSPACE_ARGUMENT};
+use agentws_proto::halves::{DeleteSecret, ListSecrets, SetSecret};
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
-use http::StatusCode;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Answer, Body, Caller, Problem, Query, Shared, Which};
-use crate::Console;
-
-async fn call(console: &Console, user: Arc<User>, which: Which, tool: &'static str, given: &[(&str, &str)]) -> Answer {
-    let workspace = which.workspace.as_deref().map(|name| (WORKSPACE_ARGUMENT, name));
-    let arguments: Arguments =
-        given.iter().chain(&workspace).map(|(name, value)| ((*name).into(), (*value).into())).collect();
-    match console.gateway.call_unlisted(user, tool, arguments).await? {
-        Output::Record(fields) => Ok(Json(Value::Object(fields))),
-        _ => Err(Problem(StatusCode::BAD_GATEWAY, "The workspace gave no usable answer. Restart it.".to_owned())),
-    }
-}
+use super::{Answer, Body, Caller, Query, Shared, Which};
 
 pub(super) async fn list(State(console): Shared, Extension(user): Caller, query: Query<Which>) -> Answer {
-    call(&console, user, query?.0, "list_secrets", &[]).await
+    let half = ListSecrets {};
+    Ok(Json(console.gateway.call_half(&user, query?.workspace.as_deref(), half).await?.into()))
 }
 
 #[derive(Deserialize)]
@@ -40,7 +25,8 @@ pub(super) async fn set(
     query: Query<Which>,
     body: Body<Secret>,
 ) -> Answer {
-    call(&console, user, query?.0, "set_secret", &[("name", &name), ("value", &body?.0.value)]).await
+    let half = SetSecret { name, value: body?.0.value };
+    Ok(Json(console.gateway.call_half(&user, query?.workspace.as_deref(), half).await?.into()))
 }
 
 pub(super) async fn delete(
@@ -49,5 +35,6 @@ pub(super) async fn delete(
     Path(name): Path<String>,
     query: Query<Which>,
 ) -> Answer {
-    call(&console, user, query?.0, "delete_secret", &[("name", &name)]).await
+    let half = DeleteSecret { name };
+    Ok(Json(console.gateway.call_half(&user, query?.workspace.as_deref(), half).await?.into()))
 }

@@ -2,7 +2,7 @@
 
 use agentws_auth::User;
 use agentws_auth::audit::{self, Event};
-use agentws_gateway::{Access, Guest, Sharing, Target};
+use agentws_backend::{Access, Guest, Sharing, Target};
 use agentws_proto::tool::Scope;
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
@@ -23,7 +23,7 @@ const STEERS: &str =
 fn sharing(console: &Console) -> Result<&dyn Sharing, Problem> {
     let absent =
         || Problem(StatusCode::NOT_FOUND, "This server has one workspace; sharing needs a cluster.".to_owned());
-    console.gateway.workspaces().sharing().ok_or_else(absent)
+    console.gateway.workspaces.sharing().ok_or_else(absent)
 }
 
 /// An email address, or else a subject. `subject:` marks a subject that looks like an address.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use agentws_auth::{User, bearer};
+use agentws_gateway::Stream;
 use agentws_gateway::websocket::{self, Accepted, MAX_SILENCE, Message, PING_INTERVAL};
-use agentws_gateway::{Stream, StreamError};
 use agentws_proto::stream::{Inlet, Kind, Outlet, Target};
 use agentws_proto::v1;
 use axum::extract::rejection::PathRejection;
@@ -14,7 +14,7 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{interval, sleep, timeout};
@@ -26,15 +26,6 @@ pub(super) const CONTENT_PATH: &str = "/files/content";
 /// The first byte of a binary message from a command.
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
-
-impl From<StreamError> for Problem {
-    fn from(error: StreamError) -> Self {
-        match error {
-            StreamError::Forbidden(reason) => Self(StatusCode::FORBIDDEN, reason),
-            StreamError::Failed(failure) => failure.into(),
-        }
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,7 +57,7 @@ pub(super) async fn download(
     query: Query<Source>,
 ) -> Result<Response, Problem> {
     let Source { workspace, path } = query?.0;
-    Ok(transfer::download(&console.gateway, &user, named(&workspace), path).await?)
+    transfer::download(&console.gateway, &user, named(&workspace), path).await.map_err(Problem::of_call)
 }
 
 pub(super) async fn upload(
@@ -80,7 +71,8 @@ pub(super) async fn upload(
     (asked.path, asked.name, asked.overwrite, asked.is_archive) = (path, name, overwrite.unwrap_or(true), archive);
     let mode = mode.map(|octal| u32::from_str_radix(&octal, 8)).transpose();
     asked.mode = mode.map_err(|_| Problem::invalid("Give `mode` in octal, such as 755."))?;
-    Ok(Json(json!(transfer::upload(&console.gateway, &user, named(&workspace), asked, body).await?)))
+    let uploaded = transfer::upload(&console.gateway, &user, named(&workspace), asked, body).await;
+    Ok(Json(json!(uploaded.map_err(Problem::of_call)?)))
 }
 
 /// A token is renewed every hour, so only a socket that came with the cookie ends with what opened it.
@@ -98,7 +90,8 @@ pub(super) async fn port(
     request: Request,
 ) -> Result<Response, Problem> {
     let Path(port) = port.map_err(|_| Problem::invalid("A port is a number up to 65535."))?;
-    let stream = console.gateway.open(&user, named(&query?.0.workspace), Target::Port(port.into())).await?;
+    let stream = console.gateway.open(&user, named(&query?.0.workspace), Target::Port(port.into())).await;
+    let stream = stream.map_err(Problem::of_call)?;
     let headers = request.headers().clone();
     Ok(websocket::accept(request, async move |socket| {
         let workspace = stream.workspace.clone();
@@ -147,7 +140,7 @@ pub(super) async fn exec(
             let sending = async { outgoing.send(Message::text(last.to_string())).await.and(outgoing.close().await) };
             tokio::join!(sending, async { while let Some(Ok(_)) = incoming.next().await {} })
         };
-        timeout(agentws_gateway::MAX_STALL, farewell).await.ok();
+        timeout(agentws_proto::stream::MAX_STALL, farewell).await.ok();
     }))
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use agentws_auth::User;
 use agentws_auth::audit::{self, Event};
-use agentws_gateway::{Gateway, Target};
+use agentws_backend::{Phase, Target};
+use agentws_gateway::Gateway;
 use agentws_proto::tool::{Failure, Scope};
 use axum::extract::State;
 use axum::{Extension, Json};
@@ -24,16 +25,16 @@ const DISK_STEP_BYTES: u64 = 1024 * 1024;
 /// The user's workspaces, with the disks of those that are running. It makes none, and wakes none.
 pub(super) async fn with_disks(gateway: &Gateway, user: &User) -> Result<Value, Failure> {
     let deadline = Instant::now() + DESCRIBE_TIMEOUT;
-    let workspaces = match gateway.workspaces().overview() {
+    let workspaces = match gateway.workspaces.overview() {
         Some(overview) => overview.existing(user),
-        None => gateway.workspaces().list(user, deadline).await?,
+        None => gateway.workspaces.list(user, deadline).await?,
     };
     let described = workspaces.into_iter().map(|workspace| async move {
         let (mut shown, target) = (json!(workspace), Target { user, workspace: Some(&workspace.name), deadline });
         let may_see = user.scopes.contains(Scope::WorkspaceRead)
             && workspace.shared.as_ref().is_none_or(|shared| shared.access.is_some());
         if may_see
-            && workspace.phase == "Running"
+            && workspace.phase == Phase::Running
             && let Ok(Some(connection)) = gateway.connect_if_running(target).await
             && let Ok(Ok(about)) = timeout_at(deadline, connection.client.describe()).await
         {
@@ -59,7 +60,7 @@ async fn audited(
     work: impl Future<Output = Result<(), Failure>>,
 ) -> Answer {
     let done = work.await;
-    let found = gateway.workspaces().find(target.user, target.workspace, target.deadline).await;
+    let found = gateway.workspaces.find(target.user, target.workspace, target.deadline).await;
     let mut event = Event::by(target.user, kind);
     if let Ok(workspace) = &found {
         event.workspace = Some(workspace.name.clone());
@@ -76,7 +77,7 @@ pub(super) async fn wake(State(console): Shared, Extension(user): Caller, query:
     require(&user, Scope::WorkspaceRead)?;
     let (name, gateway) = (query?.0.workspace, &console.gateway);
     let target = Target { user: &user, workspace: name.as_deref(), deadline: gateway.deadline() };
-    let waking = async { gateway.workspaces().connect(&user, target.workspace, target.deadline).await.map(drop) };
+    let waking = async { gateway.workspaces.connect(&user, target.workspace, target.deadline).await.map(drop) };
     audited(gateway, target, "wake", waking).await
 }
 
@@ -84,8 +85,8 @@ pub(super) async fn sleep(State(console): Shared, Extension(user): Caller, query
     require(&user, Scope::WorkspaceWrite)?;
     let (name, gateway) = (query?.0.workspace, &console.gateway);
     let never = || Problem(StatusCode::NOT_FOUND, "This server's one workspace never sleeps.".to_owned());
-    let overview = gateway.workspaces().overview().ok_or_else(never)?;
-    if !gateway.console_tools(&user).contains(&"workspace_restart") {
+    let overview = gateway.workspaces.overview().ok_or_else(never)?;
+    if !gateway.catalogue.console_tools(user.scopes).contains(&"workspace_restart") {
         return Err(Problem::forbidden(&user, "This install does not let people end a workspace's processes."));
     }
     let target = Target { user: &user, workspace: name.as_deref(), deadline: gateway.deadline() };
@@ -94,7 +95,7 @@ pub(super) async fn sleep(State(console): Shared, Extension(user): Caller, query
 
 pub(super) async fn pools(State(console): Shared, Extension(user): Caller) -> Answer {
     require_admin(&user)?;
-    let pools = match console.gateway.workspaces().overview() {
+    let pools = match console.gateway.workspaces.overview() {
         Some(overview) => overview.pools(console.gateway.deadline()).await,
         None => Vec::new(),
     };
@@ -102,7 +103,7 @@ pub(super) async fn pools(State(console): Shared, Extension(user): Caller) -> An
 }
 
 pub(super) async fn approvals(State(console): Shared, Extension(user): Caller) -> Answer {
-    let reviews = match console.gateway.workspaces().rollouts() {
+    let reviews = match console.gateway.workspaces.rollouts() {
         Some(rollouts) => rollouts.reviews(&user, console.gateway.deadline()).await?,
         None => Vec::new(),
     };

@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use agentws_auth::audit::{self, Event};
 use agentws_auth::{Delegation, User, json_error, page};
+use agentws_gateway::Gateway;
 use agentws_gateway::links::{LINKS_PATH, Links};
-use agentws_gateway::{Gateway, StreamError};
-use agentws_proto::tool::Failure;
+use agentws_proto::tool::{Failure, FailureKind};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Router, middleware};
 use http::{HeaderMap, StatusCode, header};
+
+const ACCESS_ENDED: &str = "The access that this link came from has ended. Ask for a new one.";
 
 /// Adds the links' routes to `routes`, none of which a preview's host then reaches.
 pub fn with_links(routes: Router, gateway: Arc<Gateway>) -> Router {
@@ -55,16 +57,17 @@ impl Refused {
 
 impl From<Failure> for Refused {
     fn from(failure: Failure) -> Self {
-        Self(StatusCode::CONFLICT, failure.into_message())
-    }
-}
-
-impl From<StreamError> for Refused {
-    fn from(error: StreamError) -> Self {
-        match error {
-            StreamError::Forbidden(reason) => Self::forbidden(reason),
-            StreamError::Failed(failure) => failure.into(),
-        }
+        let status = match failure.kind() {
+            FailureKind::NoWorkspace => return Self::forbidden(ACCESS_ENDED),
+            FailureKind::Forbidden | FailureKind::NeedsScopes(_) | FailureKind::Denied => StatusCode::FORBIDDEN,
+            FailureKind::Invalid => StatusCode::BAD_REQUEST,
+            FailureKind::NotFound => StatusCode::NOT_FOUND,
+            FailureKind::Conflict => StatusCode::CONFLICT,
+            FailureKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            FailureKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            FailureKind::Other => StatusCode::BAD_GATEWAY,
+        };
+        Self(status, failure.cause().to_owned())
     }
 }
 
@@ -74,13 +77,13 @@ fn wants_page(headers: &HeaderMap) -> bool {
 
 /// The links, unless the administrator has since withdrawn the tool that makes this kind.
 fn links_of<'a>(gateway: &'a Gateway, tool: &str) -> Result<&'a Links, Refused> {
-    let links = gateway.links().ok().filter(|_| gateway.publishes(tool));
+    let links = gateway.links().ok().filter(|_| gateway.catalogue.listing(tool).is_some());
     links.ok_or_else(|| Refused::forbidden(format!("This install does not offer {tool}.")))
 }
 
 fn resume(links: &Links, delegation: &Delegation) -> Result<Arc<User>, Refused> {
     links.authenticator.resume(delegation).map_err(|refusal| {
         audit::record(refusal.event());
-        Refused::forbidden("The access that this link came from has ended. Ask for a new one.")
+        Refused::forbidden(ACCESS_ENDED)
     })
 }

@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use agentws_auth::audit::{self, Event};
 use agentws_auth::{Delegation, Purpose, User, now};
+use agentws_backend::{Access, Phase, Workspace};
+use agentws_gateway::Gateway;
 use agentws_gateway::links::{LINKS_PATH, Links, PREVIEW, PREVIEW_PARAMETER, PreviewLink, Site};
-use agentws_gateway::{Access, Gateway, Workspace};
 use agentws_proto::tool::Scope;
 use axum::extract::{Path, RawQuery, Request, State};
 use axum::middleware::Next;
@@ -65,7 +66,7 @@ async fn serve(gateway: Arc<Gateway>, site: Site, mut request: Request) -> Resul
     let is_visit = token.is_some() && request.method() == Method::GET && wants_page(request.headers());
     let mut response = if is_visit {
         redirect(&format!("{origin}{}", request.uri()))
-    } else if workspace.phase == "Sleeping" {
+    } else if workspace.phase == Phase::Sleeping {
         // Its server has ended, and a forgotten page asks again every second.
         let reason = "The workspace is asleep, so its server has stopped. Have it started again.";
         return Err(Refused(StatusCode::SERVICE_UNAVAILABLE, reason.to_owned()));
@@ -116,7 +117,7 @@ pub(super) async fn sign_in(
 
 /// The link's workspace, if `user` may reach its ports.
 async fn find(gateway: &Gateway, user: &User, link: &PreviewLink) -> Result<Workspace, Refused> {
-    let found = gateway.workspaces().find(user, Some(&link.workspace), gateway.deadline()).await.ok();
+    let found = gateway.workspaces.find(user, Some(&link.workspace), gateway.deadline()).await.ok();
     let usable = found.filter(|workspace| {
         Site::of(workspace, link.site.port()) == link.site
             && user.scopes.contains(Scope::CommandRun)

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::{Authenticator, User, bearer, now};
+use agentws_gateway::Gateway;
 use agentws_gateway::links::PreviewLink;
-use agentws_gateway::{Gateway, MAX_STALL, StreamError};
+use agentws_proto::stream::MAX_STALL;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
@@ -45,10 +46,7 @@ pub(super) async fn forward(
     mut request: Request,
 ) -> Result<Response, Refused> {
     let (port, workspace) = (link.site.port(), link.workspace.clone());
-    let stream = gateway.open_port(&user, &workspace, port).await.map_err(|error| match error {
-        StreamError::Failed(failure) => Refused(StatusCode::BAD_GATEWAY, failure.into_message()),
-        forbidden => forbidden.into(),
-    })?;
+    let stream = gateway.open_port(&user, &workspace, port).await?;
     clean_request(request.headers_mut(), &gateway.links()?.authenticator, &origin, port).await;
     *request.version_mut() = Version::HTTP_11;
 

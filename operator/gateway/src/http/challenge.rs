@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::HttpConfig;
+use super::config::HttpConfig;
 
 const RETRY_AFTER_SECONDS: &str = "5";
 

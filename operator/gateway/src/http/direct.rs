@@ -1,10 +1,13 @@
 //! Serves a well-formed `tools/call` without rmcp's transport, which took about a third of the gateway's time for a call.
 //!
-//! It refuses nothing. Any request that is not plainly such a call goes to rmcp, which knows every rule and words every error.
+//! Any request that is not plainly such a call goes to rmcp, which knows every rule and words every error. But rmcp cannot
+//! answer 403, so a call that lacks scopes is served here however it is written.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use agentws_proto::tool::Arguments;
+use agentws_auth::User;
+use agentws_proto::tool::{Arguments, Failure, FailureKind, Scopes};
 use axum::Json;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -16,16 +19,18 @@ use rmcp::model::{
     RequestMetaObject, ServerJsonRpcMessage, ServerResult,
 };
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::{EVENT_STREAM, JSON};
-use crate::Gateway;
-use crate::mcp::{Exchange, REVISIONS, Running, Step};
+use crate::authorise::Origin;
+use crate::gateway::Gateway;
+use crate::mcp::{self, Exchange, REVISIONS, Running, Step};
 
+pub(super) const JSON: &str = "application/json";
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
 const REVISION_HEADER: &str = "mcp-protocol-version";
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct PlainCall {
+pub(super) struct DirectCall {
     #[serde(rename = "jsonrpc")]
     _version: JsonRpcVersion2_0,
     #[serde(rename = "method")]
@@ -35,58 +40,72 @@ pub(super) struct PlainCall {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Params {
     name: String,
-    #[serde(default)]
-    arguments: Arguments,
-    #[serde(default, rename = "_meta")]
-    meta: RequestMetaObject,
+    arguments: Option<Arguments>,
+    #[serde(rename = "_meta")]
+    meta: Option<RequestMetaObject>,
+    /// Any of these is for rmcp to read.
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
-impl PlainCall {
-    pub fn recognise(request: &Request<Bytes>) -> Option<Self> {
-        let header = |name| only(request.headers(), name);
-        let (accepted, content_type) = (header("accept")?, header("content-type")?);
-        let accepts = |format| accepted.split(',').any(|named| named.trim() == format);
-        let is_plain = request.method() == Method::POST
-            && content_type.split(';').next() == Some(JSON)
-            && accepts(JSON)
-            && accepts(EVENT_STREAM)
-            && !request.headers().contains_key("mcp-session-id");
-        let call: Self = is_plain.then(|| serde_json::from_slice(request.body()).ok())??;
-        let Params { name, meta, .. } = &call.params;
+impl DirectCall {
+    pub fn recognise(request: &Request<Bytes>, gateway: &Gateway, user: &User) -> Option<Self> {
+        let call: Self = serde_json::from_slice(request.body()).ok().filter(|_| request.method() == Method::POST)?;
+        let lacks_scopes = || {
+            let arguments = call.params.arguments.clone().unwrap_or_default();
+            let admitted = gateway.admit(Origin::Model, user, &call.params.name, arguments);
+            admitted.is_err_and(|failure| needed_scopes(&failure).is_some())
+        };
+        (call.is_plain(request.headers()) || lacks_scopes()).then_some(call)
+    }
+
+    fn is_plain(&self, headers: &HeaderMap) -> bool {
+        let header = |name| only(headers, name).unwrap_or_default();
+        let accepts = |format| header("accept").split(',').any(|named| named.trim() == format);
+        let Params { name, meta, others, .. } = &self.params;
         let newest = ProtocolVersion::V_2026_07_28;
-        let agrees = match meta.protocol_version() {
-            Some(revision) => {
+        let named = header(REVISION_HEADER);
+        let revisions_agree = match meta.as_ref().and_then(|meta| Some((meta, meta.protocol_version()?))) {
+            Some((meta, revision)) => {
                 revision == newest
-                    && header(REVISION_HEADER)? == newest.as_str()
-                    && header("mcp-method")? == "tools/call"
-                    && header("mcp-name")? == name
+                    && named == newest.as_str()
+                    && header("mcp-method") == "tools/call"
+                    && only(headers, "mcp-name") == Some(name)
                     && meta.missing_required_keys(&newest).is_empty()
             }
-            None if request.headers().contains_key(REVISION_HEADER) => {
-                let named = header(REVISION_HEADER)?;
+            None if headers.contains_key(REVISION_HEADER) => {
                 named != newest.as_str() && REVISIONS.iter().any(|revision| revision.as_str() == named)
             }
             None => true,
         };
-        agrees.then_some(call)
+        revisions_agree
+            && others.is_empty()
+            && header("content-type").split(';').next() == Some(JSON)
+            && accepts(JSON)
+            && accepts(EVENT_STREAM)
+            && !headers.contains_key("mcp-session-id")
     }
 
-    /// JSON, unless progress comes before the result.
-    pub async fn serve(self, gateway: Arc<Gateway>, exchange: Arc<Exchange>) -> Response {
-        let Self { id, params: Params { name, arguments, meta }, .. } = self;
+    /// JSON, unless progress comes before the result. Fails with the scopes that the call needs.
+    pub async fn serve(self, gateway: Arc<Gateway>, exchange: Arc<Exchange>) -> Result<Response, Scopes> {
+        let Self { id, params: Params { name, arguments, meta, .. }, .. } = self;
+        let meta = meta.unwrap_or_default();
         let is_newest = meta.protocol_version().is_some();
         let message = move |step| match step {
             Step::Progress(progress) => ServerJsonRpcMessage::notification(ProgressNotification::new(progress).into()),
-            Step::Answer(Ok(result)) => ServerJsonRpcMessage::response(shaped(result, is_newest), id.clone()),
-            Step::Answer(Err(error)) => ServerJsonRpcMessage::error(error, Some(id.clone())),
+            Step::Answer(outcome) => {
+                ServerJsonRpcMessage::response(shaped(mcp::result(outcome), is_newest), id.clone())
+            }
         };
-        let mut running = Running::start(gateway, exchange, name, arguments, &meta);
+        let mut running = Running::start(gateway, exchange, name, arguments.unwrap_or_default(), &meta);
         let first = running.next().await;
-        if matches!(first, Step::Answer(_)) {
-            return Json(message(first)).into_response();
+        if let Step::Answer(outcome) = &first {
+            return match outcome.as_ref().err().and_then(needed_scopes) {
+                Some(needed) => Err(needed),
+                None => Ok(Json(message(first)).into_response()),
+            };
         }
         let rest = stream::unfold(Some(running), |running| async {
             let mut running = running?;
@@ -95,8 +114,12 @@ impl PlainCall {
             Some((step, running))
         });
         let events = stream::iter([first]).chain(rest).map(move |step| Event::default().json_data(message(step)));
-        ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())).into_response()
+        Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())).into_response())
     }
+}
+
+fn needed_scopes(failure: &Failure) -> Option<Scopes> {
+    if let FailureKind::NeedsScopes(needed) = failure.kind() { Some(needed) } else { None }
 }
 
 fn shaped(result: CallToolResult, is_newest: bool) -> ServerResult {

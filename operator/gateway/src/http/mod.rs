@@ -2,15 +2,14 @@
 
 mod body;
 mod challenge;
+mod config;
 mod direct;
-mod fairness;
 mod origin;
-mod public_url;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use agentws_auth::audit::{self, Event};
-use agentws_auth::{Authenticator, bearer, json_error};
+use agentws_auth::{bearer, json_error};
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
@@ -21,30 +20,13 @@ use http::{Method, StatusCode};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
-use url::Url;
 
-pub use fairness::Fairness;
-pub(crate) use fairness::Turn;
-pub use public_url::PublicUrl;
-use public_url::{MCP_PATH, METADATA_PATH};
+pub use config::HttpConfig;
+use direct::{DirectCall, EVENT_STREAM, JSON};
 
-use crate::Gateway;
+use crate::gateway::Gateway;
 use crate::mcp::{Exchange, Handler};
-
-const JSON: &str = "application/json";
-const EVENT_STREAM: &str = "text/event-stream";
-
-pub struct HttpConfig {
-    pub public_url: PublicUrl,
-    /// Besides the public URL's host, `localhost` and addresses.
-    pub allowed_hosts: Vec<String>,
-    /// Besides the gateway's own.
-    pub allowed_origins: Vec<Url>,
-    pub authenticator: Arc<Authenticator>,
-    /// What clients are told to ask the identity provider for.
-    pub request_scopes: Vec<String>,
-    pub fairness: Arc<Fairness>,
-}
+use crate::public_url::{MCP_PATH, METADATA_PATH};
 
 struct Routes {
     config: HttpConfig,
@@ -99,8 +81,8 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
         Ok(user) => user,
         Err(refusal) => return challenge::refused(&routes.config, &refusal),
     };
-    let turn = match routes.config.fairness.admit(&user) {
-        Ok(turn) => turn,
+    let permit = match routes.config.rate_limiter.admit(&user) {
+        Ok(permit) => permit,
         Err(refusal) => return refusal.into_response(),
     };
     let mut request = match body::read(request).await {
@@ -112,20 +94,14 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
     };
     let accepts_stream = widen_accept(request.headers_mut());
     let traceparent = request.headers().get("traceparent").and_then(|value| value.to_str().ok()).map(str::to_owned);
-    let exchange =
-        Arc::new(Exchange { user, accepts_stream, needed_scopes: OnceLock::new(), traceparent, _turn: turn });
-    let response = match direct::PlainCall::recognise(&request) {
-        Some(call) => call.serve(routes.gateway.clone(), exchange.clone()).await,
-        None => {
-            request.extensions_mut().insert(exchange.clone());
-            // Boxed, since its size would be copied for every call.
-            Box::pin(routes.mcp.handle(request.map(Body::from))).await.into_response()
-        }
-    };
-    match exchange.needed_scopes.get() {
-        Some(needed) => challenge::insufficient_scope(&routes.config, *needed, exchange.user.scopes),
-        None => response,
+    let exchange = Arc::new(Exchange { user: user.clone(), accepts_stream, traceparent, _permit: permit });
+    if let Some(call) = DirectCall::recognise(&request, &routes.gateway, &user) {
+        let served = call.serve(routes.gateway.clone(), exchange).await;
+        return served.unwrap_or_else(|needed| challenge::insufficient_scope(&routes.config, needed, user.scopes));
     }
+    request.extensions_mut().insert(exchange);
+    // Boxed, since its size would be copied for every call.
+    Box::pin(routes.mcp.handle(request.map(Body::from))).await.into_response()
 }
 
 /// rmcp insists that clients name both of its formats, which curl and simple scripts do not. Those get JSON.

@@ -7,7 +7,7 @@ use http::StatusCode;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::uri::Authority;
 
-use super::HttpConfig;
+use super::config::HttpConfig;
 
 const PREFLIGHT_TTL_SECONDS: &str = "3600";
 

@@ -8,6 +8,7 @@ use agentws_auth::audit::{self, Event};
 use agentws_auth::machines::{self, Machine};
 use agentws_auth::records::Records;
 use agentws_auth::{Person, bearer, json_error};
+use agentws_backend::{Barred, Machines};
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::Response;
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Barred, Machines, Switchboard, hold};
+use super::{Switchboard, hold};
 use crate::websocket;
 
 pub const ATTACH_PATH: &str = "/attach";

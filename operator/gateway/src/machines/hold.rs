@@ -6,12 +6,13 @@ use std::time::Duration;
 use agentws_auth::audit::{self, Event};
 use agentws_auth::machines::{self, HEARTBEAT_SECONDS, Machine};
 use agentws_auth::{Person, now};
+use agentws_backend::Barred;
 use agentws_proto::Client;
 use tokio::io::DuplexStream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Barred, Door, Held, PIPE_BYTES};
+use super::{Door, Held, PIPE_BYTES};
 use crate::websocket::{self, Accepted};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);

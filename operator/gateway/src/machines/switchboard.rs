@@ -8,14 +8,15 @@ use agentws_auth::audit::rfc3339;
 use agentws_auth::machines::{self, Machine};
 use agentws_auth::now;
 use agentws_auth::records::Known;
+use agentws_backend::{MachineConnections, Presence};
 use agentws_proto::Client;
-use agentws_proto::tool::Failure;
+use agentws_proto::tool::{Failure, FailureKind};
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::Presence;
-use crate::Peers;
+use crate::peers::Peers;
 
 /// How long a call waits for a machine whose replica has gone. One that is known to be offline is not waited for.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(5);
@@ -40,12 +41,9 @@ pub struct Switchboard {
     tunnels: Mutex<HashMap<String, (u64, Client)>>,
 }
 
-impl Switchboard {
-    pub fn new(peers: Arc<Peers>, known: Arc<Known>) -> Arc<Self> {
-        Arc::new(Self { peers, known, held: Mutex::default(), tunnels: Mutex::default() })
-    }
-
-    pub fn presence(&self, uid: &str) -> Presence {
+#[async_trait]
+impl MachineConnections for Switchboard {
+    fn presence(&self, uid: &str) -> Presence {
         let Some((machine, _)) = machines::find(&self.known, uid) else { return Presence::default() };
         let is_held = self.held(uid).is_some();
         Presence {
@@ -56,8 +54,7 @@ impl Switchboard {
         }
     }
 
-    /// A connection to the machine of a workspace that the caller may use.
-    pub async fn client(&self, workspace: &str, uid: &str, deadline: Instant) -> Result<Client, Failure> {
+    async fn client(&self, workspace: &str, uid: &str, deadline: Instant) -> Result<Client, Failure> {
         let give_up = deadline.min(Instant::now() + RECONNECT_PATIENCE);
         while let Some((machine, _)) = machines::find(&self.known, uid) {
             if let Some(held) = self.held(uid) {
@@ -79,11 +76,20 @@ impl Switchboard {
             sleep(RETRY_PAUSE).await;
         }
         let last_seen = self.presence(uid).last_seen.map(|time| format!("was last seen at {time}"));
-        Err(Failure::new(format!(
-            "The machine `{workspace}` is offline, and {}. Nothing was run. Ask the user to wake it and to check that \
+        Err(Failure::of(
+            FailureKind::Unavailable,
+            format!(
+                "The machine `{workspace}` is offline, and {}. Nothing was run. Ask the user to wake it and to check that \
              `agentws attach` is running there.",
-            last_seen.as_deref().unwrap_or("has never connected")
-        )))
+                last_seen.as_deref().unwrap_or("has never connected")
+            ),
+        ))
+    }
+}
+
+impl Switchboard {
+    pub fn new(peers: Arc<Peers>, known: Arc<Known>) -> Arc<Self> {
+        Arc::new(Self { peers, known, held: Mutex::default(), tunnels: Mutex::default() })
     }
 
     async fn tunnel(&self, machine: &Machine) -> std::io::Result<Client> {

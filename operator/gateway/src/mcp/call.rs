@@ -3,26 +3,36 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_proto::tool::{Arguments, Outcome, Output};
+use agentws_auth::User;
+use agentws_proto::tool::{Arguments, Failure, Outcome, Output};
 use base64::Engine;
-use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, ContentBlock, ProgressNotificationParam, ProgressToken, RequestMetaObject};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::Exchange;
-use crate::Gateway;
-use crate::dispatch::{Call, MissingScopes};
-use crate::observe::Observed;
+use crate::authorise::Origin;
+use crate::gateway::{Call, Gateway};
+use crate::rate_limit::Permit;
+use crate::record::CallRecord;
 
 const CONVERSATION_KEY: &str = "openai/session";
 const MAX_CONVERSATION_BYTES: usize = 256;
 const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
+/// What the HTTP layer tells the handler about one request.
+pub(crate) struct Exchange {
+    pub user: Arc<User>,
+    /// Whether the client can read an event stream, which progress needs.
+    pub accepts_stream: bool,
+    pub traceparent: Option<String>,
+    /// Held here, since a call with progress goes on after its response has begun.
+    pub _permit: Permit,
+}
+
 /// A call in a task of its own, which runs to its end and is audited even if its client hangs up.
 pub(crate) struct Running {
-    answer: JoinHandle<Result<CallToolResult, ErrorData>>,
+    answer: JoinHandle<Outcome>,
     progress: Option<(ProgressToken, mpsc::Receiver<String>)>,
     /// MCP wants a number that rises with each notification.
     notified: u32,
@@ -31,7 +41,7 @@ pub(crate) struct Running {
 pub(crate) enum Step {
     Progress(ProgressNotificationParam),
     /// The last.
-    Answer(Result<CallToolResult, ErrorData>),
+    Answer(Outcome),
 }
 
 impl Running {
@@ -47,19 +57,12 @@ impl Running {
         let traceparent = meta.get("traceparent").and_then(Value::as_str).or(exchange.traceparent.as_deref());
         let token = meta.get_progress_token().filter(|_| exchange.accepts_stream);
         let (sender, messages) = token.as_ref().map(|_| mpsc::channel(1)).unzip();
-        let call = Call {
-            observed: Observed::begin(&exchange.user, gateway.catalogue.label(&tool), conversation, traceparent),
-            user: exchange.user.clone(),
-            tool,
-            arguments,
-            conversation: conversation.map(str::to_owned),
-            progress: sender,
-        };
+        let record = CallRecord::begin(&exchange.user, gateway.catalogue.label(&tool), conversation, traceparent);
+        let conversation = conversation.map(str::to_owned);
+        let call = Call { conversation, progress: sender, ..Call::new(&gateway, &exchange.user, record) };
         let answer = tokio::spawn(async move {
-            gateway.call(call).await.map(result).map_err(|MissingScopes { needed }| {
-                exchange.needed_scopes.get_or_init(|| needed);
-                ErrorData::invalid_request(format!("This call needs the scopes: {needed}"), None)
-            })
+            let _held = exchange;
+            call.run_and_record(Origin::Model, &tool, arguments).await
         });
         Self { answer, progress: token.zip(messages), notified: 0 }
     }
@@ -74,8 +77,7 @@ impl Running {
             self.notified += 1;
             Some(ProgressNotificationParam::new(token.clone(), self.notified.into()).with_message(message))
         };
-        let crashed =
-            |_| Err(ErrorData::internal_error("The call crashed. This is a fault in agentws; report it.", None));
+        let crashed = |_| Err(Failure::new("The call crashed. This is a fault in agentws; report it."));
         tokio::select! {
             biased;
             answer = &mut self.answer => Step::Answer(answer.unwrap_or_else(crashed)),
@@ -84,7 +86,7 @@ impl Running {
     }
 }
 
-fn result(outcome: Outcome) -> CallToolResult {
+pub(crate) fn result(outcome: Outcome) -> CallToolResult {
     match outcome {
         Ok(Output::Text(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
         Ok(Output::Record(fields)) => CallToolResult::structured(fields.into()),
@@ -92,7 +94,6 @@ fn result(outcome: Outcome) -> CallToolResult {
             ContentBlock::image(base64::engine::general_purpose::STANDARD.encode(data), mime_type),
             ContentBlock::text(caption),
         ]),
-        Ok(_) => CallToolResult::error(vec![ContentBlock::text("The tool ran, but MCP cannot carry its result.")]),
-        Err(failure) => CallToolResult::error(vec![ContentBlock::text(failure.into_message())]),
+        Err(failure) => CallToolResult::error(vec![ContentBlock::text(failure.to_string())]),
     }
 }

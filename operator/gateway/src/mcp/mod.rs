@@ -1,12 +1,10 @@
-//! MCP over the dispatcher, in every revision that has streamable HTTP.
+//! MCP over the pipeline, in every revision that has streamable HTTP.
 
 mod call;
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use agentws_auth::User;
-use agentws_proto::tool::Scopes;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
     ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
@@ -14,10 +12,10 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-pub(crate) use call::{Running, Step};
+pub(crate) use call::{Exchange, Running, Step, result};
 
-use crate::http::Turn;
-use crate::{Gateway, listing};
+use crate::gateway::Gateway;
+use crate::listing;
 
 pub(crate) const REVISIONS: &[ProtocolVersion] = &[
     ProtocolVersion::V_2025_03_26,
@@ -27,18 +25,6 @@ pub(crate) const REVISIONS: &[ProtocolVersion] = &[
 ];
 /// How long a client may keep the tool list. It changes only with an upgrade or a new token.
 const TOOL_LIST_TTL_MS: u64 = 5 * 60 * 1000;
-
-/// What the HTTP layer and the handler tell each other about one request.
-pub(crate) struct Exchange {
-    pub user: Arc<User>,
-    /// Whether the client can read an event stream, which progress needs.
-    pub accepts_stream: bool,
-    /// Set by the handler. Only the HTTP layer can answer 403, and this spares it from parsing the body as well.
-    pub needed_scopes: OnceLock<Scopes>,
-    pub traceparent: Option<String>,
-    /// Held here, since a call with progress goes on after its response has begun.
-    pub _turn: Turn,
-}
 
 #[derive(Clone)]
 pub(crate) struct Handler {
@@ -62,7 +48,7 @@ impl ServerHandler for Handler {
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        self.gateway.catalogue.get(name).map(|entry| entry.listed.clone())
+        self.gateway.catalogue.listing(name).cloned()
     }
 
     async fn list_tools(
@@ -74,11 +60,11 @@ impl ServerHandler for Handler {
         if user.scopes.is_empty() {
             tracing::warn!(subject = user.subject, "a valid token has none of the scopes, so its user sees no tools");
         }
-        let tools = self.gateway.catalogue.visible_to(user.scopes).map(|entry| {
-            let Some(requestable) = &self.request_scopes else { return entry.listed.clone() };
+        let tools = self.gateway.catalogue.visible_to(user.scopes).map(|(entry, listed)| {
+            let Some(requestable) = &self.request_scopes else { return listed.clone() };
             let needed = entry.definition.scopes().names();
             let scopes: Vec<_> = needed.filter(|name| requestable.iter().any(|other| other == name)).collect();
-            listing::with_security_scheme(entry.listed.clone(), &scopes)
+            listing::with_security_scheme(listed.clone(), &scopes)
         });
         let mut list = ListToolsResult::with_all_items(tools.collect());
         list.ttl_ms = Some(TOOL_LIST_TTL_MS);
@@ -91,13 +77,14 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (gateway, exchange) = (self.gateway.clone(), exchange(self, &context)?.clone());
-        let (tool, arguments) = (request.name.into_owned(), request.arguments.unwrap_or_default());
-        let mut running = Running::start(gateway, exchange, tool, arguments, &context.meta);
+        let exchange = exchange(self, &context)?.clone();
+        let arguments = request.arguments.unwrap_or_default();
+        let mut running =
+            Running::start(self.gateway.clone(), exchange, request.name.into_owned(), arguments, &context.meta);
         loop {
             match running.next().await {
                 Step::Progress(progress) => drop(context.peer.notify_progress(progress).await),
-                Step::Answer(answer) => return answer.map(Into::into),
+                Step::Answer(outcome) => return Ok(result(outcome).into()),
             }
         }
     }

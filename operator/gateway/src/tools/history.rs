@@ -3,21 +3,32 @@
 use std::collections::BTreeMap;
 
 use agentws_auth::audit::{self, Query};
-use agentws_proto::tool::{Effect, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Context;
-use crate::{History, observe};
+use crate::gateway::Call;
+use crate::history::History;
+use crate::record;
 
 const DEFAULT_ENTRIES: usize = 100;
 /// Kept free in a result for the fields around the events.
 const SURROUNDINGS_BYTES: usize = 300;
 
-const fn spec(name: &'static str, profiles: &'static [Profile]) -> Spec {
+const fn spec(name: &'static str, profiles: &'static [Profile], callers: Callers, subject: &'static [Subject]) -> Spec {
     let scopes = &[Scope::WorkspaceRead];
-    Spec { name, scopes, effect: Effect::ReadOnly, open_world: false, starts_programs: false, profiles }
+    Spec {
+        name,
+        scopes,
+        effect: Effect::ReadOnly,
+        open_world: false,
+        starts_programs: false,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
 /// List your recent calls, sign-ins and grants, and guests' calls in your workspaces, newest first. It holds no
@@ -30,18 +41,17 @@ pub(super) struct AuditEvents {
 }
 
 impl Tool for AuditEvents {
-    type Context = Context;
-    const SPEC: Spec = spec("audit_events", &[]);
+    type Context = Call;
+    const SPEC: Spec = spec("audit_events", &[], Callers::EVERYONE, &[]);
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let most = self.max_entries.unwrap_or(DEFAULT_ENTRIES).min(History::MAX_EVENTS);
-        let query = Query { subject: Some(context.user.subject.clone()), session: None, most };
+        let query = Query { subject: Some(call.user.subject.clone()), session: None, most };
         Output::record(
-            context
-                .gateway
+            call.gateway
                 .history(&query)
                 .await
-                .to_record(context.gateway.limits.max_result_bytes.saturating_sub(SURROUNDINGS_BYTES)),
+                .to_record(call.gateway.limits.max_result_bytes.saturating_sub(SURROUNDINGS_BYTES)),
         )
     }
 }
@@ -60,13 +70,13 @@ struct Usage<'a> {
 }
 
 impl Tool for GetSessionToolUsage {
-    type Context = Context;
-    const SPEC: Spec = spec("get_session_tool_usage", &[Profile::Semantic]);
+    type Context = Call;
+    const SPEC: Spec = spec("get_session_tool_usage", &[Profile::Semantic], Callers::EVERYONE, &[]);
 
-    async fn run(self, context: &Context) -> Outcome {
-        let session = observe::session(&context.user, context.conversation.as_deref());
-        let query = Query { subject: Some(context.user.subject.clone()), session, most: History::MAX_EVENTS };
-        let history = context.gateway.history(&query).await;
+    async fn run(self, call: &Call) -> Outcome {
+        let session = record::session(&call.user, call.conversation.as_deref());
+        let query = Query { subject: Some(call.user.subject.clone()), session, most: History::MAX_EVENTS };
+        let history = call.gateway.history(&query).await;
         let own =
             history.events.iter().filter(|entry| entry.subject == query.subject && entry.session == query.session);
         let calls: Vec<_> = own

@@ -1,21 +1,17 @@
 //! Tools that restart, fork and delete workspaces.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_backend::Volumes;
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Context;
 use super::workspace::status;
-use crate::{Target, Volumes};
+use crate::gateway::Call;
 
-impl Context {
-    pub(super) fn target<'a>(&'a self, workspace: Option<&'a str>) -> Target<'a> {
-        Target { user: &self.user, workspace, deadline: self.deadlines.connect }
-    }
-
+impl Call {
     fn forks(&self) -> Result<&dyn Volumes, Failure> {
-        self.workspaces.volumes().ok_or_else(|| {
+        self.gateway.workspaces.volumes().ok_or_else(|| {
             Failure::new(
                 "This server has one workspace and no forks; those need agentws on a cluster. To try two approaches \
                  here, use a git worktree or a copy of the folder.",
@@ -33,7 +29,7 @@ pub(super) struct WorkspaceRestart {
 }
 
 impl Tool for WorkspaceRestart {
-    type Context = Context;
+    type Context = Call;
     const SPEC: Spec = Spec {
         name: "workspace_restart",
         scopes: &[Scope::WorkspaceWrite],
@@ -41,12 +37,15 @@ impl Tool for WorkspaceRestart {
         open_world: false,
         starts_programs: false,
         profiles: &[Profile::Chatgpt],
+        callers: Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+        reach: Reach::Itself,
+        subject: &[],
     };
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let name = self.workspace.as_deref();
-        context.workspaces.restart(&context.user, name, context.deadlines.connect).await?;
-        status(context, name).await
+        call.gateway.workspaces.restart(&call.user, name, call.deadlines.connect).await?;
+        status(call, name).await
     }
 }
 
@@ -64,7 +63,7 @@ pub(super) struct WorkspaceFork {
 }
 
 impl Tool for WorkspaceFork {
-    type Context = Context;
+    type Context = Call;
     const SPEC: Spec = Spec {
         name: "workspace_fork",
         scopes: &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
@@ -72,12 +71,15 @@ impl Tool for WorkspaceFork {
         open_world: false,
         starts_programs: false,
         profiles: &[Profile::Chatgpt],
+        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[])),
+        reach: Reach::Forks,
+        subject: &[],
     };
 
-    async fn run(self, context: &Context) -> Outcome {
-        let target = context.target(self.workspace.as_deref());
-        let fork = context.forks()?.fork(target, self.name.as_deref(), self.snapshot_id.as_deref()).await?;
-        status(context, Some(&fork.name)).await
+    async fn run(self, call: &Call) -> Outcome {
+        let target = call.target(self.workspace.as_deref());
+        let fork = call.forks()?.fork(target, self.name.as_deref(), self.snapshot_id.as_deref()).await?;
+        status(call, Some(&fork.name)).await
     }
 }
 
@@ -90,7 +92,7 @@ pub(super) struct WorkspaceDelete {
 }
 
 impl Tool for WorkspaceDelete {
-    type Context = Context;
+    type Context = Call;
     const SPEC: Spec = Spec {
         name: "workspace_delete",
         scopes: &[Scope::WorkspaceWrite],
@@ -98,10 +100,13 @@ impl Tool for WorkspaceDelete {
         open_world: false,
         starts_programs: false,
         profiles: &[],
+        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::Forks])),
+        reach: Reach::Itself,
+        subject: &[],
     };
 
-    async fn run(self, context: &Context) -> Outcome {
-        let deleted = context.forks()?.delete_fork(context.target(Some(&self.workspace))).await?;
+    async fn run(self, call: &Call) -> Outcome {
+        let deleted = call.forks()?.delete_fork(call.target(Some(&self.workspace))).await?;
         Output::record(json!({"deleted": deleted}))
     }
 }

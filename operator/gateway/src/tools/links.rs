@@ -4,7 +4,7 @@ use agentws_auth::audit::rfc3339;
 use agentws_auth::records::LONGEST_ACCESS_SECONDS;
 use agentws_auth::{Authenticator, Delegation, Purpose, now, random_hex};
 use agentws_proto::stream::Target;
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool};
 use agentws_proto::v1;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,28 +12,40 @@ use serde_json::json;
 use tokio::time::timeout_at;
 use url::Url;
 
-use super::Context;
-use crate::Stream;
+use crate::gateway::Call;
 use crate::links::{DOWNLOAD, FileLink, LINKS_PATH, PREVIEW, PREVIEW_PARAMETER, PreviewLink, Site, UPLOAD};
+use crate::stream::Stream;
 
 const DEFAULT_SECONDS: u64 = 3600;
 /// A revocation is remembered for this long, so a link that lasted longer would come back to life.
 const MAX_SECONDS: u64 = LONGEST_ACCESS_SECONDS;
 
-const fn spec(name: &'static str, scopes: &'static [Scope], effect: Effect, open_world: bool) -> Spec {
-    Spec { name, scopes, effect, open_world, starts_programs: false, profiles: &[Profile::Chatgpt] }
+const fn spec(
+    name: &'static str,
+    scopes: &'static [Scope],
+    effect: Effect,
+    open_world: bool,
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt],
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
 fn default_seconds() -> u64 {
     DEFAULT_SECONDS
 }
 
-impl Context {
-    async fn reach(&self, workspace: Option<&str>, target: Target) -> Result<Stream, Failure> {
-        let (conversation, observed) = (self.conversation.clone(), Some(&*self.observed));
-        Ok(self.gateway.reach(&self.user, workspace, target, conversation, observed, self.deadlines.connect).await?)
-    }
-
+impl Call {
     fn delegation(&self, tool: Spec) -> Delegation {
         Delegation::of(&self.user, tool.scopes.iter().copied().collect())
     }
@@ -78,14 +90,17 @@ pub(super) struct PortPreview {
 }
 
 impl Tool for PortPreview {
-    type Context = Context;
-    const SPEC: Spec = spec("port_preview", &[Scope::CommandRun], Effect::Adds, true);
+    type Context = Call;
+    const SPEC: Spec = Spec {
+        reach: Reach::Ports,
+        ..spec("port_preview", &[Scope::CommandRun], Effect::Adds, true, Callers::WRITERS, &[Subject::Path("path")])
+    };
 
-    async fn run(self, context: &Context) -> Outcome {
-        let (links, port) = (context.gateway.links()?, self.port);
-        context.observed.note_detail(&format!("port {port}{}", if self.public { ", public" } else { "" }));
+    async fn run(self, call: &Call) -> Outcome {
+        let (links, port) = (call.gateway.links()?, self.port);
+        call.record.note_detail(&format!("port {port}{}", if self.public { ", public" } else { "" }));
         let workspace =
-            context.workspaces.find(&context.user, self.workspace.as_deref(), context.deadlines.connect).await?;
+            call.gateway.workspaces.find(&call.user, self.workspace.as_deref(), call.deadlines.connect).await?;
         let site = Site::of(&workspace, port);
         let Some(origin) = links.origin_of(&site) else {
             return Err(Failure::new(format!(
@@ -105,9 +120,9 @@ impl Tool for PortPreview {
                  anyone who has the link may see the page, pass `public: true`.",
             ));
         }
-        context.reach(Some(&workspace.name), Target::Port(port.into())).await?;
+        call.open(Some(&workspace.name), Target::Port(port.into())).await?;
 
-        let user = (!needs_sign_in).then(|| context.delegation(Self::SPEC));
+        let user = (!needs_sign_in).then(|| call.delegation(Self::SPEC));
         let link = PreviewLink { user, workspace: workspace.name, site, expires_at: now() + self.expires_in_seconds };
         let mut url = parse(&format!("{origin}/{}", self.path.unwrap_or_default().trim().trim_start_matches('/')))?;
         url.query_pairs_mut()
@@ -133,17 +148,27 @@ pub(super) struct ExportFile {
 }
 
 impl Tool for ExportFile {
-    type Context = Context;
-    const SPEC: Spec = spec("export_file", &[Scope::WorkspaceRead], Effect::ReadOnly, false);
+    type Context = Call;
+    const SPEC: Spec = Spec {
+        reach: Reach::ReadFiles,
+        ..spec(
+            "export_file",
+            &[Scope::WorkspaceRead],
+            Effect::ReadOnly,
+            false,
+            Callers::READERS,
+            &[Subject::Path("path")],
+        )
+    };
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let mut asked = v1::Download::default();
         asked.path = self.path;
-        let found = context.reach(self.workspace.as_deref(), Target::Download(asked)).await?;
+        let found = call.open(self.workspace.as_deref(), Target::Download(asked)).await?;
         let (name, Stream { opened, workspace, .. }) = (found.file_name(), found);
-        let link = FileLink { user: context.delegation(Self::SPEC), workspace, path: opened.path, overwrite: false };
+        let link = FileLink { user: call.delegation(Self::SPEC), workspace, path: opened.path, overwrite: false };
         Output::record(json!({
-            "url": context.file_url(DOWNLOAD, self.expires_in_seconds, &link, Some(&name))?,
+            "url": call.file_url(DOWNLOAD, self.expires_in_seconds, &link, Some(&name))?,
             "name": name,
             "size_bytes": (!opened.is_folder).then_some(opened.size),
             "expires_at": expiry(self.expires_in_seconds),
@@ -155,6 +180,7 @@ impl Tool for ExportFile {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ImportFile {
     /// The attachment.
+    #[schemars(extend("x-attachment" = true))]
     file: Option<Attachment>,
     /// File or folder. Default: the project.
     #[schemars(extend("x-aliases" = ["file_path", "destination", "directory"]))]
@@ -180,23 +206,33 @@ struct Attachment {
 }
 
 impl Tool for ImportFile {
-    type Context = Context;
-    const SPEC: Spec = spec("import_file", &[Scope::WorkspaceRead, Scope::WorkspaceWrite], Effect::Overwrites, true);
+    type Context = Call;
+    const SPEC: Spec = Spec {
+        reach: Reach::UploadFiles,
+        ..spec(
+            "import_file",
+            &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
+            Effect::Overwrites,
+            true,
+            Callers::WRITERS,
+            &[Subject::Path("path")],
+        )
+    };
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let mut asked = v1::Upload::default();
         (asked.path, asked.overwrite) = (self.path.unwrap_or_else(|| ".".to_owned()), self.overwrite);
         match self.file {
-            Some(file) => fetch(context, self.workspace.as_deref(), asked, file).await,
-            None => offer_upload(context, self.workspace.as_deref(), asked).await,
+            Some(file) => fetch(call, self.workspace.as_deref(), asked, file).await,
+            None => offer_upload(call, self.workspace.as_deref(), asked).await,
         }
     }
 }
 
-async fn fetch(context: &Context, workspace: Option<&str>, mut asked: v1::Upload, file: Attachment) -> Outcome {
+async fn fetch(call: &Call, workspace: Option<&str>, mut asked: v1::Upload, file: Attachment) -> Outcome {
     asked.name = file.file_name.unwrap_or(file.file_id);
-    let stream = context.reach(workspace, Target::Upload(asked)).await?;
-    let response = timeout_at(context.deadlines.work, context.gateway.links()?.attachments.fetch(&file.download_url));
+    let stream = call.open(workspace, Target::Upload(asked)).await?;
+    let response = timeout_at(call.deadlines.work, call.gateway.links()?.attachments.fetch(&file.download_url));
     let response = response.await.map_err(|_| Failure::new("The attachment's server did not answer. Try again."))??;
     let path = stream.opened.path.clone();
     // In a task of its own, since a large file outlasts the call.
@@ -204,7 +240,7 @@ async fn fetch(context: &Context, workspace: Option<&str>, mut asked: v1::Upload
         let uploaded = stream.upload(response.bytes_stream()).await;
         uploaded.inspect_err(|failure| tracing::warn!(cause = ?failure, "an attachment was not saved"))
     });
-    match timeout_at(context.deadlines.work, copying).await {
+    match timeout_at(call.deadlines.work, copying).await {
         Ok(Ok(uploaded)) => Output::record(uploaded?),
         _ => Output::record(json!({
             "path": path,
@@ -214,17 +250,17 @@ async fn fetch(context: &Context, workspace: Option<&str>, mut asked: v1::Upload
     }
 }
 
-async fn offer_upload(context: &Context, workspace: Option<&str>, mut asked: v1::Upload) -> Outcome {
+async fn offer_upload(call: &Call, workspace: Option<&str>, mut asked: v1::Upload) -> Outcome {
     // An upload that is begun and dropped finds what would stop the real one, and where its name would go.
     let (stand_in, overwrite) = (random_hex::<16>(), asked.overwrite);
     asked.name.clone_from(&stand_in);
-    let Stream { opened, workspace, .. } = context.reach(workspace, Target::Upload(asked)).await?;
+    let Stream { opened, workspace, .. } = call.open(workspace, Target::Upload(asked)).await?;
     let folder = opened.path.strip_suffix(&stand_in).map(|folder| format!("{}/", folder.trim_end_matches(['/', '\\'])));
     let last = folder.as_ref().map(|_| "");
-    let user = context.delegation(ImportFile::SPEC);
+    let user = call.delegation(ImportFile::SPEC);
     let link = FileLink { user, workspace, path: folder.unwrap_or(opened.path), overwrite };
     Output::record(json!({
-        "url": context.file_url(UPLOAD, DEFAULT_SECONDS, &link, last)?,
+        "url": call.file_url(UPLOAD, DEFAULT_SECONDS, &link, last)?,
         "path": link.path,
         "expires_at": expiry(DEFAULT_SECONDS),
         "note": "The user opens it in a browser, or runs `curl -T FILE URL`. Ask them to say when that is done.",

@@ -1,12 +1,17 @@
 //! Saving a workspace's state, and going back to it.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_backend::{Restored, Taken, VolumeSnapshot, Volumes};
+use agentws_proto::halves::{
+    CreateFileSnapshot, DeleteFileSnapshot, FileSnapshot, ListFileSnapshots, RestoreFileSnapshot,
+};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Context;
-use crate::{Restored, Taken, VolumeSnapshot, Volumes};
+use crate::gateway::Call;
 
 const MAX_NAME_CHARACTERS: usize = 81;
 const READ_AND_WRITE: &[Scope] = &[Scope::WorkspaceRead, Scope::WorkspaceWrite];
@@ -21,22 +26,40 @@ pub(super) enum Kind {
 }
 
 #[derive(Serialize)]
-struct Shown {
-    #[serde(flatten)]
-    snapshot: VolumeSnapshot,
-    kind: Kind,
+#[serde(untagged)]
+enum Shown {
+    Volume {
+        #[serde(flatten)]
+        snapshot: VolumeSnapshot,
+        kind: Kind,
+    },
+    Files {
+        #[serde(flatten)]
+        snapshot: FileSnapshot,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
+    },
+}
+
+impl Shown {
+    fn created_at(&self) -> &str {
+        match self {
+            Self::Volume { snapshot, .. } => &snapshot.created_at,
+            Self::Files { snapshot, .. } => &snapshot.created_at,
+        }
+    }
 }
 
 impl From<VolumeSnapshot> for Shown {
     fn from(snapshot: VolumeSnapshot) -> Self {
-        Self { snapshot, kind: Kind::Volume }
+        Self::Volume { snapshot, kind: Kind::Volume }
     }
 }
 
-impl Context {
-    /// The volumes, if this call is to use them. They hold files that the `reviewed` profile keeps out of reach.
+impl Call {
+    /// The volumes, if this call is to use them.
     pub(super) fn volumes_for(&self, kind: Option<Kind>) -> Result<Option<&dyn Volumes>, Failure> {
-        match (kind, self.workspaces.volumes().filter(|_| self.gateway.catalogue.profile != Profile::Reviewed)) {
+        match (kind, self.gateway.volumes()) {
             (Some(Kind::Files), _) => Ok(None),
             (Some(Kind::Volume), None) => Err(Failure::new("This server has no volume snapshots. Use `kind: files`.")),
             (_, volumes) => Ok(volumes),
@@ -57,22 +80,34 @@ impl Context {
             if snapshots.iter().all(|snapshot| snapshot.name.as_deref() != Some(wanted)) {
                 return Ok(None);
             }
-            if self.file_snapshots(workspace).await.is_ok_and(|files| files.iter().any(|file| file["name"] == wanted)) {
+            let files = self.call_half(workspace, ListFileSnapshots {}).await;
+            if files.is_ok_and(|files| files.snapshots.iter().any(|file| file.name.as_deref() == Some(wanted))) {
                 return Err(Failure::new("Snapshots of both kinds have that name. Pass `kind`, or a `snapshot_id`."));
             }
         }
         Ok(Some((volumes, VolumeSnapshot::find(snapshots, wanted)?.snapshot_id)))
     }
-
-    async fn file_snapshots(&self, workspace: Option<&str>) -> Result<Vec<Value>, Failure> {
-        let listed = self.call_sandbox(workspace, "list_file_snapshots", json!({})).await?;
-        let Output::Record(mut listed) = listed else { return Ok(vec![]) };
-        Ok(listed.remove("snapshots").and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default())
-    }
 }
 
-const fn spec(name: &'static str, scopes: &'static [Scope], effect: Effect, profiles: &'static [Profile]) -> Spec {
-    Spec { name, scopes, effect, open_world: false, starts_programs: false, profiles }
+const fn spec(
+    name: &'static str,
+    scopes: &'static [Scope],
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world: false,
+        starts_programs: false,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
 /// Save the present state, so that restore_snapshot can bring it back. Returns a `snapshot_id`.
@@ -89,10 +124,20 @@ pub(super) struct CreateSnapshot {
 }
 
 impl Tool for CreateSnapshot {
-    type Context = Context;
-    const SPEC: Spec = spec("create_snapshot", READ_AND_WRITE, Effect::Adds, &[Profile::Chatgpt]);
+    type Context = Call;
+    const SPEC: Spec = Spec {
+        reach: Reach::TakeSnapshots,
+        ..spec(
+            "create_snapshot",
+            READ_AND_WRITE,
+            Effect::Adds,
+            &[Profile::Chatgpt],
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
+            &[],
+        )
+    };
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let (name, workspace) = (self.name.as_deref().map(str::trim), self.workspace.as_deref());
         if name.is_some_and(|name| name.chars().count() > MAX_NAME_CHARACTERS || name.contains(char::is_control)) {
             return Err(Failure::new(format!(
@@ -100,8 +145,8 @@ impl Tool for CreateSnapshot {
             )));
         }
         let mut note = None;
-        if let Some(volumes) = context.volumes_for(self.kind)? {
-            match volumes.create_snapshot(context.target(workspace), name).await? {
+        if let Some(volumes) = call.volumes_for(self.kind)? {
+            match volumes.create_snapshot(call.target(workspace), name).await? {
                 Taken::Snapshot(snapshot) => return Output::record(Shown::from(snapshot)),
                 Taken::Unsupported(cause) if self.kind.is_some() => {
                     return Err(Failure::new(format!("No snapshot was taken. {cause} Use `kind: files`.")));
@@ -109,12 +154,10 @@ impl Tool for CreateSnapshot {
                 Taken::Unsupported(cause) => note = Some(cause),
             }
         }
-        let mut taken = context.call_sandbox(workspace, "create_file_snapshot", json!({"name": name})).await?;
-        if let (Output::Record(fields), Some(cause)) = (&mut taken, note) {
-            let note = format!("{cause} So this holds only the open project, without `.git` and what it ignores.");
-            fields.insert("note".to_owned(), note.into());
-        }
-        Ok(taken)
+        let snapshot = call.call_half(workspace, CreateFileSnapshot { name: name.map(str::to_owned) }).await?;
+        let note = note
+            .map(|cause| format!("{cause} So this holds only the open project, without `.git` and what it ignores."));
+        Output::record(Shown::Files { snapshot, note })
     }
 }
 
@@ -128,20 +171,31 @@ pub(super) struct ListSnapshots {
 }
 
 impl Tool for ListSnapshots {
-    type Context = Context;
-    const SPEC: Spec =
-        spec("list_snapshots", &[Scope::WorkspaceRead], Effect::ReadOnly, &[Profile::Chatgpt, Profile::Reviewed]);
+    type Context = Call;
+    const SPEC: Spec = Spec {
+        reach: Reach::ListSnapshots,
+        ..spec(
+            "list_snapshots",
+            &[Scope::WorkspaceRead],
+            Effect::ReadOnly,
+            &[Profile::Chatgpt, Profile::Reviewed],
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
+            &[],
+        )
+    };
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();
-        let Some(volumes) = context.volumes_for(self.kind)? else {
-            return context.call_sandbox(workspace, "list_file_snapshots", json!({})).await;
+        let Some(volumes) = call.volumes_for(self.kind)? else {
+            return Output::record(call.call_half(workspace, ListFileSnapshots {}).await?);
         };
-        let snapshots = volumes.snapshots(context.target(workspace)).await?;
-        let mut snapshots: Vec<_> = snapshots.into_iter().map(|snapshot| json!(Shown::from(snapshot))).collect();
+        let snapshots = volumes.snapshots(call.target(workspace)).await?;
+        let mut snapshots: Vec<_> = snapshots.into_iter().map(Shown::from).collect();
         if self.kind.is_none() {
-            match context.file_snapshots(workspace).await {
-                Ok(files) => snapshots.extend(files),
+            match call.call_half(workspace, ListFileSnapshots {}).await {
+                Ok(files) => {
+                    snapshots.extend(files.snapshots.into_iter().map(|snapshot| Shown::Files { snapshot, note: None }))
+                }
                 // A workspace that cannot start is just when the volume's snapshots are wanted.
                 Err(failure) => {
                     let note = format!("File snapshots are not listed. {failure}");
@@ -149,7 +203,7 @@ impl Tool for ListSnapshots {
                 }
             }
         }
-        snapshots.sort_by(|left, right| right["created_at"].as_str().cmp(&left["created_at"].as_str()));
+        snapshots.sort_by(|left, right| right.created_at().cmp(left.created_at()));
         Output::record(json!({"snapshots": snapshots}))
     }
 }
@@ -169,18 +223,24 @@ pub(super) struct RestoreSnapshot {
 }
 
 impl Tool for RestoreSnapshot {
-    type Context = Context;
-    const SPEC: Spec =
-        spec("restore_snapshot", READ_AND_WRITE, Effect::Destructive, &[Profile::Chatgpt, Profile::Reviewed]);
+    type Context = Call;
+    const SPEC: Spec = spec(
+        "restore_snapshot",
+        READ_AND_WRITE,
+        Effect::Destructive,
+        &[Profile::Chatgpt, Profile::Reviewed],
+        Callers::OWNER.and_console(ConsoleUse::Action(&[])),
+        &[],
+    );
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();
-        let Some((volumes, id)) = context.volume_snapshot(workspace, &self.snapshot_id, self.kind).await? else {
-            let arguments = json!({"snapshot_id": self.snapshot_id});
-            return context.call_sandbox(workspace, "restore_file_snapshot", arguments).await;
+        let Some((volumes, id)) = call.volume_snapshot(workspace, &self.snapshot_id, self.kind).await? else {
+            let half = RestoreFileSnapshot { snapshot_id: self.snapshot_id };
+            return call.call_half(workspace, half).await.map(Output::Record);
         };
         let mut record = json!({"snapshot_id": id, "kind": Kind::Volume, "finished": true});
-        match volumes.restore(context.target(workspace), &id).await? {
+        match volumes.restore(call.target(workspace), &id).await? {
             Restored::Finished { undo: None } => {}
             Restored::Finished { undo: Some(undo) } => {
                 record["previous_snapshot_id"] = undo.snapshot_id.into();
@@ -210,16 +270,23 @@ pub(super) struct DeleteSnapshot {
 }
 
 impl Tool for DeleteSnapshot {
-    type Context = Context;
-    const SPEC: Spec = spec("delete_snapshot", READ_AND_WRITE, Effect::Destructive, &[]);
+    type Context = Call;
+    const SPEC: Spec = spec(
+        "delete_snapshot",
+        READ_AND_WRITE,
+        Effect::Destructive,
+        &[],
+        Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::TakeSnapshots])),
+        &[],
+    );
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();
-        let Some((volumes, id)) = context.volume_snapshot(workspace, &self.snapshot_id, self.kind).await? else {
-            let arguments = json!({"snapshot_id": self.snapshot_id});
-            return context.call_sandbox(workspace, "delete_file_snapshot", arguments).await;
+        let Some((volumes, id)) = call.volume_snapshot(workspace, &self.snapshot_id, self.kind).await? else {
+            let half = DeleteFileSnapshot { snapshot_id: self.snapshot_id };
+            return call.call_half(workspace, half).await.map(Output::Record);
         };
-        volumes.delete_snapshot(context.target(workspace), &id).await?;
+        volumes.delete_snapshot(call.target(workspace), &id).await?;
         Output::record(json!({"deleted": id, "kind": Kind::Volume}))
     }
 }

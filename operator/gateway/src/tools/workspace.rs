@@ -1,14 +1,14 @@
 //! Tools that describe workspaces.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_backend::{Phase, Workspace};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Tool};
 use agentws_proto::v1::DescribeResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::timeout_at;
 
-use super::Context;
-use crate::Workspace;
+use crate::gateway::Call;
 
 const DESCRIBE_ATTEMPTS: usize = 3;
 
@@ -57,7 +57,7 @@ impl From<DescribeResponse> for Sandbox {
 }
 
 impl Tool for WorkspaceStatus {
-    type Context = Context;
+    type Context = Call;
     const SPEC: Spec = Spec {
         name: "workspace_status",
         scopes: &[Scope::WorkspaceRead],
@@ -65,31 +65,34 @@ impl Tool for WorkspaceStatus {
         open_world: false,
         starts_programs: false,
         profiles: &[Profile::Chatgpt, Profile::Minimal],
+        callers: Callers::READERS,
+        reach: Reach::Itself,
+        subject: &[],
     };
 
-    async fn run(self, context: &Context) -> Outcome {
-        status(context, self.workspace.as_deref()).await
+    async fn run(self, call: &Call) -> Outcome {
+        status(call, self.workspace.as_deref()).await
     }
 }
 
-pub(super) async fn status(context: &Context, name: Option<&str>) -> Outcome {
-    let sandbox = describe(context, name).await;
+pub(super) async fn status(call: &Call, name: Option<&str>) -> Outcome {
+    let sandbox = describe(call, name).await;
     // Looked up afterwards, so that it shows the state that the wait ended in.
-    let mut workspace = context.workspaces.find(&context.user, name, context.deadlines.answer).await?;
+    let mut workspace = call.gateway.workspaces.find(&call.user, name, call.deadlines.answer).await?;
     match &sandbox {
         // The agent answers a moment before the cluster records that it does.
-        Ok(_) => (workspace.phase, workspace.problem) = ("Running".to_owned(), None),
+        Ok(_) => workspace = Workspace { phase: Phase::Running, problem: None, ..workspace },
         Err(failure) => _ = workspace.problem.get_or_insert_with(|| failure.to_string()),
     }
     Output::record(Status { workspace, ready: sandbox.is_ok(), sandbox: sandbox.ok() })
 }
 
-async fn describe(context: &Context, name: Option<&str>) -> Result<Sandbox, Failure> {
+async fn describe(call: &Call, name: Option<&str>) -> Result<Sandbox, Failure> {
     let mut attempts = 0;
     loop {
-        let client = context.workspaces.connect(&context.user, name, context.deadlines.connect).await?.client;
+        let client = call.gateway.workspaces.connect(&call.user, name, call.deadlines.connect).await?.client;
         attempts += 1;
-        return match timeout_at(context.deadlines.work, client.describe()).await {
+        return match timeout_at(call.deadlines.work, client.describe()).await {
             Ok(Ok(described)) => Ok(described.into()),
             // It may have been falling asleep just then.
             Ok(Err(_)) if attempts < DESCRIBE_ATTEMPTS => continue,
@@ -104,7 +107,7 @@ async fn describe(context: &Context, name: Option<&str>) -> Result<Sandbox, Fail
 pub(super) struct WorkspaceList {}
 
 impl Tool for WorkspaceList {
-    type Context = Context;
+    type Context = Call;
     const SPEC: Spec = Spec {
         name: "workspace_list",
         scopes: &[Scope::WorkspaceRead],
@@ -112,10 +115,13 @@ impl Tool for WorkspaceList {
         open_world: false,
         starts_programs: false,
         profiles: &[Profile::Chatgpt],
+        callers: Callers::EVERYONE,
+        reach: Reach::Itself,
+        subject: &[],
     };
 
-    async fn run(self, context: &Context) -> Outcome {
-        let workspaces = context.workspaces.list(&context.user, context.deadlines.work).await?;
+    async fn run(self, call: &Call) -> Outcome {
+        let workspaces = call.gateway.workspaces.list(&call.user, call.deadlines.work).await?;
         Output::record(json!({"workspaces": workspaces}))
     }
 }

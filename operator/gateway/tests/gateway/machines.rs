@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use agentws_auth::records::{Files, Known, Records};
 use agentws_auth::{Keyring, Person, Sealer, User, machines, now};
-use agentws_gateway::machines::{ATTACH_PATH, Barred, Door, Enrolled, Machines, PIPE_BYTES, Switchboard, machine_name};
+use agentws_backend::{Barred, Enrolled, MachineConnections, Machines};
+use agentws_gateway::machines::{ATTACH_PATH, Door, PIPE_BYTES, Switchboard, machine_name};
 use agentws_gateway::{Peers, websocket};
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};

@@ -5,9 +5,9 @@
 mod machines;
 mod sandbox;
 
-use agentws_gateway::{Access, Shared};
+use agentws_backend::{Access, Shared};
 use agentws_proto::not_started;
-use agentws_proto::tool::{Failure, Output};
+use agentws_proto::tool::{Failure, FailureKind, Output, Scopes};
 use agentws_proto::v1::{CallEvent, PathPolicy, call_event, call_result};
 use agentws_tests::{Mcp, NEWEST_REVISION, REVISIONS};
 use sandbox::{Answer, serve};
@@ -53,6 +53,13 @@ async fn whatever_a_sandbox_sends_is_cut_to_the_limit() {
         let result = mcp.call("probe", json!({})).await;
         assert!((1900..=2000).contains(&result.text.len()), "{} bytes", result.text.len());
     }
+}
+
+#[tokio::test]
+async fn a_sandbox_cannot_make_a_client_sign_in_again() {
+    let failure = Failure::of(FailureKind::NeedsScopes(Scopes::all()), "Sign in.").advise("Now.");
+    let (mcp, _) = serve([Answer::Events(vec![CallEvent::result(Err(failure))])]).await;
+    assert_eq!(mcp.failure("probe", json!({})).await, "Sign in. Now.");
 }
 
 #[tokio::test]

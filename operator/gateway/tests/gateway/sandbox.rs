@@ -5,11 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agentws_auth::{Authenticator, User};
-use agentws_gateway::{
-    Catalogue, Connection, Counts, Fairness, Gateway, HttpConfig, Limits, Selection, Shared, Workspace, Workspaces,
-};
+use agentws_backend::{Connection, Counts, Shared, Workspace, Workspaces};
+use agentws_gateway::{Catalogue, Gateway, HttpConfig, Limits, RateLimiter, Selection};
 use agentws_proto::Client;
-use agentws_proto::tool::{Effect, Failure, Outcome, Profile, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Profile, Reach, Scope, Spec, Subject, Tool, Toolbox};
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
 use agentws_proto::v1::{CallEvent, CallRequest, Secret};
 use agentws_tests::Mcp;
@@ -115,7 +114,7 @@ impl Workspaces for Scripted {
 
 /// Stands for any sandbox tool.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
-struct Probe {
+struct Probe<const KIND: usize> {
     #[serde(rename = "secret_ref")]
     #[schemars(extend("x-secret" = "DEFAULT_TOKEN"))]
     _secret: Option<String>,
@@ -123,15 +122,25 @@ struct Probe {
     _project: Option<String>,
 }
 
-impl Tool for Probe {
+const PROBES: [(&str, &[Scope], Callers); 4] = [
+    ("probe", &[], Callers::WRITERS),
+    ("read_file", &[Scope::WorkspaceRead], Callers::READERS),
+    ("read_progress", &[Scope::WorkspaceRead], Callers::PROJECT_GUESTS),
+    ("progress_add", &[Scope::WorkspaceRead, Scope::WorkspaceWrite], Callers::PROJECT_GUESTS),
+];
+
+impl<const KIND: usize> Tool for Probe<KIND> {
     type Context = ();
     const SPEC: Spec = Spec {
-        name: "probe",
-        scopes: &[],
+        name: PROBES[KIND].0,
+        scopes: PROBES[KIND].1,
         effect: Effect::Destructive,
         open_world: false,
         starts_programs: false,
         profiles: &[],
+        callers: PROBES[KIND].2,
+        reach: Reach::Itself,
+        subject: &[Subject::Project("project_id")],
     };
 
     async fn run(self, (): &()) -> Outcome {
@@ -143,10 +152,7 @@ pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
     let sandbox = Scripted { answers: Arc::new(Mutex::new(answers.into())), ..Scripted::default() };
     let selection = Selection { profile: Profile::Full, include: vec![], exclude: vec![], max_tools: None };
     let mut tools = Toolbox::default();
-    tools.add::<Probe>();
-    for name in ["read_file", "read_progress", "progress_add"] {
-        tools.alias::<Probe>(name, &[]);
-    }
+    tools.add::<Probe<0>>().add::<Probe<1>>().add::<Probe<2>>().add::<Probe<3>>();
     let catalogue = Catalogue::new(tools.definitions().to_vec(), &selection).unwrap();
     let limits = Limits { max_wait: Duration::from_secs(3), max_result_bytes: 2000 };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -157,7 +163,7 @@ pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
         allowed_origins: vec![],
         authenticator: Authenticator::None.into(),
         request_scopes: vec![],
-        fairness: Fairness::new(0, 0),
+        rate_limiter: RateLimiter::new(0, 0),
     };
     let router = agentws_gateway::router(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None).into(), http);
     tokio::spawn(axum::serve(listener, router).into_future());

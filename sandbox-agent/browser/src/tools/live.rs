@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ACTS, WATCHES};
+use super::{acts, watches};
 use crate::action::Action;
 use crate::input::Button;
 use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Stop, Visit};
@@ -21,7 +21,7 @@ const JPEG_QUALITY: u8 = 75;
 const MAX_URL_CHARS: usize = 2000;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
-    tools.unlisted::<ViewSessions>().unlisted::<ViewPage>().unlisted::<Input>();
+    tools.add::<ViewSessions>().add::<ViewPage>().add::<Input>();
 }
 
 /// The open sessions.
@@ -30,7 +30,11 @@ struct ViewSessions {}
 
 impl Tool for ViewSessions {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "view_browser_sessions", ..WATCHES };
+    const SPEC: Spec = watches(
+        "view_browser_sessions",
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::WatchBrowser], Pace::Lines)),
+        &[],
+    );
 
     async fn run(self, _: &Context) -> Outcome {
         let sessions = pool::named().into_iter().map(|(id, session)| {
@@ -55,7 +59,11 @@ struct ViewPage {
 
 impl Tool for ViewPage {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "view_browser_page", ..WATCHES };
+    const SPEC: Spec = watches(
+        "view_browser_page",
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::WatchBrowser], Pace::Frames)),
+        &[Subject::Text("session_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let session = pool::find(&self.session_id)?;
@@ -125,7 +133,11 @@ enum MouseKind {
 
 impl Tool for Input {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_input", ..ACTS };
+    const SPEC: Spec = acts(
+        "browser_input",
+        Callers::WRITERS.only_console(ConsoleUse::Input(&[Reach::DriveBrowser])),
+        &[Subject::Text("session_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = Visit::resume(context, &self.session_id, DEFAULT_TIMEOUT_SECONDS).await?;

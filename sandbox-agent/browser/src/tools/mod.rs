@@ -7,7 +7,7 @@ mod records;
 mod session;
 mod session_extras;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Toolbox};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,20 +33,36 @@ pub fn register(tools: &mut Toolbox<Context>) {
 }
 
 /// A page's scripts can do anything that its server allows, so even opening one is not read-only.
-const LOADS: Spec = Spec {
-    name: "",
-    scopes: &[Scope::BrowserUse],
-    effect: Effect::Adds,
-    open_world: true,
-    starts_programs: true,
-    profiles: &[],
-};
-const ACTS: Spec = Spec { effect: Effect::Destructive, ..LOADS };
-/// A look may load the page again, after a crash.
-const LOOKS: Spec = Spec { effect: Effect::Ensures, ..LOADS };
-/// It neither starts the browser nor loads a page.
-const WATCHES: Spec = Spec { effect: Effect::ReadOnly, open_world: false, starts_programs: false, ..LOADS };
 const DEFAULT_PROFILE: &[Profile] = &[Profile::Chatgpt];
+
+const fn loads(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
+    let scopes = &[Scope::BrowserUse];
+    Spec {
+        name,
+        scopes,
+        effect: Effect::Adds,
+        open_world: true,
+        starts_programs: true,
+        profiles: &[],
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
+}
+
+const fn acts(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
+    Spec { effect: Effect::Destructive, ..loads(name, callers, subject) }
+}
+
+/// A look may load the page again, after a crash.
+const fn looks(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
+    Spec { effect: Effect::Ensures, ..loads(name, callers, subject) }
+}
+
+/// It neither starts the browser nor loads a page.
+const fn watches(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
+    Spec { effect: Effect::ReadOnly, open_world: false, starts_programs: false, ..loads(name, callers, subject) }
+}
 
 fn number<const N: u32>() -> u32 {
     N

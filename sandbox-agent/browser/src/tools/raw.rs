@@ -3,19 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout_at;
 
-use super::{ACTS, LOADS, number};
+use super::{acts, loads, number};
 use crate::cdp::{BROWSER, Connection};
 use crate::{attached, pool, text};
 
 const SEMANTIC: &[Profile] = &[Profile::Semantic];
-const ASKS: Spec = Spec { effect: Effect::Ensures, open_world: false, profiles: SEMANTIC, ..LOADS };
+
+const fn asks(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
+    Spec { effect: Effect::Ensures, open_world: false, profiles: SEMANTIC, ..loads(name, callers, subject) }
+}
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<Version>().add::<ListTargets>().add::<Call>();
@@ -64,7 +67,7 @@ struct Version {}
 
 impl Tool for Version {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "cdp_version", ..ASKS };
+    const SPEC: Spec = asks("cdp_version", Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(Line::open(context).await?.call(BROWSER, "Browser.getVersion", json!({})).await?)
@@ -77,7 +80,7 @@ struct ListTargets {}
 
 impl Tool for ListTargets {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "cdp_list_targets", ..ASKS };
+    const SPEC: Spec = asks("cdp_list_targets", Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let found = Line::open(context).await?.call(BROWSER, "Target.getTargets", json!({})).await?;
@@ -108,10 +111,9 @@ impl Tool for Call {
     type Context = Context;
     /// The protocol reads and writes any file that a command could.
     const SPEC: Spec = Spec {
-        name: "cdp_call",
         scopes: &[Scope::BrowserUse, Scope::WorkspaceRead, Scope::CommandRun],
         profiles: SEMANTIC,
-        ..ACTS
+        ..acts("cdp_call", Callers::WRITERS, &[])
     };
 
     async fn run(self, context: &Context) -> Outcome {

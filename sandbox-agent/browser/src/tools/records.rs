@@ -1,12 +1,12 @@
 //! The tools that list a page's elements and storage.
 
-use agentws_proto::tool::{Outcome, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Outcome, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{LOADS, LOOKS, Named, Opening, number, yes};
+use super::{Named, Opening, loads, looks, number, yes};
 use crate::cdp::BROWSER;
 use crate::outline::View;
 use crate::visit::{Stop, Visit};
@@ -104,7 +104,7 @@ struct Dom {
 
 impl Tool for Dom {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_dom_snapshot", ..LOADS };
+    const SPEC: Spec = loads("browser_dom_snapshot", Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.listing("dom", json!(self.query)).await
@@ -122,7 +122,7 @@ struct SessionDom {
 
 impl Tool for SessionDom {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_dom_snapshot", ..LOOKS };
+    const SPEC: Spec = looks("browser_session_dom_snapshot", Callers::WRITERS, &[Subject::Text("session_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.session.visit(context).await?.listing("dom", json!(self.query)).await
@@ -140,7 +140,7 @@ struct Accessibility {
 
 impl Tool for Accessibility {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_accessibility_snapshot", ..LOADS };
+    const SPEC: Spec = loads("browser_accessibility_snapshot", Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.outline(self.bounds.view()).await
@@ -158,7 +158,8 @@ struct SessionAccessibility {
 
 impl Tool for SessionAccessibility {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_accessibility_snapshot", ..LOOKS };
+    const SPEC: Spec =
+        looks("browser_session_accessibility_snapshot", Callers::WRITERS, &[Subject::Text("session_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.session.visit(context).await?.outline(self.bounds.view()).await
@@ -176,7 +177,7 @@ struct Forms {
 
 impl Tool for Forms {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_form_snapshot", ..LOADS };
+    const SPEC: Spec = loads("browser_form_snapshot", Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.listing("forms", json!(self.bounds)).await
@@ -194,7 +195,7 @@ struct Storage {
 
 impl Tool for Storage {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_storage_state", ..LOADS };
+    const SPEC: Spec = loads("browser_storage_state", Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.opening.visit_unattended(context).await?;
@@ -213,7 +214,7 @@ struct SessionStorage {
 
 impl Tool for SessionStorage {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_storage_state", ..LOOKS };
+    const SPEC: Spec = looks("browser_session_storage_state", Callers::WRITERS, &[Subject::Text("session_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;

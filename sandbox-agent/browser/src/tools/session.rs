@@ -1,15 +1,15 @@
 //! The session tools of the default profile.
 
-use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Reach, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::{Context, named};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ACTS, DEFAULT_PROFILE, LOADS, LOG_ENTRIES, LOOKS, Named, Opening, number, text_limit};
+use super::{DEFAULT_PROFILE, LOG_ENTRIES, Named, Opening, acts, loads, looks, number, text_limit};
 use crate::action::{Action, Locator};
 use crate::outline::View;
-use crate::screenshot::Subject;
+use crate::screenshot::Area;
 use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Visit};
 use crate::{navigate, pool};
 
@@ -36,7 +36,10 @@ struct Open {
 
 impl Tool for Open {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_open", profiles: DEFAULT_PROFILE, ..LOADS };
+    const SPEC: Spec = Spec {
+        profiles: DEFAULT_PROFILE,
+        ..loads("browser_session_open", Callers::WRITERS.and_console(ConsoleUse::Action(&[])), &[Subject::Text("url")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let id = self.session_id.unwrap_or_else(pool::unused_name);
@@ -77,7 +80,11 @@ struct Interact {
 
 impl Tool for Interact {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_interact", profiles: DEFAULT_PROFILE, ..ACTS };
+    const SPEC: Spec = Spec {
+        reach: Reach::DriveBrowser,
+        profiles: DEFAULT_PROFILE,
+        ..acts("browser_session_interact", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let mut visit = self.session.visit_intact(context, self.timeout_seconds).await?;
@@ -105,7 +112,10 @@ struct Inspect {
 
 impl Tool for Inspect {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_inspect", profiles: DEFAULT_PROFILE, ..LOOKS };
+    const SPEC: Spec = Spec {
+        profiles: DEFAULT_PROFILE,
+        ..looks("browser_session_inspect", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let scope = Locator::either(self.r#ref, self.selector);
@@ -132,13 +142,17 @@ struct Screenshot {
 
 impl Tool for Screenshot {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_screenshot", profiles: DEFAULT_PROFILE, ..LOOKS };
+    const SPEC: Spec = Spec {
+        reach: Reach::WatchBrowser,
+        profiles: DEFAULT_PROFILE,
+        ..looks("browser_session_screenshot", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let subject = match Locator::either(self.r#ref, self.selector) {
-            Some(locator) => Subject::Element(locator),
-            None if self.full_page.unwrap_or(self.offset.is_some()) => Subject::Page(self.offset.unwrap_or(0)),
-            None => Subject::Viewport,
+            Some(locator) => Area::Element(locator),
+            None if self.full_page.unwrap_or(self.offset.is_some()) => Area::Page(self.offset.unwrap_or(0)),
+            None => Area::Viewport,
         };
         let visit = self.session.visit(context).await?;
         visit.finish(visit.screenshot(subject).await)
@@ -158,7 +172,10 @@ struct Evaluate {
 
 impl Tool for Evaluate {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_evaluate", profiles: DEFAULT_PROFILE, ..ACTS };
+    const SPEC: Spec = Spec {
+        profiles: DEFAULT_PROFILE,
+        ..acts("browser_session_evaluate", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let frame = Locator::either(None, self.frame_selector);
@@ -179,7 +196,10 @@ struct Logs {
 
 impl Tool for Logs {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_logs", profiles: DEFAULT_PROFILE, ..LOOKS };
+    const SPEC: Spec = Spec {
+        profiles: DEFAULT_PROFILE,
+        ..looks("browser_session_logs", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;
@@ -199,12 +219,15 @@ struct Close {
 impl Tool for Close {
     type Context = Context;
     const SPEC: Spec = Spec {
-        name: "browser_session_close",
         effect: Effect::Overwrites,
         open_world: false,
         starts_programs: false,
         profiles: DEFAULT_PROFILE,
-        ..LOADS
+        ..loads(
+            "browser_session_close",
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
+            &[Subject::Text("session_id")],
+        )
     };
 
     async fn run(self, _: &Context) -> Outcome {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ACTS, LOADS, Named, WATCHES, number, text_limit};
+use super::{Named, acts, loads, number, text_limit, watches};
 use crate::action::{Action, Verb};
 use crate::cdp::BROWSER;
 use crate::outline::View;
@@ -30,7 +30,7 @@ struct List {}
 
 impl Tool for List {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_list", ..WATCHES };
+    const SPEC: Spec = watches("browser_session_list", Callers::WRITERS, &[]);
 
     async fn run(self, _: &Context) -> Outcome {
         let sessions = pool::named().into_iter().map(|(id, session)| {
@@ -61,8 +61,10 @@ struct Upload {
 
 impl Tool for Upload {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { name: "browser_session_upload", scopes: &[Scope::BrowserUse, Scope::WorkspaceRead], ..ACTS };
+    const SPEC: Spec = Spec {
+        scopes: &[Scope::BrowserUse, Scope::WorkspaceRead],
+        ..acts("browser_session_upload", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let upload =
@@ -85,7 +87,8 @@ struct Download {
 
 impl Tool for Download {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_download", scopes: SAVES, ..ACTS };
+    const SPEC: Spec =
+        Spec { scopes: SAVES, ..acts("browser_session_download", Callers::WRITERS, &[Subject::Text("session_id")]) };
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.session.visit_intact(context, 0).await?;
@@ -107,7 +110,7 @@ struct Popup {
 
 impl Tool for Popup {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_popup", ..ACTS };
+    const SPEC: Spec = acts("browser_session_popup", Callers::WRITERS, &[Subject::Text("session_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let mut visit = self.session.visit_intact(context, self.timeout_seconds).await?;
@@ -143,7 +146,10 @@ struct AddRoute {
 
 impl Tool for AddRoute {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_route", effect: Effect::Ensures, ..LOADS };
+    const SPEC: Spec = Spec {
+        effect: Effect::Ensures,
+        ..loads("browser_session_route", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let rule = json!({"url_pattern": self.url_pattern, "action": self.action});
@@ -172,7 +178,10 @@ struct ImportStorage {
 
 impl Tool for ImportStorage {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_import_storage", effect: Effect::Overwrites, ..LOADS };
+    const SPEC: Spec = Spec {
+        effect: Effect::Overwrites,
+        ..loads("browser_session_import_storage", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(mut self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;
@@ -206,7 +215,11 @@ struct Trace {
 
 impl Tool for Trace {
     type Context = Context;
-    const SPEC: Spec = Spec { name: "browser_session_trace", scopes: SAVES, effect: Effect::Overwrites, ..LOADS };
+    const SPEC: Spec = Spec {
+        scopes: SAVES,
+        effect: Effect::Overwrites,
+        ..loads("browser_session_trace", Callers::WRITERS, &[Subject::Text("session_id")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let place = transfer::destination(context, &self.destination)?;

@@ -1,9 +1,10 @@
 //! Change sets: transactions that are planned now, shown, and made later.
 
+use agentws_proto::halves::FileSnapshot;
 use agentws_proto::tool::Failure;
 
 use super::state::{Difference, State};
-use super::{Snapshot, diff_of_contents, name_some, unusable};
+use super::{diff_of_contents, name_some, unusable};
 use crate::paths::{Place, Policy};
 use crate::store::{Record, Shelf, StoredPath};
 use crate::transaction::{Done, MAX_FILE_BYTES, Node, Transaction};
@@ -36,7 +37,7 @@ pub struct Applied {
     /// The files that changed.
     pub files: Vec<Place>,
     /// The state before.
-    pub snapshot: Snapshot,
+    pub snapshot: FileSnapshot,
 }
 
 impl Context {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use agentws_proto::tool::Failure;
 pub use change_sets::{Applied, ChangeSet};
 use serde::de::DeserializeOwned;
-pub use snapshots::{Restored, Snapshot};
+pub use snapshots::Restored;
 use state::State;
 pub use undo::Change;
 pub(crate) use undo::Recording;

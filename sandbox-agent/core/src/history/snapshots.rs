@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use agentws_proto::halves::FileSnapshot;
 use agentws_proto::tool::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -44,38 +45,14 @@ struct Manifest {
     passed_over: Vec<StoredPath>,
 }
 
-/// A file snapshot, as a result shows it.
-#[derive(Serialize)]
-pub struct Snapshot {
-    /// What names it.
-    pub snapshot_id: String,
-    kind: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    /// The folder that it is of.
-    pub project: String,
-    created_at: String,
-    files: usize,
-    size_bytes: u64,
-    /// Whether it holds only the files of one change set.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    partial: bool,
-    /// Some of the files that were too large, or unreadable.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    left_out: Vec<String>,
-    /// The older snapshots that were dropped to make room for it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    expired: Vec<String>,
-}
-
-impl From<&Record<Summary>> for Snapshot {
+impl From<&Record<Summary>> for FileSnapshot {
     fn from(record: &Record<Summary>) -> Self {
         let Summary { name, files, bytes, partial, left_out } = record.summary.clone();
         let (snapshot_id, created_at) = (record.id.clone(), crate::timestamp(record.created));
         let (project, expired) = (record.project.0.to_string_lossy().into_owned(), Vec::new());
         Self {
             snapshot_id,
-            kind: "files",
+            kind: "files".to_owned(),
             name,
             project,
             created_at,
@@ -159,25 +136,25 @@ fn file_size(draft: &Draft) -> u64 {
 
 impl Context {
     /// Takes a snapshot of the open project. If nothing differs from its last, that one is returned. Blocks.
-    pub fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot, Failure> {
+    pub fn create_snapshot(&self, name: Option<String>) -> Result<FileSnapshot, Failure> {
         let project = self.resolve_folder(None)?;
         let take = |_: &mut Transaction| self.save(&REQUESTED, name, &project, self.survey(&project)?);
         Ok(self.transact_here(std::slice::from_ref(&project), take)?.value.0)
     }
 
     /// The snapshots of the open project and of those in it, newest first. Blocks.
-    pub fn snapshots(&self) -> Result<Vec<Snapshot>, Failure> {
+    pub fn snapshots(&self) -> Result<Vec<FileSnapshot>, Failure> {
         let records = self.snapshot_records()?;
         Ok(records
             .iter()
             .filter(|record| record.project.0.starts_with(self.view.project()))
-            .map(Snapshot::from)
+            .map(FileSnapshot::from)
             .collect())
     }
 
     /// One snapshot. `wanted` is as for a restore. Blocks.
-    pub fn snapshot(&self, wanted: &str) -> Result<Snapshot, Failure> {
-        Ok(Snapshot::from(&self.find_snapshot(wanted)?))
+    pub fn snapshot(&self, wanted: &str) -> Result<FileSnapshot, Failure> {
+        Ok(FileSnapshot::from(&self.find_snapshot(wanted)?))
     }
 
     /// Makes a snapshot's project as it was, after taking another. `wanted` is an id, or a name in the open project.
@@ -230,7 +207,7 @@ impl Context {
             let is_file = |kind| matches!(kind, Some(Kind::File | Kind::Symlink));
             Ok(Restored {
                 snapshot_id: record.id.clone(),
-                kind: previous.kind,
+                kind: "files",
                 project: previous.project,
                 files_restored: plan.changed().filter(|draft| is_file(draft.kind())).count(),
                 files_deleted: plan
@@ -270,7 +247,7 @@ impl Context {
         change_set: &str,
         project: &Place,
         files: &[Place],
-    ) -> Result<Snapshot, Failure> {
+    ) -> Result<FileSnapshot, Failure> {
         let bounds = Bounds { bytes: QUICK.bytes.min(self.limits().max_snapshot_bytes.unwrap_or(u64::MAX)), ..QUICK };
         let survey = Survey::of(project, &bounds)?.unwrap_or_else(|| Survey { is_partial: true, ..Survey::default() });
         Ok(self.save(&AUTOMATIC, Some(format!("before-{change_set}")), project, survey.with(files)?)?.0)
@@ -302,7 +279,7 @@ impl Context {
         name: Option<String>,
         project: &Place,
         survey: Survey,
-    ) -> Result<(Snapshot, Manifest), Failure> {
+    ) -> Result<(FileSnapshot, Manifest), Failure> {
         let (store, mut lease) = (&self.sandbox.store, self.lease()?.durable());
         let mut summary = Summary { name, partial: survey.is_partial, ..Summary::default() };
         let mut manifest = Manifest { held: Vec::new(), passed_over: survey.passed_over };
@@ -323,11 +300,11 @@ impl Context {
         if let Some(same) =
             last.filter(|last| last.summary == summary && last.body().is_ok_and(|held: Manifest| held == manifest))
         {
-            return Ok((Snapshot::from(&same), manifest));
+            return Ok((FileSnapshot::from(&same), manifest));
         }
         let bytes = summary.bytes;
         let record = Record::new(shelf, self.sandbox.root(), project.path(), summary).map_err(unusable)?;
         let expired = lease.file(shelf, &record, &manifest, bytes, None).map_err(unusable)?;
-        Ok((Snapshot { expired, ..Snapshot::from(&record) }, manifest))
+        Ok((FileSnapshot { expired, ..FileSnapshot::from(&record) }, manifest))
     }
 }

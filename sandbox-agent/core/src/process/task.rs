@@ -150,7 +150,7 @@ impl Runner {
         std::iter::from_fn(|| queued.try_recv().ok()).for_each(record);
         collectors.iter_mut().for_each(|collector| drop(collector.take(&[])));
         drop(slot);
-        let failure = ended.clone().err().map(|failure| Failure::new(secrets.mask().text(failure.into_message())));
+        let failure = ended.clone().err().map(|failure| failure.map_text(|text| secrets.mask().text(text)));
         job.state.send_modify(|state| state.failure = failure);
         finish(&job, ended.unwrap_or(FAILED_EXIT_CODE), false);
     }

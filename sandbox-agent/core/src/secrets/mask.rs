@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use agentws_proto::tool::{Failure, Outcome, Output};
+use agentws_proto::tool::{Outcome, Output};
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::{Map, Value};
 
@@ -93,8 +93,7 @@ impl Mask {
             Ok(Output::Image { mime_type, data, caption }) => {
                 Ok(Output::Image { mime_type, data, caption: self.text(caption) })
             }
-            Ok(_) => Err(Failure::new("This kind of result cannot be masked. This is a fault in agentws; report it.")),
-            Err(failure) => Err(Failure::new(self.text(failure.into_message()))),
+            Err(failure) => Err(failure.map_text(|text| self.text(text))),
         }
     }
 

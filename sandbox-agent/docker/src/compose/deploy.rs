@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::halves::{ComposeApply, ComposePreflight, ComposeRollback, FileSnapshot, Half};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
 use agentws_sandbox_core::Context;
-use agentws_sandbox_core::history::Snapshot;
 use agentws_sandbox_core::named::Named;
 use agentws_sandbox_core::process::Console;
 use parking_lot::Mutex;
@@ -63,7 +63,7 @@ async fn last_working(project: &Project) -> Result<Option<String>, Failure> {
     looking.await
 }
 
-async fn take_snapshot(project: &Project) -> Result<Snapshot, Failure> {
+async fn take_snapshot(project: &Project) -> Result<FileSnapshot, Failure> {
     project.context.blocking(|context| context.create_snapshot(Some(SNAPSHOT_NAME.to_owned()))).await
 }
 
@@ -74,19 +74,16 @@ fn require_phrase(given: Option<&str>, phrase: &str) -> Result<(), Failure> {
     Err(Failure::new(format!("Nothing was done. Ask the user, and if they agree, pass `approval`: {phrase}.")))
 }
 
-/// Check a Compose project, and snapshot its files.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Preflight {
-    /// The folder with the Compose file.
-    cwd: Option<String>,
-}
+pub(super) struct Preflight(ComposePreflight);
 
 impl Tool for Preflight {
     type Context = Context;
-    const SPEC: Spec = Spec { effect: Effect::Adds, ..runs("compose_deployment_preflight", SCOPES) };
+    const SPEC: Spec =
+        Spec { effect: Effect::Adds, ..runs(ComposePreflight::NAME, SCOPES, Callers::OWNER.only_gateway(), &[]) };
 
     async fn run(self, context: &Context) -> Outcome {
-        let project = Project::open(self.cwd.as_deref(), context).await?;
+        let project = Project::open(self.0.cwd.as_deref(), context).await?;
         let config = project.check(&[]).await?;
         Output::record(json!({
             "ready": true,
@@ -100,34 +97,23 @@ impl Tool for Preflight {
     }
 }
 
-/// Build and start a Compose project.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Apply {
-    /// I_APPROVE_DEPLOYMENT.
-    approval: Option<String>,
-    /// Only these services.
-    #[serde(default)]
-    services: Vec<String>,
-    /// A URL that must answer afterwards.
-    health_url: Option<String>,
-    /// The folder with the Compose file.
-    cwd: Option<String>,
-}
+pub(super) struct Apply(ComposeApply);
 
 impl Tool for Apply {
     type Context = Context;
-    const SPEC: Spec = runs("compose_deployment_apply", SCOPES);
+    const SPEC: Spec = runs(ComposeApply::NAME, SCOPES, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        require_phrase(self.approval.as_deref(), APPLY_PHRASE)?;
+        require_phrase(self.0.approval.as_deref(), APPLY_PHRASE)?;
         let parse = |text: &str| {
             let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             url.ok_or_else(|| Failure::new("Nothing was done: `health_url` must start with http:// or https://."))
         };
-        let health_url = self.health_url.as_deref().map(parse).transpose()?;
-        let project = Project::open(self.cwd.as_deref(), context).await?;
+        let health_url = self.0.health_url.as_deref().map(parse).transpose()?;
+        let project = Project::open(self.0.cwd.as_deref(), context).await?;
         let turn = Turn::take(&project)?;
-        let config = project.check(&self.services).await?;
+        let config = project.check(&self.0.services).await?;
         let (snapshot, previous) = (take_snapshot(&project).await?, last_working(&project).await?);
         let advice = match previous.as_ref().filter(|previous| **previous != snapshot.snapshot_id) {
             Some(id) => format!(
@@ -145,13 +131,13 @@ impl Tool for Apply {
         let deployment = Deployment {
             project,
             // With no names, services that the files no longer have are removed.
-            flags: match (self.services.is_empty(), has_stale_mounts) {
+            flags: match (self.0.services.is_empty(), has_stale_mounts) {
                 (true, true) => &["--remove-orphans", "--force-recreate"],
                 (true, false) => &["--remove-orphans"],
                 (false, true) => &["--force-recreate"],
                 (false, false) => &[],
             },
-            named: self.services,
+            named: self.0.services,
             watched: config.services,
             health_url: health_url.clone(),
             snapshot_id: snapshot.snapshot_id,
@@ -166,24 +152,16 @@ impl Tool for Apply {
     }
 }
 
-/// Restore a Compose project's files, then build and start it.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Rollback {
-    /// A file snapshot of the project.
-    snapshot_id: String,
-    /// I_APPROVE_ROLLBACK.
-    approval: Option<String>,
-    /// The folder with the Compose file.
-    cwd: Option<String>,
-}
+pub(super) struct Rollback(ComposeRollback);
 
 impl Tool for Rollback {
     type Context = Context;
-    const SPEC: Spec = runs("compose_deployment_rollback", SCOPES);
+    const SPEC: Spec = runs(ComposeRollback::NAME, SCOPES, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        require_phrase(self.approval.as_deref(), ROLLBACK_PHRASE)?;
-        let (wanted, inside) = (self.snapshot_id.trim().to_owned(), context.within(self.cwd.as_deref())?);
+        require_phrase(self.0.approval.as_deref(), ROLLBACK_PHRASE)?;
+        let (wanted, inside) = (self.0.snapshot_id.trim().to_owned(), context.within(self.0.cwd.as_deref())?);
         let snapshot = inside.blocking(move |context| context.snapshot(&wanted)).await?;
         if inside.project_path() != Path::new(&snapshot.project) {
             return Err(Failure::new(format!(
@@ -192,7 +170,7 @@ impl Tool for Rollback {
                 snapshot.project
             )));
         }
-        let cwd = self.cwd.as_deref();
+        let cwd = self.0.cwd.as_deref();
         let mut project = Project::at(cwd, context).await?;
         // A project may have lost its Compose file, but any other folder must not be restored by this tool.
         if project.containers().await?.is_empty() && last_working(&project).await?.is_none() {

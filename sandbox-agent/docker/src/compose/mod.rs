@@ -10,5 +10,5 @@ use agentws_sandbox_core::Context;
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<services::Status>().add::<services::Logs>().add::<services::Restart>();
-    tools.unlisted::<deploy::Preflight>().unlisted::<deploy::Apply>().unlisted::<deploy::Rollback>();
+    tools.add::<deploy::Preflight>().add::<deploy::Apply>().add::<deploy::Rollback>();
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::process::Console;
 use agentws_sandbox_core::process::report::Report;
 use agentws_sandbox_core::{Context, named};
@@ -26,7 +26,7 @@ pub(super) struct Status {
 
 impl Tool for Status {
     type Context = Context;
-    const SPEC: Spec = manages("compose_status", READ_FILES, Effect::ReadOnly);
+    const SPEC: Spec = manages("compose_status", READ_FILES, Effect::ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;
@@ -47,7 +47,7 @@ pub(super) struct Logs {
 
 impl Tool for Logs {
     type Context = Context;
-    const SPEC: Spec = manages("compose_logs", READ_FILES, Effect::ReadOnly);
+    const SPEC: Spec = manages("compose_logs", READ_FILES, Effect::ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;
@@ -100,7 +100,7 @@ pub(super) struct Restart {
 
 impl Tool for Restart {
     type Context = Context;
-    const SPEC: Spec = runs("compose_restart", WRITE_FILES);
+    const SPEC: Spec = runs("compose_restart", WRITE_FILES, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::paths::{Kind, Place};
 use agentws_sandbox_core::{Context, named};
 use bollard::query_parameters::{ContainerArchiveInfoOptions, DownloadFromContainerOptions, UploadToContainerOptions};
@@ -31,7 +31,8 @@ pub(super) struct Copy {
 
 impl Tool for Copy {
     type Context = Context;
-    const SPEC: Spec = manages("worker_copy", WRITE_FILES, Effect::Overwrites);
+    const SPEC: Spec =
+        manages("worker_copy", WRITE_FILES, Effect::Overwrites, Callers::WRITERS, &[Subject::Text("source")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let (name, inner, is_inward) = match (in_worker(&self.source), in_worker(&self.destination)) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{Console, Program};
 use bollard::exec::StartExecResults;
@@ -33,7 +33,7 @@ pub(super) struct Exec {
 
 impl Tool for Exec {
     type Context = Context;
-    const SPEC: Spec = runs("worker_exec", MANAGE);
+    const SPEC: Spec = runs("worker_exec", MANAGE, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
         Program::from_words(self.argv.clone())?;

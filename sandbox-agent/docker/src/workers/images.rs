@@ -6,7 +6,7 @@ use std::path::Path;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::process::Console;
@@ -75,7 +75,8 @@ pub(super) struct Pull {
 
 impl Tool for Pull {
     type Context = Context;
-    const SPEC: Spec = Spec { effect: Effect::Ensures, starts_programs: false, ..runs("worker_pull", MANAGE) };
+    const SPEC: Spec =
+        Spec { effect: Effect::Ensures, starts_programs: false, ..runs("worker_pull", MANAGE, Callers::WRITERS, &[]) };
 
     async fn run(self, context: &Context) -> Outcome {
         let image = reference("image", &self.image)?;
@@ -111,7 +112,7 @@ pub(super) struct Build {
 
 impl Tool for Build {
     type Context = Context;
-    const SPEC: Spec = runs("worker_build", READ_FILES);
+    const SPEC: Spec = runs("worker_build", READ_FILES, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let tag = reference("tag", &self.tag)?;

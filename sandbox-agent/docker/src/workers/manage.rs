@@ -1,6 +1,6 @@
 //! `worker_list`, `worker_logs`, `worker_stop` and `worker_remove`.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::Console;
 use bollard::query_parameters::{RemoveContainerOptions, WaitContainerOptions};
@@ -27,7 +27,7 @@ pub(super) struct List {
 
 impl Tool for List {
     type Context = Context;
-    const SPEC: Spec = manages("worker_list", MANAGE, Effect::ReadOnly);
+    const SPEC: Spec = manages("worker_list", MANAGE, Effect::ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let mut containers = Engine::connect(context).await?.workers().await?;
@@ -49,7 +49,7 @@ pub(super) struct Logs {
 
 impl Tool for Logs {
     type Context = Context;
-    const SPEC: Spec = manages("worker_logs", MANAGE, Effect::ReadOnly);
+    const SPEC: Spec = manages("worker_logs", MANAGE, Effect::ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let since = self.since.as_deref().map_or(Some(0), |since| unix_time(since.trim()));
@@ -93,7 +93,7 @@ pub(super) struct Stop {
 
 impl Tool for Stop {
     type Context = Context;
-    const SPEC: Spec = manages("worker_stop", MANAGE, Effect::Overwrites);
+    const SPEC: Spec = manages("worker_stop", MANAGE, Effect::Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let engine = Engine::connect(context).await?;
@@ -130,7 +130,7 @@ pub(super) struct Remove {
 
 impl Tool for Remove {
     type Context = Context;
-    const SPEC: Spec = manages("worker_remove", MANAGE, Effect::Overwrites);
+    const SPEC: Spec = manages("worker_remove", MANAGE, Effect::Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let engine = Engine::connect(context).await?;

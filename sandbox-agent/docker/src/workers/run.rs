@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::process::Console;
 use agentws_sandbox_core::{Context, named};
 use bollard::errors::Error;
@@ -74,7 +74,7 @@ pub(super) struct Run {
 
 impl Tool for Run {
     type Context = Context;
-    const SPEC: Spec = runs("worker_run", READ_FILES);
+    const SPEC: Spec = runs("worker_run", READ_FILES, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let name = self.name.as_deref().map_or_else(unused_name, |name| name.trim().to_owned());

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use agentws_proto::models::ModelUse;
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::{Context, hash, text};
 use schemars::JsonSchema;
@@ -42,8 +42,17 @@ pub(super) struct AddProjectFile {
 
 impl Tool for AddProjectFile {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { starts_programs: true, open_world: true, ..writes("add_project_file", Effect::Ensures, NOTES) };
+    const SPEC: Spec = Spec {
+        starts_programs: true,
+        open_world: true,
+        ..writes(
+            "add_project_file",
+            Effect::Ensures,
+            NOTES,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            &[Subject::Path("path"), Subject::Project("project_id")],
+        )
+    };
     const MODEL_USE: ModelUse = ModelUse::Ocr;
     const WORKS_ON_FILES_ALONE: bool = true;
 
@@ -76,7 +85,7 @@ impl Tool for AddProjectFile {
             // The document is kept either way.
             match ocr::start(project, vec![file_id], false, context).await {
                 Ok(_) => record["ocr"] = "running".into(),
-                Err(failure) => record["ocr_error"] = failure.into_message().into(),
+                Err(failure) => record["ocr_error"] = failure.to_string().into(),
             }
         }
         Output::record(record)

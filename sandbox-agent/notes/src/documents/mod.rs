@@ -7,7 +7,7 @@ pub(crate) mod pdf;
 pub(crate) mod read;
 
 pub(crate) use add::{read_file, text_of};
-use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use rusqlite::OptionalExtension;
 use schemars::JsonSchema;
@@ -24,7 +24,7 @@ pub(crate) const MAX_DESCRIPTION_CHARS: usize = 4000;
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<add::AddProjectFile>().add::<ListFile>().add::<read::ReadProjectFile>();
-    tools.add::<ocr::OcrProjectFiles>().add::<DeleteProjectFile>().unlisted::<original::ViewDocument>();
+    tools.add::<ocr::OcrProjectFiles>().add::<DeleteProjectFile>().add::<original::ViewDocument>();
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -111,7 +111,12 @@ struct ListFile {
 
 impl Tool for ListFile {
     type Context = Context;
-    const SPEC: Spec = reads("list_file", NOTES);
+    const SPEC: Spec = reads(
+        "list_file",
+        NOTES,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let list = move |notes: &Notes| {
@@ -142,7 +147,13 @@ struct DeleteProjectFile {
 
 impl Tool for DeleteProjectFile {
     type Context = Context;
-    const SPEC: Spec = writes("delete_project_file", Effect::Overwrites, NOTES);
+    const SPEC: Spec = writes(
+        "delete_project_file",
+        Effect::Overwrites,
+        NOTES,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |notes: &Notes| {

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use agentws_proto::models::{ModelUse, Ocr};
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool, cut_middle};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Scope, Spec, Subject, Tool, cut_middle,
+};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::Task;
 use schemars::JsonSchema;
@@ -109,7 +111,7 @@ pub(super) async fn start(
         for (_live, id) in claimed {
             let _turn = TURN.acquire().await;
             let failure = engine.read(&project, &id, redo, &own).await.err();
-            let error = failure.map(|failure| one_line(&own.conceal(failure.into_message()), MAX_ERROR_CHARS));
+            let error = failure.map(|failure| one_line(&own.conceal(failure.to_string()), MAX_ERROR_CHARS));
             exit_code |= i32::from(error.is_some());
             let record =
                 move |notes: &Notes| Document { ocr_error: error, ..Document::find(notes, &id)? }.update(notes);
@@ -137,8 +139,17 @@ pub(super) struct OcrProjectFiles {
 
 impl Tool for OcrProjectFiles {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { starts_programs: true, open_world: true, ..writes("ocr_project_files", Effect::Overwrites, NOTES) };
+    const SPEC: Spec = Spec {
+        starts_programs: true,
+        open_world: true,
+        ..writes(
+            "ocr_project_files",
+            Effect::Overwrites,
+            NOTES,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            &[Subject::Project("project_id")],
+        )
+    };
     const MODEL_USE: ModelUse = ModelUse::Ocr;
 
     async fn run(self, context: &Context) -> Outcome {

@@ -1,6 +1,6 @@
 //! A document as it was added, for the console's download.
 
-use agentws_proto::tool::{Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Outcome, Output, Pace, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -25,7 +25,12 @@ pub(super) struct ViewDocument {
 
 impl Tool for ViewDocument {
     type Context = Context;
-    const SPEC: Spec = reads("view_document", &[]);
+    const SPEC: Spec = reads(
+        "view_document",
+        &[],
+        Callers::PROJECT_GUESTS.only_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let read = move |notes: &Notes| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -70,7 +70,16 @@ pub(super) struct ReadProjectFile {
 
 impl Tool for ReadProjectFile {
     type Context = Context;
-    const SPEC: Spec = reads("read_project_file", NOTES);
+    const SPEC: Spec = Spec {
+        reach: Reach::ReadDocuments,
+        ..reads(
+            "read_project_file",
+            NOTES,
+            Callers::PROJECT_GUESTS
+                .and_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
+            &[Subject::Project("project_id")],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let read = move |notes: &Notes| {

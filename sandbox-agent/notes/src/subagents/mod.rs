@@ -4,7 +4,9 @@ mod attach;
 mod run;
 
 use agentws_proto::models::ModelUse;
-use agentws_proto::tool::{Effect, Failure, Outcome, Scope, Spec, Tool, Toolbox, cut_middle};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Outcome, Scope, Spec, Subject, Tool, Toolbox, cut_middle,
+};
 use agentws_sandbox_core::Context;
 use attach::Attaching;
 use run::Run;
@@ -27,9 +29,14 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<Subagent>().add::<SubagentStatus>().add::<SummarizeProjectFile>();
 }
 
-const fn asks(name: &'static str) -> Spec {
+const fn asks(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
     let scopes = &[Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::NetworkFetch, Scope::SecretsUse];
-    Spec { scopes, open_world: true, starts_programs: true, ..writes(name, Effect::Destructive, NOTES) }
+    Spec {
+        scopes,
+        open_world: true,
+        starts_programs: true,
+        ..writes(name, Effect::Destructive, NOTES, callers, subject)
+    }
 }
 
 /// Adds to a text of a scratchpad. What does not fit is cut from the addition; the run has all of it.
@@ -68,7 +75,8 @@ struct Subagent {
 
 impl Tool for Subagent {
     type Context = Context;
-    const SPEC: Spec = asks("scratchpad_subagent");
+    const SPEC: Spec =
+        asks("scratchpad_subagent", Callers::WRITERS, &[Subject::Path("file_path"), Subject::Project("project_id")]);
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {
@@ -117,7 +125,7 @@ struct SubagentStatus {
 
 impl Tool for SubagentStatus {
     type Context = Context;
-    const SPEC: Spec = reads("scratchpad_subagent_status", NOTES);
+    const SPEC: Spec = reads("scratchpad_subagent_status", NOTES, Callers::WRITERS, &[Subject::Project("project_id")]);
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {
@@ -137,7 +145,14 @@ struct SummarizeProjectFile {
 
 impl Tool for SummarizeProjectFile {
     type Context = Context;
-    const SPEC: Spec = Spec { starts_programs: false, ..asks("summarize_project_file") };
+    const SPEC: Spec = Spec {
+        starts_programs: false,
+        ..asks(
+            "summarize_project_file",
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
+            &[Subject::Project("project_id")],
+        )
+    };
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Failure, Outcome, Output, cut_middle};
+use agentws_proto::tool::{Outcome, Output, cut_middle};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::Task;
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ pub(super) async fn start(
     let (own, same_project) = (context.clone(), project.clone());
     let work = async move {
         let _live = live;
-        match model.answer(prompt, &own).await.map_err(Failure::into_message) {
+        match model.answer(prompt, &own).await.map_err(|failure| failure.to_string()) {
             Ok(answer) => {
                 (run.status, run.result) = (Status::Success, Some(cut_middle(own.conceal(answer), MAX_ANSWER_BYTES)))
             }
@@ -72,7 +72,7 @@ pub(super) async fn start(
         let record = move |notes: &Notes| {
             // An answer that has been paid for is kept, even if its place has gone.
             match deliver(notes, &run) {
-                Err(store::Error::Refused(failure)) => _ = run.error.get_or_insert(failure.into_message()),
+                Err(store::Error::Refused(failure)) => _ = run.error.get_or_insert(failure.to_string()),
                 other => other?,
             }
             notes.keep_transient(KIND, &run.run_id, &run)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -96,7 +96,7 @@ pub(crate) fn add(notes: &Notes, change: &Change, items: Vec<NewTask>) -> Result
     let (mut checked, mut ids) = (Vec::new(), BTreeSet::new());
     for item in &items {
         match item.check(&board) {
-            Err(failure) => report.invalid.push(invalid(&item.task_info, failure.into_message())),
+            Err(failure) => report.invalid.push(invalid(&item.task_info, failure.to_string())),
             Ok(task) if board.position(&task.task_id).is_none() && ids.insert(task.task_id.clone()) => {
                 checked.push(task)
             }
@@ -132,7 +132,13 @@ pub(super) struct ProgressAdd {
 
 impl Tool for ProgressAdd {
     type Context = Context;
-    const SPEC: Spec = writes("progress_add", Effect::Adds, DEFAULT);
+    const SPEC: Spec = writes(
+        "progress_add",
+        Effect::Adds,
+        DEFAULT,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let add_all = move |notes: &Notes| {
@@ -165,7 +171,7 @@ pub(super) struct GenerateTaskIds {
 
 impl Tool for GenerateTaskIds {
     type Context = Context;
-    const SPEC: Spec = reads("generate_task_ids", NOTES);
+    const SPEC: Spec = reads("generate_task_ids", NOTES, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let board = self.project.read(context, Board::load).await?;

@@ -1,6 +1,6 @@
 //! Reading the board, as records and as a Markdown outline.
 
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -61,7 +61,15 @@ pub(super) struct ReadProgress {
 
 impl Tool for ReadProgress {
     type Context = Context;
-    const SPEC: Spec = reads("read_progress", DEFAULT);
+    const SPEC: Spec = Spec {
+        reach: Reach::ReadNotes,
+        ..reads(
+            "read_progress",
+            DEFAULT,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[], Pace::Lists)),
+            &[Subject::Project("project_id")],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let words = self.only.iter().flat_map(|words| words.split([',', '|'])).filter(|word| !word.trim().is_empty());

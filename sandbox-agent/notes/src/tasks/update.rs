@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -42,7 +42,13 @@ pub(super) struct ProgressSetNewState {
 
 impl Tool for ProgressSetNewState {
     type Context = Context;
-    const SPEC: Spec = writes("progress_set_new_state", Effect::Overwrites, DEFAULT);
+    const SPEC: Spec = writes(
+        "progress_set_new_state",
+        Effect::Overwrites,
+        DEFAULT,
+        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])),
+        &[Subject::Project("project_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         check_texts(self.task_info.as_deref(), self.extra_note.as_deref())?;

@@ -229,7 +229,7 @@ async fn mistral_or_a_vision_model_reads_scanned_pages_and_a_failure_can_be_redo
     record(agent.send(with_models(&models, "add_project_file", json!({"path": "report.pdf"}))).await);
     assert_has(after_ocr(&agent).await["ocr_error"].as_str().unwrap(), "401");
     let summary = agent.send(with_models(&models, "summarize_project_file", json!({"file_id": "report.pdf"}))).await;
-    assert_has(summary.unwrap_err().into_message(), "Run ocr_project_files");
+    assert_has(summary.unwrap_err().to_string(), "Run ocr_project_files");
     record(agent.send(with_models(&models, "ocr_project_files", json!({"file_id": "report.pdf"}))).await);
     assert_eq!(after_ocr(&agent).await["ocr"], "done");
     assert_eq!(pages(&agent, "2").await, "[Page 2]\n# By Mistral\n\n");

@@ -1,6 +1,6 @@
 //! `start_process`, `start_process_advanced` and `send_process_input`.
 
-use agentws_proto::tool::{Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{Program, Stdin};
 use schemars::JsonSchema;
@@ -43,7 +43,12 @@ impl Terms {
 
 impl Tool for StartProcess {
     type Context = Context;
-    const SPEC: Spec = super::starts("start_process", &[Profile::Chatgpt, Profile::Minimal]);
+    const SPEC: Spec = super::starts(
+        "start_process",
+        &[Profile::Chatgpt, Profile::Minimal],
+        Callers::WRITERS,
+        &[Subject::Text("command")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(shell(self.command)?, context).await?)
@@ -61,7 +66,7 @@ pub(super) struct StartProcessAdvanced {
 
 impl Tool for StartProcessAdvanced {
     type Context = Context;
-    const SPEC: Spec = super::starts("start_process_advanced", &[]);
+    const SPEC: Spec = super::starts("start_process_advanced", &[], Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(Program::from_words(self.argv)?, context).await?)
@@ -84,7 +89,12 @@ pub(super) struct SendProcessInput {
 
 impl Tool for SendProcessInput {
     type Context = Context;
-    const SPEC: Spec = super::drives("send_process_input", &[Profile::Chatgpt, Profile::Minimal]);
+    const SPEC: Spec = super::drives(
+        "send_process_input",
+        &[Profile::Chatgpt, Profile::Minimal],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+        &[Subject::Text("process_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.job(&self.process_id)?;

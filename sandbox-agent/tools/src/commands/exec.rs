@@ -1,6 +1,6 @@
 //! `exec_vps`, the whole of the `exec` profile.
 
-use agentws_proto::tool::{Outcome, Output, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{Excerpt, Launch, Log, Window};
 use schemars::JsonSchema;
@@ -29,7 +29,10 @@ pub(super) struct ExecVps {
 
 impl Tool for ExecVps {
     type Context = Context;
-    const SPEC: Spec = super::starts("exec_vps", &[Profile::Exec]);
+    const SPEC: Spec = Spec {
+        reach: Reach::Commands,
+        ..super::starts("exec_vps", &[Profile::Exec], Callers::WRITERS, &[Subject::Text("command")])
+    };
     /// JSON spells a control character in six bytes.
     const MAX_RESULT_BYTES: Option<usize> = Some(2 * 6 * MAX_STREAM_BYTES + 1024);
 

@@ -1,6 +1,6 @@
 //! `run_python`, `run_node` and `execute_powershell`.
 
-use agentws_proto::tool::{Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Output, Profile, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{Launch, Program};
 use schemars::JsonSchema;
@@ -44,7 +44,7 @@ pub(super) struct RunPython {
 
 impl Tool for RunPython {
     type Context = Context;
-    const SPEC: Spec = super::starts("run_python", &[Profile::Semantic]);
+    const SPEC: Spec = super::starts("run_python", &[Profile::Semantic], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let name = if context.has_program("python3") || !context.has_program("python") { "python3" } else { "python" };
@@ -68,7 +68,7 @@ pub(super) struct RunNode {
 
 impl Tool for RunNode {
     type Context = Context;
-    const SPEC: Spec = super::starts("run_node", &[Profile::Semantic]);
+    const SPEC: Spec = super::starts("run_node", &[Profile::Semantic], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.invocation.run("node", context).await
@@ -87,7 +87,8 @@ pub(super) struct ExecutePowershell {
 
 impl Tool for ExecutePowershell {
     type Context = Context;
-    const SPEC: Spec = super::starts("execute_powershell", &[Profile::Semantic]);
+    const SPEC: Spec =
+        super::starts("execute_powershell", &[Profile::Semantic], Callers::WRITERS, &[Subject::Text("command")]);
 
     async fn run(self, context: &Context) -> Outcome {
         if !context.has_program("pwsh") {

@@ -1,6 +1,6 @@
 //! `list_processes`, `terminal_list` and `command_history`.
 
-use agentws_proto::tool::{Effect, Outcome, Output, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Outcome, Output, Profile, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::report::{status, without_nulls};
 use agentws_sandbox_core::process::{Job, Kind, Origin};
@@ -50,7 +50,13 @@ pub(super) struct ListProcesses {}
 
 impl Tool for ListProcesses {
     type Context = Context;
-    const SPEC: Spec = super::manages("list_processes", Effect::ReadOnly, &[Profile::Chatgpt, Profile::Minimal]);
+    const SPEC: Spec = super::manages(
+        "list_processes",
+        Effect::ReadOnly,
+        &[Profile::Chatgpt, Profile::Minimal],
+        Callers::WRITERS,
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let terminals: Vec<_> = context.jobs(Kind::Terminal).iter().map(|job| job.handle().to_owned()).collect();
@@ -65,7 +71,7 @@ pub(super) struct TerminalList {}
 
 impl Tool for TerminalList {
     type Context = Context;
-    const SPEC: Spec = super::manages("terminal_list", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages("terminal_list", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(json!({"sessions": describe_all(Kind::Terminal, context)}))
@@ -83,7 +89,7 @@ pub(super) struct CommandHistory {
 
 impl Tool for CommandHistory {
     type Context = Context;
-    const SPEC: Spec = super::manages("command_history", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages("command_history", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let history = context.job_history();

@@ -2,7 +2,7 @@
 
 use std::env::consts;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
 use agentws_sandbox_core::{Context, os};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -25,7 +25,7 @@ pub(super) struct ProcessList {}
 
 impl Tool for ProcessList {
     type Context = Context;
-    const SPEC: Spec = super::manages("process_list", Effect::ReadOnly, &[Profile::Semantic]);
+    const SPEC: Spec = super::manages("process_list", Effect::ReadOnly, &[Profile::Semantic], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         context
@@ -50,7 +50,7 @@ pub(super) struct KillProcess {
 
 impl Tool for KillProcess {
     type Context = Context;
-    const SPEC: Spec = super::manages("kill_process", Effect::Destructive, &[Profile::Semantic]);
+    const SPEC: Spec = super::manages("kill_process", Effect::Destructive, &[Profile::Semantic], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.end_process(self.pid).await?;
@@ -68,7 +68,7 @@ pub(super) struct PortOwner {
 
 impl Tool for PortOwner {
     type Context = Context;
-    const SPEC: Spec = super::manages("port_owner", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages("port_owner", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         context
@@ -98,7 +98,7 @@ impl Tool for GetSystemInfo {
     type Context = Context;
     const SPEC: Spec = Spec {
         scopes: &[Scope::WorkspaceRead],
-        ..super::manages("get_system_info", Effect::ReadOnly, &[Profile::Semantic])
+        ..super::manages("get_system_info", Effect::ReadOnly, &[Profile::Semantic], Callers::WRITERS, &[])
     };
 
     async fn run(self, context: &Context) -> Outcome {

@@ -15,7 +15,7 @@ mod terminal;
 mod terminal_read;
 mod views;
 
-use agentws_proto::tool::{Effect, Profile, Scope, Spec, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Profile, Reach, Scope, Spec, Subject, Toolbox};
 use agentws_sandbox_core::Context;
 pub(crate) use run::run as run_to_report;
 
@@ -52,20 +52,50 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
         .add::<machine::KillProcess>()
         .add::<machine::PortOwner>()
         .add::<machine::GetSystemInfo>();
-    tools.unlisted::<views::ViewJobs>().unlisted::<views::ViewScreen>().unlisted::<views::ViewOutput>();
+    tools.add::<views::ViewJobs>().add::<views::ViewScreen>().add::<views::ViewOutput>();
 }
 
 /// A tool that starts a program of the caller's choice.
-const fn starts(name: &'static str, profiles: &'static [Profile]) -> Spec {
-    Spec { scopes: &[Scope::WorkspaceRead, Scope::CommandRun], starts_programs: true, ..drives(name, profiles) }
+const fn starts(
+    name: &'static str,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        scopes: &[Scope::WorkspaceRead, Scope::CommandRun],
+        starts_programs: true,
+        ..drives(name, profiles, callers, subject)
+    }
 }
 
 /// A tool that gives input to a running program, which may then do anything.
-const fn drives(name: &'static str, profiles: &'static [Profile]) -> Spec {
-    Spec { open_world: true, ..manages(name, Effect::Destructive, profiles) }
+const fn drives(
+    name: &'static str,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec { open_world: true, ..manages(name, Effect::Destructive, profiles, callers, subject) }
 }
 
 /// A tool that looks after processes, and runs nothing itself.
-const fn manages(name: &'static str, effect: Effect, profiles: &'static [Profile]) -> Spec {
-    Spec { name, scopes: &[Scope::CommandRun], effect, open_world: false, starts_programs: false, profiles }
+const fn manages(
+    name: &'static str,
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        name,
+        scopes: &[Scope::CommandRun],
+        effect,
+        open_world: false,
+        starts_programs: false,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Effect, Outcome, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Outcome, Profile, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::report::{Cursor, Report, status};
 use agentws_sandbox_core::process::{Job, State, Window};
@@ -34,11 +34,16 @@ pub(super) struct GetProcessOutput {
 
 impl Tool for GetProcessOutput {
     type Context = Context;
-    const SPEC: Spec = super::manages(
-        "get_process_output",
-        Effect::ReadOnly,
-        &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic],
-    );
+    const SPEC: Spec = Spec {
+        reach: Reach::ProcessOutput,
+        ..super::manages(
+            "get_process_output",
+            Effect::ReadOnly,
+            &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic],
+            Callers::WRITERS,
+            &[Subject::Text("process_id")],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.job(&self.process_id)?;
@@ -105,7 +110,13 @@ pub(super) struct WaitForProcessOutput {
 
 impl Tool for WaitForProcessOutput {
     type Context = Context;
-    const SPEC: Spec = super::manages("wait_for_process_output", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages(
+        "wait_for_process_output",
+        Effect::ReadOnly,
+        &[],
+        Callers::WRITERS,
+        &[Subject::Text("process_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { process_id, text, timeout_seconds, since_line, cursor } = self;

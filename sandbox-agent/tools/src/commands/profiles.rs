@@ -1,6 +1,6 @@
 //! Environment profiles: sets of variables that are saved under a name.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
 use agentws_sandbox_core::process::{Variables, check_variables};
 use agentws_sandbox_core::{Context, named};
 use schemars::JsonSchema;
@@ -11,8 +11,11 @@ const NOUN: &str = "environment profile";
 /// The inherited variables that a preview shows, by their start. Others may hold credentials.
 const PREVIEWED: &[&str] = &["HOME=", "PATH=", "VIRTUAL_ENV=", "GOROOT=", "GOPATH=", "XDG_", "AGENT_"];
 
-const fn changes(name: &'static str) -> Spec {
-    Spec { scopes: &[Scope::CommandRun, Scope::WorkspaceWrite], ..super::manages(name, Effect::Overwrites, &[]) }
+const fn changes(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
+    Spec {
+        scopes: &[Scope::CommandRun, Scope::WorkspaceWrite],
+        ..super::manages(name, Effect::Overwrites, &[], callers, subject)
+    }
 }
 
 /// The variables of the profile, if one is named.
@@ -34,7 +37,7 @@ pub(super) struct EnvironmentProfileSet {
 
 impl Tool for EnvironmentProfileSet {
     type Context = Context;
-    const SPEC: Spec = changes("environment_profile_set");
+    const SPEC: Spec = changes("environment_profile_set", Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         named::check_name("name", &self.name)?;
@@ -55,7 +58,7 @@ pub(super) struct EnvironmentProfileList {}
 
 impl Tool for EnvironmentProfileList {
     type Context = Context;
-    const SPEC: Spec = super::manages("environment_profile_list", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages("environment_profile_list", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let profiles = context.environment_profiles().read()?;
@@ -76,7 +79,7 @@ pub(super) struct EnvironmentProfilePreview {
 
 impl Tool for EnvironmentProfilePreview {
     type Context = Context;
-    const SPEC: Spec = super::manages("environment_profile_preview", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages("environment_profile_preview", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         check_variables(&self.environment)?;
@@ -96,7 +99,7 @@ pub(super) struct EnvironmentProfileDelete {
 
 impl Tool for EnvironmentProfileDelete {
     type Context = Context;
-    const SPEC: Spec = changes("environment_profile_delete");
+    const SPEC: Spec = changes("environment_profile_delete", Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |context: &Context| {

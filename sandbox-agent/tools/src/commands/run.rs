@@ -1,6 +1,6 @@
 //! `run_command` and `run_command_advanced`.
 
-use agentws_proto::tool::{Failure, Outcome, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Profile, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::report::Report;
 use agentws_sandbox_core::process::{Launch, Program, Stdin};
@@ -41,7 +41,15 @@ impl Terms {
 
 impl Tool for RunCommand {
     type Context = Context;
-    const SPEC: Spec = super::starts("run_command", &[Profile::Chatgpt, Profile::Minimal]);
+    const SPEC: Spec = Spec {
+        reach: Reach::Processes,
+        ..super::starts(
+            "run_command",
+            &[Profile::Chatgpt, Profile::Minimal],
+            Callers::WRITERS,
+            &[Subject::Text("command")],
+        )
+    };
 
     async fn run(mut self, context: &Context) -> Outcome {
         run(self.terms.launch(shell(self.command)?, context)?, context).await?.into_outcome()
@@ -62,7 +70,7 @@ pub(super) struct RunCommandAdvanced {
 
 impl Tool for RunCommandAdvanced {
     type Context = Context;
-    const SPEC: Spec = super::starts("run_command_advanced", &[]);
+    const SPEC: Spec = super::starts("run_command_advanced", &[], Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let mut launch = self.terms.launch(Program::from_words(self.argv)?, context)?;

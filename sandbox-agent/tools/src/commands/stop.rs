@@ -1,6 +1,6 @@
 //! `stop_process`, `signal_process` and `forget_process`.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::report::{Report, status};
 use agentws_sandbox_core::process::{Signal, State, Window};
@@ -22,8 +22,13 @@ pub(super) struct StopProcess {
 
 impl Tool for StopProcess {
     type Context = Context;
-    const SPEC: Spec =
-        super::manages("stop_process", Effect::Overwrites, &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic]);
+    const SPEC: Spec = super::manages(
+        "stop_process",
+        Effect::Overwrites,
+        &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+        &[Subject::Text("process_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.job(&self.process_id)?;
@@ -45,7 +50,8 @@ pub(super) struct SignalProcess {
 
 impl Tool for SignalProcess {
     type Context = Context;
-    const SPEC: Spec = super::manages("signal_process", Effect::Destructive, &[]);
+    const SPEC: Spec =
+        super::manages("signal_process", Effect::Destructive, &[], Callers::WRITERS, &[Subject::Text("process_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let signal: Signal = self.signal_name.as_deref().unwrap_or("TERM").parse()?;
@@ -64,7 +70,8 @@ pub(super) struct ForgetProcess {
 
 impl Tool for ForgetProcess {
     type Context = Context;
-    const SPEC: Spec = super::manages("forget_process", Effect::Overwrites, &[]);
+    const SPEC: Spec =
+        super::manages("forget_process", Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Text("process_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.job(&self.process_id)?;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::process::report::without_nulls;
 use agentws_sandbox_core::process::{Program, Screen, Signal, Size, Stdin};
 use agentws_sandbox_core::{Context, named};
@@ -41,7 +41,15 @@ pub(super) struct TerminalOpen {
 
 impl Tool for TerminalOpen {
     type Context = Context;
-    const SPEC: Spec = super::starts("terminal_open", &[Profile::Chatgpt]);
+    const SPEC: Spec = Spec {
+        reach: Reach::Terminals,
+        ..super::starts(
+            "terminal_open",
+            &[Profile::Chatgpt],
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+            &[Subject::Text("argv"), Subject::Text("session_id")],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         self.session_id.iter().try_for_each(|name| named::check_name("session_id", name))?;
@@ -72,7 +80,12 @@ pub(super) struct TerminalWrite {
 
 impl Tool for TerminalWrite {
     type Context = Context;
-    const SPEC: Spec = super::drives("terminal_write", &[Profile::Chatgpt]);
+    const SPEC: Spec = super::drives(
+        "terminal_write",
+        &[Profile::Chatgpt],
+        Callers::WRITERS.and_console(ConsoleUse::Input(&[Reach::Processes])),
+        &[Subject::Text("session_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.terminal(&self.session_id)?;
@@ -111,7 +124,13 @@ pub(super) struct TerminalResize {
 
 impl Tool for TerminalResize {
     type Context = Context;
-    const SPEC: Spec = super::manages("terminal_resize", Effect::Ensures, &[]);
+    const SPEC: Spec = super::manages(
+        "terminal_resize",
+        Effect::Ensures,
+        &[],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+        &[Subject::Text("session_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.terminal(&self.session_id)?;
@@ -132,7 +151,8 @@ pub(super) struct TerminalSignal {
 
 impl Tool for TerminalSignal {
     type Context = Context;
-    const SPEC: Spec = super::manages("terminal_signal", Effect::Destructive, &[]);
+    const SPEC: Spec =
+        super::manages("terminal_signal", Effect::Destructive, &[], Callers::WRITERS, &[Subject::Text("session_id")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let signal: Signal = self.signal_name.as_deref().unwrap_or("INT").parse()?;
@@ -154,7 +174,13 @@ pub(super) struct TerminalClose {
 
 impl Tool for TerminalClose {
     type Context = Context;
-    const SPEC: Spec = super::manages("terminal_close", Effect::Overwrites, &[Profile::Chatgpt]);
+    const SPEC: Spec = super::manages(
+        "terminal_close",
+        Effect::Overwrites,
+        &[Profile::Chatgpt],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+        &[Subject::Text("session_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.terminal(&self.session_id)?;

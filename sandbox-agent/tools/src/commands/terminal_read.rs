@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Effect, Outcome, Output, Profile, Spec, Tool, cut_middle};
+use agentws_proto::tool::{Callers, Effect, Outcome, Output, Profile, Reach, Spec, Subject, Tool, cut_middle};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::report::{MIN_STREAM_BYTES, fit, json_size, room, without_nulls};
 use agentws_sandbox_core::process::{Job, Screen, State, Window};
@@ -34,7 +34,16 @@ pub(super) struct TerminalRead {
 
 impl Tool for TerminalRead {
     type Context = Context;
-    const SPEC: Spec = super::manages("terminal_read", Effect::ReadOnly, &[Profile::Chatgpt]);
+    const SPEC: Spec = Spec {
+        reach: Reach::ProcessOutput,
+        ..super::manages(
+            "terminal_read",
+            Effect::ReadOnly,
+            &[Profile::Chatgpt],
+            Callers::WRITERS,
+            &[Subject::Text("session_id")],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.terminal(&self.session_id)?;

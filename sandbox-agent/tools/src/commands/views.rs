@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Pace, Reach, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{Job, Kind, Log, Run, Window};
 use schemars::JsonSchema;
@@ -28,7 +28,13 @@ pub(super) struct ViewJobs {}
 
 impl Tool for ViewJobs {
     type Context = Context;
-    const SPEC: Spec = super::manages("view_jobs", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages(
+        "view_jobs",
+        Effect::ReadOnly,
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Lists)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let shown = |job: Arc<Job>| {
@@ -51,7 +57,13 @@ pub(super) struct ViewScreen {
 
 impl Tool for ViewScreen {
     type Context = Context;
-    const SPEC: Spec = super::manages("view_screen", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages(
+        "view_screen",
+        Effect::ReadOnly,
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Keystrokes)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         find(context, &self.id)?.inspect(|state| {
@@ -74,7 +86,13 @@ pub(super) struct ViewOutput {
 
 impl Tool for ViewOutput {
     type Context = Context;
-    const SPEC: Spec = super::manages("view_output", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::manages(
+        "view_output",
+        Effect::ReadOnly,
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Lines)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let latest = |log: &Log| log.read(LATEST, MAX_STREAM_BYTES).text;

@@ -9,7 +9,7 @@ mod packages;
 mod programs;
 mod project;
 
-use agentws_proto::tool::{Effect, Profile, Scope, Spec, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Profile, Reach, Scope, Spec, Subject, Toolbox};
 use agentws_sandbox_core::Context;
 pub use packages::restore_system_packages;
 
@@ -30,11 +30,35 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
 }
 
 /// A tool whose program stays within the workspace.
-const fn local(name: &'static str, scopes: &'static [Scope], effect: Effect, profiles: &'static [Profile]) -> Spec {
-    Spec { name, scopes, effect, open_world: false, starts_programs: true, profiles }
+const fn local(
+    name: &'static str,
+    scopes: &'static [Scope],
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world: false,
+        starts_programs: true,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
 /// A tool whose program may use the network.
-const fn outward(name: &'static str, scopes: &'static [Scope], effect: Effect, profiles: &'static [Profile]) -> Spec {
-    Spec { open_world: true, ..local(name, scopes, effect, profiles) }
+const fn outward(
+    name: &'static str,
+    scopes: &'static [Scope],
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec { open_world: true, ..local(name, scopes, effect, profiles, callers, subject) }
 }

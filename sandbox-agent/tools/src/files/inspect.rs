@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::paths::{Kind, Place};
 use agentws_sandbox_core::{Context, text, timestamp};
 use schemars::JsonSchema;
@@ -24,7 +24,7 @@ pub(super) struct StatPath {
 
 impl Tool for StatPath {
     type Context = Context;
-    const SPEC: Spec = reads("stat_path", &[]);
+    const SPEC: Spec = reads("stat_path", &[], Callers::READERS, &[Subject::Path("path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve_entry(&self.path)?;
@@ -55,7 +55,7 @@ pub(super) struct ReadSymlink {
 
 impl Tool for ReadSymlink {
     type Context = Context;
-    const SPEC: Spec = reads("read_symlink", &[]);
+    const SPEC: Spec = reads("read_symlink", &[], Callers::READERS, &[Subject::Path("path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let link = context.resolve_entry(&self.path)?;
@@ -92,7 +92,7 @@ enum Algorithm {
 
 impl Tool for FileHash {
     type Context = Context;
-    const SPEC: Spec = reads("file_hash", &[]);
+    const SPEC: Spec = reads("file_hash", &[], Callers::READERS, &[Subject::Path("file_path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.file_path)?;
@@ -142,7 +142,7 @@ pub(super) struct DiffFiles {
 
 impl Tool for DiffFiles {
     type Context = Context;
-    const SPEC: Spec = reads("diff_files", &[]);
+    const SPEC: Spec = reads("diff_files", &[], Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let compare = move |context: &Context| {

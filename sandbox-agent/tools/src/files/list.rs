@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Output, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Entry, Folder, Kind, Place};
 use schemars::JsonSchema;
@@ -41,7 +41,10 @@ pub(super) struct ListFiles {
 
 impl Tool for ListFiles {
     type Context = Context;
-    const SPEC: Spec = reads("list_files", &[Chatgpt, Minimal]);
+    const SPEC: Spec = Spec {
+        reach: Reach::ListFiles,
+        ..reads("list_files", &[Chatgpt, Minimal], Callers::READERS, &[Subject::Path("directory")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let top = context.resolve_folder(self.directory.as_deref())?;
@@ -60,7 +63,10 @@ pub(super) struct ListDirectory {
 
 impl Tool for ListDirectory {
     type Context = Context;
-    const SPEC: Spec = reads("list_directory", &[Semantic]);
+    const SPEC: Spec = Spec {
+        reach: Reach::ListFiles,
+        ..reads("list_directory", &[Semantic], Callers::READERS, &[Subject::Path("path")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let (directory, offset, include_ignored) = (self.path, self.offset, Some(true));
@@ -86,7 +92,8 @@ pub(super) struct Tree {
 
 impl Tool for Tree {
     type Context = Context;
-    const SPEC: Spec = reads("tree", &[]);
+    const SPEC: Spec =
+        Spec { reach: Reach::ListFiles, ..reads("tree", &[], Callers::READERS, &[Subject::Path("directory")]) };
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { directory, depth, max_entries, offset } = self;

@@ -11,7 +11,7 @@ mod search;
 mod views;
 
 use agentws_proto::tool::Profile::{Reviewed, Semantic};
-use agentws_proto::tool::{Effect, Failure, Profile, Scope, Spec, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Failure, Profile, Reach, Scope, Spec, Subject, Toolbox};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Place;
 
@@ -33,14 +33,35 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
 }
 
 /// A tool that only reads files.
-const fn reads(name: &'static str, profiles: &'static [Profile]) -> Spec {
-    Spec { scopes: &[Scope::WorkspaceRead], ..writes(name, Effect::ReadOnly, profiles) }
+const fn reads(
+    name: &'static str,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec { scopes: &[Scope::WorkspaceRead], ..writes(name, Effect::ReadOnly, profiles, callers, subject) }
 }
 
 /// A tool that changes files, and does nothing else.
-const fn writes(name: &'static str, effect: Effect, profiles: &'static [Profile]) -> Spec {
+const fn writes(
+    name: &'static str,
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
     let scopes = &[Scope::WorkspaceRead, Scope::WorkspaceWrite];
-    Spec { name, scopes, effect, open_world: false, starts_programs: false, profiles }
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world: false,
+        starts_programs: false,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
 /// Where a file that is to be written lies.

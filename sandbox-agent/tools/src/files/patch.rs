@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool, cut_middle};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Tool, cut_middle};
 use agentws_sandbox_core::patch::parse::{self, Action, FilePatch};
 use agentws_sandbox_core::patch::{TYPE_BITS, hunks};
 use agentws_sandbox_core::paths::{Kind, Place};
@@ -42,7 +42,7 @@ pub(super) struct ApplyPatch {
 
 impl Tool for ApplyPatch {
     type Context = Context;
-    const SPEC: Spec = writes("apply_patch", Effect::Destructive, &[Chatgpt, Minimal, Semantic]);
+    const SPEC: Spec = writes("apply_patch", Effect::Destructive, &[Chatgpt, Minimal, Semantic], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.apply(&context.within(self.cwd.as_deref())?)).await
@@ -57,7 +57,7 @@ impl ApplyPatch {
             return Err(unapplied(format!("It has over {MAX_FILES} files. Split it, or use `git apply`.")));
         }
         let targets = files.iter().map(|file| Target::resolve(file, &files, context)).collect::<Result<Vec<_>, _>>();
-        let targets = targets.map_err(|failure| unapplied(failure.into_message()))?;
+        let targets = targets.map_err(|failure| unapplied(failure.to_string()))?;
         let expected = self.expected_sha256_by_path.iter().map(|(path, hash)| Ok((context.resolve(path)?, hash)));
         let expected = expected.collect::<Result<Vec<_>, Failure>>()?;
         let top = context.resolve_folder(None)?;
@@ -77,9 +77,8 @@ impl ApplyPatch {
             }
             Ok(format!("Applied the patch.\n{}{}", report.files, cut_middle(report.diffs, MAX_DIFFS_BYTES)))
         };
-        let done = context.transact_here(&locked, |transaction| {
-            plan(transaction).map_err(|failure| unapplied(failure.into_message()))
-        });
+        let done = context
+            .transact_here(&locked, |transaction| plan(transaction).map_err(|failure| unapplied(failure.to_string())));
         Ok(done?.into())
     }
 }

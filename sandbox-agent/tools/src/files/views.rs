@@ -1,6 +1,8 @@
 //! Files and their history as the console shows them: in records, where a model gets text. No model can call these.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox,
+};
 use agentws_sandbox_core::history::Change;
 use agentws_sandbox_core::paths::{Entry, Folder, Kind};
 use agentws_sandbox_core::{Context, timestamp};
@@ -15,8 +17,8 @@ const MAX_CHANGES: usize = 200;
 const MAX_CHANGE_SETS: usize = 50;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
-    tools.unlisted::<ViewFolder>().unlisted::<ViewFeed>().unlisted::<ViewChange>().unlisted::<ViewSnapshots>();
-    tools.unlisted::<ViewChangeSets>().unlisted::<ViewChangeSet>().unlisted::<DiscardChanges>();
+    tools.add::<ViewFolder>().add::<ViewFeed>().add::<ViewChange>().add::<ViewSnapshots>();
+    tools.add::<ViewChangeSets>().add::<ViewChangeSet>().add::<DiscardChanges>();
 }
 
 /// What a folder holds, its folders first.
@@ -30,7 +32,12 @@ struct ViewFolder {
 
 impl Tool for ViewFolder {
     type Context = Context;
-    const SPEC: Spec = reads("view_folder", &[]);
+    const SPEC: Spec = reads(
+        "view_folder",
+        &[],
+        Callers::READERS.only_console(ConsoleUse::View(&[Reach::ListFiles], Pace::Lists)),
+        &[Subject::Path("path")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let list = move |context: &Context| {
@@ -69,7 +76,13 @@ struct ViewFeed {}
 
 impl Tool for ViewFeed {
     type Context = Context;
-    const SPEC: Spec = reads("view_feed", &[]);
+    const SPEC: Spec = reads(
+        "view_feed",
+        &[],
+        Callers::WRITERS
+            .only_console(ConsoleUse::View(&[Reach::ReadFiles, Reach::ReadNotes, Reach::Commands], Pace::Lists)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let calls = context.latest_calls();
@@ -88,7 +101,12 @@ struct ViewChange {
 
 impl Tool for ViewChange {
     type Context = Context;
-    const SPEC: Spec = reads("view_change", &[]);
+    const SPEC: Spec = reads(
+        "view_change",
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadFiles], Pace::Lists)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let diff = move |context: &Context| {
@@ -105,7 +123,12 @@ struct ViewSnapshots {}
 
 impl Tool for ViewSnapshots {
     type Context = Context;
-    const SPEC: Spec = reads("view_snapshots", &[]);
+    const SPEC: Spec = reads(
+        "view_snapshots",
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ListSnapshots], Pace::Lists)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let snapshots = context.at_root().blocking(Context::snapshots).await?;
@@ -119,7 +142,12 @@ struct ViewChangeSets {}
 
 impl Tool for ViewChangeSets {
     type Context = Context;
-    const SPEC: Spec = reads("view_change_sets", &[]);
+    const SPEC: Spec = reads(
+        "view_change_sets",
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadChangeSets, Reach::ApplyChangeSets], Pace::Lists)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let pending = context.blocking(Context::pending_change_sets).await?.into_iter().take(MAX_CHANGE_SETS);
@@ -137,7 +165,12 @@ struct ViewChangeSet {
 
 impl Tool for ViewChangeSet {
     type Context = Context;
-    const SPEC: Spec = reads("view_change_set", &[]);
+    const SPEC: Spec = reads(
+        "view_change_set",
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadChangeSets, Reach::ApplyChangeSets], Pace::Lists)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let diff = context.at_root().blocking(move |context| context.change_set(&self.change_set_id)).await?.diff;
@@ -157,7 +190,13 @@ struct DiscardChanges {
 
 impl Tool for DiscardChanges {
     type Context = Context;
-    const SPEC: Spec = writes("discard_changes", Effect::Overwrites, &[]);
+    const SPEC: Spec = writes(
+        "discard_changes",
+        Effect::Overwrites,
+        &[],
+        Callers::WRITERS.only_console(ConsoleUse::Action(&[Reach::ApplyChangeSets])),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| context.discard_changes(&self.change_set_id)).await?;

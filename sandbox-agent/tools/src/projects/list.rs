@@ -1,7 +1,7 @@
 //! `list_projects`.
 
 use agentws_proto::tool::Profile::{Chatgpt, Notes};
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Pace, Reach, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Folder, Kind};
 use agentws_sandbox_core::projects::Project;
@@ -17,7 +17,10 @@ pub(super) struct ListProjects {}
 
 impl Tool for ListProjects {
     type Context = Context;
-    const SPEC: Spec = super::spec("list_projects", Effect::ReadOnly, &[Chatgpt, Notes]);
+    const SPEC: Spec = Spec {
+        reach: Reach::ListProjects,
+        ..super::spec("list_projects", Effect::ReadOnly, &[Chatgpt, Notes], Callers::EVERYONE, &[])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(|context| list(context).map(Output::Text)).await
@@ -61,7 +64,13 @@ pub(super) struct ViewProjects {}
 
 impl Tool for ViewProjects {
     type Context = Context;
-    const SPEC: Spec = super::spec("view_projects", Effect::ReadOnly, &[]);
+    const SPEC: Spec = super::spec(
+        "view_projects",
+        Effect::ReadOnly,
+        &[],
+        Callers::READERS.only_console(ConsoleUse::View(&[Reach::ListProjects, Reach::ListFiles], Pace::Lists)),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let shown = |project: &Project| json!({"name": project.name, "path": project.path.to_string_lossy()});

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use agentws_proto::tool::Profile::Reviewed;
-use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Folder, Place};
 use schemars::JsonSchema;
@@ -49,7 +49,13 @@ pub(super) struct GetProjectMetadata {
 
 impl Tool for GetProjectMetadata {
     type Context = Context;
-    const SPEC: Spec = super::spec("get_project_metadata", Effect::ReadOnly, &[Reviewed]);
+    const SPEC: Spec = super::spec(
+        "get_project_metadata",
+        Effect::ReadOnly,
+        &[Reviewed],
+        Callers::WRITERS,
+        &[Subject::Path("directory")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let project = context

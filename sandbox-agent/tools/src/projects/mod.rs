@@ -4,7 +4,9 @@ mod list;
 mod metadata;
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Reviewed};
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool, Toolbox};
+use agentws_proto::tool::{
+    Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool, Toolbox,
+};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::projects::{Project, checked_name};
@@ -15,12 +17,28 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<OpenProject>().add::<SwitchProject>().add::<CloseProject>().add::<Pwd>();
     tools.add::<list::ListProjects>().alias::<list::ListProjects>("list_repositories", &[Reviewed]);
     tools.add::<metadata::GetProjectMetadata>();
-    tools.unlisted::<list::ViewProjects>();
+    tools.add::<list::ViewProjects>();
 }
 
 /// Choosing a project changes no file, so reading is all the right that it takes.
-const fn spec(name: &'static str, effect: Effect, profiles: &'static [Profile]) -> Spec {
-    Spec { name, scopes: &[Scope::WorkspaceRead], effect, open_world: false, starts_programs: false, profiles }
+const fn spec(
+    name: &'static str,
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        name,
+        scopes: &[Scope::WorkspaceRead],
+        effect,
+        open_world: false,
+        starts_programs: false,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
 /// Make an existing folder the project, where relative paths and commands start from now on.
@@ -34,7 +52,13 @@ struct OpenProject {
 
 impl Tool for OpenProject {
     type Context = Context;
-    const SPEC: Spec = spec("open_project", Effect::Ensures, &[Chatgpt, Minimal, Reviewed]);
+    const SPEC: Spec = spec(
+        "open_project",
+        Effect::Ensures,
+        &[Chatgpt, Minimal, Reviewed],
+        Callers::READERS,
+        &[Subject::Path("path")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = find_folder(context, &self.path)?;
@@ -70,7 +94,7 @@ struct SwitchProject {
 
 impl Tool for SwitchProject {
     type Context = Context;
-    const SPEC: Spec = spec("switch_project", Effect::Ensures, &[]);
+    const SPEC: Spec = spec("switch_project", Effect::Ensures, &[], Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let path = opened(context, &self.name).map_or(self.name, |project| project.path.to_string_lossy().into_owned());
@@ -87,7 +111,7 @@ struct CloseProject {
 
 impl Tool for CloseProject {
     type Context = Context;
-    const SPEC: Spec = spec("close_project", Effect::Ensures, &[]);
+    const SPEC: Spec = spec("close_project", Effect::Ensures, &[], Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = opened(context, &self.name).ok_or_else(|| {
@@ -109,7 +133,7 @@ struct Pwd {}
 
 impl Tool for Pwd {
     type Context = Context;
-    const SPEC: Spec = spec("pwd", Effect::ReadOnly, &[]);
+    const SPEC: Spec = spec("pwd", Effect::ReadOnly, &[], Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         Ok(Output::Text(context.resolve_folder(None)?.path().display().to_string()))

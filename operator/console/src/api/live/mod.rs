@@ -10,10 +10,9 @@ use std::time::Duration;
 
 use agentws_auth::User;
 use agentws_auth::audit::{self, Event};
+use agentws_gateway::Origin;
 use agentws_gateway::websocket::{self, Accepted, MAX_SILENCE, Message, PING_INTERVAL};
-use agentws_gateway::{Target, Unseen};
-use agentws_proto::tool::{Arguments, Failure};
-use agentws_proto::v1::Liveness;
+use agentws_proto::tool::{Arguments, Failure, FailureKind, Outcome, WORKSPACE_ARGUMENT};
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
@@ -49,7 +48,6 @@ enum Order {
 #[serde(deny_unknown_fields)]
 struct LiveCall {
     tool: String,
-    /// Always named, since a call that names none may make one.
     workspace: String,
     #[serde(default)]
     arguments: Arguments,
@@ -66,15 +64,15 @@ struct Link {
 
 pub(super) async fn open(State(console): Shared, Extension(user): Caller, request: Request) -> Response {
     // Held for as long as the socket is, which bounds how many one person has.
-    let turn = match console.fairness.admit(&user) {
-        Ok(turn) => turn,
+    let permit = match console.rate_limiter.admit(&user) {
+        Ok(permit) => permit,
         Err(too_many) => return too_many.into_response(),
     };
     let headers = request.headers().clone();
     websocket::accept(request, async move |mut socket| {
         serve(console, user, &headers, &mut socket).await;
         timeout(SESSION_RECHECK_INTERVAL, socket.close(None)).await.ok();
-        drop(turn);
+        drop(permit);
     })
 }
 
@@ -122,7 +120,7 @@ impl Link {
             }
             Order::Watch { id, call } => {
                 let too_many = |_| refusal(Some(id), "You have made too many requests. Load the page again shortly.");
-                drop(self.console.fairness.admit(&self.user).map_err(too_many)?);
+                drop(self.console.rate_limiter.admit(&self.user).map_err(too_many)?);
                 views.insert(id, AbortOnDropHandle::new(tokio::spawn(view::follow(self.clone(), id, call))));
             }
             Order::Input(_) if text.len() > MAX_QUEUED_INPUT_BYTES => {
@@ -135,49 +133,59 @@ impl Link {
         Ok(())
     }
 
-    fn target<'a>(&'a self, call: &'a LiveCall) -> Target<'a> {
-        Target { user: &self.user, workspace: Some(&call.workspace), deadline: self.console.gateway.deadline() }
+    async fn call(&self, origin: Origin, call: &LiveCall) -> Outcome {
+        let mut arguments = call.arguments.clone();
+        arguments.insert(WORKSPACE_ARGUMENT.to_owned(), call.workspace.clone().into());
+        self.console.gateway.call(origin, &self.user, &call.tool, arguments).await
     }
 
     /// Passes inputs on, one after another.
     async fn deliver(self: Arc<Self>, mut waiting: mpsc::Receiver<LiveCall>) {
         let mut audited: Option<(String, String, Instant)> = None;
         while let Some(call) = waiting.recv().await {
-            let (gateway, arguments) = (&self.console.gateway, call.arguments.clone());
-            let delivered = gateway.console_live(self.target(&call), &call.tool, arguments, Liveness::Typing).await;
+            let delivered = self.call(Origin::Typing, &call).await;
             self.typed.send_replace(());
             let is_audited = audited.as_ref().is_some_and(|(tool, workspace, at)| {
                 (tool, workspace) == (&call.tool, &call.workspace) && at.elapsed() < TYPING_AUDIT_INTERVAL
             });
-            let refusal = if let Err(Unseen::Refused(failure)) = &delivered { Some(failure) } else { None };
+            let refusal = delivered.as_ref().err().filter(|failure| is_final(failure));
             if !is_audited || refusal.is_some() {
                 self.audit("typing", &call, refusal).await;
                 audited = refusal.is_none().then(|| (call.tool, call.workspace, Instant::now()));
                 // Whatever is recorded is also counted, so that a socket is no way round the rate limit.
-                if self.console.fairness.admit(&self.user).is_err() {
+                if self.console.rate_limiter.admit(&self.user).is_err() {
                     tokio::time::sleep(SESSION_RECHECK_INTERVAL).await;
                 }
             }
             let failure = match delivered {
-                Ok(Ok(_)) => continue,
-                Ok(Err(failure)) | Err(Unseen::Refused(failure)) => failure.into_message(),
-                Err(Unseen::NotRunning) => "The workspace did not answer, so that input may be lost.".to_owned(),
+                Ok(_) => continue,
+                Err(failure) if failure.kind() == FailureKind::Unavailable => {
+                    "The workspace did not answer, so that input may be lost.".to_owned()
+                }
+                Err(failure) => failure.cause().to_owned(),
             };
             self.replies.send(json!({"id": null, "failure": failure})).await.ok();
         }
     }
 
     async fn audit(&self, kind: &'static str, call: &LiveCall, refusal: Option<&Failure>) {
-        let (gateway, mut event) = (&self.console.gateway, Event::by(&self.user, kind));
-        event.tool = gateway.console_tools(&self.user).contains(&call.tool.as_str()).then(|| call.tool.clone());
-        if let Ok(found) = gateway.workspaces().find(&self.user, Some(&call.workspace), gateway.deadline()).await {
+        let gateway = &self.console.gateway;
+        let spec = gateway.catalogue.in_console(&call.tool);
+        let mut event = Event::by(&self.user, kind);
+        event.tool = spec.map(|spec| spec.name.to_owned());
+        if let Ok(found) = gateway.workspaces.find(&self.user, Some(&call.workspace), gateway.deadline()).await {
             (event.workspace, event.owner) = (Some(found.name), found.shared.map(|shared| shared.shared_by));
         }
-        let path = ["file_path", "path"].iter().find_map(|name| call.arguments.get(*name)?.as_str());
+        let path = spec.and_then(|spec| spec.path_in(&call.arguments));
         audit::record(match (refusal, path) {
             (Some(failure), _) => event.refused(failure.to_string()),
             (None, Some(path)) => event.with_detail(path),
             (None, None) => event,
         });
     }
+}
+
+/// Whether asking again would not help.
+fn is_final(failure: &Failure) -> bool {
+    failure.is_refusal() || failure.kind() == FailureKind::NoWorkspace
 }

@@ -3,46 +3,43 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_gateway::Unseen;
-use agentws_proto::tool::{Failure, Outcome};
-use agentws_proto::v1::Liveness;
+use agentws_gateway::Origin;
+use agentws_proto::tool::{ConsoleUse, Failure, FailureKind, Pace};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout};
 
-use super::{Link, LiveCall};
+use super::{Link, LiveCall, is_final};
 use crate::api::{actions, workspaces};
 
 /// The one view that is not a tool.
 const WORKSPACES: &str = "workspaces";
-/// An agent without this tool is also too old to tell watching from use.
-const SIGN_OF_AGE: &str = "view_feed";
-const TOO_OLD: &str = "This workspace runs an older agent than the gateway. Restart the workspace to see this.";
 
 /// The shortest and the longest pause between looks. It grows for as long as nothing changes.
-fn pauses(tool: &str) -> (Duration, Duration) {
-    let (shortest, longest) = match tool {
-        "view_screen" => (15, 400),
-        "view_browser_page" => (80, 1000),
-        "view_output" | "view_browser_sessions" => (200, 1000),
-        _ => (500, 2000),
+fn pauses(link: &Link, tool: &str) -> [Duration; 2] {
+    let milliseconds = match link.console.gateway.catalogue.in_console(tool).map(|spec| spec.callers.console) {
+        Some(ConsoleUse::View(_, Pace::Keystrokes)) => [15, 400],
+        Some(ConsoleUse::View(_, Pace::Frames)) => [80, 1000],
+        Some(ConsoleUse::View(_, Pace::Lines)) => [200, 1000],
+        _ => [500, 2000],
     };
-    (Duration::from_millis(shortest), Duration::from_millis(longest))
+    milliseconds.map(Duration::from_millis)
 }
 
 pub(super) async fn follow(link: Arc<Link>, id: u32, call: LiveCall) {
-    let (shortest, longest) = pauses(&call.tool);
-    let (mut typed, mut pause, mut sent) = (link.typed.subscribe(), shortest, Value::Null);
-    let (mut is_audited, mut is_agent_current) = (call.tool == WORKSPACES, false);
+    let [shortest, longest] = pauses(&link, &call.tool);
+    let mut typed = link.typed.subscribe();
+    let mut pause = shortest;
+    let mut sent = Value::Null;
     loop {
-        let seen = look(&link, &call, &mut is_agent_current).await;
-        let refusal = if let Err(Unseen::Refused(failure)) = &seen { Some(failure.clone()) } else { None };
-        if !std::mem::replace(&mut is_audited, true) || refusal.is_some() {
-            link.audit("view", &call, refusal.as_ref()).await;
+        let result = look(&link, &call).await;
+        let refusal = result.as_ref().err().filter(|failure| is_final(failure));
+        if (sent.is_null() && call.tool != WORKSPACES) || refusal.is_some() {
+            link.audit("view", &call, refusal).await;
         }
-        let reply = match seen {
-            Ok(Ok(result)) => json!({"id": id, "result": result}),
-            Ok(Err(failure)) | Err(Unseen::Refused(failure)) => json!({"id": id, "failure": failure.into_message()}),
-            Err(Unseen::NotRunning) => json!({"id": id, "running": false}),
+        let reply = match &result {
+            Ok(result) => json!({"id": id, "result": result}),
+            Err(failure) if failure.kind() == FailureKind::Unavailable => json!({"id": id, "running": false}),
+            Err(failure) => json!({"id": id, "failure": failure.cause()}),
         };
         pause = if reply == sent { longest.min(pause * 2) } else { shortest };
         if (reply != sent && link.replies.send(reply.clone()).await.is_err()) || refusal.is_some() {
@@ -56,20 +53,9 @@ pub(super) async fn follow(link: Arc<Link>, id: u32, call: LiveCall) {
     }
 }
 
-async fn look(link: &Link, call: &LiveCall, is_agent_current: &mut bool) -> Result<Result<Value, Failure>, Unseen> {
-    let (gateway, target) = (&link.console.gateway, link.target(call));
+async fn look(link: &Link, call: &LiveCall) -> Result<Value, Failure> {
     if call.tool == WORKSPACES {
-        return Ok(workspaces::with_disks(gateway, &link.user).await);
+        return workspaces::with_disks(&link.console.gateway, &link.user).await;
     }
-    if !std::mem::take(is_agent_current) {
-        let connection = gateway.connect_if_running(target).await.map_err(Unseen::Refused)?;
-        let about = timeout_at(target.deadline, connection.ok_or(Unseen::NotRunning)?.client.describe()).await;
-        let about = about.ok().and_then(Result::ok).ok_or(Unseen::NotRunning)?;
-        if about.tools.iter().all(|tool| tool != SIGN_OF_AGE) {
-            return Ok(Err(Failure::new(TOO_OLD)));
-        }
-    }
-    let outcome: Outcome = gateway.console_live(target, &call.tool, call.arguments.clone(), Liveness::Watching).await?;
-    *is_agent_current = true;
-    Ok(outcome.map(actions::to_json))
+    link.call(Origin::Watch, call).await.map(actions::to_json)
 }

@@ -7,23 +7,33 @@ mod status;
 
 use std::collections::BTreeMap;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Profile, Scope, Spec, Tool};
+use agentws_backend::{Change, Rollouts};
+use agentws_proto::halves::{ComposeApply, ComposePreflight, ComposeRollback, Half, Unread};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::Context;
-use crate::{Change, Rollouts};
+use crate::gateway::Call;
 pub(super) use status::DeploymentStatus;
 
-const fn spec(name: &'static str, effect: Effect) -> Spec {
+const fn spec(name: &'static str, effect: Effect, callers: Callers, subject: &'static [Subject]) -> Spec {
     let scopes = &[Scope::DeployRun, Scope::WorkspaceRead, Scope::WorkspaceWrite];
-    Spec { name, scopes, effect, open_world: true, starts_programs: true, profiles: &[Profile::Chatgpt] }
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world: true,
+        starts_programs: true,
+        profiles: &[Profile::Chatgpt],
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }
 
-impl Context {
+impl Call {
     fn rollouts(&self) -> Result<&dyn Rollouts, Failure> {
-        self.workspaces.rollouts().ok_or_else(|| {
+        self.gateway.workspaces.rollouts().ok_or_else(|| {
             Failure::new(
                 "This server has no deploy targets, which need agentws on Kubernetes. For a Compose project, leave \
                  out `target` and `rollout_id`.",
@@ -32,12 +42,12 @@ impl Context {
     }
 
     /// `selector` is the argument that would have made the call one about a deploy target.
-    async fn on_compose(&self, workspace: Option<&str>, tool: &str, arguments: Value, selector: &str) -> Outcome {
-        let failure = match self.call_sandbox(workspace, tool, arguments).await {
+    async fn on_compose(&self, workspace: Option<&str>, half: impl Half<Reply = Unread>, selector: &str) -> Outcome {
+        let failure = match self.call_half(workspace, half).await {
             Err(failure) => failure,
-            output => return output,
+            Ok(record) => return Ok(Output::Record(record)),
         };
-        let Some(rollouts) = self.workspaces.rollouts() else { return Err(failure) };
+        let Some(rollouts) = self.gateway.workspaces.rollouts() else { return Err(failure) };
         if rollouts.deploy_targets(self.target(workspace)).await.unwrap_or_default().is_empty() {
             return Err(failure);
         }
@@ -75,10 +85,10 @@ pub(super) struct DeploymentPreflight {
 }
 
 impl Tool for DeploymentPreflight {
-    type Context = Context;
-    const SPEC: Spec = spec("deployment_preflight", Effect::Adds);
+    type Context = Call;
+    const SPEC: Spec = spec("deployment_preflight", Effect::Adds, Callers::OWNER, &[]);
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let Self { target, image, images, environment, container, replicas, restart, cwd, workspace } = self;
         let trim = |text: String| text.trim().to_owned();
         let change = Change {
@@ -91,10 +101,8 @@ impl Tool for DeploymentPreflight {
         };
         let workspace = workspace.as_deref();
         match target {
-            Some(target) => rollout::preflight(context, workspace, &target, change).await,
-            None if change == Change::default() => {
-                context.on_compose(workspace, "compose_deployment_preflight", json!({"cwd": cwd}), "target").await
-            }
+            Some(target) => rollout::preflight(call, workspace, &target, change).await,
+            None if change == Change::default() => call.on_compose(workspace, ComposePreflight { cwd }, "target").await,
             None => Err(Failure::new(
                 "That change needs a `target`; deployment_status lists them. A Compose project is changed in its file.",
             )),
@@ -122,15 +130,15 @@ pub(super) struct DeploymentApply {
 }
 
 impl Tool for DeploymentApply {
-    type Context = Context;
-    const SPEC: Spec = spec("deployment_apply", Effect::Overwrites);
+    type Context = Call;
+    const SPEC: Spec = spec("deployment_apply", Effect::Overwrites, Callers::OWNER, &[]);
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let Self { rollout_id, approval, services, health_url, cwd, workspace } = self;
         let workspace = workspace.as_deref();
         let Some(id) = rollout_id else {
-            let arguments = json!({"approval": approval, "services": services, "health_url": health_url, "cwd": cwd});
-            return context.on_compose(workspace, "compose_deployment_apply", arguments, "rollout_id").await;
+            let half = ComposeApply { approval, services: services.unwrap_or_default(), health_url, cwd };
+            return call.on_compose(workspace, half, "rollout_id").await;
         };
         if health_url.is_some() || services.is_some_and(|services| !services.is_empty()) {
             return Err(Failure::new(
@@ -138,7 +146,7 @@ impl Tool for DeploymentApply {
                  and checks the URL that its target defines. Leave them out.",
             ));
         }
-        rollout::apply(context, workspace, id.trim(), approval.as_deref()).await
+        rollout::apply(call, workspace, id.trim(), approval.as_deref()).await
     }
 }
 
@@ -162,20 +170,19 @@ pub(super) struct DeploymentRollback {
 }
 
 impl Tool for DeploymentRollback {
-    type Context = Context;
-    const SPEC: Spec = spec("deployment_rollback", Effect::Overwrites);
+    type Context = Call;
+    const SPEC: Spec = spec("deployment_rollback", Effect::Overwrites, Callers::OWNER, &[]);
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let Self { rollout_id, target, approval, snapshot_id, cwd, workspace } = self;
         let workspace = workspace.as_deref();
         match (rollout_id.is_some() || target.is_some(), snapshot_id) {
             (true, None) => {
                 let id = rollout_id.as_deref().map(str::trim);
-                rollout::roll_back(context, workspace, id, target.as_deref(), approval.as_deref()).await
+                rollout::roll_back(call, workspace, id, target.as_deref(), approval.as_deref()).await
             }
             (false, Some(snapshot_id)) => {
-                let arguments = json!({"snapshot_id": snapshot_id, "approval": approval, "cwd": cwd});
-                context.on_compose(workspace, "compose_deployment_rollback", arguments, "rollout_id").await
+                call.on_compose(workspace, ComposeRollback { snapshot_id, approval, cwd }, "rollout_id").await
             }
             _ => Err(Failure::new(
                 "Pass `rollout_id` or `target` for a deploy target, or else `snapshot_id` for a Compose project.",

@@ -1,10 +1,11 @@
 //! Planning, applying and undoing a rollout, and telling a model what comes next.
 
+use agentws_backend::{Approval, Change, Proposal, Rollout, Stage};
 use agentws_proto::tool::{Failure, Outcome, Output, cut_middle};
 use serde::Serialize;
 
-use super::{Context, snapshot};
-use crate::{Approval, Change, Proposal, Rollout, Stage};
+use super::snapshot;
+use crate::gateway::Call;
 
 const DEPLOYMENT_PHRASE: &str = "I_APPROVE_DEPLOYMENT";
 const ROLLBACK_PHRASE: &str = "I_APPROVE_ROLLBACK";
@@ -68,19 +69,19 @@ pub(super) fn target_name(given: &str) -> String {
     given.trim().to_lowercase()
 }
 
-impl Context {
+impl Call {
     pub(super) async fn follow(&self, workspace: Option<&str>, id: &str) -> Result<Rollout, Failure> {
         let report = |message: &str| _ = self.progress.as_ref().map(|progress| progress.try_send(message.to_owned()));
         self.rollouts()?.follow(self.target(workspace), id, &report).await
     }
 }
 
-pub(super) async fn preflight(context: &Context, workspace: Option<&str>, target: &str, change: Change) -> Outcome {
-    let (rollouts, proposal) = (context.rollouts()?, Proposal::Change(change));
+pub(super) async fn preflight(call: &Call, workspace: Option<&str>, target: &str, change: Change) -> Outcome {
+    let (rollouts, proposal) = (call.rollouts()?, Proposal::Change(change));
     // The plan comes first, so that a refused change costs no snapshot.
-    let mut rollout = alive(rollouts.propose(context.target(workspace), &target_name(target), proposal).await?)?;
+    let mut rollout = alive(rollouts.propose(call.target(workspace), &target_name(target), proposal).await?)?;
     if rollout.snapshot_id.is_none() && matches!(rollout.stage, Stage::AwaitingApproval | Stage::Ready) {
-        match snapshot::take(context, workspace, &rollout.rollout_id).await {
+        match snapshot::take(call, workspace, &rollout.rollout_id).await {
             Ok(id) => rollout.snapshot_id = Some(id),
             Err(failure) => rollout.warnings.push(format!(
                 "The workspace has no snapshot for this rollout, which can be rolled back all the same. {failure}"
@@ -90,13 +91,13 @@ pub(super) async fn preflight(context: &Context, workspace: Option<&str>, target
     show(rollout)
 }
 
-pub(super) async fn apply(context: &Context, workspace: Option<&str>, id: &str, approval: Option<&str>) -> Outcome {
-    let rollout = alive(context.follow(workspace, id).await?)?;
+pub(super) async fn apply(call: &Call, workspace: Option<&str>, id: &str, approval: Option<&str>) -> Outcome {
+    let rollout = alive(call.follow(workspace, id).await?)?;
     if needs_approval(&rollout, approval) {
         let next = next_step(&rollout).unwrap_or_default();
         return Err(Failure::new(format!("Nothing was deployed: {id} is not approved. {next}")));
     }
-    carry_out(context, workspace, rollout).await
+    carry_out(call, workspace, rollout).await
 }
 
 fn needs_approval(rollout: &Rollout, approval: Option<&str>) -> bool {
@@ -104,10 +105,10 @@ fn needs_approval(rollout: &Rollout, approval: Option<&str>) -> bool {
     rollout.stage == Stage::AwaitingApproval || (rollout.stage == Stage::Ready && lacks_phrase)
 }
 
-async fn carry_out(context: &Context, workspace: Option<&str>, rollout: Rollout) -> Outcome {
+async fn carry_out(call: &Call, workspace: Option<&str>, rollout: Rollout) -> Outcome {
     let id = &rollout.rollout_id;
     match rollout.stage {
-        Stage::Ready => context.rollouts()?.apply(context.target(workspace), id).await?,
+        Stage::Ready => call.rollouts()?.apply(call.target(workspace), id).await?,
         Stage::Pending => {
             return Err(Failure::new(format!(
                 "Nothing was deployed: the operator has not answered about {id}. Repeat the call shortly; if this \
@@ -116,24 +117,24 @@ async fn carry_out(context: &Context, workspace: Option<&str>, rollout: Rollout)
         }
         _ => {}
     }
-    show(alive(context.follow(workspace, id).await?)?)
+    show(alive(call.follow(workspace, id).await?)?)
 }
 
 pub(super) async fn roll_back(
-    context: &Context,
+    call: &Call,
     workspace: Option<&str>,
     id: Option<&str>,
     target: Option<&str>,
     approval: Option<&str>,
 ) -> Outcome {
-    let rollouts = context.rollouts()?;
-    let history = rollouts.history(context.target(workspace)).await?;
+    let rollouts = call.rollouts()?;
+    let history = rollouts.history(call.target(workspace)).await?;
     let undone = to_undo(&history, id, target.map(target_name).as_deref())?;
     // A model may well pass the id that its first call returned.
     if undone.rollback_of.is_some() && undone.stage == Stage::Succeeded {
         return done_earlier(undone);
     } else if undone.rollback_of.is_some() {
-        return apply(context, workspace, &undone.rollout_id, approval).await;
+        return apply(call, workspace, &undone.rollout_id, approval).await;
     }
     let has_undone_it =
         |other: &&Rollout| other.rollback_of.as_ref() == Some(&undone.rollout_id) && other.stage == Stage::Succeeded;
@@ -141,8 +142,8 @@ pub(super) async fn roll_back(
         return done_earlier(done);
     }
     let proposal = Proposal::RollbackOf(undone.rollout_id.clone());
-    let rollback = alive(rollouts.propose(context.target(workspace), &undone.target, proposal).await?)?;
-    if needs_approval(&rollback, approval) { show(rollback) } else { carry_out(context, workspace, rollback).await }
+    let rollback = alive(rollouts.propose(call.target(workspace), &undone.target, proposal).await?)?;
+    if needs_approval(&rollback, approval) { show(rollback) } else { carry_out(call, workspace, rollback).await }
 }
 
 fn done_earlier(rollback: &Rollout) -> Outcome {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Output};
-use serde_json::json;
+use agentws_backend::{Taken, Target, Volumes};
+use agentws_proto::halves::CreateFileSnapshot;
+use agentws_proto::tool::Failure;
 use tokio::time::{Instant, timeout_at};
 
-use super::Context;
-use crate::{Taken, Target, Volumes};
+use crate::gateway::Call;
 
 /// Without a limit, ten plans would use up a workspace's default quota of volume snapshots.
 const KEPT_VOLUME_SNAPSHOTS: usize = 3;
@@ -15,25 +15,22 @@ const KEPT_VOLUME_SNAPSHOTS: usize = 3;
 const VOLUME_PATIENCE: Duration = Duration::from_secs(20);
 
 /// Takes one of the volume, or failing that of the open project, and returns its id.
-pub(super) async fn take(context: &Context, workspace: Option<&str>, rollout_id: &str) -> Result<String, Failure> {
-    let (name, target) = (format!("predeploy-{rollout_id}"), context.target(workspace));
+pub(super) async fn take(call: &Call, workspace: Option<&str>, rollout_id: &str) -> Result<String, Failure> {
+    let name = format!("predeploy-{rollout_id}");
+    let target = call.target(workspace);
     let sooner = Target { deadline: target.deadline.min(Instant::now() + VOLUME_PATIENCE), ..target };
-    let volumes = context.volumes_for(None)?;
+    let volumes = call.volumes_for(None)?;
     let of_volume = match volumes {
         Some(volumes) => volumes.create_snapshot(sooner, Some(&name)).await.ok(),
         None => None,
     };
     let id = match of_volume {
         Some(Taken::Snapshot(snapshot)) => snapshot.snapshot_id,
-        _ => match context.call_sandbox(workspace, "create_file_snapshot", json!({"name": name})).await? {
-            Output::Record(fields) => fields.get("snapshot_id").and_then(|id| id.as_str()).map(str::to_owned),
-            _ => None,
-        }
-        .ok_or_else(|| Failure::new("The sandbox gave no snapshot's id."))?,
+        _ => call.call_half(workspace, CreateFileSnapshot { name: Some(name) }).await?.snapshot_id,
     };
-    context.rollouts()?.record_snapshot(target, rollout_id, &id).await?;
+    call.rollouts()?.record_snapshot(target, rollout_id, &id).await?;
     if let Some(volumes) = volumes
-        && let Ok(Err(failure)) = timeout_at(target.deadline, prune(context, volumes, target)).await
+        && let Ok(Err(failure)) = timeout_at(target.deadline, prune(call, volumes, target)).await
     {
         tracing::warn!(%failure, "cannot delete an earlier plan's snapshot");
     }
@@ -41,8 +38,8 @@ pub(super) async fn take(context: &Context, workspace: Option<&str>, rollout_id:
 }
 
 /// Goes by the rollouts' records, not by names, which a user may also choose.
-async fn prune(context: &Context, volumes: &dyn Volumes, target: Target<'_>) -> Result<(), Failure> {
-    let history = context.rollouts()?.history(target).await?;
+async fn prune(call: &Call, volumes: &dyn Volumes, target: Target<'_>) -> Result<(), Failure> {
+    let history = call.rollouts()?.history(target).await?;
     let mut snapshots = volumes.snapshots(target).await?;
     snapshots.retain(|snapshot| {
         history.iter().any(|rollout| {

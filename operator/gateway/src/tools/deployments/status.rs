@@ -1,12 +1,13 @@
 //! What can be deployed to, and what has been.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_backend::Rollout;
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Context, rollout, spec};
-use crate::Rollout;
+use super::{rollout, spec};
+use crate::gateway::Call;
 
 const MAX_HISTORY: usize = 10;
 
@@ -23,20 +24,20 @@ pub(in crate::tools) struct DeploymentStatus {
 }
 
 impl Tool for DeploymentStatus {
-    type Context = Context;
+    type Context = Call;
     const SPEC: Spec = Spec {
         scopes: &[Scope::DeployRun, Scope::WorkspaceRead],
         starts_programs: false,
-        ..spec("deployment_status", Effect::ReadOnly)
+        ..spec("deployment_status", Effect::ReadOnly, Callers::OWNER, &[])
     };
 
-    async fn run(self, context: &Context) -> Outcome {
+    async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();
         if let Some(id) = &self.rollout_id {
-            return rollout::show(context.follow(workspace, id.trim()).await?);
+            return rollout::show(call.follow(workspace, id.trim()).await?);
         }
-        let mut targets = match context.workspaces.rollouts() {
-            Some(rollouts) => rollouts.deploy_targets(context.target(workspace)).await?,
+        let mut targets = match call.gateway.workspaces.rollouts() {
+            Some(rollouts) => rollouts.deploy_targets(call.target(workspace)).await?,
             None => vec![],
         };
         if targets.is_empty() {
@@ -51,7 +52,7 @@ impl Tool for DeploymentStatus {
                 return Err(Failure::new(format!("This workspace has no such deploy target. It has: {names}.")));
             }
         }
-        let history = context.rollouts()?.history(context.target(workspace)).await?;
+        let history = call.rollouts()?.history(call.target(workspace)).await?;
         let listed = targets.iter().map(|target| {
             let own = history.iter().filter(|rollout| rollout.target == target.target && !rollout.diff.is_empty());
             let mut listed = json!(target);

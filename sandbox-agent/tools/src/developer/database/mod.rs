@@ -1,6 +1,6 @@
 //! `database_query`. A Python program does the work, so that the agent links no database library.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::Stdin;
 use schemars::JsonSchema;
@@ -70,6 +70,8 @@ impl Tool for DatabaseQuery {
         &[Scope::DatabaseUse, Scope::WorkspaceRead, Scope::CommandRun],
         Effect::Destructive,
         &[],
+        Callers::WRITERS,
+        &[Subject::Text("query")],
     );
 
     async fn run(self, context: &Context) -> Outcome {

@@ -1,6 +1,6 @@
 //! Changes to a repository that need no network. Its hooks run, as they would for a person.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::Stdin;
 use schemars::JsonSchema;
@@ -29,7 +29,7 @@ pub(super) struct GitBranch {
 
 impl Tool for GitBranch {
     type Context = Context;
-    const SPEC: Spec = local("git_branch", RUN, Effect::Destructive, SEMANTIC);
+    const SPEC: Spec = local("git_branch", RUN, Effect::Destructive, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -51,7 +51,7 @@ pub(super) struct GitCheckout {
 
 impl Tool for GitCheckout {
     type Context = Context;
-    const SPEC: Spec = local("git_checkout", CHANGE, Effect::Overwrites, DEFAULT);
+    const SPEC: Spec = local("git_checkout", CHANGE, Effect::Overwrites, DEFAULT, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let branch = operand("branch", &self.branch)?;
@@ -78,7 +78,7 @@ pub(super) struct GitAdd {
 
 impl Tool for GitAdd {
     type Context = Context;
-    const SPEC: Spec = local("git_add", CHANGE, Effect::Overwrites, SEMANTIC);
+    const SPEC: Spec = local("git_add", CHANGE, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         if self.paths.is_empty() && self.args.is_empty() {
@@ -108,7 +108,7 @@ pub(super) struct GitCommit {
 
 impl Tool for GitCommit {
     type Context = Context;
-    const SPEC: Spec = local("git_commit", CHANGE, Effect::Destructive, DEFAULT_AND_SEMANTIC);
+    const SPEC: Spec = local("git_commit", CHANGE, Effect::Destructive, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let message = self.message.filter(|message| !message.trim().is_empty());
@@ -147,7 +147,8 @@ pub(super) struct GitRestore {
 
 impl Tool for GitRestore {
     type Context = Context;
-    const SPEC: Spec = local("git_restore", CHANGE, Effect::Overwrites, &[]);
+    const SPEC: Spec =
+        local("git_restore", CHANGE, Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Path("path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -179,7 +180,7 @@ pub(super) struct GitStash {
 
 impl Tool for GitStash {
     type Context = Context;
-    const SPEC: Spec = local("git_stash", CHANGE, Effect::Destructive, &[]);
+    const SPEC: Spec = local("git_stash", CHANGE, Effect::Destructive, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let label = words(self.message.map(|message| format!("--message={message}")));
@@ -216,7 +217,8 @@ pub(super) struct GitWorktree {
 
 impl Tool for GitWorktree {
     type Context = Context;
-    const SPEC: Spec = local("git_worktree", CHANGE, Effect::Destructive, &[]);
+    const SPEC: Spec =
+        local("git_worktree", CHANGE, Effect::Destructive, &[], Callers::WRITERS, &[Subject::Path("path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;

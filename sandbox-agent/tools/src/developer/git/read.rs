@@ -1,6 +1,6 @@
 //! Diffs and history. They run no program that a repository's configuration names.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -42,7 +42,7 @@ pub(super) struct GitDiff {
 
 impl Tool for GitDiff {
     type Context = Context;
-    const SPEC: Spec = local("git_diff", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC);
+    const SPEC: Spec = local("git_diff", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -63,7 +63,7 @@ pub(super) struct GitStagedDiff {
 
 impl Tool for GitStagedDiff {
     type Context = Context;
-    const SPEC: Spec = local("git_staged_diff", RUN, Effect::ReadOnly, &[]);
+    const SPEC: Spec = local("git_staged_diff", RUN, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         GitDiff { place: self.place, staged: Some(true), ..GitDiff::default() }.run(context).await
@@ -88,7 +88,7 @@ pub(super) struct GitLog {
 
 impl Tool for GitLog {
     type Context = Context;
-    const SPEC: Spec = local("git_log", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC);
+    const SPEC: Spec = local("git_log", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         const NONE: &str = "No commits.";
@@ -118,7 +118,7 @@ pub(super) struct GitShow {
 
 impl Tool for GitShow {
     type Context = Context;
-    const SPEC: Spec = local("git_show", RUN, Effect::ReadOnly, SEMANTIC);
+    const SPEC: Spec = local("git_show", RUN, Effect::ReadOnly, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -148,7 +148,8 @@ pub(super) struct GitBlame {
 
 impl Tool for GitBlame {
     type Context = Context;
-    const SPEC: Spec = local("git_blame", RUN, Effect::ReadOnly, SEMANTIC);
+    const SPEC: Spec =
+        local("git_blame", RUN, Effect::ReadOnly, SEMANTIC, Callers::WRITERS, &[Subject::Path("file_path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         if self.file_path.is_none() && self.args.is_empty() {

@@ -1,6 +1,6 @@
 //! Clone, fetch, pull and push, with the user's token for the remote's host.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::git::{GITHUB_TOKEN, HOST_TOKEN_PREFIX, github_server, host_token_name};
 use agentws_sandbox_core::process::Variables;
@@ -105,7 +105,7 @@ impl GitClone {
 
 impl Tool for GitClone {
     type Context = Context;
-    const SPEC: Spec = outward("git_clone", CHANGE, Effect::Adds, DEFAULT);
+    const SPEC: Spec = outward("git_clone", CHANGE, Effect::Adds, DEFAULT, Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let source = self.source(context)?;
@@ -161,7 +161,7 @@ pub(super) struct GitFetch {
 
 impl Tool for GitFetch {
     type Context = Context;
-    const SPEC: Spec = outward("git_fetch", RUN, Effect::Ensures, &[]);
+    const SPEC: Spec = outward("git_fetch", RUN, Effect::Ensures, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.remote.exchange(words(["fetch"]), None, context).await
@@ -181,7 +181,7 @@ pub(super) struct GitPull {
 
 impl Tool for GitPull {
     type Context = Context;
-    const SPEC: Spec = outward("git_pull", CHANGE, Effect::Destructive, DEFAULT);
+    const SPEC: Spec = outward("git_pull", CHANGE, Effect::Destructive, DEFAULT, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let way = if self.rebase == Some(false) { "--no-rebase" } else { "--rebase" };
@@ -202,7 +202,7 @@ pub(in crate::developer) struct GitPush {
 
 impl Tool for GitPush {
     type Context = Context;
-    const SPEC: Spec = outward("git_push", CHANGE, Effect::Adds, DEFAULT);
+    const SPEC: Spec = outward("git_push", CHANGE, Effect::Adds, DEFAULT, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let branch = self.branch.as_deref().unwrap_or("HEAD");

@@ -1,6 +1,6 @@
 //! `git_status`, and the state of a work tree as other tools report it.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -53,7 +53,7 @@ pub(super) struct GitStatus {
 
 impl Tool for GitStatus {
     type Context = Context;
-    const SPEC: Spec = local("git_status", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC);
+    const SPEC: Spec = local("git_status", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         const CLEAN: &str = "Nothing has changed.";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::git::{GITHUB_TOKEN, github_server};
 use reqwest::Method;
@@ -27,7 +27,7 @@ pub(super) struct GithubClone {
 
 impl Tool for GithubClone {
     type Context = Context;
-    const SPEC: Spec = outward("github_clone", CHANGE, Effect::Adds, &[]);
+    const SPEC: Spec = outward("github_clone", CHANGE, Effect::Adds, &[], Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.clone.run(context).await
@@ -47,7 +47,7 @@ pub(super) struct GithubPushBranch {
 
 impl Tool for GithubPushBranch {
     type Context = Context;
-    const SPEC: Spec = outward("github_push_branch", CHANGE, Effect::Adds, &[]);
+    const SPEC: Spec = outward("github_push_branch", CHANGE, Effect::Adds, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let remote = Remote { remote: None, place: self.place, token: self.token };
@@ -73,7 +73,7 @@ pub(super) struct GithubWorkflowRun {
 
 impl Tool for GithubWorkflowRun {
     type Context = Context;
-    const SPEC: Spec = outward("github_workflow_run", API, Effect::Destructive, &[]);
+    const SPEC: Spec = outward("github_workflow_run", API, Effect::Destructive, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.target.connect(context).await?;
@@ -103,8 +103,14 @@ pub(super) struct GithubCli {
 
 impl Tool for GithubCli {
     type Context = Context;
-    const SPEC: Spec =
-        outward("github_cli", &[Scope::GithubWrite, Scope::WorkspaceRead, Scope::CommandRun], Effect::Destructive, &[]);
+    const SPEC: Spec = outward(
+        "github_cli",
+        &[Scope::GithubWrite, Scope::WorkspaceRead, Scope::CommandRun],
+        Effect::Destructive,
+        &[],
+        Callers::WRITERS,
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         if !context.has_program("gh") {

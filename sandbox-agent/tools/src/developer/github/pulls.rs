@@ -1,6 +1,6 @@
 //! Opening a pull request, reading its checks, and merging it.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
 use agentws_sandbox_core::Context;
 use reqwest::Method;
 use schemars::JsonSchema;
@@ -33,7 +33,7 @@ pub(super) struct GithubCreatePullRequest {
 
 impl Tool for GithubCreatePullRequest {
     type Context = Context;
-    const SPEC: Spec = outward("github_create_pull_request", API, Effect::Adds, DEFAULT);
+    const SPEC: Spec = outward("github_create_pull_request", API, Effect::Adds, DEFAULT, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.target.connect(context).await?;
@@ -96,7 +96,7 @@ pub(super) struct GithubPullRequestChecks {
 
 impl Tool for GithubPullRequestChecks {
     type Context = Context;
-    const SPEC: Spec = outward("github_pull_request_checks", API, Effect::ReadOnly, &[]);
+    const SPEC: Spec = outward("github_pull_request_checks", API, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.pull.target.connect(context).await?;
@@ -160,7 +160,7 @@ pub(super) struct GithubMergePullRequest {
 
 impl Tool for GithubMergePullRequest {
     type Context = Context;
-    const SPEC: Spec = outward("github_merge_pull_request", API, Effect::Destructive, &[]);
+    const SPEC: Spec = outward("github_merge_pull_request", API, Effect::Destructive, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.pull.target.connect(context).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
 use agentws_sandbox_core::transaction::MAX_FILE_BYTES;
 use agentws_sandbox_core::{Context, hash};
 use reqwest::Method;
@@ -128,7 +128,8 @@ pub(super) struct HttpRequest {
 
 impl Tool for HttpRequest {
     type Context = Context;
-    const SPEC: Spec = connects("http_request", FETCH, Effect::Destructive, DEFAULT);
+    const SPEC: Spec =
+        connects("http_request", FETCH, Effect::Destructive, DEFAULT, Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { url, method, headers, body, timeout_seconds } = self;
@@ -149,7 +150,7 @@ pub(super) struct FetchUrl {
 
 impl Tool for FetchUrl {
     type Context = Context;
-    const SPEC: Spec = connects("fetch_url", FETCH, Effect::ReadOnly, &[]);
+    const SPEC: Spec = connects("fetch_url", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let seconds = self.timeout_seconds.unwrap_or(REQUEST_SECONDS);
@@ -184,6 +185,8 @@ impl Tool for HttpDownload {
         &[Scope::NetworkFetch, Scope::WorkspaceRead, Scope::WorkspaceWrite],
         Effect::Overwrites,
         &[],
+        Callers::WRITERS,
+        &[Subject::Text("url")],
     );
 
     async fn run(self, context: &Context) -> Outcome {
@@ -235,7 +238,14 @@ pub(super) struct HttpUpload {
 
 impl Tool for HttpUpload {
     type Context = Context;
-    const SPEC: Spec = connects("http_upload", &[Scope::NetworkFetch, Scope::WorkspaceRead], Effect::Destructive, &[]);
+    const SPEC: Spec = connects(
+        "http_upload",
+        &[Scope::NetworkFetch, Scope::WorkspaceRead],
+        Effect::Destructive,
+        &[],
+        Callers::WRITERS,
+        &[Subject::Text("url")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.source_file)?;

@@ -5,7 +5,7 @@ mod http;
 mod probes;
 mod tls;
 
-use agentws_proto::tool::{Effect, Profile, Scope, Spec, Toolbox};
+use agentws_proto::tool::{Callers, Effect, Profile, Reach, Scope, Spec, Subject, Toolbox};
 use agentws_sandbox_core::Context;
 
 const FETCH: &[Scope] = &[Scope::NetworkFetch];
@@ -23,6 +23,23 @@ pub(super) fn register(tools: &mut Toolbox<Context>) {
 }
 
 /// A tool that the agent itself carries out over the network.
-const fn connects(name: &'static str, scopes: &'static [Scope], effect: Effect, profiles: &'static [Profile]) -> Spec {
-    Spec { name, scopes, effect, open_world: true, starts_programs: false, profiles }
+const fn connects(
+    name: &'static str,
+    scopes: &'static [Scope],
+    effect: Effect,
+    profiles: &'static [Profile],
+    callers: Callers,
+    subject: &'static [Subject],
+) -> Spec {
+    Spec {
+        name,
+        scopes,
+        effect,
+        open_world: true,
+        starts_programs: false,
+        profiles,
+        callers,
+        reach: Reach::Itself,
+        subject,
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use reqwest::redirect::Policy;
 use schemars::JsonSchema;
@@ -50,7 +50,7 @@ pub(super) struct DnsLookup {
 
 impl Tool for DnsLookup {
     type Context = Context;
-    const SPEC: Spec = connects("dns_lookup", FETCH, Effect::ReadOnly, &[]);
+    const SPEC: Spec = connects("dns_lookup", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let host = host(&self.hostname)?;
@@ -82,7 +82,7 @@ pub(super) struct TcpCheck {
 
 impl Tool for TcpCheck {
     type Context = Context;
-    const SPEC: Spec = connects("tcp_check", FETCH, Effect::ReadOnly, &[]);
+    const SPEC: Spec = connects("tcp_check", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let (host, started) = (host(&self.hostname)?, Instant::now());
@@ -113,7 +113,8 @@ pub(super) struct WaitForHttpHealth {
 
 impl Tool for WaitForHttpHealth {
     type Context = Context;
-    const SPEC: Spec = connects("wait_for_http_health", FETCH, Effect::ReadOnly, &[]);
+    const SPEC: Spec =
+        connects("wait_for_http_health", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[Subject::Text("url")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let url = client::parse_url(&self.url)?;
@@ -126,7 +127,7 @@ impl Tool for WaitForHttpHealth {
             loop {
                 match client.get(url.clone()).timeout(HEALTH_ATTEMPT).send().await {
                     Ok(response) => (last_status, last_error) = (Some(response.status().as_u16()), None),
-                    Err(error) => last_error = Some(client::failure(&error, &url).into_message()),
+                    Err(error) => last_error = Some(client::failure(&error, &url).to_string()),
                 }
                 if last_status == Some(expected) {
                     break;

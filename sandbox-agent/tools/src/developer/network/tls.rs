@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use agentws_proto::tls::provider;
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::{Context, hash};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -38,7 +38,7 @@ pub(super) struct TlsCertificate {
 
 impl Tool for TlsCertificate {
     type Context = Context;
-    const SPEC: Spec = connects("tls_certificate", FETCH, Effect::ReadOnly, &[]);
+    const SPEC: Spec = connects("tls_certificate", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let (host, port) = (probes::host(&self.hostname)?, self.port.unwrap_or(443));

@@ -1,6 +1,6 @@
 //! One tool for each npm and Gradle operation, for profiles that have no shell.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -38,7 +38,7 @@ pub(super) struct NpmInit(Npm);
 
 impl Tool for NpmInit {
     type Context = Context;
-    const SPEC: Spec = outward("npm_init", CHANGE, Effect::Overwrites, SEMANTIC);
+    const SPEC: Spec = outward("npm_init", CHANGE, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["init", "--yes"], context).await
@@ -51,7 +51,7 @@ pub(super) struct NpmInstall(Npm);
 
 impl Tool for NpmInstall {
     type Context = Context;
-    const SPEC: Spec = outward("npm_install", INSTALL, Effect::Overwrites, SEMANTIC);
+    const SPEC: Spec = outward("npm_install", INSTALL, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["install"], context).await
@@ -65,7 +65,7 @@ pub(super) struct NpmRun(Npm);
 
 impl Tool for NpmRun {
     type Context = Context;
-    const SPEC: Spec = outward("npm_run", RUN, Effect::Destructive, SEMANTIC);
+    const SPEC: Spec = outward("npm_run", RUN, Effect::Destructive, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["run"], context).await
@@ -78,7 +78,7 @@ pub(super) struct NpmTest(Npm);
 
 impl Tool for NpmTest {
     type Context = Context;
-    const SPEC: Spec = outward("npm_test", RUN, Effect::Destructive, SEMANTIC);
+    const SPEC: Spec = outward("npm_test", RUN, Effect::Destructive, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["test"], context).await
@@ -108,7 +108,7 @@ pub(super) struct GradleAssembleDebug(Gradle);
 
 impl Tool for GradleAssembleDebug {
     type Context = Context;
-    const SPEC: Spec = outward("gradle_assemble_debug", RUN, Effect::Overwrites, SEMANTIC);
+    const SPEC: Spec = outward("gradle_assemble_debug", RUN, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run("assembleDebug", context).await
@@ -122,7 +122,7 @@ pub(super) struct GradleInstallDebug(Gradle);
 
 impl Tool for GradleInstallDebug {
     type Context = Context;
-    const SPEC: Spec = outward("gradle_install_debug", RUN, Effect::Overwrites, SEMANTIC);
+    const SPEC: Spec = outward("gradle_install_debug", RUN, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run("installDebug", context).await

@@ -1,6 +1,6 @@
 //! `package_install`, `package_remove`, and the variants for one manager.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::{Context, os};
 use schemars::JsonSchema;
@@ -56,7 +56,7 @@ pub(super) struct PackageInstall {
 
 impl Tool for PackageInstall {
     type Context = Context;
-    const SPEC: Spec = outward("package_install", INSTALL, Effect::Overwrites, DEFAULT);
+    const SPEC: Spec = outward("package_install", INSTALL, Effect::Overwrites, DEFAULT, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let reach = if self.global_install.unwrap_or(!self.packages.is_empty()) { Reach::User } else { Reach::Project };
@@ -80,7 +80,7 @@ pub(super) struct PackageRemove {
 
 impl Tool for PackageRemove {
     type Context = Context;
-    const SPEC: Spec = outward("package_remove", INSTALL, Effect::Overwrites, &[]);
+    const SPEC: Spec = outward("package_remove", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         if self.packages.is_empty() {
@@ -102,7 +102,7 @@ pub(super) struct InstallAptPackages {
 
 impl Tool for InstallAptPackages {
     type Context = Context;
-    const SPEC: Spec = outward("install_apt_packages", INSTALL, Effect::Overwrites, &[]);
+    const SPEC: Spec = outward("install_apt_packages", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         install(Manager::Apt, Reach::User, &self.packages, None, context).await
@@ -128,7 +128,7 @@ pub(super) struct InstallPythonPackages {
 
 impl Tool for InstallPythonPackages {
     type Context = Context;
-    const SPEC: Spec = outward("install_python_packages", INSTALL, Effect::Overwrites, &[]);
+    const SPEC: Spec = outward("install_python_packages", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let reach = if matches!(self.target, Some(PythonTarget::Project)) { Reach::Project } else { Reach::User };
@@ -159,7 +159,7 @@ pub(super) struct InstallNodePackages {
 
 impl Tool for InstallNodePackages {
     type Context = Context;
-    const SPEC: Spec = outward("install_node_packages", INSTALL, Effect::Overwrites, &[]);
+    const SPEC: Spec = outward("install_node_packages", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let reach = match (self.global_install, self.dev) {

@@ -1,6 +1,6 @@
 //! Installing what a project declares, at the versions that it has locked.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Place;
 use schemars::JsonSchema;
@@ -95,7 +95,7 @@ pub(super) struct InstallProjectDependencies {
 
 impl Tool for InstallProjectDependencies {
     type Context = Context;
-    const SPEC: Spec = outward("install_project_dependencies", INSTALL, Effect::Overwrites, &[]);
+    const SPEC: Spec = outward("install_project_dependencies", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(self.cwd.as_deref())?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -32,7 +32,14 @@ pub(super) struct PackageWhich {
 
 impl Tool for PackageWhich {
     type Context = Context;
-    const SPEC: Spec = local("package_which", &[Scope::CommandRun], Effect::Ensures, &[]);
+    const SPEC: Spec = local(
+        "package_which",
+        &[Scope::CommandRun],
+        Effect::Ensures,
+        &[],
+        Callers::WRITERS,
+        &[Subject::Text("command")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let command = operand("command", &self.command)?;

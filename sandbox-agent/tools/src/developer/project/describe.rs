@@ -1,6 +1,6 @@
 //! What a model needs to know before it starts: the project, its repository and the machine.
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool, cut_middle};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Subject, Tool, cut_middle};
 use agentws_sandbox_core::paths::Place;
 use agentws_sandbox_core::{Context, os};
 use futures::StreamExt;
@@ -53,7 +53,7 @@ async fn git(folder: &Place, context: &Context) -> Value {
     if !is_repository {
         return Value::Null;
     }
-    git_state(folder, context).await.unwrap_or_else(|failure| json!({"error": failure.into_message()}))
+    git_state(folder, context).await.unwrap_or_else(|failure| json!({"error": failure.to_string()}))
 }
 
 /// Start here. Describes the open project: stack, top files, git state, check commands, its AGENTS.md, memory keys,
@@ -70,8 +70,16 @@ pub(super) struct ProjectContext {
 
 impl Tool for ProjectContext {
     type Context = Context;
-    const SPEC: Spec = local("project_context", READ, Effect::ReadOnly, &[Profile::Chatgpt, Profile::Notes]);
+    const SPEC: Spec = local(
+        "project_context",
+        READ,
+        Effect::ReadOnly,
+        &[Profile::Chatgpt, Profile::Notes],
+        Callers::PROJECT_GUESTS,
+        &[Subject::Project("cwd")],
+    );
     const WORKS_ON_FILES_ALONE: bool = true;
+    const SHOWS_POLICY: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(self.cwd.as_deref())?;
@@ -103,7 +111,10 @@ pub(super) struct GetProjectInfo {}
 
 impl Tool for GetProjectInfo {
     type Context = Context;
-    const SPEC: Spec = Spec { starts_programs: false, ..local("get_project_info", READ, Effect::ReadOnly, &[]) };
+    const SPEC: Spec = Spec {
+        starts_programs: false,
+        ..local("get_project_info", READ, Effect::ReadOnly, &[], Callers::WRITERS, &[])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(None)?;
@@ -133,7 +144,7 @@ pub(super) struct EnvironmentInfo {}
 
 impl Tool for EnvironmentInfo {
     type Context = Context;
-    const SPEC: Spec = local("environment_info", RUN, Effect::ReadOnly, &[]);
+    const SPEC: Spec = local("environment_info", RUN, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let (present, missing): (Vec<&str>, Vec<&str>) = PROGRAMS.iter().partition(|name| context.has_program(name));
@@ -158,7 +169,7 @@ pub(super) struct SelfImprovementReadiness {}
 
 impl Tool for SelfImprovementReadiness {
     type Context = Context;
-    const SPEC: Spec = local("self_improvement_readiness", READ, Effect::ReadOnly, &[]);
+    const SPEC: Spec = local("self_improvement_readiness", READ, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(None)?;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool, cut_middle};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Subject, Tool, cut_middle};
 use agentws_sandbox_core::process::{Job, Launch, State};
 use agentws_sandbox_core::{Context, named};
 use schemars::JsonSchema;
@@ -72,8 +72,8 @@ impl Run {
     }
 }
 
-const fn looks(name: &'static str, scopes: &'static [Scope]) -> Spec {
-    Spec { starts_programs: false, ..local(name, scopes, Effect::ReadOnly, REVIEWED) }
+const fn looks(name: &'static str, scopes: &'static [Scope], callers: Callers, subject: &'static [Subject]) -> Spec {
+    Spec { starts_programs: false, ..local(name, scopes, Effect::ReadOnly, REVIEWED, callers, subject) }
 }
 
 /// List the npm scripts that the administrator lets run_project_check run in each repository. Runs nothing.
@@ -86,7 +86,7 @@ pub(super) struct ListExecutionTasks {
 
 impl Tool for ListExecutionTasks {
     type Context = Context;
-    const SPEC: Spec = looks("list_execution_tasks", &[Scope::WorkspaceRead]);
+    const SPEC: Spec = looks("list_execution_tasks", &[Scope::WorkspaceRead], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repositories = match &self.repository {
@@ -104,7 +104,7 @@ impl Tool for ListExecutionTasks {
                 "root": repository.root,
                 "enabled": repository.execution.enabled,
                 "tasks": tasks,
-                "error": folder.err().map(Failure::into_message),
+                "error": folder.err().map(|failure| failure.to_string()),
             })
         };
         let mut record = json!({"repositories": repositories.iter().map(describe).collect::<Vec<_>>()});
@@ -157,7 +157,7 @@ impl RunProjectCheck {
 
 impl Tool for RunProjectCheck {
     type Context = Context;
-    const SPEC: Spec = outward("run_project_check", RUN, Effect::Destructive, REVIEWED);
+    const SPEC: Spec = outward("run_project_check", RUN, Effect::Destructive, REVIEWED, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = allowed::find(&self.repository)?;
@@ -195,7 +195,7 @@ pub(super) struct GetExecutionRun {
 
 impl Tool for GetExecutionRun {
     type Context = Context;
-    const SPEC: Spec = looks("get_execution_run", RUN);
+    const SPEC: Spec = looks("get_execution_run", RUN, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let run = RUNS.lock().await.iter().find(|run| run.job.id() == self.run_id).cloned();
@@ -214,7 +214,7 @@ pub(super) struct ListExecutionRuns {
 
 impl Tool for ListExecutionRuns {
     type Context = Context;
-    const SPEC: Spec = looks("list_execution_runs", RUN);
+    const SPEC: Spec = looks("list_execution_runs", RUN, Callers::WRITERS, &[]);
 
     async fn run(self, _: &Context) -> Outcome {
         let wanted = self.repository.as_deref().map(allowed::find).transpose()?;

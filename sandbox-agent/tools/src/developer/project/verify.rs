@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Profile, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::process::{Launch, State};
 use schemars::JsonSchema;
@@ -46,7 +46,14 @@ pub(super) struct ProjectVerify {
 
 impl Tool for ProjectVerify {
     type Context = Context;
-    const SPEC: Spec = outward("project_verify", RUN, Effect::Destructive, &[Profile::Chatgpt]);
+    const SPEC: Spec = outward(
+        "project_verify",
+        RUN,
+        Effect::Destructive,
+        &[Profile::Chatgpt],
+        Callers::WRITERS,
+        &[Subject::Text("process_id")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let job = match &self.process_id {

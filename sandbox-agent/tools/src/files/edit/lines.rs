@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::text::Edit;
 use agentws_sandbox_core::transaction::Draft;
@@ -31,7 +31,8 @@ pub(super) struct ReplaceLines {
 
 impl Tool for ReplaceLines {
     type Context = Context;
-    const SPEC: Spec = writes("replace_lines", Effect::Destructive, &[]);
+    const SPEC: Spec =
+        writes("replace_lines", Effect::Destructive, &[], Callers::WRITERS, &[Subject::Path("file_path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { file_path, start_line, end_line, new_content, expected_sha256 } = self;
@@ -59,7 +60,7 @@ pub(super) struct InsertAtLine {
 
 impl Tool for InsertAtLine {
     type Context = Context;
-    const SPEC: Spec = writes("insert_at_line", Effect::Adds, &[]);
+    const SPEC: Spec = writes("insert_at_line", Effect::Adds, &[], Callers::WRITERS, &[Subject::Path("file_path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let before = self.line_number - 1;
@@ -93,7 +94,7 @@ pub(super) struct AppendFile {
 
 impl Tool for AppendFile {
     type Context = Context;
-    const SPEC: Spec = writes("append_file", Effect::Adds, &[]);
+    const SPEC: Spec = writes("append_file", Effect::Adds, &[], Callers::WRITERS, &[Subject::Path("file_path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let append = move |draft: &mut Draft| {

@@ -1,7 +1,7 @@
 //! `replace_in_file`.
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal};
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::text::{Edit, line_list, nearest, with_line_feeds};
 use agentws_sandbox_core::transaction::{Draft, MAX_FILE_BYTES};
@@ -33,7 +33,13 @@ pub(super) struct ReplaceInFile {
 
 impl Tool for ReplaceInFile {
     type Context = Context;
-    const SPEC: Spec = writes("replace_in_file", Effect::Destructive, &[Chatgpt, Minimal]);
+    const SPEC: Spec = writes(
+        "replace_in_file",
+        Effect::Destructive,
+        &[Chatgpt, Minimal],
+        Callers::WRITERS,
+        &[Subject::Path("file_path")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let count = self.expected_replacements.or((self.replace_all != Some(true)).then_some(1));

@@ -1,7 +1,7 @@
 //! Writing a whole file.
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::text::decode_base64;
 use agentws_sandbox_core::text::{Encoding, Style, with_line_feeds};
 use agentws_sandbox_core::transaction::Draft;
@@ -70,7 +70,16 @@ impl From<EncodingName> for Encoding {
 
 impl Tool for WriteFile {
     type Context = Context;
-    const SPEC: Spec = writes("write_file", Effect::Overwrites, &[Chatgpt, Minimal, Semantic]);
+    const SPEC: Spec = Spec {
+        reach: Reach::WriteFiles,
+        ..writes(
+            "write_file",
+            Effect::Overwrites,
+            &[Chatgpt, Minimal, Semantic],
+            Callers::WRITERS,
+            &[Subject::Path("file_path")],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.file_path)?;
@@ -128,7 +137,10 @@ pub(super) struct WriteBinaryFile {
 
 impl Tool for WriteBinaryFile {
     type Context = Context;
-    const SPEC: Spec = writes("write_binary_file", Effect::Overwrites, &[]);
+    const SPEC: Spec = Spec {
+        reach: Reach::UploadFiles,
+        ..writes("write_binary_file", Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Path("file_path")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.file_path)?;

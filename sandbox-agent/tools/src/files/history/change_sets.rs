@@ -1,7 +1,7 @@
 //! Changes that are shown first, and applied once the user agrees.
 
 use agentws_proto::tool::Profile::Reviewed;
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::history::ChangeSet;
 use agentws_sandbox_core::paths::Place;
@@ -61,7 +61,7 @@ enum Action {
 
 impl Tool for PrepareChanges {
     type Context = Context;
-    const SPEC: Spec = writes("prepare_changes", Effect::Adds, &[Reviewed]);
+    const SPEC: Spec = writes("prepare_changes", Effect::Adds, &[Reviewed], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         if !(1..=MAX_OPERATIONS).contains(&self.operations.len()) {
@@ -144,7 +144,8 @@ pub(super) struct GetChangeDiff {
 
 impl Tool for GetChangeDiff {
     type Context = Context;
-    const SPEC: Spec = reads("get_change_diff", &[Reviewed]);
+    const SPEC: Spec =
+        Spec { reach: Reach::ReadChangeSets, ..reads("get_change_diff", &[Reviewed], Callers::WRITERS, &[]) };
 
     async fn run(self, context: &Context) -> Outcome {
         let offset = self.offset.unwrap_or(0);
@@ -163,7 +164,16 @@ pub(super) struct ApplyChanges {
 
 impl Tool for ApplyChanges {
     type Context = Context;
-    const SPEC: Spec = writes("apply_changes", Effect::Overwrites, &[Reviewed]);
+    const SPEC: Spec = Spec {
+        reach: Reach::ApplyChangeSets,
+        ..writes(
+            "apply_changes",
+            Effect::Overwrites,
+            &[Reviewed],
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
+            &[],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let Done { value, warning } =

@@ -10,6 +10,6 @@ use agentws_sandbox_core::Context;
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<undo::UndoChanges>();
     tools.add::<change_sets::PrepareChanges>().add::<change_sets::GetChangeDiff>().add::<change_sets::ApplyChanges>();
-    tools.unlisted::<snapshots::Create>().unlisted::<snapshots::List>().unlisted::<snapshots::Restore>();
-    tools.unlisted::<snapshots::Delete>();
+    tools.add::<snapshots::Create>().add::<snapshots::List>().add::<snapshots::Restore>();
+    tools.add::<snapshots::Delete>();
 }

@@ -1,6 +1,9 @@
 //! What the gateway's snapshot tools call for `kind: files`.
 
-use agentws_proto::tool::{Effect, Outcome, Output, Spec, Tool};
+use agentws_proto::halves::{
+    CreateFileSnapshot, DeleteFileSnapshot, FileSnapshots, Half, ListFileSnapshots, RestoreFileSnapshot,
+};
+use agentws_proto::tool::{Callers, Effect, Outcome, Output, Spec, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,65 +11,52 @@ use serde_json::json;
 
 use crate::files::{reads, writes};
 
-/// Take a snapshot of the open project.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Create {
-    /// What to call it.
-    name: Option<String>,
-}
+pub(super) struct Create(CreateFileSnapshot);
 
 impl Tool for Create {
     type Context = Context;
-    const SPEC: Spec = writes("create_file_snapshot", Effect::Adds, &[]);
+    const SPEC: Spec = writes(CreateFileSnapshot::NAME, Effect::Adds, &[], Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        context.blocking(|context| Output::record(context.create_snapshot(self.name)?)).await
+        context.blocking(|context| Output::record(context.create_snapshot(self.0.name)?)).await
     }
 }
 
-/// List the snapshots of the open project.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct List {}
+pub(super) struct List(ListFileSnapshots);
 
 impl Tool for List {
     type Context = Context;
-    const SPEC: Spec = reads("list_file_snapshots", &[]);
+    const SPEC: Spec = reads(ListFileSnapshots::NAME, &[], Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        context.blocking(|context| Output::record(json!({"snapshots": context.snapshots()?}))).await
+        context.blocking(|context| Output::record(FileSnapshots { snapshots: context.snapshots()? })).await
     }
 }
 
-/// Restore a snapshot, after taking another.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Restore {
-    /// Its id, or its name in the open project.
-    snapshot_id: String,
-}
+pub(super) struct Restore(RestoreFileSnapshot);
 
 impl Tool for Restore {
     type Context = Context;
-    const SPEC: Spec = writes("restore_file_snapshot", Effect::Overwrites, &[]);
+    const SPEC: Spec = writes(RestoreFileSnapshot::NAME, Effect::Overwrites, &[], Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        context.blocking(move |context| Output::record(context.restore_snapshot(self.snapshot_id.trim())?)).await
+        context.blocking(move |context| Output::record(context.restore_snapshot(self.0.snapshot_id.trim())?)).await
     }
 }
 
-/// Delete a snapshot.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Delete {
-    /// Its id, or its name in the open project.
-    snapshot_id: String,
-}
+pub(super) struct Delete(DeleteFileSnapshot);
 
 impl Tool for Delete {
     type Context = Context;
-    const SPEC: Spec = writes("delete_file_snapshot", Effect::Destructive, &[]);
+    const SPEC: Spec = writes(DeleteFileSnapshot::NAME, Effect::Destructive, &[], Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |context: &Context| {
-            Output::record(json!({"deleted": context.delete_snapshot(self.snapshot_id.trim())?, "kind": "files"}))
+            Output::record(json!({"deleted": context.delete_snapshot(self.0.snapshot_id.trim())?, "kind": "files"}))
         };
         context.blocking(delete).await
     }

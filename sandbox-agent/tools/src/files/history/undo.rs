@@ -1,7 +1,7 @@
 //! `undo_changes`.
 
 use agentws_proto::tool::Profile::{Chatgpt, Semantic};
-use agentws_proto::tool::{Effect, Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Spec, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::history::Change;
 use schemars::JsonSchema;
@@ -27,7 +27,13 @@ pub(super) struct UndoChanges {
 
 impl Tool for UndoChanges {
     type Context = Context;
-    const SPEC: Spec = writes("undo_changes", Effect::Destructive, &[Chatgpt, Semantic]);
+    const SPEC: Spec = writes(
+        "undo_changes",
+        Effect::Destructive,
+        &[Chatgpt, Semantic],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+        &[],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.undo(context).map(Output::Text)).await

@@ -5,7 +5,7 @@ mod transfer;
 use std::path::PathBuf;
 
 use agentws_proto::tool::Profile::{Chatgpt, Semantic};
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Reach, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Kind;
 use schemars::JsonSchema;
@@ -35,7 +35,13 @@ struct DeletePath {
 
 impl Tool for DeletePath {
     type Context = Context;
-    const SPEC: Spec = writes("delete_path", Effect::Overwrites, &[Chatgpt]);
+    const SPEC: Spec = writes(
+        "delete_path",
+        Effect::Overwrites,
+        &[Chatgpt],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+        &[Subject::Path("path")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve_entry(&self.path)?;
@@ -64,7 +70,13 @@ struct CreateDirectory {
 
 impl Tool for CreateDirectory {
     type Context = Context;
-    const SPEC: Spec = writes("create_directory", Effect::Ensures, &[Semantic]);
+    const SPEC: Spec = writes(
+        "create_directory",
+        Effect::Ensures,
+        &[Semantic],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+        &[Subject::Path("directory")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.directory)?;
@@ -94,7 +106,7 @@ struct ChmodPath {
 
 impl Tool for ChmodPath {
     type Context = Context;
-    const SPEC: Spec = writes("chmod_path", Effect::Overwrites, &[]);
+    const SPEC: Spec = writes("chmod_path", Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Path("path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.path)?;
@@ -141,7 +153,7 @@ struct CreateSymlink {
 
 impl Tool for CreateSymlink {
     type Context = Context;
-    const SPEC: Spec = writes("create_symlink", Effect::Ensures, &[]);
+    const SPEC: Spec = writes("create_symlink", Effect::Ensures, &[], Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let link = context.resolve_entry(&self.link_path)?;

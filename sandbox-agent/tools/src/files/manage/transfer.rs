@@ -1,7 +1,7 @@
 //! Moving and copying.
 
 use agentws_proto::tool::Profile::{Chatgpt, Semantic};
-use agentws_proto::tool::{Effect, Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Reach, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Kind, Place};
 use agentws_sandbox_core::transaction::Transaction;
@@ -55,7 +55,13 @@ pub(super) struct MovePath {
 
 impl Tool for MovePath {
     type Context = Context;
-    const SPEC: Spec = writes("move_path", Effect::Overwrites, &[Chatgpt]);
+    const SPEC: Spec = writes(
+        "move_path",
+        Effect::Overwrites,
+        &[Chatgpt],
+        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+        &[Subject::Text("source")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let source = context.resolve_entry(&self.ends.source)?;
@@ -79,7 +85,8 @@ pub(super) struct CopyPath {
 
 impl Tool for CopyPath {
     type Context = Context;
-    const SPEC: Spec = writes("copy_path", Effect::Overwrites, &[Chatgpt]);
+    const SPEC: Spec =
+        writes("copy_path", Effect::Overwrites, &[Chatgpt], Callers::WRITERS, &[Subject::Text("source")]);
 
     async fn run(self, context: &Context) -> Outcome {
         CopyFile { ends: self.ends, expected_source_sha256: None, expected_destination_sha256: None }.run(context).await
@@ -99,7 +106,8 @@ pub(super) struct CopyFile {
 
 impl Tool for CopyFile {
     type Context = Context;
-    const SPEC: Spec = writes("copy_file", Effect::Overwrites, &[Semantic]);
+    const SPEC: Spec =
+        writes("copy_file", Effect::Overwrites, &[Semantic], Callers::WRITERS, &[Subject::Text("source")]);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let source = context.resolve(&self.ends.source)?;

@@ -8,7 +8,7 @@ mod text;
 use std::io::Read;
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Reviewed, Semantic};
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -55,7 +55,15 @@ struct ReadFile {
 
 impl Tool for ReadFile {
     type Context = Context;
-    const SPEC: Spec = reads("read_file", &[Chatgpt, Minimal, Reviewed, Semantic]);
+    const SPEC: Spec = Spec {
+        reach: Reach::ReadFiles,
+        ..reads(
+            "read_file",
+            &[Chatgpt, Minimal, Reviewed, Semantic],
+            Callers::READERS.and_console(ConsoleUse::View(&[Reach::ReadFiles], Pace::Lists)),
+            &[Subject::Path("file_path")],
+        )
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let part = self.part()?;
@@ -98,7 +106,7 @@ struct TailFile {
 
 impl Tool for TailFile {
     type Context = Context;
-    const SPEC: Spec = reads("tail_file", &[Semantic]);
+    const SPEC: Spec = reads("tail_file", &[Semantic], Callers::READERS, &[Subject::Path("path")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let tail_lines = self.lines.or(Some(DEFAULT_TAIL_LINES));
@@ -115,7 +123,7 @@ struct ReadFiles {
 
 impl Tool for ReadFiles {
     type Context = Context;
-    const SPEC: Spec = reads("read_files", &[Chatgpt]);
+    const SPEC: Spec = reads("read_files", &[Chatgpt], Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         if !(1..=MAX_FILES).contains(&self.file_paths.len()) {
@@ -137,7 +145,8 @@ impl ReadFiles {
             let title = format!("==> {} <==\n", self.file_paths[index].escape_debug());
             let share = (room / (sections.len() - done)).saturating_sub(title.len());
             let whole = Part::From(Position { line: 1, byte: 0 }, u64::MAX);
-            let text = file.and_then(|file| file.read(whole, share, context)).unwrap_or_else(Failure::into_message);
+            let text =
+                file.and_then(|file| file.read(whole, share, context)).unwrap_or_else(|failure| failure.to_string());
             sections[index] = format!("{title}{text}\n");
             room = room.saturating_sub(sections[index].len() + 1);
         }
@@ -160,7 +169,10 @@ struct ReadBinaryFile {
 
 impl Tool for ReadBinaryFile {
     type Context = Context;
-    const SPEC: Spec = reads("read_binary_file", &[]);
+    const SPEC: Spec = Spec {
+        reach: Reach::ReadFiles,
+        ..reads("read_binary_file", &[], Callers::READERS, &[Subject::Path("file_path")])
+    };
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.file_path)?;

@@ -1,7 +1,7 @@
 //! Finding files by name.
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Failure, Outcome, Output, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Output, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Kind, Walk};
 use schemars::JsonSchema;
@@ -31,7 +31,12 @@ pub(super) struct FindFile {
 
 impl Tool for FindFile {
     type Context = Context;
-    const SPEC: Spec = reads("find_file", &[Chatgpt, Minimal]);
+    const SPEC: Spec = reads(
+        "find_file",
+        &[Chatgpt, Minimal],
+        Callers::READERS,
+        &[Subject::Text("pattern"), Subject::Path("directory")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.find(context).map(Output::Text)).await
@@ -101,7 +106,7 @@ pub(super) struct FindFiles {
 
 impl Tool for FindFiles {
     type Context = Context;
-    const SPEC: Spec = reads("find_files", &[Semantic]);
+    const SPEC: Spec = reads("find_files", &[Semantic], Callers::READERS, &[Subject::Text("pattern")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let (pattern, max_results) = (self.pattern.unwrap_or_default(), self.max_results.or(Some(MANY_RESULTS)));

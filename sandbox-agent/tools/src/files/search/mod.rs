@@ -7,7 +7,7 @@ mod hits;
 mod symbol;
 
 use agentws_proto::tool::Profile::{Chatgpt, Minimal, Reviewed, Semantic};
-use agentws_proto::tool::{Outcome, Spec, Tool, Toolbox};
+use agentws_proto::tool::{Callers, Outcome, Spec, Subject, Tool, Toolbox};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -57,7 +57,12 @@ struct RegexSearch {
 
 impl Tool for RegexSearch {
     type Context = Context;
-    const SPEC: Spec = reads("regex_search", &[Chatgpt, Minimal]);
+    const SPEC: Spec = reads(
+        "regex_search",
+        &[Chatgpt, Minimal],
+        Callers::READERS,
+        &[Subject::Text("pattern"), Subject::Path("directory")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| engine::search(&self, context)).await
@@ -86,7 +91,7 @@ struct Rg {
 
 impl Tool for Rg {
     type Context = Context;
-    const SPEC: Spec = reads("rg", &[Semantic]);
+    const SPEC: Spec = reads("rg", &[Semantic], Callers::READERS, &[Subject::Text("query")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { query: pattern, cwd: directory, glob, ignore_case, max_results } = self;
@@ -119,7 +124,8 @@ struct SearchAllMatches {
 
 impl Tool for SearchAllMatches {
     type Context = Context;
-    const SPEC: Spec = reads("search_all_matches", &[]);
+    const SPEC: Spec =
+        reads("search_all_matches", &[], Callers::READERS, &[Subject::Text("query"), Subject::Path("directory")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { query: pattern, directory, glob, case_sensitive, max_results } = self;

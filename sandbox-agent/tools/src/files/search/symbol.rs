@@ -1,6 +1,6 @@
 //! `find_symbol`: definitions, told from uses by the shape of their line.
 
-use agentws_proto::tool::{Failure, Outcome, Spec, Tool};
+use agentws_proto::tool::{Callers, Failure, Outcome, Spec, Subject, Tool};
 use agentws_sandbox_core::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -51,7 +51,7 @@ pub(super) struct FindSymbol {
 
 impl Tool for FindSymbol {
     type Context = Context;
-    const SPEC: Spec = reads("find_symbol", &[]);
+    const SPEC: Spec = reads("find_symbol", &[], Callers::READERS, &[Subject::Path("directory")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let name = self.name.trim().trim_end_matches("()").rsplit(['.', ':', '#']).next().unwrap_or_default();

@@ -1,12 +1,13 @@
 //! What is recorded of each call: an audit event, metrics, and its part of a trace.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use agentws_auth::audit::{self, Event, Outcome};
 use agentws_auth::{User, digest};
-use agentws_proto::tool::Arguments;
+use agentws_backend::Shared;
+use agentws_proto::tool::Failure;
 use opentelemetry::global::{self, BoxedTracer};
 use opentelemetry::trace::{Span, SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue};
@@ -17,11 +18,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use crate::Shared;
-
 const TRACEPARENT: &str = "traceparent";
-/// The arguments that say which file a call is about. No other argument is recorded, since any may hold a secret.
-const PATH_ARGUMENTS: [&str; 3] = ["file_path", "path", "directory"];
 const SESSION_DIGEST_CHARS: usize = 16;
 
 type Labels<const COUNT: usize> = [(&'static str, &'static str); COUNT];
@@ -46,17 +43,17 @@ pub(crate) fn session(user: &User, conversation: Option<&str>) -> Option<String>
     named.or_else(|| user.credential_id.clone())
 }
 
-/// One call. If it is dropped before it has ended, it is recorded as failed.
-pub(crate) struct Observed {
+/// One call. If it is dropped before it has ended, it is recorded as failed. The default one records nothing.
+#[derive(Default)]
+pub(crate) struct CallRecord {
     tool: &'static str,
-    began: Instant,
     trace: Context,
-    /// Taken when it is recorded.
-    event: Mutex<Option<Event>>,
+    /// With when it began. Taken when it is recorded.
+    event: Mutex<Option<(Event, Instant)>>,
 }
 
-impl Observed {
-    pub fn begin(user: &User, tool: &'static str, conversation: Option<&str>, traceparent: Option<&str>) -> Arc<Self> {
+impl CallRecord {
+    pub fn begin(user: &User, tool: &'static str, conversation: Option<&str>, traceparent: Option<&str>) -> Self {
         let parent = traceparent.map_or_else(Context::new, |traceparent| {
             let fields = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
             global::get_text_map_propagator(|propagator| propagator.extract(&fields))
@@ -64,45 +61,34 @@ impl Observed {
         let span = TRACER.span_builder(format!("tools/call {tool}")).with_kind(SpanKind::Server);
         let trace = parent.with_span(span.start_with_context(&*TRACER, &parent));
         let mut event = Event::by(user, "call");
-        (event.tool, event.session) = (Some(tool.to_owned()), session(user, conversation));
+        event.tool = Some(tool.to_owned());
+        event.session = session(user, conversation);
         event.trace_id =
             Some(trace.span().span_context()).filter(|ids| ids.is_valid()).map(|ids| ids.trace_id().to_string());
         IN_FLIGHT.inc();
-        Arc::new(Self { tool, began: Instant::now(), trace, event: Mutex::new(Some(event)) })
-    }
-
-    fn change(&self, change: impl FnOnce(Event) -> Event) {
-        let mut event = self.event.lock();
-        *event = event.take().map(change);
-    }
-
-    pub fn note_path(&self, arguments: &Arguments) {
-        if let Some(path) = PATH_ARGUMENTS.iter().find_map(|name| arguments.get(*name)?.as_str()) {
-            self.note_detail(path);
-        }
+        Self { tool, trace, event: Mutex::new(Some((event, Instant::now()))) }
     }
 
     pub fn note_detail(&self, detail: &str) {
-        self.change(|event| event.with_detail(detail));
+        let mut event = self.event.lock();
+        *event = event.take().map(|(event, began)| (event.with_detail(detail), began));
     }
 
     pub fn note_workspace(&self, name: &str, shared: Option<&Shared>) {
-        if let Some(event) = &mut *self.event.lock() {
-            (event.workspace, event.owner) = (Some(name.to_owned()), shared.map(|shared| shared.shared_by.clone()));
+        if let Some((event, _)) = &mut *self.event.lock() {
+            event.workspace = Some(name.to_owned());
+            event.owner = shared.map(|shared| shared.shared_by.clone());
         }
     }
 
-    /// Passes `answer` through.
-    pub fn refuse<T>(&self, reason: &str, answer: T) -> T {
-        self.change(|event| event.refused(reason));
-        answer
-    }
-
-    pub fn end(&self, succeeded: bool) {
-        let Some(mut event) = self.event.lock().take() else { return };
-        let (elapsed, span) = (self.began.elapsed(), self.trace.span());
-        if event.outcome != Outcome::Refused {
-            event.outcome = if succeeded { Outcome::Ok } else { Outcome::Failed };
+    pub fn end(&self, failure: Option<&Failure>) {
+        let Some((mut event, began)) = self.event.lock().take() else { return };
+        let elapsed = began.elapsed();
+        let span = self.trace.span();
+        match failure {
+            Some(refusal) if refusal.is_refusal() => event = event.refused(refusal.cause()),
+            Some(_) => event.outcome = Outcome::Failed,
+            None => {}
         }
         event.duration_ms = Some(elapsed.as_millis() as u64);
         IN_FLIGHT.dec();
@@ -123,29 +109,29 @@ impl Observed {
     }
 
     /// A request to the agent.
-    pub fn trip(&self, tool: &'static str) -> Trip {
+    pub fn sandbox_span(&self, tool: &'static str) -> SandboxSpan {
         let span = TRACER.span_builder("agentws.sandbox.v1.Sandbox/Call").with_kind(SpanKind::Client);
-        Trip {
-            tool,
-            began: SystemTime::now(),
-            trace: self.trace.with_span(span.start_with_context(&*TRACER, &self.trace)),
-        }
+        let trace = match self.trace.has_active_span() {
+            true => self.trace.with_span(span.start_with_context(&*TRACER, &self.trace)),
+            false => Context::new(),
+        };
+        SandboxSpan { tool, began: SystemTime::now(), trace }
     }
 }
 
-impl Drop for Observed {
+impl Drop for CallRecord {
     fn drop(&mut self) {
-        self.end(false);
+        self.end(Some(&Failure::new("")));
     }
 }
 
-pub(crate) struct Trip {
+pub(crate) struct SandboxSpan {
     tool: &'static str,
     began: SystemTime,
     trace: Context,
 }
 
-impl Trip {
+impl SandboxSpan {
     /// Empty outside a trace.
     pub fn traceparent(&self) -> String {
         let mut fields = HashMap::new();
@@ -153,7 +139,7 @@ impl Trip {
         fields.remove(TRACEPARENT).unwrap_or_default()
     }
 
-    /// Adds the agent's span, in the middle of the trip. Only its length comes from the sandbox.
+    /// Adds the agent's span, in the middle of this one. Only its length comes from the sandbox.
     pub fn answered(self, run: Duration) {
         if self.trace.span().is_recording() {
             let whole = self.began.elapsed().unwrap_or_default();

@@ -15,15 +15,15 @@ use parking_lot::Mutex;
 /// Beyond this many users, those who have been quiet are forgotten.
 const REMEMBERED_USERS: usize = 50_000;
 
-pub struct Fairness {
+pub struct RateLimiter {
     rate: Option<(NonZeroU32, DefaultKeyedRateLimiter<String>)>,
     at_once: u32,
     in_flight: Mutex<HashMap<String, u32>>,
 }
 
 /// A request that counts against its user until it is dropped.
-pub struct Turn {
-    fairness: Arc<Fairness>,
+pub struct Permit {
+    rate_limiter: Arc<RateLimiter>,
     subject: String,
 }
 
@@ -32,7 +32,7 @@ pub struct TooMany {
     retry_seconds: u64,
 }
 
-impl Fairness {
+impl RateLimiter {
     /// 0 turns a limit off. A whole minute's requests may come in one burst.
     pub fn new(per_minute: u32, at_once: u32) -> Arc<Self> {
         let rate =
@@ -40,13 +40,13 @@ impl Fairness {
         Arc::new(Self { rate, at_once, in_flight: Mutex::default() })
     }
 
-    pub fn admit(self: &Arc<Self>, user: &User) -> Result<Turn, TooMany> {
-        self.take_turn(&user.subject).inspect_err(|too_many| {
+    pub fn admit(self: &Arc<Self>, user: &User) -> Result<Permit, TooMany> {
+        self.acquire(&user.subject).inspect_err(|too_many| {
             audit::record(Event::by(user, "limit").refused(&too_many.reason).only_logged());
         })
     }
 
-    fn take_turn(self: &Arc<Self>, subject: &String) -> Result<Turn, TooMany> {
+    fn acquire(self: &Arc<Self>, subject: &String) -> Result<Permit, TooMany> {
         if let Some((limit, limiter)) = &self.rate {
             if limiter.len() > REMEMBERED_USERS {
                 limiter.retain_recent();
@@ -65,13 +65,13 @@ impl Fairness {
             });
         }
         *count += 1;
-        Ok(Turn { fairness: self.clone(), subject: subject.clone() })
+        Ok(Permit { rate_limiter: self.clone(), subject: subject.clone() })
     }
 }
 
-impl Drop for Turn {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let mut in_flight = self.fairness.in_flight.lock();
+        let mut in_flight = self.rate_limiter.in_flight.lock();
         match in_flight.get_mut(&self.subject) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(in_flight.remove(&self.subject)),

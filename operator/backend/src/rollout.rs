@@ -1,14 +1,8 @@
-//! What the gateway needs from the place where rollouts are carried out.
+//! Rollouts to deploy targets.
 
 use std::collections::BTreeMap;
 
-use agentws_auth::User;
-use agentws_proto::tool::Failure;
-use async_trait::async_trait;
 use serde::Serialize;
-use tokio::time::Instant;
-
-use crate::Target;
 
 /// A workload that a workspace may roll out to.
 #[derive(Clone, Debug, Serialize)]
@@ -70,6 +64,7 @@ pub struct Rollout {
     pub target: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
+    /// The resource's own word, to show. Code decides by `stage`.
     pub phase: String,
     #[serde(skip)]
     pub stage: Stage,
@@ -114,47 +109,4 @@ pub struct Review {
     /// Identifies the plan that is shown.
     pub digest: String,
     pub may_decide: bool,
-}
-
-/// Rollouts to a workspace's deploy targets. Only its owner can make or see them, apart from a [`Review`].
-#[async_trait]
-pub trait Rollouts: Send + Sync {
-    async fn deploy_targets(&self, target: Target<'_>) -> Result<Vec<DeployTarget>, Failure>;
-
-    /// Newest first.
-    async fn history(&self, target: Target<'_>) -> Result<Vec<Rollout>, Failure>;
-
-    /// Has a plan made, which changes nothing. An unfinished rollout of the same proposal is returned instead.
-    async fn propose(&self, target: Target<'_>, deploy_target: &str, proposal: Proposal) -> Result<Rollout, Failure>;
-
-    /// Notes the snapshot that was taken for a rollout, unless it has one.
-    async fn record_snapshot(&self, target: Target<'_>, id: &str, snapshot_id: &str) -> Result<(), Failure>;
-
-    /// Asks for it to be applied once it is ready. Asking again changes nothing.
-    async fn apply(&self, target: Target<'_>, id: &str) -> Result<(), Failure>;
-
-    /// The rollout, once it is neither pending nor under way, or the call's time is up.
-    async fn follow(
-        &self,
-        target: Target<'_>,
-        id: &str,
-        on_progress: &(dyn for<'a> Fn(&'a str) + Sync),
-    ) -> Result<Rollout, Failure>;
-
-    /// `None` if there is no such rollout, or `user` is neither its requester nor one of its approvers.
-    async fn review(&self, user: &User, id: &str, deadline: Instant) -> Result<Option<Review>, Failure>;
-
-    /// The latest that [`Self::review`] would show `user`, after those that await an approval.
-    async fn reviews(&self, user: &User, deadline: Instant) -> Result<Vec<Review>, Failure>;
-
-    /// Records a person's answer to the plan with this digest. `user` must come from a browser's fresh sign-in, and
-    /// never from a token, so no tool may call this.
-    async fn decide(
-        &self,
-        user: &User,
-        id: &str,
-        digest: &str,
-        approved: bool,
-        deadline: Instant,
-    ) -> Result<(), Failure>;
 }

@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use url::{Host, Url};
 
-pub(super) const MCP_PATH: &str = "/mcp";
-pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+pub(crate) const MCP_PATH: &str = "/mcp";
+pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// The MCP URL. It parses with or without `/mcp`, and always displays with it.
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ impl PublicUrl {
         self.host.to_string()
     }
 
-    pub(super) fn metadata(&self) -> String {
+    pub(crate) fn metadata(&self) -> String {
         format!("{}{METADATA_PATH}{MCP_PATH}", self.origin)
     }
 }

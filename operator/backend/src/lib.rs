@@ -1,0 +1,20 @@
+//! Internal to agentws: what the gateway needs from the place where workspaces live.
+//!
+//! ```text
+//! gateway ─▶ Workspaces ─┬▶ a cluster, which also has Sharing, Volumes, Rollouts, Machines and Overview
+//!                        └▶ the one workspace of `agentws local`
+//! ```
+
+mod machine;
+mod rollout;
+mod share;
+mod snapshot;
+mod traits;
+mod workspace;
+
+pub use machine::{Barred, Enrolled, Presence};
+pub use rollout::{Approval, Change, DeployTarget, Proposal, Review, Rollout, RolloutFailure, Stage};
+pub use share::{Access, Guest, Share, Shared};
+pub use snapshot::{Restored, Taken, VolumeSnapshot};
+pub use traits::{MachineConnections, Machines, Overview, Rollouts, Sharing, Volumes, Workspaces};
+pub use workspace::{Connection, Counts, Phase, Pool, Target, Workspace};

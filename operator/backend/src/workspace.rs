@@ -1,0 +1,90 @@
+//! A workspace, and how a call names and reaches it.
+
+use agentws_auth::User;
+use agentws_proto::Client;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::machine::Presence;
+use crate::share::Shared;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Starting,
+    Running,
+    Sleeping,
+    Suspended,
+    Restoring,
+    Failed,
+    /// A machine that is not connected.
+    Offline,
+}
+
+/// A workspace, as its user sees it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Workspace {
+    pub name: String,
+    /// Whether calls that name no workspace go here.
+    pub default: bool,
+    pub phase: Phase,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_at: Option<String>,
+    /// Why it is not running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// When and how its previous sandbox ended, such as for lack of memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_exit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork_of: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<String>,
+    /// What a running workspace would get, or run into, at its next start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_change: Option<String>,
+    /// Why the latest restore left the files as they were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_restore_failure: Option<String>,
+    /// Set for an attached machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Presence>,
+    /// Set where the user is a guest.
+    #[serde(flatten)]
+    pub shared: Option<Shared>,
+}
+
+/// A running workspace's agent.
+pub struct Connection {
+    pub client: Client,
+    pub workspace: String,
+    /// Set where the user is a guest.
+    pub shared: Option<Shared>,
+}
+
+/// What `/health` tells anyone who asks.
+#[derive(Clone, Copy, Debug)]
+pub struct Counts {
+    pub workspaces: usize,
+    pub running: usize,
+}
+
+/// Whose call it is, which workspace it names, and when it must be answered.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub user: &'a User,
+    pub workspace: Option<&'a str>,
+    pub deadline: Instant,
+}
+
+/// The warm pool of one class.
+#[derive(Serialize)]
+pub struct Pool {
+    pub class: String,
+    pub size: u16,
+    /// Absent until the operator has said.
+    pub ready: Option<u32>,
+}

@@ -1,0 +1,99 @@
+//! What all calls share, and what one call carries through the pipeline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_auth::User;
+use agentws_backend::{Connection, Target, Volumes, Workspaces};
+use agentws_proto::models::Models;
+use agentws_proto::tool::{Failure, Profile, Toolbox};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use crate::catalogue::Catalogue;
+use crate::links::Links;
+use crate::peers::Peers;
+use crate::record::CallRecord;
+
+/// Kept back from the wait limit for an answer to travel.
+const MAX_MARGIN: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Every call is answered within this time.
+    pub max_wait: Duration,
+    /// 0 for no limit.
+    pub max_result_bytes: usize,
+}
+
+pub struct Gateway {
+    pub catalogue: Catalogue,
+    pub workspaces: Arc<dyn Workspaces>,
+    pub(crate) own_tools: Toolbox<Call>,
+    pub(crate) instructions: String,
+    pub(crate) limits: Limits,
+    pub(crate) peers: Option<Arc<Peers>>,
+    pub(crate) links: Option<Links>,
+    pub(crate) policy: Option<String>,
+    pub(crate) models: Models,
+}
+
+/// One call or stream. The gateway's own tools work in it, so what they ask of a sandbox shares its time and its record.
+pub(crate) struct Call {
+    pub gateway: Arc<Gateway>,
+    pub user: Arc<User>,
+    pub conversation: Option<String>,
+    /// Where progress goes, if anyone asked for it.
+    pub progress: Option<mpsc::Sender<String>>,
+    pub deadlines: Deadlines,
+    pub record: CallRecord,
+}
+
+/// The moments by which each stage of a call must be over.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadlines {
+    pub connect: Instant,
+    pub work: Instant,
+    pub answer: Instant,
+}
+
+impl Gateway {
+    pub fn links(&self) -> Result<&Links, Failure> {
+        self.links.as_ref().ok_or_else(|| Failure::new("This server makes no links."))
+    }
+
+    /// The volumes, if they may be used. They hold files that the `reviewed` profile keeps out of reach.
+    pub fn volumes(&self) -> Option<&dyn Volumes> {
+        self.workspaces.volumes().filter(|_| self.catalogue.profile != Profile::Reviewed)
+    }
+
+    /// The workspace's agent, unless it would have to be woken.
+    pub async fn connect_if_running(&self, target: Target<'_>) -> Result<Option<Connection>, Failure> {
+        match self.workspaces.overview() {
+            Some(overview) => overview.connect_if_running(target).await,
+            None => self.workspaces.connect(target.user, target.workspace, target.deadline).await.map(Some),
+        }
+    }
+
+    /// When a call that begins now must have its workspace.
+    pub fn deadline(&self) -> Instant {
+        self.deadlines().connect
+    }
+
+    fn deadlines(&self) -> Deadlines {
+        let margin = MAX_MARGIN.min(self.limits.max_wait / 10);
+        let answer = Instant::now() + self.limits.max_wait;
+        Deadlines { connect: answer - 3 * margin, work: answer - margin, answer }
+    }
+}
+
+impl Call {
+    pub fn new(gateway: &Arc<Gateway>, user: &Arc<User>, record: CallRecord) -> Self {
+        let deadlines = gateway.deadlines();
+        Self { gateway: gateway.clone(), user: user.clone(), conversation: None, progress: None, deadlines, record }
+    }
+
+    pub fn target<'a>(&'a self, workspace: Option<&'a str>) -> Target<'a> {
+        Target { user: &self.user, workspace, deadline: self.deadlines.connect }
+    }
+}

@@ -1,0 +1,248 @@
+//! The one way in to every tool, whatever the origin: look up, normalise, authorise, connect, send, bound, record.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentws_auth::User;
+use agentws_backend::Connection;
+use agentws_proto::halves::Half;
+use agentws_proto::tool::{
+    Arguments, Definition, Failure, FailureKind, Outcome, Output, Scope, WORKSPACE_ARGUMENT, cut_middle,
+};
+use agentws_proto::v1::Liveness;
+use agentws_proto::{CallError, Client, v1};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::authorise::{Grant, Origin, Request, authorise, not_allowed};
+use crate::catalogue::{Entry, RunsIn};
+use crate::gateway::{Call, Gateway};
+use crate::record::CallRecord;
+
+/// The pause before a call that did not start is sent again.
+const RESEND_PAUSE: Duration = Duration::from_millis(50);
+const MAX_PROGRESS_BYTES: usize = 500;
+/// A page has more room than a model.
+const MAX_CONSOLE_RESULT_BYTES: usize = 2 * 1024 * 1024;
+
+/// The agent that a call has been authorised to use.
+pub(crate) struct Agent {
+    pub client: Client,
+    pub workspace: String,
+    pub caller: v1::Caller,
+}
+
+impl Gateway {
+    /// Makes a call that has no conversation and wants no progress.
+    pub async fn call(self: &Arc<Self>, origin: Origin, user: &Arc<User>, tool: &str, arguments: Arguments) -> Outcome {
+        let record = match origin.is_live() {
+            true => CallRecord::default(),
+            false => CallRecord::begin(user, self.catalogue.label(tool), None, None),
+        };
+        Call::new(self, user, record).run_and_record(origin, tool, arguments).await
+    }
+
+    /// Calls the agent's half of a route.
+    pub async fn call_half<H: Half>(
+        self: &Arc<Self>,
+        user: &Arc<User>,
+        workspace: Option<&str>,
+        half: H,
+    ) -> Result<H::Reply, Failure> {
+        reply_of::<H>(self.call(Origin::Gateway, user, H::NAME, arguments_of(workspace, half)).await?)
+    }
+
+    /// The stages that need no workspace, so that a call which they refuse wakes none.
+    pub(crate) fn admit(
+        &self,
+        origin: Origin,
+        user: &User,
+        tool: &str,
+        arguments: Arguments,
+    ) -> Result<(&Entry, Arguments), Failure> {
+        let entry = match origin {
+            Origin::Model => self.catalogue.published(tool).ok_or_else(|| self.catalogue.unknown(tool, user.scopes))?,
+            _ => self.catalogue.get(tool).ok_or_else(not_allowed)?,
+        };
+        let normalised = entry.definition.normalize(arguments);
+        // Mending the arguments would not help someone who is refused with none.
+        let none = Arguments::new();
+        let request = request(origin, user, &entry.definition, normalised.as_ref().unwrap_or(&none));
+        authorise(&self.catalogue, request, None)?;
+        Ok((entry, normalised?))
+    }
+}
+
+impl Call {
+    pub async fn run_and_record(self, origin: Origin, tool: &str, arguments: Arguments) -> Outcome {
+        let outcome = self.run(origin, tool, arguments).await;
+        self.record.end(outcome.as_ref().err());
+        outcome
+    }
+
+    /// Calls the agent's half of one of the gateway's tools.
+    pub async fn call_half<H: Half>(&self, workspace: Option<&str>, half: H) -> Result<H::Reply, Failure> {
+        reply_of::<H>(self.run(Origin::Gateway, H::NAME, arguments_of(workspace, half)).await?)
+    }
+
+    async fn run(&self, origin: Origin, tool: &str, arguments: Arguments) -> Outcome {
+        let gateway = &self.gateway;
+        let (entry, arguments) = match gateway.admit(origin, &self.user, tool, arguments) {
+            Ok(admitted) => admitted,
+            Err(failure) => return Output::bounded(Err(failure), gateway.limits.max_result_bytes),
+        };
+        let definition = &entry.definition;
+        if let Some(path) = definition.spec().path_in(&arguments) {
+            self.record.note_detail(path);
+        }
+        let max_bytes = match origin {
+            Origin::Model | Origin::Gateway => definition.max_result_bytes(gateway.limits.max_result_bytes),
+            _ => MAX_CONSOLE_RESULT_BYTES,
+        };
+        let mut outcome = match entry.runs_in {
+            RunsIn::Sandbox => self.run_in_sandbox(origin, definition, arguments, max_bytes).await,
+            RunsIn::Gateway => Box::pin(self.run_here(origin, entry, arguments)).await,
+        };
+        if let Ok(Output::Record(fields)) = &mut outcome
+            && definition.shows_policy()
+        {
+            fields.insert("policy".to_owned(), gateway.policy.clone().into());
+        }
+        // The agent bounds its results too, but nothing from a sandbox is trusted.
+        Output::bounded(outcome, max_bytes)
+    }
+
+    async fn run_here(&self, origin: Origin, entry: &Entry, arguments: Arguments) -> Outcome {
+        if entry.is_about_a_workspace() {
+            let name = arguments.get(WORKSPACE_ARGUMENT).and_then(Value::as_str);
+            let workspace = self.gateway.workspaces.find(&self.user, name, self.deadlines.connect).await?;
+            self.record.note_workspace(&workspace.name, workspace.shared.as_ref());
+            let request = request(origin, &self.user, &entry.definition, &arguments);
+            authorise(&self.gateway.catalogue, request, workspace.shared.as_ref())?;
+        }
+        self.gateway.own_tools.run(entry.definition.name(), arguments, self).await
+    }
+
+    async fn run_in_sandbox(
+        &self,
+        origin: Origin,
+        tool: &Definition,
+        mut arguments: Arguments,
+        max_bytes: usize,
+    ) -> Outcome {
+        let Gateway { workspaces, models, .. } = &*self.gateway;
+        let workspace = arguments.shift_remove(WORKSPACE_ARGUMENT);
+        let workspace = workspace.as_ref().and_then(Value::as_str);
+        let secrets = [tool.secrets_for(&arguments), models.secrets_for(tool.model_use())].concat();
+        let secrets = &secrets.into_iter().map(str::to_owned).collect::<Vec<_>>();
+        let arguments = &arguments;
+        let on_progress = |message| {
+            // Progress that the client is too slow for is dropped: only the latest matters.
+            self.progress.as_ref().map(|progress| progress.try_send(cut_middle(message, MAX_PROGRESS_BYTES)));
+        };
+        let attempt = |Agent { client, mut caller, .. }| async move {
+            let span = self.record.sandbox_span(tool.name());
+            caller.traceparent = span.traceparent();
+            let may_use_secrets = caller.granted().contains(Scope::SecretsUse);
+            let mut message = v1::CallRequest::new(tool.name(), arguments, caller);
+            if may_use_secrets && !secrets.is_empty() {
+                match workspaces.secrets(&self.user, workspace, secrets, self.deadlines.work).await {
+                    Ok(secrets) => message.secrets = secrets,
+                    Err(failure) => return Ok(Err(failure)),
+                }
+            }
+            let wait = self.deadlines.work.saturating_duration_since(Instant::now());
+            message.wait_ms = wait.as_millis().try_into().unwrap_or(u32::MAX);
+            message.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
+            message.models_json = models.json_for(tool.model_use());
+            message.wants_progress = self.progress.is_some();
+            message.set_liveness(match origin {
+                Origin::Watch => Liveness::Watching,
+                Origin::Typing => Liveness::Typing,
+                _ => Liveness::Unspecified,
+            });
+            let (outcome, run) = client.call_timed(message, on_progress).await?;
+            span.answered(run);
+            Ok(outcome)
+        };
+        self.send(request(origin, &self.user, tool, arguments), workspace, attempt).await
+    }
+
+    /// Connects, authorises and makes `attempt`, again for as long as that is known not to have started.
+    pub async fn send<T, F>(
+        &self,
+        request: Request<'_>,
+        workspace: Option<&str>,
+        attempt: impl Fn(Agent) -> F,
+    ) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<Result<T, Failure>, CallError>>,
+    {
+        let cause = loop {
+            let Connection { client, workspace, shared } = self.connect(request.origin, workspace).await?;
+            self.record.note_workspace(&workspace, shared.as_ref());
+            // Checked on the connection itself, so that a share which changes meanwhile cannot be taken for more.
+            let grant = authorise(&self.gateway.catalogue, request, shared.as_ref())?;
+            let agent = Agent { client, workspace, caller: self.caller(grant, shared.is_some()) };
+            match timeout_at(self.deadlines.answer, attempt(agent)).await {
+                Ok(Ok(answer)) => return answer,
+                Ok(Err(CallError::NotStarted(_))) if Instant::now() + RESEND_PAUSE < self.deadlines.connect => {}
+                Ok(Err(CallError::NotStarted(cause))) => {
+                    let cause =
+                        format!("The workspace is not taking calls ({cause}). Nothing was run; try again shortly.");
+                    return Err(Failure::of(FailureKind::Unavailable, cause));
+                }
+                Ok(Err(error)) => break error.to_string(),
+                Err(_) => break format!("no answer in {} s", self.gateway.limits.max_wait.as_secs()),
+            }
+            sleep(RESEND_PAUSE).await;
+        };
+        tracing::warn!(tool = request.spec.name, subject = self.user.subject, ?cause, "a call has no result");
+        let cause = format!(
+            "The workspace did not finish this call ({cause}). It may have restarted or run out of memory; its files are \
+             kept. The call may or may not have had its effect, so check before you repeat it."
+        );
+        Err(Failure::of(FailureKind::Unavailable, cause).advise("workspace_status says what happened."))
+    }
+
+    async fn connect(&self, origin: Origin, workspace: Option<&str>) -> Result<Connection, Failure> {
+        if !origin.is_live() {
+            return self.gateway.workspaces.connect(&self.user, workspace, self.deadlines.connect).await;
+        }
+        // Always named, since a call that names none may make one.
+        let connection = self.gateway.connect_if_running(self.target(workspace.or(Some("")))).await?;
+        connection.ok_or_else(|| Failure::of(FailureKind::Unavailable, "The workspace is not running."))
+    }
+
+    fn caller(&self, grant: Grant, is_guest: bool) -> v1::Caller {
+        let mut caller = v1::Caller::default();
+        caller.issuer.clone_from(&self.user.issuer);
+        caller.subject.clone_from(&self.user.subject);
+        caller.name = self.user.name.clone().unwrap_or_default();
+        caller.email = self.user.email.clone().unwrap_or_default();
+        caller.conversation = self.conversation.clone().unwrap_or_default();
+        caller.scopes = grant.scopes.names().map(str::to_owned).collect();
+        caller.guest = is_guest;
+        caller.project = grant.project.unwrap_or_default();
+        caller.set_path_policy(grant.path_policy);
+        caller
+    }
+}
+
+fn request<'a>(origin: Origin, user: &User, tool: &'a Definition, arguments: &'a Arguments) -> Request<'a> {
+    Request { origin, spec: tool.spec(), arguments, needed: tool.scopes_for(arguments), held: user.scopes }
+}
+
+fn arguments_of(workspace: Option<&str>, half: impl Half) -> Arguments {
+    let mut arguments = json!(half).as_object().cloned().unwrap_or_default();
+    arguments.insert(WORKSPACE_ARGUMENT.to_owned(), workspace.into());
+    arguments
+}
+
+fn reply_of<H: Half>(output: Output) -> Result<H::Reply, Failure> {
+    let reply = match output {
+        Output::Record(fields) => serde_json::from_value(fields.into()).ok(),
+        _ => None,
+    };
+    reply.ok_or_else(|| Failure::new("The workspace gave no usable answer. Restart it."))
+}

@@ -1,0 +1,146 @@
+//! The agent's halves of the gateway's tools and routes: what the gateway sends each, and what it gets back.
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// The arguments of a tool that only the gateway calls.
+pub trait Half: Serialize {
+    /// The tool's name.
+    const NAME: &'static str;
+    /// The record that it returns.
+    type Reply: DeserializeOwned + Serialize;
+}
+
+/// A record that the gateway passes on unread.
+pub type Unread = Map<String, Value>;
+
+macro_rules! halves {
+    ($($name:literal: $arguments:ty => $reply:ty,)*) => {$(
+        impl Half for $arguments {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        }
+    )*};
+}
+
+halves! {
+    "create_file_snapshot": CreateFileSnapshot => FileSnapshot,
+    "list_file_snapshots": ListFileSnapshots => FileSnapshots,
+    "restore_file_snapshot": RestoreFileSnapshot => Unread,
+    "delete_file_snapshot": DeleteFileSnapshot => Unread,
+    "compose_deployment_preflight": ComposePreflight => Unread,
+    "compose_deployment_apply": ComposeApply => Unread,
+    "compose_deployment_rollback": ComposeRollback => Unread,
+    "set_secret": SetSecret => Unread,
+    "list_secrets": ListSecrets => Unread,
+    "delete_secret": DeleteSecret => Unread,
+}
+
+/// Take a snapshot of the open project.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CreateFileSnapshot {
+    /// What to call it.
+    pub name: Option<String>,
+}
+
+/// List the snapshots of the open project.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListFileSnapshots {}
+
+/// Restore a snapshot, after taking another.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RestoreFileSnapshot {
+    /// Its id, or its name in the open project.
+    pub snapshot_id: String,
+}
+
+/// Delete a snapshot.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DeleteFileSnapshot {
+    /// Its id, or its name in the open project.
+    pub snapshot_id: String,
+}
+
+/// A project's snapshots, newest first.
+#[derive(Serialize, Deserialize)]
+pub struct FileSnapshots {
+    pub snapshots: Vec<FileSnapshot>,
+}
+
+/// A file snapshot, as a result shows it.
+#[derive(Serialize, Deserialize)]
+pub struct FileSnapshot {
+    pub snapshot_id: String,
+    /// Always `files`.
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The folder that it is of.
+    pub project: String,
+    pub created_at: String,
+    pub files: usize,
+    pub size_bytes: u64,
+    /// Whether it holds only the files of one change set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+    /// Some of the files that were too large, or unreadable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+    /// The older snapshots that were dropped to make room for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expired: Vec<String>,
+}
+
+/// Check a Compose project, and snapshot its files.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ComposePreflight {
+    /// The folder with the Compose file.
+    pub cwd: Option<String>,
+}
+
+/// Build and start a Compose project.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ComposeApply {
+    /// I_APPROVE_DEPLOYMENT.
+    pub approval: Option<String>,
+    /// Only these services.
+    #[serde(default)]
+    pub services: Vec<String>,
+    /// A URL that must answer afterwards.
+    pub health_url: Option<String>,
+    /// The folder with the Compose file.
+    pub cwd: Option<String>,
+}
+
+/// Restore a Compose project's files, then build and start it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ComposeRollback {
+    /// A file snapshot of the project.
+    pub snapshot_id: String,
+    /// I_APPROVE_ROLLBACK.
+    pub approval: Option<String>,
+    /// The folder with the Compose file.
+    pub cwd: Option<String>,
+}
+
+/// Store one of the user's own secrets.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct SetSecret {
+    /// Its name.
+    pub name: String,
+    /// Its value.
+    pub value: String,
+}
+
+/// List the names of the user's own secrets.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListSecrets {}
+
+/// Remove one of the user's own secrets.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DeleteSecret {
+    /// Its name.
+    pub name: String,
+}
