@@ -10,6 +10,7 @@
 mod client;
 mod coalesce;
 mod dial;
+pub mod format;
 pub mod halves;
 pub mod models;
 pub mod relay;

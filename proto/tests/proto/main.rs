@@ -4,4 +4,5 @@
 
 mod arguments;
 mod bounds;
+mod format;
 mod models;
