@@ -12,6 +12,7 @@ mod coalesce;
 mod dial;
 pub mod format;
 pub mod halves;
+pub mod http2;
 pub mod models;
 pub mod relay;
 pub mod stream;
@@ -20,7 +21,6 @@ pub mod tool;
 mod wire;
 
 pub use client::{CallError, Client, ConnectError, not_started};
-#[doc(hidden)]
 pub use coalesce::Coalesced;
 pub use dial::{DialError, dial};
 

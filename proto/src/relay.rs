@@ -4,32 +4,18 @@
 //! replica ─▶ the replica that holds the machine ─▶ `agentws attach` ─▶ agent
 //! ```
 
-use std::convert::Infallible;
-use std::pin::pin;
-
-use futures::FutureExt;
-use hyper::body::Incoming;
-use hyper::server::conn::http2::Builder;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::Status;
 use tonic::body::Body;
 use tower::ServiceExt;
 
 use crate::client::{Connection, SendError};
+pub use crate::http2::{Request, Response};
 use crate::v1::{self, machine_client::MachineClient};
-use crate::{CallError, Client, not_started};
+use crate::{CallError, Client, http2, not_started};
 
-/// More than an agent takes, so that it is the agent that refuses a call too many, and says why.
-const MAX_STREAMS: u32 = 512;
-const STREAM_WINDOW_BYTES: u32 = 1024 * 1024;
 /// Room for many streams, so that a few whose readers have stalled hold up no call.
-const CONNECTION_WINDOW_BYTES: u32 = 64 * STREAM_WINDOW_BYTES;
-
-/// A gRPC request on its way.
-pub type Request = http::Request<Body>;
-/// Its answer.
-pub type Response = http::Response<Body>;
+const CONNECTION_WINDOW_BYTES: u32 = 64 * http2::STREAM_WINDOW_BYTES;
 
 /// Answers the requests on `stream` until it ends. After `closing` it takes no more, and finishes those that it has.
 pub async fn serve<F: Future<Output = Response> + Send + 'static>(
@@ -37,21 +23,8 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     closing: impl Future<Output = ()>,
     answer: impl Fn(Request) -> F,
 ) {
-    let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
-        answer(request.map(Body::new)).map(Ok::<_, Infallible>)
-    });
-    let connection = Builder::new(TokioExecutor::new())
-        .auto_date_header(false)
-        .max_concurrent_streams(MAX_STREAMS)
-        .initial_stream_window_size(STREAM_WINDOW_BYTES)
-        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-        .serve_connection(TokioIo::new(stream), service);
-    let mut connection = pin!(connection);
-    tokio::select! {
-        _ = connection.as_mut() => return,
-        () = closing => connection.as_mut().graceful_shutdown(),
-    }
-    connection.await.ok();
+    let options = http2::Options { ping_interval: None, window_bytes: CONNECTION_WINDOW_BYTES };
+    http2::serve(stream, options, closing, answer).await.ok();
 }
 
 impl Client {

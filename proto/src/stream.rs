@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tonic::Streaming;
 
-use crate::tool::{Callers, ConsoleUse, Effect, Failure, Reach, Scope, Spec};
+use crate::tool::{Callers, ConsoleUse, Effect, Failure, Needs, Reach, Scope, Spec};
 pub use crate::v1::frame::Kind;
 pub use crate::v1::open::Target;
 use crate::v1::{self, Frame};
@@ -31,34 +31,21 @@ const LINGER: Duration = Duration::from_secs(5);
 impl Target {
     /// What it needs and does, in the terms of a tool.
     pub fn spec(&self) -> Spec {
+        use Effect::{Destructive, Overwrites, ReadOnly};
         use Reach::{Commands, Ports, Processes, ReadFiles, Terminals, UploadFiles, WriteFiles};
-        let command = |name, reaches| Spec {
-            name,
-            scopes: &[Scope::CommandRun],
-            effect: Effect::Destructive,
-            open_world: true,
-            starts_programs: true,
-            profiles: &[],
-            callers: Callers::WRITERS.only_console(ConsoleUse::Action(reaches)),
-            reach: Reach::Itself,
-            subject: &[],
-        };
-        let file = |name, reaches| Spec { open_world: false, starts_programs: false, ..command(name, reaches) };
+        const RUNS: Needs = Needs::scopes(&[Scope::CommandRun]).programs().network();
+        const WRITES: Needs = Needs::scopes(&[Scope::WorkspaceRead, Scope::WorkspaceWrite]);
+        const READS: Needs = Needs::scopes(&[Scope::WorkspaceRead]);
+        let writers = |reaches| Callers::WRITERS.only_console(ConsoleUse::Action(reaches));
+        let readers = |reaches| Callers::READERS.only_console(ConsoleUse::Action(reaches));
         match self {
-            Self::Command(_) => command("exec", &[Processes, Commands, Terminals]),
+            Self::Command(_) => RUNS.tool("exec", Destructive, writers(&[Processes, Commands, Terminals]), &[]),
             // Servers trust their own machine, and many run what they are sent.
-            Self::Port(_) => command("forward", &[Processes, Commands, Ports]),
-            Self::Upload(_) => Spec {
-                scopes: &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
-                effect: Effect::Overwrites,
-                ..file("upload", &[Processes, Commands, UploadFiles, WriteFiles])
-            },
-            Self::Download(_) => Spec {
-                scopes: &[Scope::WorkspaceRead],
-                effect: Effect::ReadOnly,
-                callers: Callers::READERS.only_console(ConsoleUse::Action(&[Processes, Commands, ReadFiles])),
-                ..file("download", &[])
-            },
+            Self::Port(_) => RUNS.tool("forward", Destructive, writers(&[Processes, Commands, Ports]), &[]),
+            Self::Upload(_) => {
+                WRITES.tool("upload", Overwrites, writers(&[Processes, Commands, UploadFiles, WriteFiles]), &[])
+            }
+            Self::Download(_) => READS.tool("download", ReadOnly, readers(&[Processes, Commands, ReadFiles]), &[]),
         }
     }
 }

@@ -57,7 +57,8 @@ impl Calls {
                 self.drained.cancel();
             }
             let mut response = v1::DrainResponse::default();
-            (response.accepted, response.activity) = (self.is_drained(), Some(activity));
+            response.accepted = self.is_drained();
+            response.activity = Some(activity);
             response
         })
         .await
@@ -84,13 +85,14 @@ impl Calls {
     /// No call starts until `decide` has returned.
     async fn with_activity<T>(&self, decide: impl FnOnce(v1::Activity) -> T) -> T {
         // Looking for processes takes time, and a call that overlaps the look may start one that it misses.
-        let (before, had_calls) = (*self.admitted.lock(), !self.tasks.is_empty());
-        let processes = self.sandbox.activity().await;
+        let before = *self.admitted.lock();
+        let had_calls = !self.tasks.is_empty();
+        let is_running = self.sandbox.jobs.is_any_alive().await;
         let admitted = self.admitted.lock();
         let mut activity = v1::Activity::default();
-        activity.busy = processes.is_running || had_calls || *admitted != before;
+        activity.busy = is_running || had_calls || *admitted != before;
         if !activity.busy {
-            activity.idle_ms = processes.last.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
+            activity.idle_ms = self.sandbox.jobs.last_active().elapsed().as_millis().try_into().unwrap_or(u64::MAX);
         }
         decide(activity)
     }

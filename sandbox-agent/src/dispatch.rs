@@ -4,20 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentws_proto::stream::Kind;
-use agentws_proto::tool::{
-    ArgumentError, Arguments, Definition, Effect, Failure, Guests, Outcome, Output, Scopes, Spec, Toolbox,
-};
+use agentws_proto::tool::{ArgumentError, Arguments, Definition, Guests, Scopes};
 use agentws_proto::{MAX_MESSAGE_BYTES, not_started, v1};
-use agentws_sandbox_core::{Call, Context, Sandbox};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::{Call, Sandbox};
 use futures::{Stream, stream};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tonic::{Status, Streaming};
 
 use crate::calls::Calls;
+use crate::feed::RunningCall;
 use crate::streams;
 
-pub(crate) const MAX_CALLS: usize = 256;
+const MAX_CALLS: usize = 256;
 /// A result must fit in one message, with its framing.
 const MAX_RESULT_BYTES: usize = MAX_MESSAGE_BYTES - 1024;
 const MAX_QUEUED_PROGRESS: usize = 8;
@@ -55,10 +55,10 @@ impl Dispatcher {
         request: v1::CallRequest,
     ) -> Result<impl Stream<Item = v1::CallEvent> + use<>, Status> {
         let liveness = request.liveness();
-        let only_reads = || self.tools.get(&request.tool).is_none_or(|tool| tool.spec().effect == Effect::ReadOnly);
+        let only_reads = || self.tools.get(&request.tool).is_none_or(|tool| tool.spec().effect == ReadOnly);
         let is_use = liveness != v1::Liveness::Watching || !only_reads();
         if is_use {
-            self.sandbox.note_activity();
+            self.sandbox.jobs.note_activity();
         }
         let is_in_feed = is_use && liveness != v1::Liveness::Typing;
         let now = Instant::now();
@@ -81,12 +81,12 @@ impl Dispatcher {
         let this = self.clone();
         let work = async move {
             let outcome = if is_crowded {
-                Err(Failure::new(format!("Nothing was done: {MAX_CALLS} calls are in flight. Try again in a moment.")))
+                Err(failure!("Nothing was done: {MAX_CALLS} calls are in flight. Try again in a moment."))
             } else {
                 this.run(&request.tool, &request.arguments_json, call, is_in_feed).await
             };
             if is_use {
-                this.sandbox.note_activity();
+                this.sandbox.jobs.note_activity();
             }
             // Masked first, since a cut could leave half of a value.
             Output::bounded(this.sandbox.conceal(outcome), max_result_bytes)
@@ -100,16 +100,18 @@ impl Dispatcher {
     async fn run(&self, name: &str, arguments_json: &str, call: Call, is_in_feed: bool) -> Outcome {
         let tool = self.tools.get(name).ok_or_else(|| Failure::older_agent(format!("There is no `{name}` here.")))?;
         let arguments: Arguments = serde_json::from_str(arguments_json)
-            .map_err(|error| Failure::new(format!("The arguments are not a JSON object: {error}.")))?;
+            .map_err(|error| failure!("The arguments are not a JSON object: {error}."))?;
         // The gateway has checked them against its own catalogue, so a name that is unknown here is a newer one.
         let arguments = tool.normalize(arguments).map_err(|error| match error {
             ArgumentError::Unknown { .. } => Failure::older_agent(error),
             other => other.into(),
         })?;
         let context = self.check(tool.spec(), tool.scopes_for(&arguments), tool.works_on_files_alone(), call)?;
-        let noted = is_in_feed.then(|| context.note_call(tool, &arguments));
-        let outcome = agentws_sandbox_notes::run(&self.tools, name, arguments, &context).await;
-        noted.into_iter().for_each(|noted| noted.end(&outcome));
+        let in_feed = is_in_feed.then(|| RunningCall::begin(tool, &arguments, &context));
+        let outcome = self.tools.run(name, arguments, &context).await;
+        if let Some(call) = in_feed {
+            call.end(&outcome);
+        }
         outcome
     }
 
@@ -124,24 +126,16 @@ impl Dispatcher {
         let target = open.target.ok_or_else(|| Status::unimplemented(streams::unknown().to_string()))?;
         let spec = target.spec();
         let this = self.clone();
-        let call = Call {
-            tool: spec.name.to_owned(),
-            caller: open.caller.unwrap_or_default(),
-            deadline: Instant::now() + STREAM_WAIT,
-            max_result_bytes: 0,
-            progress: None,
-            secrets: Vec::new(),
-            models_json: String::new(),
-        };
+        let call = Call::plain(spec.name, open.caller.unwrap_or_default(), Instant::now() + STREAM_WAIT);
         let (outgoing, start) = agentws_proto::stream::begin(None, ());
         let admitted = self.calls.admit(async move {
             let (outlet, inlet) = start(incoming);
             let checked = this.check(&spec, spec.scopes.iter().copied().collect(), false, call);
-            let awake = checked.as_ref().map(Context::stay_awake).ok();
+            let awake = checked.as_ref().map(|context| context.jobs().stay_awake()).ok();
             tokio::spawn(async move {
                 match async { streams::serve(target, &checked?, &outlet, inlet).await }.await {
                     // A forgotten page that asks for its server for ever is not use.
-                    Ok(()) => this.sandbox.note_activity(),
+                    Ok(()) => this.sandbox.jobs.note_activity(),
                     Err(failure) => drop(outlet.fail(&failure).await),
                 }
                 drop(awake);
@@ -152,18 +146,19 @@ impl Dispatcher {
 
     /// The one check, which every tool and every stream passes first.
     fn check(&self, spec: &Spec, needed: Scopes, works_on_files_alone: bool, call: Call) -> Result<Context, Failure> {
-        let (name, missing) = (spec.name, needed.without(call.caller.granted()));
+        let name = spec.name;
+        let missing = needed.without(call.caller.granted());
         let needs_more = (spec.starts_programs || spec.open_world) && !works_on_files_alone;
         let is_beyond_files = needs_more || !needed.without(self.sandbox.offered_scopes()).is_empty();
         if is_beyond_files && self.sandbox.is_files_only() {
-            return Err(Failure::new(format!("`{name}` was not run: {FILES_ONLY}")));
+            bail!(Denied, "`{name}` was not run: {FILES_ONLY}");
         }
         if !missing.is_empty() {
-            return Err(Failure::new(format!("`{name}` needs scopes that you lack: {missing}. Ask an administrator.")));
+            bail!(Denied, "`{name}` needs scopes that you lack: {missing}. Ask an administrator.");
         }
         let context = Context::new(self.sandbox.clone(), call)?;
         if context.is_project_guest() && !matches!(spec.callers.guests, Guests::OfProject | Guests::All) {
-            return Err(Failure::new("Nothing was done: only one project's notes are shared with you."));
+            bail!(Denied, "Nothing was done: only one project's notes are shared with you.");
         }
         Ok(context)
     }

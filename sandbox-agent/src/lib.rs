@@ -7,8 +7,10 @@
 mod calls;
 mod cli;
 mod dispatch;
+mod feed;
 mod install;
 mod listen;
+mod projects;
 mod secret;
 mod serve;
 mod service;
@@ -18,8 +20,10 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use agentws_proto::tool::{Definition, Toolbox};
-use agentws_sandbox_core::{Context, StartError};
+use agentws_proto::tool::Definition;
+use agentws_sandbox_core::StartError;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_tools::{commands, developer, files, secrets};
 pub use cli::{Command, Serve};
 pub use secret::{SecretAction, SecretError};
 use tracing_subscriber::EnvFilter;
@@ -53,13 +57,30 @@ pub fn run(command: Command) -> ExitCode {
     })
 }
 
+/// In the order in which a model sees them.
 fn toolbox() -> Toolbox<Context> {
     let mut tools = Toolbox::default();
-    agentws_sandbox_tools::register(&mut tools);
+    projects::register(&mut tools);
+    files::register(&mut tools);
+    commands::register(&mut tools);
+    tools.add::<feed::ViewFeed>().add::<projects::ProjectContext>();
+    developer::register(&mut tools);
+    secrets::register(&mut tools);
     agentws_sandbox_notes::register(&mut tools);
     agentws_sandbox_browser::register(&mut tools);
     agentws_sandbox_docker::register(&mut tools);
     tools
+}
+
+fn families() -> Vec<Box<dyn Family>> {
+    vec![
+        Box::<feed::Feed>::default(),
+        Box::<files::FileTools>::default(),
+        Box::<developer::DeveloperTools>::default(),
+        Box::<agentws_sandbox_notes::NoteTools>::default(),
+        Box::<agentws_sandbox_browser::Pool>::default(),
+        Box::<agentws_sandbox_docker::DockerTools>::default(),
+    ]
 }
 
 /// Why the agent stopped before it served anything.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentws_proto::{DRAINED_EXIT_CODE, v1};
-use agentws_sandbox_core::{Call, Context, Sandbox, Settings, os};
+use agentws_sandbox_core::process::Registry;
+use agentws_sandbox_core::{Call, Context, Family, Sandbox, Settings, os};
+use futures::future::join_all;
 use tokio::time::timeout;
 
 use crate::dispatch::Dispatcher;
@@ -30,16 +32,17 @@ pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
         options;
     let settings =
         Settings { root, state_dir, allowed: allow, unrestricted, writable: landlock.then_some(writable), files_only };
-    let sandbox = Arc::new(Sandbox::open(&settings)?);
-    sandbox.end_abandoned_processes();
+    let sandbox = Arc::new(Sandbox::open(&settings, crate::families())?);
+    Registry::end_abandoned();
 
     // On one thread a quick call wakes no other, and its headers, result and trailers leave in one write.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::SetUpProcess)?;
     let served = runtime.block_on(async {
         let stop = os::stop_signal(true).map_err(Error::SetUpProcess)?;
         let dispatcher = Arc::new(Dispatcher::new(sandbox.clone(), crate::toolbox()));
-        tokio::spawn(sandbox.clone().clean_up());
-        restore_system_packages(&sandbox).await;
+        let cleaned = sandbox.clone();
+        tokio::spawn(async move { cleaned.jobs.clean_up().await });
+        start_families(&sandbox).await;
         let stop = until(stop, dispatcher.calls.drained());
         let server = Server::new(dispatcher.clone()).await;
         match port.zip(tls_dir) {
@@ -58,23 +61,12 @@ pub(crate) fn run(options: Serve) -> Result<ExitCode, Error> {
     served
 }
 
-/// Only starts the work, so that calls are served meanwhile.
-async fn restore_system_packages(sandbox: &Arc<Sandbox>) {
+async fn start_families(sandbox: &Arc<Sandbox>) {
     let mut caller = v1::Caller::default();
     caller.set_path_policy(v1::PathPolicy::Standard);
-    let (tool, deadline) = (String::new(), Instant::now());
-    let call = Call {
-        tool,
-        caller,
-        deadline,
-        max_result_bytes: 0,
-        progress: None,
-        secrets: Vec::new(),
-        models_json: String::new(),
-    };
-    let started = async { agentws_sandbox_tools::restore_system_packages(&Context::new(sandbox.clone(), call)?).await };
-    if let Err(failure) = started.await {
-        tracing::warn!(%failure, "cannot install the workspace's apt packages again");
+    match Context::new(sandbox.clone(), Call::plain("", caller, Instant::now())) {
+        Ok(context) => drop(join_all(sandbox.families().map(|family| family.start(&context))).await),
+        Err(failure) => tracing::warn!(%failure, "the tools' own work was not started"),
     }
 }
 
@@ -90,7 +82,7 @@ async fn shut_down(sandbox: &Sandbox, dispatcher: &Dispatcher, server: &Server) 
     server.report_not_serving().await;
     tracing::info!("shutting down");
     timeout(CALL_GRACE, dispatcher.calls.finished()).await.ok();
-    tokio::join!(sandbox.end_processes(), agentws_sandbox_browser::shut_down());
+    tokio::join!(sandbox.jobs.end_all(), join_all(sandbox.families().map(Family::shut_down)));
     if timeout(WRITE_GRACE, dispatcher.calls.finished()).await.is_err() {
         tracing::warn!("exiting with calls unfinished");
     }

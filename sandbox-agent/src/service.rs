@@ -2,17 +2,13 @@
 
 use std::io;
 use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_proto::v1::sandbox_server::{self, SandboxServer};
-use agentws_proto::{Coalesced, MAX_MESSAGE_BYTES, v1};
+use agentws_proto::{Coalesced, MAX_MESSAGE_BYTES, http2, v1};
 use agentws_sandbox_core::os;
-use futures::future::Either;
-use futures::{StreamExt, stream};
-use hyper::server::conn::http2::Builder;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -24,11 +20,9 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 use tower::ServiceExt;
 
-use crate::dispatch::{Dispatcher, MAX_CALLS};
+use crate::dispatch::Dispatcher;
 
 const HEALTH_PATH: &str = "/grpc.health.v1.Health/";
-/// More than [`MAX_CALLS`], so that a call too many is told why, instead of waiting unseen in its client.
-const MAX_STREAMS: u32 = 2 * MAX_CALLS as u32;
 /// A gateway whose node has vanished closes nothing, so its connection is probed.
 const PING_INTERVAL: Duration = Duration::from_secs(120);
 
@@ -79,30 +73,17 @@ impl Server {
     ) -> JoinHandle<()> {
         let sandbox = self.sandbox.clone();
         let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
-        let route = hyper::service::service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
-            if request.uri().path().starts_with(HEALTH_PATH) {
-                Either::Left(health.clone().oneshot(request))
-            } else {
-                Either::Right(sandbox.clone().oneshot(request))
-            }
-        });
-        let connection = Builder::new(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .auto_date_header(false)
-            .max_concurrent_streams(MAX_STREAMS)
-            .keep_alive_interval(ping_interval)
-            .serve_connection(TokioIo::new(Coalesced::new(stream)), route);
-        let closing = self.closing.clone();
-        self.connections.spawn(async move {
-            let mut connection = pin!(connection);
-            let ended = match closing.run_until_cancelled(connection.as_mut()).await {
-                Some(ended) => ended,
-                None => {
-                    connection.as_mut().graceful_shutdown();
-                    connection.await
-                }
+        let route = move |request: http2::Request| {
+            let answer = match request.uri().path().starts_with(HEALTH_PATH) {
+                true => health.clone().oneshot(request).left_future(),
+                false => sandbox.clone().oneshot(request).right_future(),
             };
-            if let Err(error) = ended {
+            answer.map(|Ok(response)| response)
+        };
+        let options = http2::Options { ping_interval, window_bytes: http2::STREAM_WINDOW_BYTES };
+        let connection = http2::serve(Coalesced::new(stream), options, self.closing.clone().cancelled_owned(), route);
+        self.connections.spawn(async move {
+            if let Err(error) = connection.await {
                 tracing::debug!(%error, "a connection broke");
             }
         })

@@ -41,7 +41,10 @@ fn largest_that_fits<T>(mut low: usize, mut high: usize, attempt: impl Fn(usize)
     while low < high {
         let middle = low + (high - low).div_ceil(2);
         match attempt(middle) {
-            Some(fitting) => (best, low) = (fitting, middle),
+            Some(fitting) => {
+                best = fitting;
+                low = middle;
+            }
             None => high = middle - 1,
         }
     }

@@ -2,6 +2,19 @@
 
 use super::Scopes;
 
+/// A [`Failure`] whose cause is formatted: `failure!("…")`, or with a kind, `failure!(NotFound, "…")`.
+#[macro_export]
+macro_rules! failure {
+    ($kind:ident, $($cause:tt)+) => { $crate::tool::Failure::of($crate::tool::FailureKind::$kind, format!($($cause)+)) };
+    ($($cause:tt)+) => { $crate::failure!(Other, $($cause)+) };
+}
+
+/// Returns early with a [`failure!`].
+#[macro_export]
+macro_rules! bail {
+    ($($failure:tt)+) => { return Err($crate::failure!($($failure)+).into()) };
+}
+
 /// A call that did not do its job. It displays as a model reads it: what happened, and what to do next.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}{}{advice}", if advice.is_empty() { "" } else { " " })]
@@ -58,6 +71,20 @@ impl Failure {
     #[must_use]
     pub fn advise(self, advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), ..self }
+    }
+
+    /// The same failure, as the reason for something larger. `start` ends with its own space.
+    #[must_use]
+    pub fn after(self, start: impl std::fmt::Display) -> Self {
+        Self { cause: format!("{start}{}", self.cause), ..self }
+    }
+
+    /// The same failure, with `end` after all of its text. `end` begins with its own space.
+    #[must_use]
+    pub fn followed_by(mut self, end: &str) -> Self {
+        let last = if self.advice.is_empty() { &mut self.cause } else { &mut self.advice };
+        last.push_str(end);
+        self
     }
 
     /// The same failure, with `change` made to each part of its text.

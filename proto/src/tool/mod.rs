@@ -31,7 +31,7 @@ pub use failure::{Failure, FailureKind};
 pub use output::{MAX_IMAGE_BYTES, Outcome, Output};
 pub use profile::{Profile, UnknownProfile};
 pub use scope::{Scope, Scopes, UnknownScope};
-pub use spec::{Callers, ConsoleUse, Effect, Guests, Pace, Reach, Spec, Subject};
+pub use spec::{Callers, ConsoleUse, Effect, Guests, Needs, Pace, Reach, Spec, Subject};
 pub use toolbox::Toolbox;
 
 use crate::models::ModelUse;

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::Failure;
 use super::bound::{cut_middle, shrink_record};
+use crate::{bail, failure};
 
 /// The largest image that models' APIs accept once it is in base64.
 pub const MAX_IMAGE_BYTES: usize = 3_750_000;
@@ -37,7 +38,7 @@ impl Output {
         match serde_json::to_value(value) {
             Ok(Value::Object(fields)) => Ok(Self::Record(fields)),
             Ok(_) => Err(Failure::new("The tool's result is not a record. This is a fault in agentws; report it.")),
-            Err(error) => Err(Failure::new(format!("The tool ran, but its result cannot be sent as JSON: {error}."))),
+            Err(error) => Err(failure!("The tool ran, but its result cannot be sent as JSON: {error}.")),
         }
     }
 
@@ -48,14 +49,14 @@ impl Output {
         match outcome {
             Ok(Self::Text(text)) => Ok(Self::Text(cut_middle(text, max_bytes))),
             Ok(Self::Record(fields)) => shrink_record(fields, max_bytes).map(Self::Record).ok_or_else(|| {
-                Failure::new(format!("The tool ran, but its result does not fit in {max_bytes} bytes. Ask for less."))
+                failure!("The tool ran, but its result does not fit in {max_bytes} bytes. Ask for less.")
             }),
             Ok(Self::Image { mime_type, data, caption }) => {
                 if data.len() > MAX_IMAGE_BYTES || !IMAGE_TYPES.contains(&mime_type.as_str()) {
-                    return Err(Failure::new(format!(
+                    bail!(
                         "The image is not a PNG, JPEG, GIF or WebP of at most {MAX_IMAGE_BYTES} bytes. \
                          Convert it or scale it down first."
-                    )));
+                    );
                 }
                 Ok(Self::Image { mime_type, data, caption: cut_middle(caption, max_bytes) })
             }

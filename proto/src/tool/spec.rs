@@ -27,6 +27,14 @@ pub struct Spec {
     pub subject: &'static [Subject],
 }
 
+/// The part of a [`Spec`] that the tools of a family share.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    scopes: &'static [Scope],
+    open_world: bool,
+    starts_programs: bool,
+}
+
 /// What a tool can do to the workspace. The MCP annotations derive from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -152,7 +160,39 @@ pub enum Subject {
     Text(&'static str),
 }
 
+impl Needs {
+    /// These scopes, and nothing outside the workspace's files and processes.
+    pub const fn scopes(scopes: &'static [Scope]) -> Self {
+        Self { scopes, open_world: false, starts_programs: false }
+    }
+
+    /// See [`Spec::open_world`].
+    pub const fn network(self) -> Self {
+        Self { open_world: true, ..self }
+    }
+
+    /// See [`Spec::starts_programs`].
+    pub const fn programs(self) -> Self {
+        Self { starts_programs: true, ..self }
+    }
+
+    /// Declares a tool that needs this much. It opens nothing else, and is in no profile that is not derived.
+    pub const fn tool(self, name: &'static str, effect: Effect, callers: Callers, subject: &'static [Subject]) -> Spec {
+        let Self { scopes, open_world, starts_programs } = self;
+        let reach = Reach::Itself;
+        Spec { name, scopes, effect, open_world, starts_programs, profiles: &[], callers, reach, subject }
+    }
+}
+
 impl Spec {
+    pub const fn profiles(self, profiles: &'static [Profile]) -> Self {
+        Self { profiles, ..self }
+    }
+
+    pub const fn reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
     /// The path that a call is about.
     pub fn path_in<'a>(&self, arguments: &'a Arguments) -> Option<&'a str> {
         let mut paths = self.subject.iter().filter(|subject| matches!(subject, Subject::Path(_)));

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use futures::future::BoxFuture;
 
-use super::{Arguments, Definition, Failure, Outcome, Profile, Tool};
+use super::{Arguments, Definition, Outcome, Profile, Tool};
+use crate::failure;
 
 type Handler<C> = for<'a> fn(Arguments, &'a C) -> BoxFuture<'a, Outcome>;
 
@@ -21,18 +22,12 @@ impl<C> Default for Toolbox<C> {
 }
 
 impl<C: Send + Sync + 'static> Toolbox<C> {
-    /// Adds a tool.
-    ///
-    /// # Panics
-    /// If the name is taken.
+    /// Adds a tool. Panics if the name is taken.
     pub fn add<T: Tool<Context = C>>(&mut self) -> &mut Self {
         self.insert(Definition::of::<T>(), handle::<T>)
     }
 
     /// Adds another name for a tool, which `profiles` hold. It inherits the rest of the tool's declaration.
-    ///
-    /// # Panics
-    /// If the name is taken.
     pub fn alias<T: Tool<Context = C>>(&mut self, name: &'static str, profiles: &'static [Profile]) -> &mut Self {
         self.insert(Definition::of::<T>().renamed(name, profiles), handle::<T>)
     }
@@ -57,8 +52,7 @@ impl<C: Send + Sync + 'static> Toolbox<C> {
     /// Runs a tool on arguments from [`Definition::normalize`]. Checking scopes and bounding the result are the
     /// caller's.
     pub async fn run(&self, name: &str, arguments: Arguments, context: &C) -> Outcome {
-        let (_, handler) =
-            self.handlers.get(name).ok_or_else(|| Failure::new(format!("There is no tool `{name}`.")))?;
+        let (_, handler) = self.handlers.get(name).ok_or_else(|| failure!("There is no tool `{name}`."))?;
         handler(arguments, context).await
     }
 }
@@ -66,7 +60,7 @@ impl<C: Send + Sync + 'static> Toolbox<C> {
 fn handle<T: Tool>(arguments: Arguments, context: &T::Context) -> BoxFuture<'_, Outcome> {
     Box::pin(async move {
         let tool: T = serde_json::from_value(arguments.into())
-            .map_err(|error| Failure::new(format!("The arguments do not fit `{}`: {error}.", T::SPEC.name)))?;
+            .map_err(|error| failure!("The arguments do not fit `{}`: {error}.", T::SPEC.name))?;
         tool.run(context).await
     })
 }

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use agentws_sandbox_core::prelude::*;
 
 use crate::input::Button;
 use crate::navigate::LoadState;

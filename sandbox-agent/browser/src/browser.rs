@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, cut_middle};
+use agentws_sandbox_core::prelude::*;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -40,17 +39,14 @@ impl Browser {
             launched => launched,
         };
         launched.map_err(|log| {
-            Failure::new(format!(
-                "The browser ended as it started. It said:\n{}",
-                cut_middle(log, MAX_QUOTED_LOG_BYTES)
-            ))
+            failure!("The browser ended as it started. It said:\n{}", cut_middle(log, MAX_QUOTED_LOG_BYTES))
         })
     }
 
     /// The inner error is the log of a browser that ended by itself.
     async fn attempt(is_sandboxed: bool, deadline: Instant) -> Result<Result<Arc<Self>, String>, Failure> {
         let folder = tempfile::Builder::new().prefix("agentws-browser-").tempdir();
-        let folder = folder.map_err(|error| Failure::new(format!("Cannot make the browser's folder: {error}.")))?;
+        let folder = folder.map_err(|error| failure!("Cannot make the browser's folder: {error}."))?;
         let (connection, outgoing) = Connection::new();
         let chromium::Started { process, incoming, log } = chromium::start(folder.path(), is_sandboxed, outgoing)?;
         let (ending, mut is_ending) = watch::channel(false);

@@ -110,7 +110,8 @@ impl Connection {
                 }
                 continue;
             }
-            let (method, params) = (text(&message["method"]), &message["params"]);
+            let method = text(&message["method"]);
+            let params = &message["params"];
             on_event(&Event { channel: text(&message["sessionId"]), method, params });
             if method == "Target.detachedFromTarget" {
                 self.abandon(text(&params["sessionId"]));

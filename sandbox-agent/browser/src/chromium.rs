@@ -4,8 +4,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use agentws_proto::tool::Failure;
 use agentws_sandbox_core::os::{self, Piped};
+use agentws_sandbox_core::prelude::*;
 use futures::{Stream, stream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
@@ -107,7 +107,7 @@ pub(crate) fn start(
     // Without this it drops an upload whose name is not ASCII.
     let environment = environment.chain([("LC_CTYPE", "C.UTF-8".into())]);
     let (process, pipes) = Piped::start(&program, &arguments, environment)
-        .map_err(|error| Failure::new(format!("Cannot start {}: {error}.", program.display())))?;
+        .map_err(|error| failure!("Cannot start {}: {error}.", program.display()))?;
     tokio::spawn(write_messages(outgoing, pipes.input));
     Ok(Started { process, incoming: read_messages(pipes.output), log: tokio::spawn(read_log(pipes.log)) })
 }
@@ -116,12 +116,12 @@ fn find() -> Result<PathBuf, Failure> {
     let search_path = env::var_os("PATH").unwrap_or_default();
     match env::var(PROGRAM_VARIABLE).ok().filter(|name| !name.is_empty()) {
         Some(name) => os::find_program(&name, &search_path)
-            .ok_or_else(|| Failure::new(format!("{PROGRAM_VARIABLE} names `{name}`, which is not a program here."))),
+            .ok_or_else(|| failure!("{PROGRAM_VARIABLE} names `{name}`, which is not a program here.")),
         None => PROGRAMS.iter().find_map(|name| os::find_program(name, &search_path)).ok_or_else(|| {
-            Failure::new(format!(
+            failure!(
                 "This workspace has no browser. Put `chromium` or `google-chrome` in its PATH, or have \
                  {PROGRAM_VARIABLE} name one."
-            ))
+            )
         }),
     }
 }

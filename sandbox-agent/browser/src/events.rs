@@ -53,7 +53,8 @@ fn on_browser_event(session: &Session, state: &mut State, &Event { method, param
             if target["browserContextId"] == session.context_id
                 && !state.tabs.iter().any(|tab| target["targetId"] == tab.id) =>
         {
-            let (id, channel) = (text(&target["targetId"]).to_owned(), text(&params["sessionId"]));
+            let id = text(&target["targetId"]).to_owned();
+            let channel = text(&params["sessionId"]);
             if state.tabs.len() >= MAX_TABS {
                 state.journal.note(Kind::Notice, format!("A pop-up was closed, since {MAX_TABS} tabs are open."));
                 return session.connection.send(BROWSER, "Target.closeTarget", json!({"targetId": id}));
@@ -62,7 +63,8 @@ fn on_browser_event(session: &Session, state: &mut State, &Event { method, param
                 state.journal.note(Kind::Notice, "A new tab opened, and is now current. close_tab goes back.".into());
             }
             set_up(session, state, channel);
-            let (width, height) = (session.viewport.width, session.viewport.height);
+            let width = session.viewport.width;
+            let height = session.viewport.height;
             let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
             session.connection.send(channel, "Emulation.setDeviceMetricsOverride", metrics);
             let frames = vec![Frame { id: id.clone(), ..Frame::default() }];

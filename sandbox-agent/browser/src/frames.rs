@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::action::Locator;
 use crate::journal::describe_exception;
-use crate::session::{Frame, NEXT_REF};
+use crate::session::Frame;
 use crate::text;
 use crate::visit::{Stop, Visit};
 
@@ -69,10 +69,11 @@ impl Visit<'_> {
 
     /// Runs one of the operations of `page/act.js`.
     pub(crate) async fn ask(&self, frame: &Frame, operation: &str, input: &Value) -> Result<Value, Stop> {
-        let expression = format!("agentws.call('{operation}', {input}, {})", NEXT_REF.load(Ordering::Relaxed));
+        let last_ref = &self.context.family::<crate::Pool>().last_ref;
+        let expression = format!("agentws.call('{operation}', {input}, {})", last_ref.load(Ordering::Relaxed) + 1);
         let mut evaluated = self.run_own(frame, expression, true).await?;
         let mut answer = evaluated["value"].take();
-        NEXT_REF.fetch_max(answer["next_ref"].as_u64().unwrap_or(0), Ordering::Relaxed);
+        last_ref.fetch_max(answer["next_ref"].as_u64().unwrap_or(0).saturating_sub(1), Ordering::Relaxed);
         match (answer["not_yet"].as_str(), answer["refused"].as_str()) {
             (Some(reason), _) => Err(Stop::NotYet(reason.to_owned())),
             (_, Some(reason)) => Err(Stop::Failed(reason.to_owned())),
@@ -160,7 +161,8 @@ impl Visit<'_> {
 
     /// Where the element's point is in the tab's viewport. With `must_hit`, no frame on the way may be covered there.
     pub(crate) async fn point_of(&self, found: &Found, must_hit: bool) -> Result<(f64, f64), Stop> {
-        let (mut frame, mut point) = (found.frame.clone(), found.facts.clone());
+        let mut frame = found.frame.clone();
+        let mut point = found.facts.clone();
         while let Some(parent) = &frame.parent {
             let parent = self.frame(parent)?;
             let input = json!({"frame": frame.id, "x": point["x"], "y": point["y"], "must_hit": must_hit});

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
+use agentws_sandbox_core::prelude::*;
 use futures::future::try_join_all;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::action::Locator;

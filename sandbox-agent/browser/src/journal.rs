@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use agentws_sandbox_core::prelude::*;
 
 use crate::cdp::Event;
 use crate::{shorten, text};

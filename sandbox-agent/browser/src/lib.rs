@@ -1,7 +1,7 @@
 //! The browser tools: Chromium, driven over the DevTools protocol (CDP).
 //!
 //! ```text
-//! tools ─▶ Visit (one call's turn at a session) ─▶ actions, outline, screenshot… ─▶ frames ─▶ page/*.js
+//! tools ─▶ Visit (one call's use of a session) ─▶ actions, outline, screenshot… ─▶ frames ─▶ page/*.js
 //!             │                                                                      │
 //!           pool ─▶ Browser ─▶ Session ◀─ events ◀─────────── cdp::Connection ◀──────┘
 //! ```
@@ -31,15 +31,11 @@ mod transfer;
 mod tree;
 mod visit;
 
-pub use pool::shut_down;
+use agentws_sandbox_core::text::shorten;
+pub use pool::Pool;
 pub use tools::register;
 
 /// The text of a JSON string, and nothing for any other value.
 fn text(value: &serde_json::Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-/// At most `most` characters of `text`, with a mark if there were more.
-fn shorten(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Scope};
 use agentws_proto::v1::PathPolicy;
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
 use url::Url;
 
 use crate::journal::Kind;
@@ -41,10 +37,11 @@ pub(crate) fn address(context: &Context, given: &str, base: &str) -> Result<Url,
         parsed => parsed,
     };
     let refusal = || {
-        Failure::new(format!(
+        failure!(
+            Invalid,
             "{:?} is not an address that the browser opens. Give an http:, https:, data: or file: URL.",
             shorten(given, 200)
-        ))
+        )
     };
     let url = parsed.map_err(|_| refusal())?;
     match url.scheme() {
@@ -62,7 +59,7 @@ pub(crate) fn address(context: &Context, given: &str, base: &str) -> Result<Url,
 /// A `file:` page can load any other file, so it is only for a caller who could read them all with a command.
 pub(crate) fn permit_files(context: &Context) -> Result<(), Failure> {
     if context.caller().path_policy != i32::from(PathPolicy::Standard) {
-        return Err(Failure::new("This profile does not open file: pages. Serve the page over HTTP."));
+        bail!(Denied, "This profile does not open file: pages. Serve the page over HTTP.");
     }
     require(context, &[Scope::WorkspaceRead, Scope::CommandRun], "A file: page")
 }

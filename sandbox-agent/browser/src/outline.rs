@@ -5,9 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::time::Duration;
 
-use agentws_proto::tool::Failure;
+use agentws_sandbox_core::prelude::*;
 use futures::future::join_all;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::action::Locator;
@@ -65,7 +64,8 @@ impl View {
         });
         let lines: Vec<_> = shown.collect();
         let (page, count) = self.fit(lines.iter().skip(self.offset));
-        let (end, total) = (self.offset + count, lines.len());
+        let end = self.offset + count;
+        let total = lines.len();
         match count {
             0 if wanted.is_some() && total == 0 => {
                 format!("[None of the outline's {all} lines holds that text. browser_session_inspect shows them.]")
@@ -83,7 +83,8 @@ impl View {
 
     /// As many lines as there is room for, and how many that is. There is always room for one.
     fn fit(&self, lines: impl Iterator<Item = impl AsRef<str>>) -> (String, usize) {
-        let (mut page, mut count) = (String::new(), 0);
+        let mut page = String::new();
+        let mut count = 0;
         for line in lines.take(self.max_lines.unwrap_or(usize::MAX)) {
             let line = shorten(line.as_ref(), self.max_line_chars.unwrap_or(usize::MAX));
             if count > 0 && page.len() + line.len() >= self.text_limit {
@@ -97,7 +98,8 @@ impl View {
 
     /// Nothing if the page is so different that it is better shown afresh.
     fn changes(&self, before: &[String], after: &[String]) -> Option<String> {
-        let (added, mut removed) = (missing_from(before, after), missing_from(after, before));
+        let added = missing_from(before, after);
+        let mut removed = missing_from(after, before);
         if added.is_empty() && removed.is_empty() {
             return (before == after).then(|| "No change in the outline.".to_owned());
         }
@@ -170,7 +172,7 @@ impl Visit<'_> {
                     shorten(&self.url(), MAX_NEWS_CHARS)
                 ));
             }
-            Err(stop) => return Err(Failure::new(format!("{}The page cannot be described: {stop}.", self.news()))),
+            Err(stop) => bail!("{}The page cannot be described: {stop}.", self.news()),
         };
         let is_whole = view.scope.is_none();
         let before = std::mem::take(&mut *self.shown);

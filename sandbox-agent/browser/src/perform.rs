@@ -3,8 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Outcome, Output};
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
 use tokio::time::Instant;
 
 use crate::action::{Action, Locator, Presence, Verb};
@@ -39,7 +38,7 @@ fn target(action: &Action) -> Result<Locator, Stop> {
 
 pub(crate) fn check_count(actions: &[Action]) -> Result<(), Failure> {
     if actions.len() > MAX_ACTIONS {
-        return Err(Failure::new(format!("Nothing was done: a call takes at most {MAX_ACTIONS} actions. Split them.")));
+        bail!("Nothing was done: a call takes at most {MAX_ACTIONS} actions. Split them.");
     }
     Ok(())
 }
@@ -156,7 +155,8 @@ impl Visit<'_> {
     async fn set_checked(&self, locator: &Locator, wanted: bool) -> Result<(), Stop> {
         let (found, Some(point)) = self.aim(locator, "check", wanted.into()).await? else { return Ok(()) };
         self.click(point, Button::Left, 1, Duration::ZERO).await?;
-        let (clicked, wanted) = (found.locator(), wanted.into());
+        let clicked = found.locator();
+        let wanted = wanted.into();
         retry(self.within(ASSERTION_TIME), || async {
             match self.try_step(&clicked, "checked", &wanted).await {
                 // The click has removed it, as ticking off a task may.
@@ -253,7 +253,9 @@ impl Visit<'_> {
             _ => (target(action)?, None),
         };
         let input = json!({"locator": locator, "containing": containing});
-        let (mut attached, mut visible, mut other) = (0, 0, None);
+        let mut attached = 0;
+        let mut visible = 0;
+        let mut other = None;
         for frame in self.frames() {
             let counted = match self.ask(&frame, "count", &input).await {
                 Err(Stop::NotYet(_)) if frame.parent.is_some() => continue,

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::Sandbox;
+use agentws_sandbox_core::prelude::*;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::browser::Browser;
+use crate::cdp::Connection;
 use crate::session::Session;
 
 /// How long the browser outlives its last use, if no session is open.
@@ -18,42 +20,102 @@ const LINGER: Duration = Duration::from_secs(120);
 const AWAKE_TIME: Duration = Duration::from_secs(15 * 60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The browser, and when it was last needed.
-static RUNNING: tokio::sync::Mutex<Option<(Arc<Browser>, Instant)>> = tokio::sync::Mutex::const_new(None);
-static NAMED: Mutex<Vec<(String, Arc<Session>)>> = Mutex::new(Vec::new());
-static NAMES_MADE: AtomicU64 = AtomicU64::new(0);
+#[derive(Default)]
+pub struct Pool {
+    /// The browser, and when it was last needed.
+    running: tokio::sync::Mutex<Option<(Arc<Browser>, Instant)>>,
+    named: Mutex<Vec<(String, Arc<Session>)>>,
+    names_made: AtomicU64,
+    /// The last ref that was given out. It outlasts pages and crashes, so that an old ref never finds a new element.
+    pub(crate) last_ref: AtomicU64,
+    /// To the browser that the user runs.
+    pub(crate) attached: tokio::sync::Mutex<Option<Arc<Connection>>>,
+}
 
-/// Ends the browser and removes its files.
-pub async fn shut_down() {
-    NAMED.lock().clear();
-    // One that is still starting ends when its pipe closes.
-    if let Some((browser, _)) = RUNNING.try_lock().ok().and_then(|mut running| running.take()) {
-        browser.end().await;
+impl Family for Pool {
+    /// Ends the browser and removes its files.
+    fn shut_down(&self) -> BoxFuture<'_, ()> {
+        self.named.lock().clear();
+        // One that is still starting ends when its pipe closes.
+        let running = self.running.try_lock().ok().and_then(|mut running| running.take());
+        Box::pin(async {
+            if let Some((browser, _)) = running {
+                browser.end().await;
+            }
+        })
     }
 }
 
-pub(crate) async fn browser(context: &Context) -> Result<Arc<Browser>, Failure> {
-    let deadline = context.deadline().into();
-    let mut running = timeout_at(deadline, RUNNING.lock())
-        .await
-        .map_err(|_| Failure::new("The browser is still starting. Try again in a moment."))?;
-    let browser = match running.take().filter(|(browser, _)| !browser.connection.is_closed()) {
-        Some((browser, _)) => browser,
-        None => {
-            let browser = Browser::launch(deadline).await?;
-            tokio::spawn(sweep(browser.clone(), context.limits().browser_idle_ttl));
-            browser
+impl Pool {
+    pub(crate) async fn browser(&self, context: &Context) -> Result<Arc<Browser>, Failure> {
+        let deadline = context.deadline().into();
+        let mut running = timeout_at(deadline, self.running.lock())
+            .await
+            .map_err(|_| Failure::new("The browser is still starting. Try again in a moment."))?;
+        let browser = match running.take().filter(|(browser, _)| !browser.connection.is_closed()) {
+            Some((browser, _)) => browser,
+            None => {
+                let browser = Browser::launch(deadline).await?;
+                tokio::spawn(sweep(context.sandbox().clone(), browser.clone(), context.limits().browser_idle_ttl));
+                browser
+            }
+        };
+        *running = Some((browser.clone(), Instant::now()));
+        Ok(browser)
+    }
+
+    pub(crate) fn named(&self) -> Vec<(String, Arc<Session>)> {
+        self.named.lock().clone()
+    }
+
+    pub(crate) fn find(&self, id: &str) -> Result<Arc<Session>, Failure> {
+        let named = self.named();
+        named.iter().find(|(name, _)| name == id).map(|(_, session)| session.clone()).ok_or_else(|| {
+        failure!(NotFound,
+            "There is no browser session `{}`. Sessions end when they are idle for long, and when the workspace sleeps \
+             or restarts. Open now: {}.", crate::shorten(id, 100), list(&named)).advise("browser_session_open starts one.")
+    })
+    }
+
+    pub(crate) fn unused_name(&self) -> String {
+        loop {
+            let name = format!("b{}", self.names_made.fetch_add(1, Ordering::Relaxed) + 1);
+            if self.find(&name).is_err() {
+                return name;
+            }
         }
-    };
-    *running = Some((browser.clone(), Instant::now()));
-    Ok(browser)
+    }
+
+    /// Fails if a session of this name would be one too many.
+    pub(crate) fn check_room(&self, context: &Context, id: &str) -> Result<(), Failure> {
+        let named = self.named.lock();
+        let others = named.iter().filter(|(name, _)| name != id).count();
+        match context.limits().max_browser_sessions.filter(|most| others >= *most) {
+            Some(most) => Err(failure!(TooLarge, "The limit of {most} browser sessions is reached: {}.", list(&named))
+                .advise("Close one with browser_session_close.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives `session` this name, in place of any that had it.
+    pub(crate) fn keep(&self, context: &Context, id: &str, session: &Arc<Session>) -> Result<(), Failure> {
+        self.check_room(context, id)?;
+        self.forget(id);
+        self.named.lock().push((id.to_owned(), session.clone()));
+        Ok(())
+    }
+
+    pub(crate) fn forget(&self, id: &str) {
+        self.named.lock().retain(|(name, _)| name != id);
+    }
 }
 
 /// Runs until the browser has gone, and its sessions too.
-async fn sweep(browser: Arc<Browser>, idle_ttl: Option<Duration>) {
+async fn sweep(sandbox: Arc<Sandbox>, browser: Arc<Browser>, idle_ttl: Option<Duration>) {
+    let pool = sandbox.family::<Pool>();
     loop {
         sleep(SWEEP_INTERVAL).await;
-        NAMED.lock().retain(|(_, session)| idle_ttl.is_none_or(|ttl| session.idle_time() < ttl));
+        pool.named.lock().retain(|(_, session)| idle_ttl.is_none_or(|ttl| session.idle_time() < ttl));
         for session in browser.sessions().iter().filter(|session| session.idle_time() >= AWAKE_TIME) {
             session.awake.lock().take();
         }
@@ -61,7 +123,7 @@ async fn sweep(browser: Arc<Browser>, idle_ttl: Option<Duration>) {
         let has_raw_tabs = !browser.connection.raw_channels.lock().is_empty();
         let linger = idle_ttl.unwrap_or(Duration::MAX).min(if has_raw_tabs { Duration::MAX } else { LINGER });
         let is_used = !browser.sessions().is_empty() || Arc::strong_count(&browser.openers) > 1;
-        let mut running = RUNNING.lock().await;
+        let mut running = pool.running.lock().await;
         match running.as_mut().filter(|(current, _)| Arc::ptr_eq(current, &browser)) {
             Some((_, needed)) if is_used => *needed = Instant::now(),
             Some((_, needed)) if needed.elapsed() >= linger => {
@@ -72,56 +134,6 @@ async fn sweep(browser: Arc<Browser>, idle_ttl: Option<Duration>) {
             _ => {}
         }
     }
-}
-
-pub(crate) fn named() -> Vec<(String, Arc<Session>)> {
-    NAMED.lock().clone()
-}
-
-pub(crate) fn find(id: &str) -> Result<Arc<Session>, Failure> {
-    let named = named();
-    named.iter().find(|(name, _)| name == id).map(|(_, session)| session.clone()).ok_or_else(|| {
-        Failure::new(format!(
-            "There is no browser session `{}`. Sessions end when they are idle for long, and when the workspace sleeps \
-             or restarts. Open now: {}. browser_session_open starts one.",
-            crate::shorten(id, 100),
-            list(&named)
-        ))
-    })
-}
-
-pub(crate) fn unused_name() -> String {
-    loop {
-        let name = format!("b{}", NAMES_MADE.fetch_add(1, Ordering::Relaxed) + 1);
-        if find(&name).is_err() {
-            return name;
-        }
-    }
-}
-
-/// Fails if a session of this name would be one too many.
-pub(crate) fn check_room(context: &Context, id: &str) -> Result<(), Failure> {
-    let named = NAMED.lock();
-    let others = named.iter().filter(|(name, _)| name != id).count();
-    match context.limits().max_browser_sessions.filter(|most| others >= *most) {
-        Some(most) => Err(Failure::new(format!(
-            "The limit of {most} browser sessions is reached: {}. Close one with browser_session_close.",
-            list(&named)
-        ))),
-        None => Ok(()),
-    }
-}
-
-/// Gives `session` this name, in place of any that had it.
-pub(crate) fn keep(context: &Context, id: &str, session: &Arc<Session>) -> Result<(), Failure> {
-    check_room(context, id)?;
-    forget(id);
-    NAMED.lock().push((id.to_owned(), session.clone()));
-    Ok(())
-}
-
-pub(crate) fn forget(id: &str) {
-    NAMED.lock().retain(|(name, _)| name != id);
 }
 
 fn list(named: &[(String, Arc<Session>)]) -> String {

@@ -1,11 +1,9 @@
 //! Rules that answer or block a page's requests, and the URL patterns that they and actions use.
 
+use agentws_sandbox_core::prelude::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::join_all;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::text;
 use crate::visit::{Stop, Visit};
@@ -44,7 +42,8 @@ pub(crate) fn url_matches(pattern: &str, url: &str) -> bool {
 
 /// The command that lets a paused request go on. The newest rule that matches decides.
 pub(crate) fn answer(routes: &[Route], paused: &Value) -> (&'static str, Value) {
-    let (id, request) = (&paused["requestId"], &paused["request"]);
+    let id = &paused["requestId"];
+    let request = &paused["request"];
     match routes.iter().rfind(|route| url_matches(&route.pattern, text(&request["url"]))) {
         Some(Route { treatment: Treatment::Abort, .. }) => {
             ("Fetch.failRequest", json!({"requestId": id, "errorReason": "Failed"}))
@@ -60,7 +59,7 @@ pub(crate) fn answer(routes: &[Route], paused: &Value) -> (&'static str, Value) 
                 ("Access-Control-Allow-Origin", request["headers"]["Origin"].as_str().unwrap_or("*")),
                 ("Access-Control-Allow-Credentials", "true"),
             ];
-            let phrase = http::StatusCode::from_u16(*status).ok().and_then(|status| status.canonical_reason());
+            let phrase = reqwest::StatusCode::from_u16(*status).ok().and_then(|status| status.canonical_reason());
             let response = json!({
                 "requestId": id,
                 "responseCode": status,

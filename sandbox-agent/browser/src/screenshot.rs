@@ -1,9 +1,9 @@
 //! Pictures of a page that a model's API will accept.
 
-use agentws_proto::tool::{Failure, MAX_IMAGE_BYTES, Outcome, Output};
+use agentws_proto::tool::MAX_IMAGE_BYTES;
+use agentws_sandbox_core::prelude::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
 
 use crate::action::Locator;
 use crate::visit::Visit;
@@ -38,9 +38,12 @@ impl Visit<'_> {
             _ => None,
         };
         let metrics = self.tell("Page.getLayoutMetrics", json!({})).await?;
-        let (seen, whole) = (&metrics["cssVisualViewport"], &metrics["cssContentSize"]);
-        let (left, top) = (number(&seen["pageX"]), number(&seen["pageY"]));
-        let (seen_width, seen_height) = (number(&seen["clientWidth"]), number(&seen["clientHeight"]));
+        let seen = &metrics["cssVisualViewport"];
+        let whole = &metrics["cssContentSize"];
+        let left = number(&seen["pageX"]);
+        let top = number(&seen["pageY"]);
+        let seen_width = number(&seen["clientWidth"]);
+        let seen_height = number(&seen["clientHeight"]);
         let (x, y, width, height) = match (&subject, element) {
             (_, Some(((x, y), size))) => (left + x, top + y, number(&size["width"]), number(&size["height"])),
             (&Area::Page(offset), _) => {
@@ -49,17 +52,19 @@ impl Visit<'_> {
             _ => (left, top, seen_width, seen_height),
         };
         if height <= 0.0 {
-            return Err(Failure::new(format!("The page is only {} pixels high. Lower `offset`.", whole["height"])));
+            bail!("The page is only {} pixels high. Lower `offset`.", whole["height"]);
         }
         let mut caption = shorten(&self.url(), 300);
         if height > MAX_SIDE {
-            let (rest, next) = (height - MAX_SIDE, y + MAX_SIDE);
+            let rest = height - MAX_SIDE;
+            let next = y + MAX_SIDE;
             caption += &format!("\n{rest:.0} more pixels lie below: ask for full_page with offset={next:.0}.");
         }
         if width > MAX_SIDE {
             caption += &format!("\n{:.0} pixels are cut off on the right.", width - MAX_SIDE);
         }
-        let (width, height) = (width.clamp(1.0, MAX_SIDE), height.clamp(1.0, MAX_SIDE));
+        let width = width.clamp(1.0, MAX_SIDE);
+        let height = height.clamp(1.0, MAX_SIDE);
         let is_in_view = x >= left && y >= top && x + width <= left + seen_width && y + height <= top + seen_height;
         for (format, scale) in ENCODINGS {
             let params = json!({

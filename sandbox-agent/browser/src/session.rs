@@ -3,14 +3,11 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Awake;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
@@ -18,10 +15,7 @@ use crate::cdp::{self, BROWSER, Connection};
 use crate::journal::Journal;
 use crate::outline::Shown;
 use crate::route::Route;
-use crate::{pool, text};
-
-/// The next ref. It outlasts pages and crashes, so that an old ref never finds a new element.
-pub(crate) static NEXT_REF: AtomicU64 = AtomicU64::new(1);
+use crate::{Pool, text};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Viewport {
@@ -37,8 +31,8 @@ pub(crate) struct Session {
     pub(crate) download_folder: PathBuf,
     pub(crate) created_at_unix: u64,
     pub(crate) state: watch::Sender<State>,
-    /// Held by the call whose turn it is.
-    pub(crate) turn: Arc<tokio::sync::Mutex<Shown>>,
+    /// Held by the call that is using it.
+    pub(crate) shown: Arc<tokio::sync::Mutex<Shown>>,
     pub(crate) last_used: Mutex<Instant>,
     pub(crate) awake: Mutex<Option<Awake>>,
 }
@@ -124,7 +118,7 @@ impl Session {
     pub(crate) async fn open(context: &Context, viewport: Viewport) -> Result<Arc<Self>, Failure> {
         let mut may_retry = true;
         loop {
-            let browser = pool::browser(context).await?;
+            let browser = context.family::<Pool>().browser(context).await?;
             let _opener = browser.openers.clone();
             let connection = &browser.connection;
             let opening = async {
@@ -138,7 +132,7 @@ impl Session {
                     download_folder: browser.folder.join(id),
                     created_at_unix: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
                     state: watch::Sender::new(State { journal, ..State::default() }),
-                    turn: Arc::default(),
+                    shown: Arc::default(),
                     awake: Mutex::default(),
                     last_used: Mutex::new(Instant::now()),
                 });
@@ -164,7 +158,7 @@ impl Session {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "it took too long".to_owned(),
             };
-            return Err(Failure::new(format!("Cannot open a browser tab: {problem}. Try again.")));
+            bail!("Cannot open a browser tab: {problem}. Try again.");
         }
     }
 
@@ -173,7 +167,7 @@ impl Session {
     }
 
     pub(crate) fn idle_time(&self) -> Duration {
-        if self.turn.try_lock().is_ok() { self.last_used.lock().elapsed() } else { Duration::ZERO }
+        if self.shown.try_lock().is_ok() { self.last_used.lock().elapsed() } else { Duration::ZERO }
     }
 }
 

@@ -1,10 +1,8 @@
 //! Files that pass between the workspace and a page.
 
-use agentws_proto::tool::{Failure, Scope};
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::hash;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::MAX_FILE_BYTES;
-use agentws_sandbox_core::{Context, hash};
-use serde_json::{Value, json};
 
 use crate::action::{Action, Locator};
 use crate::session::{Download, State};
@@ -15,7 +13,7 @@ pub(crate) fn destination(context: &Context, path: &str) -> Result<Place, Failur
     require(context, &[Scope::WorkspaceRead, Scope::WorkspaceWrite], "Saving")?;
     let place = context.resolve(path)?;
     if path.ends_with(std::path::is_separator) {
-        return Err(Failure::new(format!("`{place}/` names a folder. Add a name for the file.")));
+        bail!("`{place}/` names a folder. Add a name for the file.");
     }
     Ok(place)
 }
@@ -64,7 +62,7 @@ impl Visit<'_> {
                 let file = self.session.download_folder.join(guid);
                 let reading = self.context.blocking(move |_| {
                     let bytes = std::fs::read(&file).and_then(|bytes| std::fs::remove_file(&file).map(|()| bytes));
-                    bytes.map_err(|error| Failure::new(format!("the download cannot be read: {error}")))
+                    bytes.map_err(|error| failure!("the download cannot be read: {error}"))
                 });
                 let mut saved = save(self.context, place, reading.await?).await?;
                 saved["suggested_filename"] = suggested_filename.into();

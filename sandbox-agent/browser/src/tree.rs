@@ -5,9 +5,8 @@
 
 use std::collections::HashMap;
 
+use agentws_sandbox_core::prelude::*;
 use futures::future::join_all;
-use serde::Serialize;
-use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::frames::{CHILD_FRAME_TIME, loading};
@@ -65,7 +64,8 @@ fn rows_of(nodes: &[Value]) -> Vec<Row<'_>> {
     let mut pending: Vec<_> = root.map(|root| (None, root)).into_iter().collect();
     let mut rows = Vec::<Row>::new();
     while let Some((parent, node)) = pending.pop() {
-        let (kind, name) = (text(&node["role"]["value"]), text(&node["name"]["value"]));
+        let kind = text(&node["role"]["value"]);
+        let name = text(&node["name"]["value"]);
         // The options of a <select> are on its own line, and a bullet says nothing.
         if kind == "MenuListPopup" || (kind == "ListMarker" && !name.contains(char::is_alphanumeric)) {
             continue;

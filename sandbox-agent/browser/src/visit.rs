@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Outcome, Output, Scope};
-use agentws_sandbox_core::Context;
-use serde_json::Value;
+use agentws_sandbox_core::prelude::*;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -13,7 +11,7 @@ use crate::journal::Kind;
 use crate::navigate::{self, LoadState};
 use crate::outline::Shown;
 use crate::session::{Session, State, Tab, Viewport};
-use crate::{cdp, pool};
+use crate::{Pool, cdp};
 
 pub(crate) const DEFAULT_TIMEOUT_SECONDS: u32 = 20;
 /// The end of a call's time that is kept for describing the page, unless that is over a third of it.
@@ -64,7 +62,7 @@ impl<'a> Visit<'a> {
     pub(crate) async fn fresh(context: &'a Context, viewport: Viewport, seconds: u32) -> Result<Self, Failure> {
         let session = Session::open(context, viewport).await?;
         let mut lost = Vec::new();
-        for (id, other) in pool::named() {
+        for (id, other) in context.family::<Pool>().named() {
             other.state.send_modify(|state| {
                 if state.lost.is_some() && !std::mem::replace(&mut state.is_loss_told, true) {
                     lost.push(id);
@@ -81,11 +79,11 @@ impl<'a> Visit<'a> {
 
     /// Takes a turn at a named session. One that has crashed is opened again where it was.
     pub(crate) async fn resume(context: &'a Context, id: &str, seconds: u32) -> Result<Self, Failure> {
-        let old = Self::enter(context, pool::find(id)?, seconds).await?;
+        let old = Self::enter(context, context.family::<Pool>().find(id)?, seconds).await?;
         let (lost, url) = old.read(|state| (state.lost, state.url().to_owned()));
         let Some(cause) = lost else { return Ok(old) };
         let session = Session::open(context, old.session.viewport).await?;
-        pool::keep(context, id, &session)?;
+        context.family::<Pool>().keep(context, id, &session)?;
         let mut visit = Self::enter(context, session, seconds).await?;
         let reloaded = match visit.goto(&url, LoadState::Load).await {
             Ok(()) | Err(Stop::Dialog(_)) => format!("It was opened again at {url}"),
@@ -97,13 +95,13 @@ impl<'a> Visit<'a> {
 
     async fn enter(context: &'a Context, session: Arc<Session>, seconds: u32) -> Result<Self, Failure> {
         let deadline = Instant::from(context.deadline());
-        let shown = timeout_at(deadline, session.turn.clone().lock_owned())
+        let shown = timeout_at(deadline, session.shown.clone().lock_owned())
             .await
-            .map_err(|_| Failure::new("Nothing was done: another call is using this session. Try again."))?;
+            .map_err(|_| failure!(Conflict, "Nothing was done: another call is using this session. Try again."))?;
         if session.state.borrow().reads_files {
             navigate::permit_files(context)?;
         }
-        *session.awake.lock() = Some(context.stay_awake());
+        *session.awake.lock() = Some(context.jobs().stay_awake());
         let now = Instant::now();
         let latest = deadline - REPORT_TIME.min((deadline - now) / 3);
         let until = if seconds == 0 { latest } else { latest.min(now + Duration::from_secs(seconds.into())) };
@@ -123,7 +121,7 @@ impl<'a> Visit<'a> {
             Ok(Output::Image { mime_type, data, caption }) => {
                 Ok(Output::Image { mime_type, data, caption: format!("{loss}\n{caption}") })
             }
-            Err(failure) => Err(Failure::new(format!("{loss}\n{failure}"))),
+            Err(failure) => Err(failure!("{loss}\n{failure}")),
         }
     }
 
@@ -212,5 +210,5 @@ fn crashed(cause: &str) -> Stop {
 pub(crate) fn require(context: &Context, scopes: &[Scope], purpose: &str) -> Result<(), Failure> {
     let granted = context.caller().granted();
     let Some(scope) = scopes.iter().find(|scope| !granted.contains(**scope)) else { return Ok(()) };
-    Err(Failure::new(format!("{purpose} needs the scope {}, which you lack. Ask an administrator.", scope.name())))
+    Err(failure!("{purpose} needs the scope {}, which you lack. Ask an administrator.", scope.name()))
 }

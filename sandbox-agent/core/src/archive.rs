@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use agentws_proto::bail;
 use agentws_proto::tool::Failure;
 use tar::{Builder, EntryType, Header};
 
@@ -39,7 +40,7 @@ pub fn add_tree(
         if kind == Kind::Folder && excluded_by.is_none_or(|selection| selection.may_spare_below(relative)) {
             let found = Folder::new(place.clone()).entries().map_err(|error| place.failure("read", &error))?;
             if !found.complete {
-                return Err(Failure::new(format!("`{place}` holds too many entries to send. Leave it out.")));
+                bail!(TooLarge, "`{place}` holds too many entries to send. Leave it out.");
             }
             pending.extend(found.entries.into_iter().rev().map(|entry| (entry.place, entry.kind)));
         }

@@ -1,15 +1,22 @@
 //! One call: who makes it, what it may reach, and how much time and room it has.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use agentws_proto::models::Models;
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::{Caller, PathPolicy, Secret};
+use agentws_proto::{bail, failure};
 use tokio::sync::mpsc;
 
+use crate::history::{ChangeSets, Changes, Snapshots};
 use crate::paths::{Place, Policy, View};
-use crate::{Limits, Sandbox};
+use crate::process::{BaseEnvironment, Jobs};
+use crate::projects::Projects;
+use crate::secrets::Secrets;
+use crate::transaction::{Done, Transaction};
+use crate::{Family, Limits, Sandbox, StateFolder};
 
 /// The terms of one call.
 #[derive(Debug)]
@@ -30,14 +37,30 @@ pub struct Call {
     pub models_json: String,
 }
 
+impl Call {
+    /// A call with no result to bound, such as a stream.
+    pub fn plain(tool: &str, caller: Caller, deadline: Instant) -> Self {
+        let tool = tool.to_owned();
+        Self { tool, caller, deadline, max_result_bytes: 0, progress: None, secrets: vec![], models_json: "".into() }
+    }
+}
+
+/// What a call has done so far, for the feed.
+#[derive(Default)]
+pub struct Effects {
+    pub change_ids: Vec<String>,
+    /// What the program that it reported on has printed, and its exit code.
+    pub printed: String,
+    pub exit_code: Option<i32>,
+}
+
 /// A tool's only door to the sandbox. Clones are cheap.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) call: Arc<Call>,
     pub(crate) view: Arc<View>,
-    /// The ids of the changes that this call has recorded.
-    pub(crate) recorded: Arc<parking_lot::Mutex<Vec<String>>>,
+    pub(crate) effects: Arc<parking_lot::Mutex<Effects>>,
 }
 
 impl Context {
@@ -50,26 +73,26 @@ impl Context {
             Ok(PathPolicy::Projects) => Policy::Projects,
             Ok(PathPolicy::Notes) if !call.caller.project.is_empty() => Policy::Projects,
             Ok(PathPolicy::Notes) => {
-                return Err(Failure::new("The call names no shared project, so it was refused. Report this fault."));
+                bail!("The call names no shared project, so it was refused. Report this fault.");
             }
             Ok(PathPolicy::Unspecified) => {
-                return Err(Failure::new("The call names no path policy, so it was refused. Report this fault."));
+                bail!("The call names no path policy, so it was refused. Report this fault.");
             }
             _ => return Err(Failure::older_agent("The call's path policy is not known here.")),
         };
         sandbox.secrets.learn(&call.secrets);
         let from_root = View::new(sandbox.roots.clone(), policy);
         let view = if call.caller.project.is_empty() {
-            sandbox.open_project_of(&call.caller).map_or(from_root.clone(), |open| from_root.within(&open))
+            sandbox.projects.open_for(&call.caller).map_or(from_root.clone(), |open| from_root.within(&open))
         } else {
             let project = from_root.resolve_folder(&call.caller.project).map_err(|failure| {
                 // The usual failure suggests other folders, whose names such a guest may not learn.
-                let gone = Failure::new("The folder of the shared project is not there. Ask its owner.");
+                let gone = failure!(NotFound, "The folder of the shared project is not there. Ask its owner.");
                 if call.caller.path_policy() == PathPolicy::Notes { gone } else { failure }
             })?;
             from_root.within(project.path())
         };
-        Ok(Self { sandbox, call: Arc::new(call), view, recorded: Arc::default() })
+        Ok(Self { sandbox, call: Arc::new(call), view, effects: Arc::default() })
     }
 
     /// Who is calling.
@@ -91,7 +114,8 @@ impl Context {
             .map_err(|error| Failure::older_agent(format!("The model's settings cannot be read: {error}.")))
     }
 
-    pub(crate) fn tool(&self) -> &str {
+    /// The name by which the tool was called.
+    pub fn tool(&self) -> &str {
         &self.call.tool
     }
 
@@ -140,6 +164,70 @@ impl Context {
     /// The same call, with relative paths starting at the existing folder that `path` leads to.
     pub fn within(&self, path: Option<&str>) -> Result<Self, Failure> {
         Ok(Self { view: self.view.within(self.resolve_folder(path)?.path()), ..self.clone() })
+    }
+
+    /// Where relative paths start.
+    pub fn project_path(&self) -> &Path {
+        self.view.project()
+    }
+
+    /// The same call, with relative paths starting at the root.
+    #[must_use]
+    pub fn at_root(&self) -> Self {
+        Self { view: self.view.within(self.sandbox.root()), ..self.clone() }
+    }
+
+    pub fn sandbox(&self) -> &Arc<Sandbox> {
+        &self.sandbox
+    }
+
+    pub fn family<F: Family>(&self) -> &F {
+        self.sandbox.family()
+    }
+
+    pub fn state(&self) -> &StateFolder {
+        &self.sandbox.state
+    }
+
+    pub fn environment(&self) -> &BaseEnvironment {
+        &self.sandbox.jobs.environment
+    }
+
+    pub fn jobs(&self) -> Jobs<'_> {
+        Jobs { context: self, registry: &self.sandbox.jobs }
+    }
+
+    pub fn secrets(&self) -> Secrets<'_> {
+        Secrets { call: &self.call, known: &self.sandbox.secrets }
+    }
+
+    pub fn projects(&self) -> Projects<'_> {
+        Projects { caller: self.caller(), all: &self.sandbox.projects }
+    }
+
+    pub fn changes(&self) -> Changes<'_> {
+        Changes { context: self }
+    }
+
+    pub fn change_sets(&self) -> ChangeSets<'_> {
+        ChangeSets { context: self }
+    }
+
+    pub fn snapshots(&self) -> Snapshots<'_> {
+        Snapshots { context: self }
+    }
+
+    pub fn take_effects(&self) -> Effects {
+        std::mem::take(&mut self.effects.lock())
+    }
+
+    /// Runs [`Transaction::run`] on another thread.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        places: Vec<Place>,
+        plan: impl FnOnce(&mut Transaction) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<Done<T>, Failure> {
+        self.blocking(move |context| Transaction::run(context, &places, plan)).await
     }
 
     /// Runs `work` on another thread, so that it delays no other call.

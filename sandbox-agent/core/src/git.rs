@@ -54,33 +54,29 @@ pub fn configure(variables: &mut Variables, settings: impl IntoIterator<Item = (
     variables.insert(COUNT_VARIABLE.to_owned(), count.to_string());
 }
 
-impl Context {
-    /// Adds git's settings to the variables of a program that is about to start.
-    pub(crate) fn prepare_git(&self, variables: &mut Variables) {
-        let config = system_config(self.caller());
-        let file_name = format!("gitconfig-{}", &hash::sha256(config.as_bytes())[..16]);
-        match self.sandbox.state.store(&file_name, config.as_bytes()) {
-            Ok(path) => drop(variables.entry(SYSTEM_CONFIG_VARIABLE.to_owned()).or_insert(path.display().to_string())),
-            // Commands must run on a full disk, or nobody could make room on it.
-            Err(error) => tracing::warn!(%error, "git will have no fallback identity"),
-        }
-        let server = github_server();
-        let mut settings = vec![("credential.helper".to_owned(), ADVISING_HELPER.to_owned())];
-        for (name, origin) in variables.keys().filter_map(|name| Some((name, origin_of(name, &server)?))) {
-            let key = format!("credential.{origin}.helper");
-            let answer = format!("printf 'username=x-access-token\\npassword=%s\\n' \"${name}\"");
-            // An empty value drops the other helpers, one of which could save the token to a file.
-            settings.extend([
-                (key.clone(), String::new()),
-                (key, format!("!f() {{ test \"$1\" != get || {answer}; }}; f")),
-            ]);
-        }
-        configure(variables, settings);
-        if let Some(token) = variables.get(GITHUB_TOKEN).cloned().filter(|_| server != PUBLIC_GITHUB) {
-            let host = server.split_once("://").map_or(server.as_str(), |(_, host)| host);
-            variables.entry("GH_HOST".to_owned()).or_insert(host.to_owned());
-            variables.entry("GH_ENTERPRISE_TOKEN".to_owned()).or_insert(token);
-        }
+/// Adds git's settings to the variables of a program that is about to start.
+pub(crate) fn prepare(variables: &mut Variables, context: &Context) {
+    let config = system_config(context.caller());
+    let file_name = format!("gitconfig-{}", &hash::sha256(config.as_bytes())[..16]);
+    match context.state().store(&file_name, config.as_bytes()) {
+        Ok(path) => drop(variables.entry(SYSTEM_CONFIG_VARIABLE.to_owned()).or_insert(path.display().to_string())),
+        // Commands must run on a full disk, or nobody could make room on it.
+        Err(error) => tracing::warn!(%error, "git will have no fallback identity"),
+    }
+    let server = github_server();
+    let mut settings = vec![("credential.helper".to_owned(), ADVISING_HELPER.to_owned())];
+    for (name, origin) in variables.keys().filter_map(|name| Some((name, origin_of(name, &server)?))) {
+        let key = format!("credential.{origin}.helper");
+        let answer = format!("printf 'username=x-access-token\\npassword=%s\\n' \"${name}\"");
+        // An empty value drops the other helpers, one of which could save the token to a file.
+        settings
+            .extend([(key.clone(), String::new()), (key, format!("!f() {{ test \"$1\" != get || {answer}; }}; f"))]);
+    }
+    configure(variables, settings);
+    if let Some(token) = variables.get(GITHUB_TOKEN).cloned().filter(|_| server != PUBLIC_GITHUB) {
+        let host = server.split_once("://").map_or(server.as_str(), |(_, host)| host);
+        variables.entry("GH_HOST".to_owned()).or_insert(host.to_owned());
+        variables.entry("GH_ENTERPRISE_TOKEN".to_owned()).or_insert(token);
     }
 }
 

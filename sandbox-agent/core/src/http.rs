@@ -4,9 +4,10 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Url};
+use reqwest::{Certificate, Client, Response, Url};
 
 use crate::Context;
 
@@ -14,20 +15,33 @@ use crate::Context;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const USER_AGENT: &str = concat!("agentws/", env!("CARGO_PKG_VERSION"));
 
-impl Context {
-    /// It obeys the proxy variables, except for a `url` in the workspace itself, which no proxy could reach.
-    pub async fn http_client(&self, url: &Url, redirects: Policy) -> Result<Client, Failure> {
-        let is_local = url.host_str().is_some_and(is_loopback);
-        self.blocking(move |context| {
+/// It obeys the proxy variables, except for a `url` in the workspace itself, which no proxy could reach.
+pub async fn client(url: &Url, redirects: Policy, context: &Context) -> Result<Client, Failure> {
+    let is_local = url.host_str().is_some_and(is_loopback);
+    context
+        .blocking(move |context| {
             agentws_proto::tls::install_provider();
-            let authorities = Certificate::from_pem_bundle(&context.trusted_authorities()).unwrap_or_default();
+            let authorities =
+                Certificate::from_pem_bundle(&context.environment().trusted_authorities()).unwrap_or_default();
             let builder = Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT).referer(false);
             let builder = builder.redirect(redirects).tls_certs_only(authorities);
             let built = if is_local { builder.no_proxy() } else { builder }.build();
-            built.map_err(|error| Failure::new(format!("Cannot set up an HTTP client: {}.", root_cause(&error))))
+            built.map_err(|error| failure!("Cannot set up an HTTP client: {}.", root_cause(&error)))
         })
         .await
+}
+
+/// The start of a response's body, and whether there was more.
+pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        let room = limit - body.len();
+        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        if chunk.len() > room {
+            return Ok((body, true));
+        }
     }
+    Ok((body, false))
 }
 
 /// Whether a host is the workspace itself.

@@ -4,44 +4,11 @@ use std::time::Duration;
 
 use crate::StartError;
 
-const MAX_READ_BYTES: &str = "MAX_READ_BYTES";
-pub(crate) const MAX_UNDO_BYTES: &str = "MAX_UNDO_BYTES";
 pub(crate) const MAX_SNAPSHOT_BYTES: &str = "MAX_SNAPSHOT_BYTES";
-const COMMAND_TIMEOUT_MAX: &str = "COMMAND_TIMEOUT_MAX_SECONDS";
-const DEFAULT_TIMEOUT: &str = "DEFAULT_TIMEOUT_SECONDS";
 pub(crate) const MAX_PROCESSES: &str = "MAX_PROCESSES_PER_USER";
 pub(crate) const PROCESS_IDLE_TTL: &str = "PROCESS_IDLE_TTL_SECONDS";
-const PROCESS_LOG_LIMIT: &str = "PROCESS_LOG_LIMIT";
 pub(crate) const MAX_TERMINALS: &str = "MAX_TERMINAL_SESSIONS_PER_USER";
 pub(crate) const TERMINAL_IDLE_TTL: &str = "TERMINAL_IDLE_TTL_SECONDS";
-const TERMINAL_LOG_LIMIT: &str = "TERMINAL_LOG_LIMIT";
-const FINISHED_PROCESS_RETENTION: &str = "FINISHED_PROCESS_RETENTION_SECONDS";
-const CLEANUP_INTERVAL: &str = "RESOURCE_CLEANUP_INTERVAL_SECONDS";
-const MAX_BROWSER_SESSIONS: &str = "MAX_BROWSER_SESSIONS_PER_USER";
-const BROWSER_IDLE_TTL: &str = "BROWSER_IDLE_TTL_SECONDS";
-const BROWSER_LOG_LIMIT: &str = "BROWSER_LOG_LIMIT";
-const SCRATCHPAD_TTL: &str = "SCRATCHPAD_TTL_SECONDS";
-
-/// The variables read here, which children do not inherit.
-pub(crate) const VARIABLES: &[&str] = &[
-    MAX_READ_BYTES,
-    MAX_UNDO_BYTES,
-    MAX_SNAPSHOT_BYTES,
-    COMMAND_TIMEOUT_MAX,
-    DEFAULT_TIMEOUT,
-    MAX_PROCESSES,
-    PROCESS_IDLE_TTL,
-    PROCESS_LOG_LIMIT,
-    MAX_TERMINALS,
-    TERMINAL_IDLE_TTL,
-    TERMINAL_LOG_LIMIT,
-    FINISHED_PROCESS_RETENTION,
-    CLEANUP_INTERVAL,
-    MAX_BROWSER_SESSIONS,
-    BROWSER_IDLE_TTL,
-    BROWSER_LOG_LIMIT,
-    SCRATCHPAD_TTL,
-];
 
 /// Each limit is `None` where its variable is 0.
 #[derive(Clone, Debug)]
@@ -69,29 +36,37 @@ pub struct Limits {
     pub browser_log_entries: Option<usize>,
     /// How long a scratchpad lasts after its last change.
     pub scratchpad_ttl: Option<Duration>,
+    /// The variables that these were read from, which children do not inherit.
+    pub(crate) variables: Vec<&'static str>,
 }
 
 impl Limits {
     pub(crate) fn from_environment() -> Result<Self, StartError> {
         let count = |limit: u64| usize::try_from(limit).unwrap_or(usize::MAX);
+        let mut variables = Vec::new();
+        let mut read = |name, default| {
+            variables.push(name);
+            read_variable(name, default)
+        };
         Ok(Self {
-            max_read_bytes: read(MAX_READ_BYTES, 500_000)?.map(count),
-            max_undo_bytes: read(MAX_UNDO_BYTES, 256 << 20)?,
+            max_read_bytes: read("MAX_READ_BYTES", 500_000)?.map(count),
+            max_undo_bytes: read("MAX_UNDO_BYTES", 256 << 20)?,
             max_snapshot_bytes: read(MAX_SNAPSHOT_BYTES, 1 << 30)?,
-            command_timeout_max: read(COMMAND_TIMEOUT_MAX, 3600)?.map(Duration::from_secs),
-            default_timeout: read(DEFAULT_TIMEOUT, 0)?.map(Duration::from_secs),
+            command_timeout_max: read("COMMAND_TIMEOUT_MAX_SECONDS", 3600)?.map(Duration::from_secs),
+            default_timeout: read("DEFAULT_TIMEOUT_SECONDS", 0)?.map(Duration::from_secs),
             max_processes: read(MAX_PROCESSES, 32)?.map(count),
             process_idle_ttl: read(PROCESS_IDLE_TTL, 14_400)?.map(Duration::from_secs),
-            process_log_lines: read(PROCESS_LOG_LIMIT, 0)?.map(count),
+            process_log_lines: read("PROCESS_LOG_LIMIT", 0)?.map(count),
             max_terminals: read(MAX_TERMINALS, 16)?.map(count),
             terminal_idle_ttl: read(TERMINAL_IDLE_TTL, 14_400)?.map(Duration::from_secs),
-            terminal_log_bytes: read(TERMINAL_LOG_LIMIT, 2_000_000)?.map(count),
-            finished_process_retention: read(FINISHED_PROCESS_RETENTION, 3600)?.map(Duration::from_secs),
-            cleanup_interval: read(CLEANUP_INTERVAL, 60)?.map(Duration::from_secs),
-            max_browser_sessions: read(MAX_BROWSER_SESSIONS, 12)?.map(count),
-            browser_idle_ttl: read(BROWSER_IDLE_TTL, 7200)?.map(Duration::from_secs),
-            browser_log_entries: read(BROWSER_LOG_LIMIT, 500)?.map(count),
-            scratchpad_ttl: read(SCRATCHPAD_TTL, 7 * 86_400)?.map(Duration::from_secs),
+            terminal_log_bytes: read("TERMINAL_LOG_LIMIT", 2_000_000)?.map(count),
+            finished_process_retention: read("FINISHED_PROCESS_RETENTION_SECONDS", 3600)?.map(Duration::from_secs),
+            cleanup_interval: read("RESOURCE_CLEANUP_INTERVAL_SECONDS", 60)?.map(Duration::from_secs),
+            max_browser_sessions: read("MAX_BROWSER_SESSIONS_PER_USER", 12)?.map(count),
+            browser_idle_ttl: read("BROWSER_IDLE_TTL_SECONDS", 7200)?.map(Duration::from_secs),
+            browser_log_entries: read("BROWSER_LOG_LIMIT", 500)?.map(count),
+            scratchpad_ttl: read("SCRATCHPAD_TTL_SECONDS", 7 * 86_400)?.map(Duration::from_secs),
+            variables,
         })
     }
 
@@ -102,7 +77,7 @@ impl Limits {
     }
 }
 
-fn read(name: &'static str, default: u64) -> Result<Option<u64>, StartError> {
+fn read_variable(name: &'static str, default: u64) -> Result<Option<u64>, StartError> {
     let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().trim().to_owned();
     let limit =
         if value.is_empty() { default } else { value.parse().map_err(|_| StartError::Limit { name, value })? };

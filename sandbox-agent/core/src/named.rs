@@ -5,17 +5,25 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::{fs, io};
 
+use agentws_proto::failure;
+use agentws_proto::format::{Format, FormatError};
 use agentws_proto::tool::Failure;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::state::StateFolder;
-use crate::{Context, os};
+use crate::{StateFolder, os};
 
-const VERSION: u64 = 1;
 const MAX_FILE_BYTES: usize = 1024 * 1024;
 const MAX_NAME_BYTES: usize = 81;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    entries: BTreeMap<String, T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Format for Stored<T> {
+    const VERSION: u32 = 1;
+}
 
 /// Values by name. Every method reads the file, since another process may change it.
 #[derive(Debug)]
@@ -26,7 +34,7 @@ pub struct Named<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Named<T> {
-    pub(crate) fn new(state: &StateFolder, file: &'static str) -> Self {
+    pub fn new(state: &StateFolder, file: &'static str) -> Self {
         Self { state: state.clone(), file, values: PhantomData }
     }
 
@@ -40,14 +48,10 @@ impl<T: Serialize + DeserializeOwned> Named<T> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
             read => read.map_err(|error| self.failure(error))?,
         };
-        // The parser's own message is left out, since it may quote a value.
-        let damaged = || self.failure("it is damaged. Repair or delete it");
-        let stored: Value = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
-        match stored["version"].as_u64() {
-            Some(VERSION) => Deserialize::deserialize(&stored["entries"]).map_err(|_| damaged()),
-            Some(newer) if newer > VERSION => Err(self.failure("a newer agentws wrote it. Run that version")),
-            _ => Err(damaged()),
-        }
+        Stored::from_json(bytes).map(|stored| stored.entries).map_err(|error| match error {
+            FormatError::Newer(_) => self.failure("a newer agentws wrote it. Run that version"),
+            FormatError::Damaged => self.failure("it is damaged. Repair or delete it"),
+        })
     }
 
     /// Changes them all at once, or not at all. Blocks.
@@ -56,7 +60,7 @@ impl<T: Serialize + DeserializeOwned> Named<T> {
         let _lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(|error| self.failure(error))?;
         let mut entries = self.read()?;
         let changed = change(&mut entries)?;
-        let contents = format!("{}\n", json!({"version": VERSION, "entries": entries}));
+        let contents = Stored { entries }.to_json() + "\n";
         if contents.len() > MAX_FILE_BYTES {
             return Err(self.failure(format!("it would pass its limit of {MAX_FILE_BYTES} bytes. Delete an entry")));
         }
@@ -65,19 +69,7 @@ impl<T: Serialize + DeserializeOwned> Named<T> {
     }
 
     fn failure(&self, cause: impl std::fmt::Display) -> Failure {
-        Failure::new(format!("Cannot use {}: {cause}.", self.path().display()))
-    }
-}
-
-impl Context {
-    /// A family's own values, in a file of the state folder.
-    pub fn named<T: Serialize + DeserializeOwned>(&self, file: &'static str) -> Named<T> {
-        Named::new(&self.sandbox.state, file)
-    }
-
-    /// Where a family that keeps a file of its own format has it. File tools cannot reach it.
-    pub fn state_path(&self, name: &'static str) -> PathBuf {
-        self.sandbox.state.path().join(name)
+        failure!("Cannot use {}: {cause}.", self.path().display())
     }
 }
 
@@ -87,9 +79,7 @@ pub fn check_name(argument: &str, name: &str) -> Result<(), Failure> {
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
     is_valid.then_some(()).ok_or_else(|| {
-        Failure::new(format!(
-            "`{argument}` must be 1 to {MAX_NAME_BYTES} letters, digits, `_`, `.` and `-`, and start with a letter or a digit."
-        ))
+        failure!(Invalid, "`{argument}` must be 1 to {MAX_NAME_BYTES} letters, digits, `_`, `.` and `-`, and start with a letter or a digit.")
     })
 }
 
@@ -98,5 +88,5 @@ pub fn unknown(noun: &str, name: &str, known: impl IntoIterator<Item = impl AsRe
     let known: Vec<_> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let choices =
         if known.is_empty() { "There are none".to_owned() } else { format!("There are: {}", known.join(", ")) };
-    Failure::new(format!("There is no {noun} `{name}`. {choices}."))
+    failure!(NotFound, "There is no {noun} `{name}`. {choices}.")
 }

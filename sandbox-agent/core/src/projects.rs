@@ -3,10 +3,12 @@
 //! Each caller has one. A conversation begins with its caller's, and from then on has its own, so that opening a
 //! project in one chat never moves another.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
+use agentws_proto::failure;
+use agentws_proto::format::Format;
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::Caller;
 use parking_lot::Mutex;
@@ -15,10 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::paths::Place;
 use crate::state::StateFolder;
 use crate::store::{StoredPath, tag};
-use crate::{Context, Sandbox};
 
-/// A file of any other version is not read, and is replaced by the next change.
-const VERSION: u32 = 1;
 /// Over all callers. Those that were used longest ago are forgotten.
 const MAX_CHOICES: usize = 500;
 const MAX_NAMED: usize = 200;
@@ -27,16 +26,20 @@ const MAX_NAME_BYTES: usize = 255;
 /// A project's name without the space around it, if it can be one.
 pub fn checked_name(name: &str) -> Result<&str, Failure> {
     let is_valid = |name: &&str| (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
-    let invalid = || Failure::new(format!("A project's name is one line of 1 to {MAX_NAME_BYTES} bytes."));
+    let invalid = || failure!(Invalid, "A project's name is one line of 1 to {MAX_NAME_BYTES} bytes.");
     Some(name.trim()).filter(is_valid).ok_or_else(invalid)
 }
 
 /// Both lists have the latest last.
 #[derive(Default, Serialize, Deserialize)]
 struct Saved {
-    version: u32,
     choices: Vec<Choice>,
     named: Vec<Named>,
+}
+
+/// A file of any other version is not read, and is replaced by the next change.
+impl Format for Saved {
+    const VERSION: u32 = 1;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,7 +74,7 @@ impl Saved {
 }
 
 /// The choices made in one root. Each root has a file of its own, since one state folder can serve several.
-pub(crate) struct Projects {
+pub(crate) struct OpenProjects {
     state: StateFolder,
     file_name: String,
     saved: Mutex<Saved>,
@@ -79,23 +82,43 @@ pub(crate) struct Projects {
     saving: Mutex<()>,
 }
 
-impl Projects {
+impl OpenProjects {
     pub(crate) fn load(state: &StateFolder, root: &Path) -> Self {
         let file_name = format!("projects-{}.json", tag(&[root.as_os_str().as_encoded_bytes()]));
-        let read = fs::read(state.path().join(&file_name)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let saved = read
-            .filter(|saved: &Saved| saved.version == VERSION)
-            .unwrap_or(Saved { version: VERSION, ..Saved::default() });
-        Self { state: state.clone(), file_name, saved: Mutex::new(saved), saving: Mutex::new(()) }
+        let saved = fs::read(state.path().join(&file_name)).ok().and_then(|json| Saved::from_json(json).ok());
+        Self { state: state.clone(), file_name, saved: Mutex::new(saved.unwrap_or_default()), saving: Mutex::new(()) }
+    }
+
+    fn save_soon(self: &Arc<Self>) -> tokio::task::JoinHandle<()> {
+        let this = self.clone();
+        tokio::task::spawn_blocking(move || this.save())
     }
 
     /// A choice that cannot be saved still holds until the agent ends, so a full disk does not stop anyone's work.
     fn save(&self) {
         let _saving = self.saving.lock();
-        let json = serde_json::to_vec(&*self.saved.lock()).map_err(io::Error::from);
-        if let Err(error) = json.and_then(|json| self.state.store(&self.file_name, &json)) {
+        let json = self.saved.lock().to_json();
+        if let Err(error) = self.state.store(&self.file_name, json.as_bytes()) {
             tracing::warn!(%error, "cannot save the open projects");
         }
+    }
+
+    /// Returns nothing for the root.
+    pub(crate) fn open_for(self: &Arc<Self>, caller: &Caller) -> Option<PathBuf> {
+        let key = caller_key(caller);
+        let conversation = conversation_key(caller);
+        let mut saved = self.saved.lock();
+        let callers = saved.recall(&key, None).flatten();
+        let path = match conversation.as_deref().map(|conversation| saved.recall(&key, Some(conversation))) {
+            None => callers,
+            Some(Some(own)) => own,
+            Some(None) => {
+                saved.choose(&key, conversation, callers.clone());
+                self.save_soon();
+                callers
+            }
+        };
+        path.map(|path| path.0)
     }
 }
 
@@ -107,26 +130,6 @@ fn conversation_key(caller: &Caller) -> Option<String> {
     (!caller.conversation.is_empty()).then(|| tag(&[caller.conversation.as_bytes()]))
 }
 
-impl Sandbox {
-    /// Returns nothing for the root.
-    pub(crate) fn open_project_of(self: &Arc<Self>, caller: &Caller) -> Option<PathBuf> {
-        let (key, conversation) = (caller_key(caller), conversation_key(caller));
-        let mut saved = self.projects.saved.lock();
-        let callers = saved.recall(&key, None).flatten();
-        let path = match conversation.as_deref().map(|conversation| saved.recall(&key, Some(conversation))) {
-            None => callers,
-            Some(Some(own)) => own,
-            Some(None) => {
-                saved.choose(&key, conversation, callers.clone());
-                let sandbox = self.clone();
-                tokio::task::spawn_blocking(move || sandbox.projects.save());
-                callers
-            }
-        };
-        path.map(|path| path.0)
-    }
-}
-
 /// A project that a caller has opened.
 pub struct Project {
     /// What they call it.
@@ -135,63 +138,47 @@ pub struct Project {
     pub path: PathBuf,
 }
 
-impl Context {
-    /// Where relative paths start.
-    pub fn project_path(&self) -> &Path {
-        self.view.project()
-    }
+/// One caller's projects.
+pub struct Projects<'a> {
+    pub(crate) caller: &'a Caller,
+    pub(crate) all: &'a Arc<OpenProjects>,
+}
 
-    /// The same call, with relative paths starting at the root.
-    #[must_use]
-    pub fn at_root(&self) -> Self {
-        let mut context = self.clone();
-        context.view = self.view.within(self.sandbox.root());
-        context
-    }
-
+impl Projects<'_> {
     /// The projects that the caller has opened and not closed, the latest first.
-    pub fn opened_projects(&self) -> Vec<Project> {
-        let key = caller_key(self.caller());
-        let saved = self.sandbox.projects.saved.lock();
+    pub fn opened(&self) -> Vec<Project> {
+        let key = caller_key(self.caller);
+        let saved = self.all.saved.lock();
         let own = saved.named.iter().rev().filter(|named| named.caller == key);
         own.map(|named| Project { name: named.name.clone(), path: named.path.0.clone() }).collect()
     }
 
     /// Makes `folder` the open project from the next call on. `name` passes to it from any project that had it.
-    pub async fn open_project(&self, folder: &Place, name: String) -> Result<(), Failure> {
-        let (caller, conversation) = (caller_key(self.caller()), conversation_key(self.caller()));
+    pub async fn open(&self, folder: &Place, name: String) {
+        let caller = caller_key(self.caller);
         let path = StoredPath(folder.path().to_owned());
-        self.change_projects(move |saved| {
+        {
+            let saved = &mut *self.all.saved.lock();
             saved.choose(&caller, None, Some(path.clone()));
-            saved.choose(&caller, conversation, Some(path.clone()));
+            saved.choose(&caller, conversation_key(self.caller), Some(path.clone()));
             saved.named.retain(|named| named.caller != caller || (named.name != name && named.path != path));
             saved.named.push(Named { caller, name, path });
             saved.named.drain(..saved.named.len().saturating_sub(MAX_NAMED));
-        })
-        .await
+        }
+        self.all.save_soon().await.ok();
     }
 
     /// Forgets a project. If it is open, the root takes its place, except in the caller's other conversations.
-    pub async fn close_project(&self, project: Project) -> Result<(), Failure> {
-        let (caller, conversation) = (caller_key(self.caller()), conversation_key(self.caller()));
+    pub async fn close(&self, project: Project) {
+        let caller = caller_key(self.caller);
+        let conversation = conversation_key(self.caller);
         let path = StoredPath(project.path);
-        self.change_projects(move |saved| {
-            saved.named.retain(|named| named.caller != caller || named.path != path);
-            for choice in &mut saved.choices {
-                if choice.caller == caller && (choice.conversation.is_none() || choice.conversation == conversation) {
-                    choice.path.take_if(|open| *open == path);
-                }
+        self.all.saved.lock().named.retain(|named| named.caller != caller || named.path != path);
+        for choice in &mut self.all.saved.lock().choices {
+            if choice.caller == caller && (choice.conversation.is_none() || choice.conversation == conversation) {
+                choice.path.take_if(|open| *open == path);
             }
-        })
-        .await
-    }
-
-    async fn change_projects(&self, change: impl FnOnce(&mut Saved) + Send) -> Result<(), Failure> {
-        change(&mut self.sandbox.projects.saved.lock());
-        self.blocking(|context| {
-            context.sandbox.projects.save();
-            Ok(())
-        })
-        .await
+        }
+        self.all.save_soon().await.ok();
     }
 }

@@ -1,20 +1,21 @@
 //! What all calls share, and setting it up.
 
+use std::any::Any;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentws_proto::tool::{Outcome, Scope, Scopes};
+use futures::future::BoxFuture;
 
-use crate::feed::Feed;
 use crate::paths::Roots;
-use crate::process::{Awake, BaseEnvironment, Jobs};
-use crate::projects::Projects;
-use crate::secrets::Secrets;
+use crate::process::{BaseEnvironment, Registry};
+use crate::projects::OpenProjects;
+use crate::secrets::KnownSecrets;
 use crate::state::{self, StateFolder};
 use crate::store::Store;
 use crate::transaction::Locks;
-use crate::{Limits, os};
+use crate::{Context, Limits, os};
 
 /// Where a sandbox lives, and how far it may reach.
 #[derive(Debug)]
@@ -66,6 +67,19 @@ pub enum StartError {
     BootId(getrandom::Error),
 }
 
+/// What one family of tools keeps between calls. The agent makes one of each as it starts.
+pub trait Family: Any + Send + Sync {
+    /// Begins its own work. No call is served until this returns.
+    fn start<'a>(&'a self, _: &'a Context) -> BoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
+    /// Ends what it runs apart from jobs.
+    fn shut_down(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
 /// The state that all calls share.
 pub struct Sandbox {
     boot_id: String,
@@ -75,19 +89,18 @@ pub struct Sandbox {
     pub(crate) roots: Arc<Roots>,
     pub(crate) locks: Locks,
     pub(crate) store: Store,
-    pub(crate) projects: Projects,
-    pub(crate) jobs: Jobs,
-    pub(crate) awake: Awake,
-    pub(crate) feed: Feed,
+    pub(crate) projects: Arc<OpenProjects>,
+    pub jobs: Registry,
+    families: Vec<Box<dyn Family>>,
     pub(crate) state: StateFolder,
-    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) secrets: Arc<KnownSecrets>,
 }
 
 impl Sandbox {
     /// Makes the folders, reads the limits, and confines this process if asked to.
     ///
     /// Call it before any thread is started: only later threads inherit the confinement.
-    pub fn open(settings: &Settings) -> Result<Self, StartError> {
+    pub fn open(settings: &Settings, families: Vec<Box<dyn Family>>) -> Result<Self, StartError> {
         os::withhold_inherited_descriptors();
         if settings.files_only {
             os::forbid_programs();
@@ -100,30 +113,37 @@ impl Sandbox {
         if root == state.path() {
             return Err(StartError::RootIsState { path: root });
         }
-        let secrets = Arc::new(Secrets::new(&state));
-        let jobs = Jobs::new(&boot_id, &limits, BaseEnvironment::prepare(&state)?, &state, secrets.clone());
+        let secrets = Arc::new(KnownSecrets::new(&state));
+        let jobs = Registry::new(&boot_id, &limits, BaseEnvironment::prepare(&state, &limits)?, secrets.clone());
         let roots = Roots::new(root, allowed, state.path(), settings.unrestricted)
             .map_err(|source| StartError::Folder { path: state.path().to_owned(), source })?;
         let mut confinement = confine(settings, &roots, &state)?;
         if settings.files_only {
             confinement = format!("File tools stay inside {}; commands are not allowed.", list(roots.allowed()));
         }
-        let (store, projects) = (Store::new(&state), Projects::load(&state, roots.root()));
         Ok(Self {
             boot_id,
             confinement,
             files_only: settings.files_only,
             limits,
+            projects: Arc::new(OpenProjects::load(&state, roots.root())),
             roots: Arc::new(roots),
             locks: Locks::default(),
-            store,
-            projects,
-            awake: Awake::default(),
-            feed: Feed::default(),
+            store: Store::new(&state),
+            families,
             jobs,
             secrets,
             state,
         })
+    }
+
+    pub fn families(&self) -> impl Iterator<Item = &dyn Family> {
+        self.families.iter().map(Box::as_ref)
+    }
+
+    pub fn family<F: Family>(&self) -> &F {
+        let found = self.families().find_map(|family| (family as &dyn Any).downcast_ref());
+        found.expect("the agent makes every family whose tools it has")
     }
 
     /// Changes each time the agent starts.

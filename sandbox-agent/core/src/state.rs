@@ -10,9 +10,9 @@ use crate::{StartError, os};
 pub(crate) const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format";
 
-/// The state folder, known to be in a format that this agent understands.
+/// The state folder, known to be in a format that this agent understands. File tools cannot reach it.
 #[derive(Clone, Debug)]
-pub(crate) struct StateFolder(PathBuf);
+pub struct StateFolder(PathBuf);
 
 impl StateFolder {
     pub(crate) fn open(path: &Path) -> Result<Self, StartError> {
@@ -37,7 +37,7 @@ impl StateFolder {
         Ok(folder)
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.0
     }
 

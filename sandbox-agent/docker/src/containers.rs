@@ -95,7 +95,9 @@ impl Engine {
                 let config = found.config.unwrap_or_default();
                 let names = config.labels.unwrap_or_default().remove(SECRETS_LABEL).unwrap_or_default();
                 let variables = config.env.iter().flatten().filter_map(|variable| variable.split_once('='));
-                self.context.mask(variables.filter(|(name, _)| names.split(',').any(|secret| secret == *name)));
+                self.context
+                    .secrets()
+                    .mask(variables.filter(|(name, _)| names.split(',').any(|secret| secret == *name)));
                 let state = found.state.unwrap_or_default();
                 let is_running = state.running == Some(true);
                 Ok(Worker {
@@ -109,10 +111,9 @@ impl Engine {
             Err(error) if !has_status(&error, 404) => Err(cannot(format!("inspect `{name}`"))(error)),
             _ => {
                 let known = self.workers().await?.into_iter().take(MAX_SUGGESTED).map(|worker| worker.name);
-                Err(Failure::new(format!(
-                    "{} Only what worker_run started here counts, and that goes when it ends unless `remove` is false.",
-                    named::unknown("worker", name, known)
-                )))
+                Err(named::unknown("worker", name, known).advise(
+                    "Only what worker_run started here counts, and that goes when it ends unless `remove` is false.",
+                ))
             }
         }
     }

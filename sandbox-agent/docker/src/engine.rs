@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::Failure;
 use agentws_proto::{DOCKER_OWNER_VARIABLE, DOCKER_SIDECAR_VARIABLE};
-use agentws_sandbox_core::{Context, http, os};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::{http, os};
 use bollard::Docker;
 use bollard::errors::Error;
 use tokio::time::{sleep, timeout};
@@ -34,16 +34,16 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) async fn connect(context: &Context) -> Result<Self, Failure> {
-        let variables = context.base_variables();
+        let variables = context.environment().variables();
         let wants_tls = variables.get("DOCKER_TLS_VERIFY").is_some_and(|value| !value.is_empty());
         let config = Arc::new(context.blocking(move |_| Ok(ClientConfig::load(&variables))).await?);
         let host = &config.host;
         let is_socket = host.starts_with("unix://");
         if !is_socket && (wants_tls || !host.starts_with("tcp://")) {
-            return Err(Failure::new(format!(
+            bail!(
                 "These tools reach a Docker engine by unix:// or plain tcp://, and this one is at {host}. Forward its \
                  socket and name that in DOCKER_HOST, or use the `docker` program in run_command."
-            )));
+            );
         }
         let is_sidecar = std::env::var_os(DOCKER_SIDECAR_VARIABLE).is_some();
         let api = loop {
@@ -81,7 +81,7 @@ fn absent(host: &str, cause: &str, is_sidecar: bool) -> Failure {
         "Tell the user to install and start Docker, and to let their account use it; or to name another engine in \
          DOCKER_HOST and start agentws again."
     };
-    Failure::new(format!("There is no Docker engine at {host}: {cause}. {advice}"))
+    failure!("There is no Docker engine at {host}: {cause}. {advice}")
 }
 
 fn cause_of(error: &Error) -> String {
@@ -97,7 +97,7 @@ fn cause_of(error: &Error) -> String {
 
 /// For `map_err`. `action` follows "cannot".
 pub(crate) fn cannot(action: impl AsRef<str>) -> impl FnOnce(Error) -> Failure {
-    move |error| Failure::new(format!("Docker cannot {}: {}.", action.as_ref(), cause_of(&error)))
+    move |error| failure!("Docker cannot {}: {}.", action.as_ref(), cause_of(&error))
 }
 
 pub(crate) fn has_status(error: &Error, status: u16) -> bool {

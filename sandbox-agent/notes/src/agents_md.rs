@@ -1,23 +1,17 @@
 //! The project's real AGENTS.md. The store has only a copy of what was last seen, for the history.
 
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 
-use agentws_proto::tool::{
-    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox,
-};
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::patch::hunks;
 use agentws_sandbox_core::patch::parse::{self, Action};
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::text::{Document, Style};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use agentws_sandbox_core::transaction::Transaction;
 
 use crate::history::Change;
 use crate::project::{Notes, Which};
-use crate::store::{Result, refuse};
-use crate::{NOTES, RESULT_MARGIN_BYTES, reads, writes};
+use crate::store::Result;
+use crate::{NOTES, RESULT_MARGIN_BYTES};
 
 pub(crate) const KIND: &str = "agents_md";
 const FILE: &str = "AGENTS.md";
@@ -35,8 +29,9 @@ fn place(notes: &Notes) -> Result<Place, Failure> {
             && (file.path().starts_with(folder) || !notes.context.is_project_guest())
     };
     notes.context.resolve(&folder.join(FILE).to_string_lossy()).ok().filter(is_notes).ok_or_else(|| {
-        Failure::new(
-            "AGENTS.md is a link that does not lead to a Markdown file that you may use. Make it a plain file.",
+        failure!(
+            Denied,
+            "AGENTS.md is a link that does not lead to a Markdown file that you may use. Make it a plain file."
         )
     })
 }
@@ -44,19 +39,18 @@ fn place(notes: &Notes) -> Result<Place, Failure> {
 fn decode(contents: &[u8]) -> Result<String, Failure> {
     if contents.len() > MAX_BYTES {
         let most = MAX_BYTES / 1024;
-        return Err(Failure::new(format!("AGENTS.md can have {most} KiB. Move the details to other files.")));
+        bail!(TooLarge, "AGENTS.md can have {most} KiB. Move the details to other files.");
     }
     let text = Document::parse(contents).map(|document| document.text().to_owned());
-    text.map_err(|_| Failure::new("AGENTS.md must be text, with no NUL character. Save it as UTF-8."))
+    text.map_err(|_| failure!(Invalid, "AGENTS.md must be text, with no NUL character. Save it as UTF-8."))
 }
 
 /// The file's text; nothing if there is none.
 pub(crate) fn read(notes: &Notes) -> Result<Option<String>, Failure> {
-    let (place, mut contents) = (place(notes)?, Vec::new());
-    match place.open_file().and_then(|(file, _)| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut contents)) {
-        Ok(_) => decode(&contents).map(Some),
+    match place(notes)?.read_start(MAX_BYTES as u64 + 1) {
+        Ok(contents) => decode(&contents).map(Some),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Failure::new(format!("Cannot read AGENTS.md: {error}."))),
+        Err(error) => Err(failure!("Cannot read AGENTS.md: {error}.")),
     }
 }
 
@@ -79,7 +73,7 @@ pub(crate) fn restore(notes: &Notes) -> Result<()> {
         return rewrite(notes, &Edit::Whole(text)).map(drop);
     }
     let place = place(notes)?;
-    notes.context.transact_here(std::slice::from_ref(&place), |transaction| transaction.remove(&place))?;
+    Transaction::run(notes.context, std::slice::from_ref(&place), |transaction| transaction.remove(&place))?;
     Ok(())
 }
 
@@ -97,7 +91,7 @@ pub(crate) fn write(notes: &Notes, change: &Change, edit: &Edit) -> Result<[usiz
 
 fn rewrite(notes: &Notes, edit: &Edit) -> Result<(String, [usize; 2])> {
     let place = place(notes)?;
-    let done = notes.context.transact_here(std::slice::from_ref(&place), |transaction| {
+    let done = Transaction::run(notes.context, std::slice::from_ref(&place), |transaction| {
         let draft = transaction.file(&place)?;
         let old = draft.contents().unwrap_or_default();
         let new = match edit {
@@ -107,7 +101,7 @@ fn rewrite(notes: &Notes, edit: &Edit) -> Result<(String, [usize; 2])> {
                 Style::of(old).unwrap_or_default().encode(text).unwrap_or_else(|_| text.into())
             }
             Edit::Patch(patch) => patched(old, patch, &place, notes.context)
-                .map_err(|failure| Failure::new(format!("The patch was not applied. {failure}")))?,
+                .map_err(|failure| failure.after("The patch was not applied. "))?,
         };
         let written = (decode(&new)?, [old.len(), new.len()]);
         draft.write(new);
@@ -130,7 +124,7 @@ fn patched(old: &[u8], patch: &str, place: &Place, context: &Context) -> Result<
         [file] if is_ours(&file.path) && file.action == Action::Update => {
             Ok(hunks::apply(file, old, place, context)?.contents)
         }
-        _ => Err(Failure::new("It must update AGENTS.md, and nothing else.")),
+        _ => Err(failure!(Invalid, "It must update AGENTS.md, and nothing else.")),
     }
 }
 
@@ -148,12 +142,14 @@ struct ReadAgent {
 
 impl Tool for ReadAgent {
     type Context = Context;
-    const SPEC: Spec = reads(
-        "read_agent",
-        NOTES,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = READS
+        .tool(
+            "read_agent",
+            ReadOnly,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
+            about::PROJECT,
+        )
+        .profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let Some(text) = self.project.read(context, |notes| Ok(read(notes)?)).await? else {
@@ -203,13 +199,14 @@ struct WriteAgent {
 
 impl Tool for WriteAgent {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "write_agent",
-        Effect::Destructive,
-        NOTES,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = WRITES
+        .tool(
+            "write_agent",
+            Destructive,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            about::PROJECT,
+        )
+        .profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let save = move |notes: &Notes| {
@@ -218,7 +215,7 @@ impl Tool for WriteAgent {
                 (Some(patch), None, Some(_)) | (None, Some(patch), None | Some(WriteMode::Patch | WriteMode::Diff)) => {
                     (Edit::Patch(patch), "patch")
                 }
-                _ => return refuse("Nothing was written. Give either `content` or `patch`, and leave `mode` out."),
+                _ => bail!(Invalid, "Nothing was written. Give either `content` or `patch`, and leave `mode` out."),
             };
             let change = notes.change()?;
             let [old, new] = write(notes, &change, &edit)?;

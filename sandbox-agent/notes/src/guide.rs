@@ -1,11 +1,8 @@
 //! Advice on writing AGENTS.md.
 
-use agentws_proto::tool::{Callers, Outcome, Output, Spec, Tool, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
-use crate::{NOTES, reads};
+use crate::NOTES;
 
 const GUIDE: &str = include_str!("guide.md");
 const EXAMPLE: &str = "\n## Example: ";
@@ -24,12 +21,14 @@ struct BestPractices {
 
 impl Tool for BestPractices {
     type Context = Context;
-    const SPEC: Spec = reads("get_agents_md_best_practices_and_examples", NOTES, Callers::PROJECT_GUESTS, &[]);
+    const SPEC: Spec =
+        READS.tool("get_agents_md_best_practices_and_examples", ReadOnly, Callers::PROJECT_GUESTS, &[]).profiles(NOTES);
 
     async fn run(self, _: &Context) -> Outcome {
         let wanted: Vec<_> = self.include.iter().map(|words| words.trim().to_lowercase()).collect();
         let mut parts = GUIDE.split(EXAMPLE);
-        let (mut text, mut others) = (parts.next().unwrap_or_default().to_owned(), Vec::new());
+        let mut text = parts.next().unwrap_or_default().to_owned();
+        let mut others = Vec::new();
         for example in parts {
             let title = example.lines().next().unwrap_or_default();
             if wanted.iter().any(|words| words == "all" || title.contains(words)) {

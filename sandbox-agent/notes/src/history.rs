@@ -1,16 +1,12 @@
 //! Who changed what, and going back. A commit keeps what its entries held before, so it costs only what it changed.
 
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use rusqlite::OptionalExtension;
-use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::project::{Notes, Which};
-use crate::store::{Result, refuse};
-use crate::{NOTES, RESULT_MARGIN_BYTES, agents_md, json_bytes, now, one_line, random_digits, reads, writes};
+use crate::store::Result;
+use crate::{NOTES, RESULT_MARGIN_BYTES, agents_md, json_bytes, now, one_line, random_digits};
 
 const MAX_COMMITS: i64 = 1000;
 const MAX_MESSAGE_CHARS: usize = 300;
@@ -115,7 +111,8 @@ impl Notes<'_> {
 impl Change<'_> {
     /// Sets an entry, or with no value removes it. Returns whether that changes anything.
     pub fn set<T: Serialize>(&self, kind: &str, key: &str, value: Option<&T>) -> Result<bool> {
-        let (before, after) = (self.notes.raw_entry(kind, key)?, value.map(serde_json::to_string).transpose()?);
+        let before = self.notes.raw_entry(kind, key)?;
+        let after = value.map(serde_json::to_string).transpose()?;
         if before == after {
             return Ok(false);
         }
@@ -126,7 +123,8 @@ impl Change<'_> {
 
     /// Makes a commit if anything was set, and returns the latest hash.
     pub fn commit(self, what: &str, comment: Option<&str>) -> Result<String> {
-        let (db, id) = (self.notes.db, self.notes.id());
+        let db = self.notes.db;
+        let id = self.notes.id();
         let any = "SELECT EXISTS (SELECT 1 FROM earlier WHERE project = ? AND number = ?)";
         if db.query_row(any, (id, self.number), |row| row.get(0))? {
             return self.commit_anyway(what, comment);
@@ -159,7 +157,9 @@ fn position_of(commits: &[Commit], hash: &str) -> Result<usize> {
     let hash = hash.trim().to_ascii_lowercase();
     match commits.iter().position(|commit| hash.len() >= MIN_PREFIX_CHARS && commit.hash.starts_with(&hash)) {
         Some(position) => Ok(position),
-        None => refuse("This project's history has no such hash. list_project_logs shows those that it has."),
+        None => Err(failure!(NotFound, "This project's history has no such hash.")
+            .advise("list_project_logs shows those that it has.")
+            .into()),
     }
 }
 
@@ -174,12 +174,14 @@ struct ListProjectLogs {
 
 impl Tool for ListProjectLogs {
     type Context = Context;
-    const SPEC: Spec = reads(
-        "list_project_logs",
-        NOTES,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = READS
+        .tool(
+            "list_project_logs",
+            ReadOnly,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
+            about::PROJECT,
+        )
+        .profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let list = move |notes: &Notes| {
@@ -215,13 +217,14 @@ struct RevertProject {
 
 impl Tool for RevertProject {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "revert_project",
-        Effect::Overwrites,
-        NOTES,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = WRITES
+        .tool(
+            "revert_project",
+            Overwrites,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            about::PROJECT,
+        )
+        .profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.project.write(context, move |notes| revert(notes, &self.hash)).await?)
@@ -232,14 +235,17 @@ fn revert(notes: &Notes, hash: &str) -> Result<serde_json::Value> {
     notes.change()?;
     let commits = notes.commits()?;
     let position = position_of(&commits, hash)?;
-    let (kept, dropped) = (&commits[position], &commits[position + 1..]);
+    let kept = &commits[position];
+    let dropped = &commits[position + 1..];
     let anothers = dropped.iter().rfind(|commit| commit.author != notes.author());
     if let Some(commit) = anothers.filter(|_| notes.context.caller().guest) {
-        return refuse(format!(
+        bail!(
+            Denied,
             "Nothing was reverted: that would drop \"{}\" by {}, and a guest can revert only their own latest run of \
              changes. Ask the owner.",
-            commit.message, commit.modified_by
-        ));
+            commit.message,
+            commit.modified_by
+        );
     }
     let since = (notes.id(), kept.number);
     // Beside min(), SQLite takes the other columns from the row that has the least.

@@ -11,10 +11,9 @@ mod documents;
 mod guide;
 mod history;
 mod lifecycle;
-mod live;
 mod memory;
 mod model;
-mod overview;
+pub mod overview;
 mod project;
 mod scratchpads;
 mod store;
@@ -24,9 +23,26 @@ mod transient;
 
 use std::time::SystemTime;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Profile, Reach, Scope, Spec, Subject, Toolbox};
-use agentws_sandbox_core::Context;
-pub use overview::run;
+use agentws_sandbox_core::KeyedLock;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::text::shorten;
+
+#[derive(Default)]
+pub struct NoteTools {
+    /// SQLite's own lock is polled, which lets a writer starve. That one is left for other processes.
+    store: parking_lot::Mutex<()>,
+    /// The runs and documents that are being worked on. The store says only that work began, and a restart can end it.
+    /// A key is held from before the beginning is recorded until after the end is.
+    working: KeyedLock,
+    /// One document at a time, since OCR takes a whole processor.
+    ocr: tokio::sync::Mutex<()>,
+}
+
+impl Family for NoteTools {}
+
+fn working(context: &Context) -> &KeyedLock {
+    &context.family::<NoteTools>().working
+}
 
 /// Adds every tool, in the order in which a model sees them.
 pub fn register(tools: &mut Toolbox<Context>) {
@@ -47,36 +63,6 @@ const ID_CHARS: usize = 8;
 /// What a paged result keeps free for its other fields.
 const RESULT_MARGIN_BYTES: usize = 600;
 
-const fn reads(
-    name: &'static str,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec { scopes: &[Scope::WorkspaceRead], ..writes(name, Effect::ReadOnly, profiles, callers, subject) }
-}
-
-const fn writes(
-    name: &'static str,
-    effect: Effect,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    let scopes = &[Scope::WorkspaceRead, Scope::WorkspaceWrite];
-    Spec {
-        name,
-        scopes,
-        effect,
-        open_world: false,
-        starts_programs: false,
-        profiles,
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
-}
-
 fn now() -> String {
     agentws_sandbox_core::timestamp(SystemTime::now())
 }
@@ -96,15 +82,13 @@ fn json_bytes(value: &impl serde::Serialize) -> usize {
 
 /// `text` on one line, and cut to `max_chars`.
 fn one_line(text: &str, max_chars: usize) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    line.char_indices().nth(max_chars).map_or(line.clone(), |(end, _)| format!("{}…", &line[..end]))
+    shorten(&text.split_whitespace().collect::<Vec<_>>().join(" "), max_chars)
 }
 
 fn check_length(argument: &str, text: &str, max_chars: usize) -> Result<(), Failure> {
-    match text.chars().count() {
-        count if count <= max_chars => Ok(()),
-        count => {
-            Err(Failure::new(format!("`{argument}` has {count} characters, and can have {max_chars}. Shorten it.")))
-        }
+    let count = text.chars().count();
+    if count > max_chars {
+        bail!(TooLarge, "`{argument}` has {count} characters, and can have {max_chars}. Shorten it.");
     }
+    Ok(())
 }

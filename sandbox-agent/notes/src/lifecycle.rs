@@ -1,18 +1,15 @@
 //! Starting, renaming and deleting a project's notes.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::projects::checked_name;
+use agentws_sandbox_core::transaction::Transaction;
 use rusqlite::Connection;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
+use crate::NOTES;
 use crate::agents_md::{self, Edit};
 use crate::project::{self, Notes, Which, path_of};
-use crate::store::{self, Mode, Result, refuse};
+use crate::store::{self, Mode, Result};
 use crate::tasks::{self, Board, NewTask};
-use crate::{NOTES, writes};
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<InitProject>().add::<RenameProject>().add::<DeleteProject>();
@@ -33,7 +30,7 @@ struct InitProject {
 
 impl Tool for InitProject {
     type Context = Context;
-    const SPEC: Spec = writes("init_project", Effect::Ensures, NOTES, Callers::WRITERS, &[]);
+    const SPEC: Spec = WRITES.tool("init_project", Ensures, Callers::WRITERS, &[]).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(store::transact(context, Mode::Write, |db, context| self.start(db, context)).await?)
@@ -47,14 +44,16 @@ impl InitProject {
             Some(project) => project,
             None => project::in_folder(db, context, context.at_root().resolve(name)?)?,
         };
-        let (is_new, folder) = (project.id.is_none(), project.folder.clone());
+        let is_new = project.id.is_none();
+        let folder = project.folder.clone();
         let mut notes = Notes { db, context, project };
         notes.establish()?;
-        let (change, mut kept) = (notes.change()?, Vec::new());
+        let change = notes.change()?;
+        let mut kept = Vec::new();
         let has_tasks = !Board::load(&notes)?.tasks.is_empty();
         let added = tasks::add(&notes, &change, if has_tasks { Vec::new() } else { self.progress.clone() })?;
         if let Some(invalid) = added.invalid.first() {
-            return refuse(format!("Nothing was made, because of a task in `progress`: {invalid}."));
+            bail!("Nothing was made, because of a task in `progress`: {invalid}.");
         }
         kept.extend((has_tasks && !self.progress.is_empty()).then_some("It has tasks already; use progress_add."));
         match self.agent {
@@ -65,10 +64,10 @@ impl InitProject {
             None => {}
         }
         if context.resolve_folder(Some(&path_of(&folder))).is_err() {
-            context.transact_here(std::slice::from_ref(&folder), |transaction| {
+            Transaction::run(context, std::slice::from_ref(&folder), |transaction| {
                 let draft = transaction.entry(&folder)?;
                 if draft.kind().is_some() {
-                    return Err(Failure::new(format!("`{name}` is a file. Choose another name.")));
+                    bail!("`{name}` is a file. Choose another name.");
                 }
                 draft.make_folder();
                 Ok(())
@@ -101,25 +100,26 @@ struct RenameProject {
 
 impl Tool for RenameProject {
     type Context = Context;
-    const SPEC: Spec =
-        writes("rename_project", Effect::Ensures, NOTES, Callers::WRITERS, &[Subject::Project("project_id")]);
+    const SPEC: Spec = WRITES.tool("rename_project", Ensures, Callers::WRITERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let rename = move |notes: &Notes| {
             notes.require_owner("rename a project")?;
-            let (name, mut project) = (checked_name(&self.new_name)?, notes.project.clone());
+            let name = checked_name(&self.new_name)?;
+            let mut project = notes.project.clone();
             let is_gone = project.folder.stat().is_err();
             match project::by_name(notes.db, notes.context, name)? {
                 Some(other) if other.id.is_none() && is_gone => project.folder = other.folder,
                 Some(other) if other.id != project.id => {
-                    return refuse(format!("`{name}` already names the project in {}.", other.folder.path().display()));
+                    bail!("`{name}` already names the project in {}.", other.folder.path().display());
                 }
                 _ => {}
             }
             let path = path_of(&project.folder);
             notes.db.execute("UPDATE projects SET name = ?, path = ? WHERE id = ?", (name, &path, notes.id()))?;
             let notes = Notes { project, ..*notes };
-            let (change, what) = (notes.change()?, format!("Rename {} to {name}", notes.project.name));
+            let change = notes.change()?;
+            let what = format!("Rename {} to {name}", notes.project.name);
             let comment = self.comment.as_deref();
             let hash = if notes.project.name == name {
                 change.commit(&what, comment)
@@ -142,8 +142,7 @@ struct DeleteProject {
 
 impl Tool for DeleteProject {
     type Context = Context;
-    const SPEC: Spec =
-        writes("delete_project", Effect::Overwrites, NOTES, Callers::WRITERS, &[Subject::Project("project_id")]);
+    const SPEC: Spec = WRITES.tool("delete_project", Overwrites, Callers::WRITERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |db: &Connection, context: &Context| {

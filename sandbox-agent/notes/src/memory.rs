@@ -1,14 +1,11 @@
 //! Facts by key, and the checkpoint from which the next chat goes on.
 
-use agentws_proto::tool::{Callers, Effect, Outcome, Output, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::{Context, named};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
 
 use crate::project::{Notes, Which};
-use crate::store::{Result, refuse};
-use crate::{DEFAULT, check_length, now, random_id, reads, writes};
+use crate::store::Result;
+use crate::{DEFAULT, check_length, now, random_id};
 
 pub(crate) const KIND: &str = "memory";
 const CHECKPOINT: &str = "checkpoint";
@@ -43,7 +40,8 @@ struct ProjectMemoryGet {
 
 impl Tool for ProjectMemoryGet {
     type Context = Context;
-    const SPEC: Spec = reads("project_memory_get", DEFAULT, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
+    const SPEC: Spec =
+        READS.tool("project_memory_get", ReadOnly, Callers::PROJECT_GUESTS, about::PROJECT).profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
         let get = move |notes: &Notes| {
@@ -68,27 +66,23 @@ struct ProjectMemorySet {
 
 impl Tool for ProjectMemorySet {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "project_memory_set",
-        Effect::Overwrites,
-        DEFAULT,
-        Callers::PROJECT_GUESTS,
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec =
+        WRITES.tool("project_memory_set", Overwrites, Callers::PROJECT_GUESTS, about::PROJECT).profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
         let key = self.key.trim().to_owned();
         named::check_name("key", &key)?;
         check_length("value", &self.value, MAX_TEXT_CHARS)?;
         let set = move |notes: &Notes| {
-            let (change, is_removal) = (notes.change()?, self.value.is_empty());
+            let change = notes.change()?;
+            let is_removal = self.value.is_empty();
             if notes.entry::<Fact>(KIND, &key)?.is_none_or(|fact| fact.value != self.value) {
                 let fact = Fact { value: self.value, updated_at: now(), updated_by: notes.who() };
                 change.set(KIND, &key, Some(&fact).filter(|_| !is_removal))?;
             }
             let keys = notes.keys(KIND)?;
             if keys.len() > MAX_KEYS {
-                return refuse(format!("A project can have {MAX_KEYS} keys. Remove one by setting it to \"\"."));
+                bail!("A project can have {MAX_KEYS} keys. Remove one by setting it to \"\".");
             }
             let (verb, field) = if is_removal { ("Forget", "removed") } else { ("Remember", "saved") };
             Ok(json!({field: key, "memory_keys": keys, "hash": change.commit(&format!("{verb} {key}"), None)?}))
@@ -114,7 +108,7 @@ struct ProjectCheckpoint {
 impl Tool for ProjectCheckpoint {
     type Context = Context;
     const SPEC: Spec =
-        writes("project_checkpoint", Effect::Adds, DEFAULT, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
+        WRITES.tool("project_checkpoint", Adds, Callers::PROJECT_GUESTS, about::PROJECT).profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
         check_length("summary", &self.summary, MAX_TEXT_CHARS)?;
@@ -122,7 +116,7 @@ impl Tool for ProjectCheckpoint {
         check_length("verification", &json!(self.verification).to_string(), MAX_TEXT_CHARS)?;
         let save = move |notes: &Notes| {
             if self.summary.trim().is_empty() || self.next_steps.len() > MAX_STEPS {
-                return refuse(format!("A checkpoint needs a `summary`, and can have {MAX_STEPS} `next_steps`."));
+                bail!("A checkpoint needs a `summary`, and can have {MAX_STEPS} `next_steps`.");
             }
             let mut checkpoint = json!({
                 "id": random_id(),

@@ -1,94 +1,58 @@
-//! What the notes add to two tools of another family, and what those give to the guest of one project.
+//! What the notes give to tools that combine families. Each `project` is as a tool's `project_id`.
 
-use agentws_proto::tool::{Arguments, Outcome, Output, Toolbox, cut_middle};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use rusqlite::Connection;
-use serde_json::{Value, json};
 
-use crate::project::{Notes, Which, path_of};
+use crate::project::{Notes, Which};
 use crate::store::{self, Mode, Result};
 use crate::tasks::{self, Board};
 use crate::{agents_md, memory, one_line};
 
-const MAX_GUIDE_BYTES: usize = 24_000;
 const MAX_LINE_CHARS: usize = 600;
 
-/// Runs any tool. `project_context` and `list_projects` also tell of the notes.
-pub async fn run(tools: &Toolbox<Context>, name: &str, arguments: Arguments, context: &Context) -> Outcome {
-    match name {
-        "project_context" => project_context(tools, name, arguments, context).await,
-        "list_projects" => list_projects(tools, name, arguments, context).await,
-        _ => tools.run(name, arguments, context).await,
-    }
+/// Where the work on a project stands.
+#[derive(Serialize)]
+pub struct Summary {
+    #[serde(skip)]
+    pub name: String,
+    /// Nothing until it has notes.
+    pub project_id: Option<String>,
+    last_checkpoint: Option<Value>,
+    open_tasks: Vec<Value>,
+    open_tasks_omitted: usize,
+    memory_keys: Vec<String>,
 }
 
-async fn project_context(tools: &Toolbox<Context>, name: &str, mut arguments: Arguments, context: &Context) -> Outcome {
-    let which = Which { project_id: arguments.get("cwd").and_then(Value::as_str).map(str::to_owned) };
-    if context.is_project_guest() {
-        let describe = |notes: &Notes| {
-            let guide = agents_md::read(notes).ok().flatten().map(|guide| notes.context.conceal(guide));
-            let mut record = summary(notes)?;
-            record["agents_md"] = guide.map(|guide| cut_middle(guide, MAX_GUIDE_BYTES)).into();
-            Ok(record)
-        };
-        return Output::record(which.read(context, describe).await?);
-    }
-    if which.project_id.is_some()
-        && context.resolve_folder(which.project_id.as_deref()).is_err()
-        && let Ok(path) = which.read(context, |notes| Ok(path_of(&notes.project.folder))).await
-    {
-        arguments.insert("cwd".to_owned(), path.into());
-    }
-    let mut output = tools.run(name, arguments, context).await?;
-    if let Output::Record(fields) = &mut output {
-        let which = Which { project_id: fields.get("path").and_then(Value::as_str).map(str::to_owned) };
-        // Notes that cannot be read must not keep a chat from starting.
-        let added =
-            which.read(context, summary).await.unwrap_or_else(|failure| json!({"notes_error": failure.to_string()}));
-        if added["project_id"].is_string() {
-            fields.shift_remove("note");
-        }
-        fields.extend(added.as_object().cloned().unwrap_or_default());
-    }
-    Ok(output)
+pub async fn summary(project: Option<String>, context: &Context) -> Result<Summary, Failure> {
+    let read = |notes: &Notes| {
+        let (open_tasks, open_tasks_omitted) = tasks::open_outline(&Board::load(notes)?);
+        Ok(Summary {
+            name: notes.project.name.clone(),
+            project_id: notes.project.id.clone(),
+            last_checkpoint: memory::last_checkpoint(notes)?,
+            open_tasks,
+            open_tasks_omitted,
+            memory_keys: notes.keys(memory::KIND)?,
+        })
+    };
+    Which { project_id: project }.read(context, read).await
 }
 
-fn summary(notes: &Notes) -> Result<Value> {
-    let (open_tasks, omitted) = tasks::open_outline(&Board::load(notes)?);
-    Ok(json!({
-        "project": notes.project.name,
-        "project_id": notes.project.id,
-        "last_checkpoint": memory::last_checkpoint(notes)?,
-        "open_tasks": open_tasks,
-        "open_tasks_omitted": omitted,
-        "memory_keys": notes.keys(memory::KIND)?,
-    }))
+/// Nothing if the project has none that the caller may read.
+pub async fn agents_md(project: Option<String>, context: &Context) -> Result<Option<String>, Failure> {
+    Which { project_id: project }.read(context, |notes| Ok(agents_md::read(notes).ok().flatten())).await
 }
 
-async fn list_projects(tools: &Toolbox<Context>, name: &str, arguments: Arguments, context: &Context) -> Outcome {
-    if context.is_project_guest() {
-        let project = &context.caller().project;
-        return Ok(Output::Text(format!(
-            "{project}: shared with you\n[workspace_list shows all that is shared with you.]"
-        )));
-    }
-    let mut output = tools.run(name, arguments, context).await?;
-    // A guest who may only read the workspace's files has no right to its notes.
-    let may_see = context.caller().path_policy() != agentws_proto::v1::PathPolicy::Projects;
-    if let Output::Text(text) = &mut output
-        && may_see
-        && store::exists(context)
-    {
-        let lines =
-            store::transact(context, Mode::Read, with_notes).await.unwrap_or_else(|failure| failure.to_string());
-        if !lines.is_empty() {
-            *text += &format!("\nWith notes:\n{lines}");
-        }
-    }
-    Ok(output)
+pub async fn folder(project: Option<String>, context: &Context) -> Result<Place, Failure> {
+    Which { project_id: project }.read(context, |notes| Ok(notes.project.folder.clone())).await
 }
 
-fn with_notes(db: &Connection, context: &Context) -> Result<String> {
+/// A line for each project that has notes.
+pub async fn list(context: &Context) -> Result<String, Failure> {
+    if store::exists(context) { store::transact(context, Mode::Read, lines).await } else { Ok(String::new()) }
+}
+
+fn lines(db: &Connection, context: &Context) -> Result<String> {
     let mut query = db.prepare("SELECT id, name, path FROM projects ORDER BY name")?;
     let mut lines = String::new();
     for row in query.query_map([], |row| <(String, String, String)>::try_from(row))? {

@@ -2,14 +2,10 @@
 
 use std::path::Path;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use crate::store::{self, Mode, Result, refuse};
+use crate::store::{self, Mode, Result};
 use crate::{one_line, random_id};
 
 const MAX_PROJECTS: i64 = 1000;
@@ -51,7 +47,7 @@ impl Notes<'_> {
 
     pub fn require_owner(&self, action: &str) -> Result<()> {
         if self.context.caller().guest {
-            return refuse(format!("Nothing was done: only the workspace's owner can {action}. Ask them."));
+            bail!(Denied, "Nothing was done: only the workspace's owner can {action}. Ask them.");
         }
         Ok(())
     }
@@ -62,9 +58,12 @@ impl Notes<'_> {
             return Ok(());
         }
         if self.db.query_row("SELECT count(*) FROM projects", [], |row| row.get::<_, i64>(0))? >= MAX_PROJECTS {
-            return refuse(format!("{MAX_PROJECTS} projects have notes. Remove some with delete_project."));
+            return Err(failure!(TooLarge, "{MAX_PROJECTS} projects have notes.")
+                .advise("Remove some with delete_project.")
+                .into());
         }
-        let (id, path) = (format!("p-{}", random_id()), path_of(&self.project.folder));
+        let id = format!("p-{}", random_id());
+        let path = path_of(&self.project.folder);
         self.db.execute("INSERT INTO projects VALUES (?, ?, ?)", (&id, path, &self.project.name))?;
         self.project.id = Some(id);
         Ok(())
@@ -99,10 +98,8 @@ impl Which {
             None => in_folder(db, context, context.resolve_folder(None)?)?,
             Some(name) if context.is_project_guest() => shared(db, context, name)?,
             Some(name) => by_name(db, context, name)?.ok_or_else(|| {
-                Failure::new(format!(
-                    "There is no project `{}`. Give a folder in the workspace's root, or a name or id from list_projects.",
-                    one_line(name, MAX_QUOTED_CHARS)
-                ))
+                failure!(NotFound, "There is no project `{}`.", one_line(name, MAX_QUOTED_CHARS))
+                    .advise("Give a folder in the workspace's root, or a name or id from list_projects.")
             })?,
         };
         Ok(Notes { db, context, project })
@@ -117,7 +114,7 @@ fn shared(db: &Connection, context: &Context, name: &str) -> Result<Project> {
     if is_meant || Path::new(name) == project.folder.path() {
         return Ok(project);
     }
-    refuse(format!("Nothing was done: that project is not shared with you. `{granted}` is."))
+    bail!(Denied, "Nothing was done: that project is not shared with you. `{granted}` is.")
 }
 
 /// Tries an id, a folder of the root, the name of some notes, then the name under which a project was opened.
@@ -137,7 +134,7 @@ pub(crate) fn by_name(db: &Connection, context: &Context, name: &str) -> Result<
     if let Some(project) = stored("name = ?1 OR path = ?1")? {
         return Ok(Some(project));
     }
-    let opened = context.opened_projects().into_iter().find(|project| project.name == name);
+    let opened = context.projects().opened().into_iter().find(|project| project.name == name);
     let folder = opened.and_then(|project| root.resolve_folder(project.path.to_str()).ok());
     folder.map(|folder| in_folder(db, context, folder)).transpose()
 }

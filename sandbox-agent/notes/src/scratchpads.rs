@@ -1,15 +1,11 @@
 //! Working notes for one job: a few tasks and a common memory. They have no history, and expire.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use agentws_sandbox_core::prelude::*;
 
 use crate::project::{Notes, Which};
-use crate::store::{Result, refuse};
+use crate::store::Result;
 use crate::tasks::State;
-use crate::{NOTES, check_length, now, random_id, reads, writes};
+use crate::{NOTES, check_length, now, random_id};
 
 const KIND: &str = "scratchpad";
 const MAX_TASKS: usize = 6;
@@ -56,10 +52,8 @@ struct Fields {
 
 impl Pad {
     pub fn load(notes: &Notes, id: &str) -> Result<Self> {
-        notes.transient(KIND, id)?.map_or_else(
-            || refuse("This project has no such scratchpad; it may have expired. scratchpad_initialize starts one."),
-            Ok,
-        )
+        let missing = "This project has no such scratchpad; it may have expired. scratchpad_initialize starts one.";
+        Ok(notes.transient(KIND, id)?.ok_or_else(|| Failure::new(missing))?)
     }
 
     pub fn save(&mut self, notes: &Notes) -> Result<()> {
@@ -73,7 +67,7 @@ impl Pad {
 
     pub fn no_such_task(&self) -> Failure {
         let ids: Vec<_> = self.tasks.iter().map(|task| task.task_id.as_str()).collect();
-        Failure::new(format!("The scratchpad has no task with that `task_id`. It has: {}.", ids.join(", ")))
+        failure!("The scratchpad has no task with that `task_id`. It has: {}.", ids.join(", "))
     }
 }
 
@@ -113,18 +107,13 @@ struct Initialize {
 
 impl Tool for Initialize {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "scratchpad_initialize",
-        Effect::Adds,
-        NOTES,
-        Callers::PROJECT_GUESTS,
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec =
+        WRITES.tool("scratchpad_initialize", Adds, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let start = move |notes: &Notes| {
             if self.tasks.len() > MAX_TASKS {
-                return refuse(format!("A scratchpad has at most {MAX_TASKS} tasks. Join some, or start two."));
+                bail!("A scratchpad has at most {MAX_TASKS} tasks. Join some, or start two.");
             }
             let mut pad = Pad {
                 scratchpad_id: format!("sp-{}", random_id()),
@@ -138,7 +127,7 @@ impl Tool for Initialize {
                 let task_id = fields.task_id.as_ref().map_or_else(|| format!("{number}"), |id| id.trim().to_owned());
                 check_length("task_id", &task_id, MAX_ID_CHARS)?;
                 if fields.task_info.is_none() || pad.task(&task_id).is_some() {
-                    return refuse(format!("Task {number} needs a `task_info`, and a `task_id` that no other has."));
+                    bail!("Task {number} needs a `task_info`, and a `task_id` that no other has.");
                 }
                 let mut task = PadTask { task_id, status: "open".to_owned(), ..PadTask::default() };
                 task.update(fields)?;
@@ -167,7 +156,8 @@ struct Review {
 
 impl Tool for Review {
     type Context = Context;
-    const SPEC: Spec = reads("review_scratchpad", NOTES, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
+    const SPEC: Spec =
+        READS.tool("review_scratchpad", ReadOnly, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let mut pad = self.project.read(context, move |notes| Pad::load(notes, &self.scratchpad_id)).await?;
@@ -201,18 +191,14 @@ struct UpdateTask {
 
 impl Tool for UpdateTask {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "scratchpad_update_task",
-        Effect::Overwrites,
-        NOTES,
-        Callers::PROJECT_GUESTS,
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec =
+        WRITES.tool("scratchpad_update_task", Overwrites, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let update = move |notes: &Notes| {
             let mut pad = Pad::load(notes, &self.scratchpad_id)?;
-            let (mut updated, mut not_found) = (Vec::new(), Vec::new());
+            let mut updated = Vec::new();
+            let mut not_found = Vec::new();
             for fields in self.updates {
                 let id = fields.task_id.clone().unwrap_or_default();
                 match pad.task(&id) {
@@ -243,13 +229,8 @@ struct AppendCommonMemory {
 
 impl Tool for AppendCommonMemory {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "scratchpad_append_common_memory",
-        Effect::Adds,
-        NOTES,
-        Callers::PROJECT_GUESTS,
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec =
+        WRITES.tool("scratchpad_append_common_memory", Adds, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let append = move |notes: &Notes| {
@@ -257,9 +238,9 @@ impl Tool for AppendCommonMemory {
             let lines = std::iter::once(pad.common_memory).chain(self.append).filter(|line| !line.is_empty());
             pad.common_memory = lines.collect::<Vec<_>>().join("\n");
             if pad.common_memory.chars().count() > MAX_TEXT_CHARS {
-                return refuse(format!(
+                bail!(
                     "Nothing was added: the common memory can have {MAX_TEXT_CHARS} characters. Start another scratchpad."
-                ));
+                );
             }
             pad.save(notes).map(|()| pad)
         };

@@ -6,64 +6,44 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
-use parking_lot::Mutex;
+use agentws_proto::tool::FailureKind;
+use agentws_sandbox_core::prelude::*;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+use crate::NoteTools;
 
 const FILE: &str = "notes.sqlite";
 const VERSION: i64 = 1;
 const SCHEMA: &str = include_str!("schema.sql");
 const MAX_WAIT: Duration = Duration::from_secs(40);
 
-/// SQLite's own lock is polled, which lets a writer starve. That one is left for other processes.
-static TURN: Mutex<()> = Mutex::new(());
-
 /// Why a transaction was rolled back.
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    Refused(Failure),
-    Sqlite(rusqlite::Error),
-    Stored(serde_json::Error),
+    #[error(transparent)]
+    Refused(#[from] Failure),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Stored(#[from] serde_json::Error),
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self::Refused(failure)
-    }
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Sqlite(error)
-    }
-}
-
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Stored(error)
-    }
-}
-
 impl Error {
     fn explain(self, path: &Path) -> Failure {
         const DAMAGED: &str = "Restore a snapshot of the volume, or move that file away to start with no notes";
-        let (cause, advice) = match self {
-            Self::Refused(failure) => return failure,
-            Self::Stored(error) => (error.to_string(), DAMAGED),
+        let (kind, step) = match &self {
+            Self::Refused(failure) => return failure.clone(),
+            Self::Stored(_) => (FailureKind::Other, DAMAGED),
             Self::Sqlite(error) => match error.sqlite_error_code() {
-                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => (error.to_string(), DAMAGED),
-                Some(ErrorCode::DiskFull) => (error.to_string(), "Make room on the volume"),
-                _ => (error.to_string(), "Try again"),
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => (FailureKind::Other, DAMAGED),
+                Some(ErrorCode::DiskFull) => (FailureKind::TooLarge, "Make room on the volume"),
+                _ => (FailureKind::Other, "Try again"),
             },
         };
-        Failure::new(format!("Cannot use the notes in {}: {cause}. {advice}.", path.display()))
+        Failure::of(kind, format!("Cannot use the notes in {}: {self}. {step}.", path.display()))
     }
-}
-
-pub(crate) fn refuse<T>(message: impl Into<String>) -> Result<T> {
-    Err(Failure::new(message).into())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +54,7 @@ pub(crate) enum Mode {
 
 /// Whether anything has ever been stored.
 pub(crate) fn exists(context: &Context) -> bool {
-    context.state_path(FILE).exists()
+    context.state().path().join(FILE).exists()
 }
 
 /// Runs `work` as one transaction, which is on disk when this returns.
@@ -86,8 +66,8 @@ pub(crate) async fn transact<T: Send + 'static>(
     context
         .blocking(move |context| {
             let busy = || Failure::new("Nothing was done: the notes are busy. Try again in a moment.");
-            let _turn = TURN.try_lock_for(MAX_WAIT).ok_or_else(busy)?;
-            let path = context.state_path(FILE);
+            let _lock = context.family::<NoteTools>().store.try_lock_for(MAX_WAIT).ok_or_else(busy)?;
+            let path = context.state().path().join(FILE);
             let run = || {
                 let mut connection = open(&path, mode)?;
                 let behavior =
@@ -124,9 +104,9 @@ fn prepare(connection: &Connection) -> Result<()> {
     match version(connection)? {
         0 => Ok(connection.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION}"))?),
         VERSION => Ok(()),
-        other => refuse(format!(
+        other => bail!(
             "The notes have schema version {other}, and this agent knows only {VERSION}, so it left them alone. \
              Run the newer agentws that wrote them."
-        )),
+        ),
     }
 }

@@ -33,16 +33,16 @@ pub(super) async fn serve(asked: v1::Command, context: &Context, outlet: &Outlet
         None if asked.has_input => Stdin::Open,
         None => Stdin::Nothing,
     };
-    let job = context.start(launch).await?;
+    let job = context.jobs().start(launch).await?;
     let relayed = tokio::select! {
         relayed = relay(&job, output, outlet) => relayed,
         never = feed(&job, inlet) => match never {},
         () = outlet.closed() => Err(Broken),
     };
-    if job.inspect(process::State::is_running) {
+    if job.is_running() {
         job.stop(context, false).await;
     }
-    context.forget(&job);
+    context.jobs().forget(&job);
     Ok(relayed?)
 }
 
@@ -65,8 +65,8 @@ async fn relay(job: &Job, mut output: mpsc::Receiver<Kind>, outlet: &Outlet) -> 
         outlet.send(frame).await?;
     }
     let mut end = v1::End::default();
-    (end.exit_code, end.note) =
-        job.inspect(|state| (state.exit_code.unwrap_or(-1), state.note.clone().unwrap_or_default()));
+    end.exit_code = job.origin().exit_code().unwrap_or(-1);
+    end.note = job.inspect(|state| state.note.clone().unwrap_or_default());
     outlet.send(Kind::End(end)).await
 }
 

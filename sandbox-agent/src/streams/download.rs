@@ -4,10 +4,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use agentws_proto::stream::{CHUNK_BYTES, Kind, Outlet};
-use agentws_proto::tool::Failure;
 use agentws_proto::v1;
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::{Context, archive, paths};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::{archive, paths};
 use futures::executor::block_on;
 
 struct Sink<'a>(&'a Outlet);
@@ -33,7 +32,8 @@ fn send(place: &Place, outlet: &Outlet) -> Result<(), Failure> {
     let stat = place.stat().map_err(unreadable)?;
     let name = place.path().file_name().map_or(Path::new("root"), Path::new);
     let mut opened = v1::Opened::default();
-    (opened.path, opened.name) = (place.path().display().to_string(), name.display().to_string());
+    opened.path = place.path().display().to_string();
+    opened.name = name.display().to_string();
     opened.is_folder = stat.kind == paths::Kind::Folder;
     let mut sink = BufWriter::with_capacity(CHUNK_BYTES, Sink(outlet));
     if opened.is_folder {
@@ -43,10 +43,11 @@ fn send(place: &Place, outlet: &Outlet) -> Result<(), Failure> {
         tar.finish().map_err(unreadable)?;
     } else {
         let (file, metadata) = place.open_file().map_err(unreadable)?;
-        (opened.size, opened.mode) = (metadata.len(), stat.mode);
+        opened.size = metadata.len();
+        opened.mode = stat.mode;
         block_on(outlet.send(Kind::Opened(opened)))?;
         if io::copy(&mut file.take(metadata.len()), &mut sink).map_err(unreadable)? < metadata.len() {
-            return Err(Failure::new(format!("`{place}` shrank while it was being sent. Try again.")));
+            bail!(Conflict, "`{place}` shrank while it was being sent. Try again.");
         }
     }
     sink.flush().map_err(unreadable)?;

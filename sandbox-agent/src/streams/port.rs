@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use agentws_proto::stream::{self, Inlet, Kind, Outlet};
-use agentws_proto::tool::Failure;
 use agentws_proto::v1;
+use agentws_sandbox_core::prelude::*;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -15,7 +15,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) async fn serve(port: u32, outlet: &Outlet, mut inlet: Inlet) -> Result<(), Failure> {
     let socket = connect(port).await.ok_or_else(|| {
-        Failure::new(format!("Nothing listens on port {port} of 127.0.0.1 or ::1. Start the server, and try again."))
+        failure!("Nothing listens on port {port} of 127.0.0.1 or ::1. Start the server, and try again.")
     })?;
     socket.set_nodelay(true).ok();
     outlet.send(Kind::Opened(v1::Opened::default())).await?;

@@ -4,10 +4,9 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use agentws_proto::stream::{Inlet, Kind, Outlet};
-use agentws_proto::tool::{Failure, FailureKind};
 use agentws_proto::v1;
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::{self, Place};
+use agentws_sandbox_core::paths;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::{Incoming, Received, Transaction};
 use futures::executor::block_on;
 use tar::EntryType;
@@ -68,7 +67,7 @@ fn take(asked: &v1::Upload, context: &Context, outlet: &Outlet, mut source: Sour
     io::copy(&mut source, &mut io::sink()).map_err(unwritable)?;
     end.size = entries.iter().map(|(_, entry)| if let Entry::File(file, _) = entry { file.size } else { 0 }).sum();
     end.files = incoming.files() as u64;
-    let done = context.transact_here(std::slice::from_ref(&top), |plan| {
+    let done = Transaction::run(context, std::slice::from_ref(&top), |plan| {
         entries.into_iter().try_for_each(|(place, entry)| put(plan, &place, entry, asked.overwrite))
     })?;
     drop(incoming);
@@ -84,7 +83,7 @@ fn destination(asked: &v1::Upload, context: &Context) -> Result<Place, Failure> 
         // The sender chooses the name, so a link of that name must not lead them elsewhere.
         Some(name) if is_folder => context.resolve_entry(&place.path().join(name).to_string_lossy()),
         None if is_folder && !asked.is_archive => {
-            Err(Failure::new(format!("`{place}` is a folder. Give the path of the file to make in it.")))
+            Err(failure!(Invalid, "`{place}` is a folder. Give the path of the file to make in it."))
         }
         _ => Ok(place),
     }
@@ -96,16 +95,14 @@ fn check_free(place: &Place, present: Option<paths::Kind>, is_folder: bool, over
         (Some(paths::Kind::Folder), false) => Err(place.failure("write", &ErrorKind::IsADirectory.into())),
         (Some(_), true) => Err(place.failure("write", &ErrorKind::NotADirectory.into())),
         (Some(_), false) if overwrite => Ok(()),
-        (Some(_), false) => {
-            Err(Failure::of(FailureKind::Conflict, format!("`{place}` exists, so nothing was written."))
-                .advise("Choose another path, or ask for it with `overwrite`."))
-        }
+        (Some(_), false) => Err(failure!(Conflict, "`{place}` exists, so nothing was written.")
+            .advise("Choose another path, or ask for it with `overwrite`.")),
     }
 }
 
 /// The archive's paths are relative to `top`.
 fn unpack(source: &mut Source, top: &Place, incoming: &mut Incoming) -> Result<Vec<(Place, Entry)>, Failure> {
-    let bad = |cause: &dyn std::fmt::Display| Failure::new(format!("Nothing was written: in the archive, {cause}."));
+    let bad = |cause: &dyn std::fmt::Display| failure!(Invalid, "Nothing was written: in the archive, {cause}.");
     let mut entries = vec![(top.clone(), Entry::Folder)];
     for entry in tar::Archive::new(source).entries().map_err(|error| bad(&error))? {
         let mut entry = entry.map_err(|error| bad(&error))?;
@@ -114,7 +111,10 @@ fn unpack(source: &mut Source, top: &Place, incoming: &mut Incoming) -> Result<V
             return Err(bad(&format!("`{}` leads out of the folder", path.display())));
         }
         if entries.len() > MAX_ENTRIES {
-            return Err(bad(&format!("there are over {MAX_ENTRIES} entries. Send it as one file, and unpack that")));
+            bail!(
+                TooLarge,
+                "Nothing was written: in the archive, there are over {MAX_ENTRIES} entries. Send it as one file, and unpack that."
+            );
         }
         let place = top.join(&path)?;
         let entry = match entry.header().entry_type() {

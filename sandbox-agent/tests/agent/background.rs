@@ -128,7 +128,7 @@ async fn a_sandbox_is_in_use_while_a_job_or_a_child_that_it_left_is_alive() {
     let (root, state_dir) = (site.path("home/workspace"), site.path("home/.state"));
     let settings =
         Settings { root, state_dir, allowed: vec![], unrestricted: false, writable: None, files_only: false };
-    let sandbox = Arc::new(Sandbox::open(&settings).unwrap());
+    let sandbox = Arc::new(Sandbox::open(&settings, Vec::new()).unwrap());
     let call = Call {
         tool: String::new(),
         caller: request("", json!({})).caller.unwrap(),
@@ -139,17 +139,19 @@ async fn a_sandbox_is_in_use_while_a_job_or_a_child_that_it_left_is_alive() {
         models_json: String::new(),
     };
     let context = Context::new(sandbox.clone(), call).unwrap();
-    assert!(!sandbox.activity().await.is_running);
+    assert!(!sandbox.jobs.is_any_alive().await);
 
     let program =
         Program::Shell(format!("{UNTIL_GO}; sh -c 'touch up; sleep 600' & until [ -e up ]; do sleep 0.02; done"));
-    let job = context.start(Launch::new(program, context.resolve_folder(None).unwrap())).await.unwrap();
-    let at_start = sandbox.activity().await;
+    let job = context.jobs().start(Launch::new(program, context.resolve_folder(None).unwrap())).await.unwrap();
+    let is_alive_at_start = sandbox.jobs.is_any_alive().await;
+    let active_at_start = sandbox.jobs.last_active();
     std::fs::write(site.path("home/workspace/go"), "").unwrap();
     job.wait(&context, None, |_| false).await;
-    context.forget(&job);
-    let at_end = sandbox.activity().await;
+    context.jobs().forget(&job);
+    let is_alive_at_end = sandbox.jobs.is_any_alive().await;
+    let active_at_end = sandbox.jobs.last_active();
     job.stop(&context, true).await;
-    assert!(at_start.is_running && at_end.is_running && at_end.last > at_start.last);
-    assert!(!sandbox.activity().await.is_running);
+    assert!(is_alive_at_start && is_alive_at_end && active_at_end > active_at_start);
+    assert!(!sandbox.jobs.is_any_alive().await);
 }

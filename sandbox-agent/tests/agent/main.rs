@@ -10,6 +10,8 @@ mod commands;
 mod confinement;
 mod developer;
 mod editing;
+mod failures;
+mod feed;
 mod files_only;
 mod harness;
 mod images;

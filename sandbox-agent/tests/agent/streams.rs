@@ -1,6 +1,7 @@
 //! Streams of bytes, at the gRPC contract.
 
 use agentws_proto::stream::{CHUNK_BYTES, Inlet, Kind, Outlet, Target};
+use agentws_proto::tool::FailureKind;
 use agentws_proto::v1::{self, PathPolicy};
 use futures::FutureExt;
 use serde_json::json;
@@ -105,5 +106,26 @@ async fn an_archive_that_leads_out_of_its_folder_writes_nothing() {
         outlet.end().await.ok();
         assert_has(inlet.next().await.unwrap_err().to_string(), reason);
         assert_eq!(agent.stdout("find . -mindepth 1 | sort").await, "./beside\n./beside/kept\n");
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_cannot_open_says_what_kind_of_failure_that_is() {
+    let agent = Agent::start().await;
+    agent.put("a", "a");
+    let unused_port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    for (target, kind) in [
+        (download("absent"), FailureKind::NotFound),
+        (download("../outside"), FailureKind::Denied),
+        (download(""), FailureKind::Invalid),
+        (upload("a", true), FailureKind::Conflict),
+        (upload("new/", false), FailureKind::Invalid),
+        (Target::Port(unused_port.into()), FailureKind::Other),
+    ] {
+        let caller = request_by("", json!({}), |_| {}).caller.unwrap();
+        let (_outlet, mut inlet) = agent.client.open(caller, target).await.unwrap();
+        let failure = inlet.next().await.unwrap_err();
+        assert_eq!(failure.kind(), kind, "{failure}");
+        assert!(!failure.cause().contains("list_files"), "{failure:?}");
     }
 }

@@ -2,19 +2,15 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::{acts, watches};
+use super::{BROWSES, WATCHES};
 use crate::action::Action;
 use crate::input::Button;
 use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Stop, Visit};
-use crate::{navigate, pool, shorten, text};
+use crate::{Pool, navigate, shorten, text};
 
 const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
 const JPEG_QUALITY: u8 = 75;
@@ -30,14 +26,15 @@ struct ViewSessions {}
 
 impl Tool for ViewSessions {
     type Context = Context;
-    const SPEC: Spec = watches(
+    const SPEC: Spec = WATCHES.tool(
         "view_browser_sessions",
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::WatchBrowser], Pace::Lines)),
         &[],
     );
 
-    async fn run(self, _: &Context) -> Outcome {
-        let sessions = pool::named().into_iter().map(|(id, session)| {
+    async fn run(self, context: &Context) -> Outcome {
+        let sessions = context.family::<Pool>().named().into_iter().map(|(id, session)| {
             let state = session.state.borrow();
             json!({
                 "session_id": id,
@@ -59,14 +56,15 @@ struct ViewPage {
 
 impl Tool for ViewPage {
     type Context = Context;
-    const SPEC: Spec = watches(
+    const SPEC: Spec = WATCHES.tool(
         "view_browser_page",
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::WatchBrowser], Pace::Frames)),
-        &[Subject::Text("session_id")],
+        about::SESSION,
     );
 
     async fn run(self, context: &Context) -> Outcome {
-        let session = pool::find(&self.session_id)?;
+        let session = context.family::<Pool>().find(&self.session_id)?;
         let no_picture = || Failure::new("The page gives no picture at the moment.");
         let channel = {
             let state = session.state.borrow();
@@ -133,10 +131,11 @@ enum MouseKind {
 
 impl Tool for Input {
     type Context = Context;
-    const SPEC: Spec = acts(
+    const SPEC: Spec = BROWSES.tool(
         "browser_input",
+        Destructive,
         Callers::WRITERS.only_console(ConsoleUse::Input(&[Reach::DriveBrowser])),
-        &[Subject::Text("session_id")],
+        about::SESSION,
     );
 
     async fn run(self, context: &Context) -> Outcome {
@@ -146,7 +145,7 @@ impl Tool for Input {
             (None, Some(key), None, None) => visit.press(&key).await.map(|()| Value::Null),
             (None, None, Some(text), None) => visit.tell("Input.insertText", json!({"text": text})).await,
             (None, None, None, Some(action)) => visit.act(&action).await,
-            _ => return Err(Failure::new("Give one of `mouse`, `key`, `text` and `action`.")),
+            _ => bail!("Give one of `mouse`, `key`, `text` and `action`."),
         };
         match done {
             // The person sees the dialog, or the page that has replaced this one.

@@ -7,11 +7,7 @@ mod records;
 mod session;
 mod session_extras;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use agentws_sandbox_core::prelude::*;
 
 use crate::action::Locator;
 use crate::navigate::{self, LoadState};
@@ -32,37 +28,11 @@ pub fn register(tools: &mut Toolbox<Context>) {
     live::register(tools);
 }
 
-/// A page's scripts can do anything that its server allows, so even opening one is not read-only.
-const DEFAULT_PROFILE: &[Profile] = &[Profile::Chatgpt];
-
-const fn loads(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
-    let scopes = &[Scope::BrowserUse];
-    Spec {
-        name,
-        scopes,
-        effect: Effect::Adds,
-        open_world: true,
-        starts_programs: true,
-        profiles: &[],
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
-}
-
-const fn acts(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
-    Spec { effect: Effect::Destructive, ..loads(name, callers, subject) }
-}
-
-/// A look may load the page again, after a crash.
-const fn looks(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
-    Spec { effect: Effect::Ensures, ..loads(name, callers, subject) }
-}
-
+/// A page's scripts can do anything that its server allows, so even opening one is not read-only. Nor is a look, which
+/// may load the page again after a crash.
+const BROWSES: Needs = Needs::scopes(&[Scope::BrowserUse]).programs().network();
 /// It neither starts the browser nor loads a page.
-const fn watches(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
-    Spec { effect: Effect::ReadOnly, open_world: false, starts_programs: false, ..loads(name, callers, subject) }
-}
+const WATCHES: Needs = Needs::scopes(&[Scope::BrowserUse]);
 
 fn number<const N: u32>() -> u32 {
     N
@@ -140,7 +110,7 @@ impl Named {
         let mut visit = Visit::resume(context, &self.session_id, seconds).await?;
         let Some(loss) = visit.loss.take() else { return Ok(visit) };
         let page = visit.describe(View::within(DEFAULT_TEXT_LIMIT)).await?;
-        Err(Failure::new(format!("{loss} Nothing else was done; go on from this page:\n{page}")))
+        Err(failure!("{loss} Nothing else was done; go on from this page:\n{page}"))
     }
 }
 

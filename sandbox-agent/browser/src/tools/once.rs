@@ -1,12 +1,8 @@
 //! The tools that open a page in a throw-away session, do one job and close it.
 
-use agentws_proto::tool::{Callers, Outcome, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
 
-use super::{LOG_ENTRIES, Opening, acts, loads, number, text_limit};
+use super::{BROWSES, LOG_ENTRIES, Opening, number, text_limit};
 use crate::action::Action;
 use crate::outline::View;
 use crate::perform::check_count;
@@ -33,7 +29,7 @@ struct Inspect {
 
 impl Tool for Inspect {
     type Context = Context;
-    const SPEC: Spec = loads("browser_inspect", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_inspect", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.outline(View::within(self.text_limit)).await
@@ -54,7 +50,7 @@ struct Interact {
 
 impl Tool for Interact {
     type Context = Context;
-    const SPEC: Spec = acts("browser_interact", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_interact", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit(context).await?.interact(&self.actions, View::within(self.text_limit)).await
@@ -72,7 +68,7 @@ struct Evaluate {
 
 impl Tool for Evaluate {
     type Context = Context;
-    const SPEC: Spec = acts("browser_evaluate", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_evaluate", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.evaluation(None, &self.script).await
@@ -88,7 +84,7 @@ struct CheckErrors {
 
 impl Tool for CheckErrors {
     type Context = Context;
-    const SPEC: Spec = loads("browser_check_errors", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_check_errors", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.opening.visit_unattended(context).await?;
@@ -110,7 +106,7 @@ struct Assert {
 
 impl Tool for Assert {
     type Context = Context;
-    const SPEC: Spec = acts("browser_assert", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_assert", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         check_count(&self.assertions)?;
@@ -143,7 +139,7 @@ struct NetworkTrace {
 
 impl Tool for NetworkTrace {
     type Context = Context;
-    const SPEC: Spec = acts("browser_network_trace", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_network_trace", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.opening.visit(context).await?;

@@ -3,22 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use agentws_sandbox_core::prelude::*;
 use tokio::time::timeout_at;
 
-use super::{acts, loads, number};
+use super::{WATCHES, number};
 use crate::cdp::{BROWSER, Connection};
-use crate::{attached, pool, text};
-
-const SEMANTIC: &[Profile] = &[Profile::Semantic];
-
-const fn asks(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
-    Spec { effect: Effect::Ensures, open_world: false, profiles: SEMANTIC, ..loads(name, callers, subject) }
-}
+use crate::{Pool, attached, text};
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<Version>().add::<ListTargets>().add::<Call>();
@@ -32,10 +22,10 @@ struct Line {
 impl Line {
     async fn open(context: &Context) -> Result<Self, Failure> {
         let deadline = context.deadline();
-        let attached = timeout_at(deadline.into(), attached::connection()).await;
+        let attached = timeout_at(deadline.into(), attached::connection(context)).await;
         let connection = match attached.map_err(|_| Failure::new("The user's browser did not answer in time."))?? {
             Some(connection) => connection,
-            None => pool::browser(context).await?.connection.clone(),
+            None => context.family::<Pool>().browser(context).await?.connection.clone(),
         };
         Ok(Self { connection, deadline })
     }
@@ -43,8 +33,8 @@ impl Line {
     async fn call(&self, channel: &str, method: &str, params: Value) -> Result<Value, Failure> {
         timeout_at(self.deadline.into(), self.connection.call(channel, method, params))
             .await
-            .map_err(|_| Failure::new(format!("{method} got no answer in time. It may still take effect.")))?
-            .map_err(|error| Failure::new(format!("{method} failed: {error}.")))
+            .map_err(|_| failure!("{method} got no answer in time. It may still take effect."))?
+            .map_err(|error| failure!("{method} failed: {error}."))
     }
 
     /// The channel is kept, since object ids and settings last only as long as it does.
@@ -53,8 +43,7 @@ impl Line {
             return Ok(channel.clone());
         }
         let attached = self.call(BROWSER, "Target.attachToTarget", json!({"targetId": target, "flatten": true})).await;
-        let attached =
-            attached.map_err(|failure| Failure::new(format!("{failure} cdp_list_targets gives the ids.")))?;
+        let attached = attached.map_err(|failure| failure!("{failure} cdp_list_targets gives the ids."))?;
         let channel = text(&attached["sessionId"]).to_owned();
         self.connection.raw_channels.lock().insert(target.to_owned(), channel.clone());
         Ok(channel)
@@ -67,7 +56,7 @@ struct Version {}
 
 impl Tool for Version {
     type Context = Context;
-    const SPEC: Spec = asks("cdp_version", Callers::WRITERS, &[]);
+    const SPEC: Spec = WATCHES.programs().tool("cdp_version", Ensures, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(Line::open(context).await?.call(BROWSER, "Browser.getVersion", json!({})).await?)
@@ -80,7 +69,8 @@ struct ListTargets {}
 
 impl Tool for ListTargets {
     type Context = Context;
-    const SPEC: Spec = asks("cdp_list_targets", Callers::WRITERS, &[]);
+    const SPEC: Spec =
+        WATCHES.programs().tool("cdp_list_targets", Ensures, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let found = Line::open(context).await?.call(BROWSER, "Target.getTargets", json!({})).await?;
@@ -110,11 +100,11 @@ struct Call {
 impl Tool for Call {
     type Context = Context;
     /// The protocol reads and writes any file that a command could.
-    const SPEC: Spec = Spec {
-        scopes: &[Scope::BrowserUse, Scope::WorkspaceRead, Scope::CommandRun],
-        profiles: SEMANTIC,
-        ..acts("cdp_call", Callers::WRITERS, &[])
-    };
+    const SPEC: Spec = Needs::scopes(&[Scope::BrowserUse, Scope::WorkspaceRead, Scope::CommandRun])
+        .programs()
+        .network()
+        .tool("cdp_call", Destructive, Callers::WRITERS, &[])
+        .profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         crate::navigate::permit_files(context)?;

@@ -1,12 +1,8 @@
 //! The tools that list a page's elements and storage.
 
-use agentws_proto::tool::{Callers, Outcome, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use agentws_sandbox_core::prelude::*;
 
-use super::{Named, Opening, loads, looks, number, yes};
+use super::{BROWSES, Named, Opening, number, yes};
 use crate::cdp::BROWSER;
 use crate::outline::View;
 use crate::visit::{Stop, Visit};
@@ -33,7 +29,8 @@ struct Bounds {
 
 impl Bounds {
     fn view(&self) -> View {
-        let (max_lines, max_line_chars) = (Some(self.element_limit as usize), Some(self.text_limit as usize));
+        let max_lines = Some(self.element_limit as usize);
+        let max_line_chars = Some(self.text_limit as usize);
         View { max_lines, max_line_chars, ..View::default() }
     }
 }
@@ -104,7 +101,7 @@ struct Dom {
 
 impl Tool for Dom {
     type Context = Context;
-    const SPEC: Spec = loads("browser_dom_snapshot", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_dom_snapshot", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.listing("dom", json!(self.query)).await
@@ -122,7 +119,7 @@ struct SessionDom {
 
 impl Tool for SessionDom {
     type Context = Context;
-    const SPEC: Spec = looks("browser_session_dom_snapshot", Callers::WRITERS, &[Subject::Text("session_id")]);
+    const SPEC: Spec = BROWSES.tool("browser_session_dom_snapshot", Ensures, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         self.session.visit(context).await?.listing("dom", json!(self.query)).await
@@ -140,7 +137,7 @@ struct Accessibility {
 
 impl Tool for Accessibility {
     type Context = Context;
-    const SPEC: Spec = loads("browser_accessibility_snapshot", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_accessibility_snapshot", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.outline(self.bounds.view()).await
@@ -159,7 +156,7 @@ struct SessionAccessibility {
 impl Tool for SessionAccessibility {
     type Context = Context;
     const SPEC: Spec =
-        looks("browser_session_accessibility_snapshot", Callers::WRITERS, &[Subject::Text("session_id")]);
+        BROWSES.tool("browser_session_accessibility_snapshot", Ensures, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         self.session.visit(context).await?.outline(self.bounds.view()).await
@@ -177,7 +174,7 @@ struct Forms {
 
 impl Tool for Forms {
     type Context = Context;
-    const SPEC: Spec = loads("browser_form_snapshot", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_form_snapshot", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.listing("forms", json!(self.bounds)).await
@@ -195,7 +192,7 @@ struct Storage {
 
 impl Tool for Storage {
     type Context = Context;
-    const SPEC: Spec = loads("browser_storage_state", Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = BROWSES.tool("browser_storage_state", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.opening.visit_unattended(context).await?;
@@ -214,7 +211,7 @@ struct SessionStorage {
 
 impl Tool for SessionStorage {
     type Context = Context;
-    const SPEC: Spec = looks("browser_session_storage_state", Callers::WRITERS, &[Subject::Text("session_id")]);
+    const SPEC: Spec = BROWSES.tool("browser_session_storage_state", Ensures, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;

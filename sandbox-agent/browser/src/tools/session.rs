@@ -1,17 +1,14 @@
 //! The session tools of the default profile.
 
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Reach, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::{Context, named};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
 
-use super::{DEFAULT_PROFILE, LOG_ENTRIES, Named, Opening, acts, loads, looks, number, text_limit};
+use super::{BROWSES, LOG_ENTRIES, Named, Opening, WATCHES, number, text_limit};
 use crate::action::{Action, Locator};
 use crate::outline::View;
 use crate::screenshot::Area;
 use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Visit};
-use crate::{navigate, pool};
+use crate::{Pool, navigate};
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<Open>().add::<Interact>().add::<Inspect>().add::<Screenshot>();
@@ -36,24 +33,24 @@ struct Open {
 
 impl Tool for Open {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        profiles: DEFAULT_PROFILE,
-        ..loads("browser_session_open", Callers::WRITERS.and_console(ConsoleUse::Action(&[])), &[Subject::Text("url")])
-    };
+    const SPEC: Spec = BROWSES
+        .tool("browser_session_open", Adds, Callers::WRITERS.and_console(ConsoleUse::Action(&[])), about::URL)
+        .profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let id = self.session_id.unwrap_or_else(pool::unused_name);
+        let id = self.session_id.unwrap_or_else(|| context.family::<Pool>().unused_name());
         named::check_name("session_id", &id)?;
         navigate::address(context, &self.opening.url, "")?;
-        let mut visit = if pool::find(&id).is_ok_and(|session| session.state.borrow().lost.is_none()) {
+        let mut visit = if context.family::<Pool>().find(&id).is_ok_and(|session| session.state.borrow().lost.is_none())
+        {
             let visit = Visit::resume(context, &id, self.opening.timeout_seconds).await?;
             visit.dismiss_dialogs().await?;
             self.opening.load(&visit).await?;
             visit
         } else {
-            pool::check_room(context, &id)?;
+            context.family::<Pool>().check_room(context, &id)?;
             let visit = self.opening.visit(context).await?;
-            pool::keep(context, &id, &visit.session)?;
+            context.family::<Pool>().keep(context, &id, &visit.session)?;
             visit
         };
         let view = View { search: self.search, ..View::within(self.text_limit) };
@@ -80,11 +77,10 @@ struct Interact {
 
 impl Tool for Interact {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::DriveBrowser,
-        profiles: DEFAULT_PROFILE,
-        ..acts("browser_session_interact", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec = BROWSES
+        .tool("browser_session_interact", Destructive, Callers::WRITERS, about::SESSION)
+        .profiles(&[Chatgpt])
+        .reach(Reach::DriveBrowser);
 
     async fn run(self, context: &Context) -> Outcome {
         let mut visit = self.session.visit_intact(context, self.timeout_seconds).await?;
@@ -112,10 +108,8 @@ struct Inspect {
 
 impl Tool for Inspect {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        profiles: DEFAULT_PROFILE,
-        ..looks("browser_session_inspect", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec =
+        BROWSES.tool("browser_session_inspect", Ensures, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let scope = Locator::either(self.r#ref, self.selector);
@@ -142,11 +136,10 @@ struct Screenshot {
 
 impl Tool for Screenshot {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::WatchBrowser,
-        profiles: DEFAULT_PROFILE,
-        ..looks("browser_session_screenshot", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec = BROWSES
+        .tool("browser_session_screenshot", Ensures, Callers::WRITERS, about::SESSION)
+        .profiles(&[Chatgpt])
+        .reach(Reach::WatchBrowser);
 
     async fn run(self, context: &Context) -> Outcome {
         let subject = match Locator::either(self.r#ref, self.selector) {
@@ -172,10 +165,8 @@ struct Evaluate {
 
 impl Tool for Evaluate {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        profiles: DEFAULT_PROFILE,
-        ..acts("browser_session_evaluate", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec =
+        BROWSES.tool("browser_session_evaluate", Destructive, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let frame = Locator::either(None, self.frame_selector);
@@ -196,10 +187,8 @@ struct Logs {
 
 impl Tool for Logs {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        profiles: DEFAULT_PROFILE,
-        ..looks("browser_session_logs", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec =
+        BROWSES.tool("browser_session_logs", Ensures, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;
@@ -218,22 +207,19 @@ struct Close {
 
 impl Tool for Close {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        effect: Effect::Overwrites,
-        open_world: false,
-        starts_programs: false,
-        profiles: DEFAULT_PROFILE,
-        ..loads(
+    const SPEC: Spec = WATCHES
+        .tool(
             "browser_session_close",
+            Overwrites,
             Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-            &[Subject::Text("session_id")],
+            about::SESSION,
         )
-    };
+        .profiles(&[Chatgpt]);
 
-    async fn run(self, _: &Context) -> Outcome {
+    async fn run(self, context: &Context) -> Outcome {
         let id = self.session.session_id;
-        pool::find(&id)?;
-        pool::forget(&id);
+        context.family::<Pool>().find(&id)?;
+        context.family::<Pool>().forget(&id);
         Ok(Output::Text(format!("Closed {id}.")))
     }
 }

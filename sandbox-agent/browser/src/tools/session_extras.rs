@@ -2,22 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use agentws_sandbox_core::prelude::*;
 
-use super::{Named, acts, loads, number, text_limit, watches};
+use super::{BROWSES, Named, WATCHES, number, text_limit};
 use crate::action::{Action, Verb};
 use crate::cdp::BROWSER;
 use crate::outline::View;
 use crate::route::{Route, Treatment};
 use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Stop};
-use crate::{pool, transfer};
+use crate::{Pool, transfer};
 
 const TRACE_VERSION: u32 = 1;
-const SAVES: &[Scope] = &[Scope::BrowserUse, Scope::WorkspaceRead, Scope::WorkspaceWrite];
+const SAVES: Needs =
+    Needs::scopes(&[Scope::BrowserUse, Scope::WorkspaceRead, Scope::WorkspaceWrite]).programs().network();
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<List>().add::<Upload>().add::<Download>().add::<Popup>();
@@ -30,10 +27,10 @@ struct List {}
 
 impl Tool for List {
     type Context = Context;
-    const SPEC: Spec = watches("browser_session_list", Callers::WRITERS, &[]);
+    const SPEC: Spec = WATCHES.tool("browser_session_list", ReadOnly, Callers::WRITERS, &[]);
 
-    async fn run(self, _: &Context) -> Outcome {
-        let sessions = pool::named().into_iter().map(|(id, session)| {
+    async fn run(self, context: &Context) -> Outcome {
+        let sessions = context.family::<Pool>().named().into_iter().map(|(id, session)| {
             let state = session.state.borrow();
             json!({
                 "session_id": id,
@@ -61,10 +58,12 @@ struct Upload {
 
 impl Tool for Upload {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        scopes: &[Scope::BrowserUse, Scope::WorkspaceRead],
-        ..acts("browser_session_upload", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec = Needs::scopes(&[Scope::BrowserUse, Scope::WorkspaceRead]).programs().network().tool(
+        "browser_session_upload",
+        Destructive,
+        Callers::WRITERS,
+        about::SESSION,
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let upload =
@@ -87,8 +86,7 @@ struct Download {
 
 impl Tool for Download {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { scopes: SAVES, ..acts("browser_session_download", Callers::WRITERS, &[Subject::Text("session_id")]) };
+    const SPEC: Spec = SAVES.tool("browser_session_download", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.session.visit_intact(context, 0).await?;
@@ -110,7 +108,7 @@ struct Popup {
 
 impl Tool for Popup {
     type Context = Context;
-    const SPEC: Spec = acts("browser_session_popup", Callers::WRITERS, &[Subject::Text("session_id")]);
+    const SPEC: Spec = BROWSES.tool("browser_session_popup", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let mut visit = self.session.visit_intact(context, self.timeout_seconds).await?;
@@ -118,9 +116,7 @@ impl Tool for Popup {
         visit.perform(&self.action).await?;
         let opened = visit.wait_for(visit.until, |state| state.tabs.len() > tabs).await;
         if matches!(opened, Err(Stop::Late)) {
-            return Err(Failure::new(
-                "The action was done, but it opened no pop-up. browser_session_inspect shows the page.",
-            ));
+            bail!("The action was done, but it opened no pop-up. browser_session_inspect shows the page.");
         }
         visit.settle().await.ok();
         visit.outline(View::within(text_limit())).await
@@ -146,14 +142,12 @@ struct AddRoute {
 
 impl Tool for AddRoute {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        effect: Effect::Ensures,
-        ..loads("browser_session_route", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec = BROWSES.tool("browser_session_route", Ensures, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let rule = json!({"url_pattern": self.url_pattern, "action": self.action});
-        let (status, body) = (self.status.unwrap_or(200), self.fulfill_body.unwrap_or_default());
+        let status = self.status.unwrap_or(200);
+        let body = self.fulfill_body.unwrap_or_default();
         let visit = self.session.visit(context).await?;
         let added = visit.add_route(Route { pattern: self.url_pattern, treatment: self.action, status, body }).await;
         visit.record(added.map(|()| rule), Map::new())
@@ -178,10 +172,7 @@ struct ImportStorage {
 
 impl Tool for ImportStorage {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        effect: Effect::Overwrites,
-        ..loads("browser_session_import_storage", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec = BROWSES.tool("browser_session_import_storage", Overwrites, Callers::WRITERS, about::SESSION);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;
@@ -215,11 +206,7 @@ struct Trace {
 
 impl Tool for Trace {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        scopes: SAVES,
-        effect: Effect::Overwrites,
-        ..loads("browser_session_trace", Callers::WRITERS, &[Subject::Text("session_id")])
-    };
+    const SPEC: Spec = SAVES.tool("browser_session_trace", Overwrites, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = transfer::destination(context, &self.destination)?;

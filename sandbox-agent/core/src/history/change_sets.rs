@@ -1,10 +1,11 @@
 //! Change sets: transactions that are planned now, shown, and made later.
 
+use agentws_proto::failure;
 use agentws_proto::halves::FileSnapshot;
 use agentws_proto::tool::Failure;
 
 use super::state::{Difference, State};
-use super::{diff_of_contents, name_some, unusable};
+use super::{diff_of_contents, kept_contents, lease, name_some, records, unusable};
 use crate::paths::{Place, Policy};
 use crate::store::{Record, Shelf, StoredPath};
 use crate::transaction::{Done, MAX_FILE_BYTES, Node, Transaction};
@@ -40,90 +41,103 @@ pub struct Applied {
     pub snapshot: FileSnapshot,
 }
 
-impl Context {
-    /// Stores what `plan` would do to loaded files, and changes none of them. Blocks.
-    pub fn prepare_changes(
-        &self,
-        plan: impl FnOnce(&mut Transaction) -> Result<(), Failure>,
-    ) -> Result<ChangeSet, Failure> {
-        let mut planned = Transaction::new(self);
+/// The change sets of this root. Every method blocks.
+pub struct ChangeSets<'a> {
+    pub(crate) context: &'a Context,
+}
+
+impl ChangeSets<'_> {
+    /// Stores what `plan` would do to loaded files, and changes none of them.
+    pub fn prepare(&self, plan: impl FnOnce(&mut Transaction) -> Result<(), Failure>) -> Result<ChangeSet, Failure> {
+        let mut planned = Transaction::new(self.context);
         plan(&mut planned)?;
         let bytes = self.require_within_bounds(&planned)?;
         planned.complete()?;
-        let (store, mut lease) = (&self.sandbox.store, self.lease()?);
+        let mut lease = lease(self.context)?;
         let mut differences = Vec::new();
         for draft in planned.changed().filter(|draft| !matches!(draft.after, Node::Folder { .. })) {
-            let [before, after] =
-                [&draft.before, &draft.after].map(|node| State::keep(node, store, &mut lease).map_err(unusable));
+            let [before, after] = [&draft.before, &draft.after]
+                .map(|node| State::keep(node, &self.context.sandbox.store, &mut lease).map_err(unusable));
             differences.push(Difference {
                 path: StoredPath(draft.place.path().to_owned()),
                 before: before?,
                 after: after?,
             });
         }
-        let record = Record::new(&CHANGE_SETS, self.sandbox.root(), self.view.project(), ()).map_err(unusable)?;
+        let record = Record::new(&CHANGE_SETS, self.context.sandbox.root(), self.context.view.project(), ())
+            .map_err(unusable)?;
         lease.file(&CHANGE_SETS, &record, &differences, bytes, Some(MAX_SHELF_BYTES)).map_err(unusable)?;
         Ok(ChangeSet { diff: self.diff_of(&differences)?, id: record.id })
     }
 
-    /// A change set that was prepared earlier. Blocks.
-    pub fn change_set(&self, id: &str) -> Result<ChangeSet, Failure> {
-        let _lease = self.lease()?;
+    /// A change set that was prepared earlier.
+    pub fn get(&self, id: &str) -> Result<ChangeSet, Failure> {
+        let _lease = lease(self.context)?;
         let (record, differences) = self.pending(id)?;
         Ok(ChangeSet { diff: self.diff_of(&differences)?, id: record.id })
     }
 
-    /// The id and the time of each change set that waits, newest first. Blocks.
-    pub fn pending_change_sets(&self) -> Result<Vec<(String, String)>, Failure> {
-        let records = self.records::<()>(&CHANGE_SETS)?;
+    /// The id and the time of each change set that waits, newest first.
+    pub fn list(&self) -> Result<Vec<(String, String)>, Failure> {
+        let records = records::<()>(self.context, &CHANGE_SETS)?;
         Ok(records.into_iter().map(|record| (record.id, crate::timestamp(record.created))).collect())
     }
 
-    /// Drops a change set, so that nobody can apply it. Blocks.
-    pub fn discard_changes(&self, id: &str) -> Result<(), Failure> {
-        self.pending(id).map(|(record, _)| self.sandbox.store.discard(&record))
+    /// Drops a change set, so that nobody can apply it.
+    pub fn discard(&self, id: &str) -> Result<(), Failure> {
+        self.pending(id).map(|(record, _)| self.context.sandbox.store.discard(&record))
     }
 
-    /// Takes a snapshot and applies a change set, unless one of its files has changed since it was prepared. Blocks.
-    pub fn apply_changes(&self, id: &str) -> Result<Done<Applied>, Failure> {
-        let _lease = self.lease()?;
+    /// Takes a snapshot and applies a change set, unless one of its files has changed since it was prepared.
+    pub fn apply(&self, id: &str) -> Result<Done<Applied>, Failure> {
+        let _lease = lease(self.context)?;
         let (record, differences) = self.pending(id)?;
-        let steps = differences.iter().map(|step| Ok((self.view.exact(&step.path.0)?, &step.before, &step.after)));
+        let steps =
+            differences.iter().map(|step| Ok((self.context.view.exact(&step.path.0)?, &step.before, &step.after)));
         let steps = steps.collect::<Result<Vec<_>, Failure>>()?;
         let files: Vec<_> = steps.iter().map(|(place, ..)| place.clone()).collect();
-        let project = self.view.exact(&record.project.0)?;
-        let done = self.transact_here(&[&files[..], std::slice::from_ref(&project)].concat(), |plan| {
+        let project = self.context.view.exact(&record.project.0)?;
+        let done = Transaction::run(self.context, &[&files[..], std::slice::from_ref(&project)].concat(), |plan| {
             let surprises = plan.replay(&steps)?;
             let stale = [surprises.changed, surprises.already_done].concat();
             if !stale.is_empty() {
-                return Err(Failure::new(format!(
-                    "Nothing was applied, because {} changed after the change set was prepared. Read what is there \
-                     now, and prepare the changes again.",
-                    name_some(&stale, stale.len())
-                )));
+                let names = name_some(&stale, stale.len());
+                return Err(failure!(
+                    Conflict,
+                    "Nothing was applied, because {names} changed after the change set was prepared."
+                )
+                .advise("Read what is there now, and prepare the changes again."));
             }
-            Ok(Applied { snapshot: self.snapshot_before(&record.id, &project, &files)?, files: files.clone() })
+            Ok(Applied {
+                snapshot: self.context.snapshots().before_change_set(&record.id, &project, &files)?,
+                files: files.clone(),
+            })
         })?;
-        self.sandbox.store.discard(&record);
+        self.context.sandbox.store.discard(&record);
         Ok(done)
     }
 
     fn pending(&self, id: &str) -> Result<(Record<()>, Vec<Difference>), Failure> {
-        let record = self.records(&CHANGE_SETS)?.into_iter().find(|record| record.id == id.trim()).ok_or_else(|| {
-            Failure::new(format!(
-                "No change set `{id}` is pending: it was applied or has expired, or the id is wrong. Check the files, \
-                 and use prepare_changes if they still need the change."
-            ))
-        })?;
+        let record = records(self.context, &CHANGE_SETS)?
+            .into_iter()
+            .find(|record| record.id == id.trim())
+            .ok_or_else(|| {
+                failure!(
+                    NotFound,
+                    "No change set `{id}` is pending: it was applied or has expired, or the id is wrong."
+                )
+                .advise("Check the files, and use prepare_changes if they still need the change.")
+            })?;
         let differences = record.body().map_err(unusable)?;
         Ok((record, differences))
     }
 
     /// Returns the bytes that the change set holds.
     fn require_within_bounds(&self, planned: &Transaction) -> Result<u64, Failure> {
-        let bounds = if self.view.policy() == Policy::Reviewed { REVIEWED } else { STANDARD };
-        let refuse = |reason: String| Err(Failure::new(format!("Nothing was prepared: {reason}.")));
-        let (mut files, mut total) = (0, 0);
+        let bounds = if self.context.view.policy() == Policy::Reviewed { REVIEWED } else { STANDARD };
+        let refuse = |reason: String| Err(failure!("Nothing was prepared: {reason}."));
+        let mut files = 0;
+        let mut total = 0;
         for draft in planned.changed() {
             let sides = [draft.original(), draft.contents()].map(Option::unwrap_or_default);
             let place = &draft.place;
@@ -136,7 +150,8 @@ impl Context {
             if sides.iter().any(|side| text::Encoding::detect(side).is_none()) {
                 return refuse(format!("`{place}` is binary, so no diff could show the change. Leave it out"));
             }
-            (files, total) = (files + 1, total + sides[0].len() + sides[1].len());
+            files += 1;
+            total += sides[0].len() + sides[1].len();
         }
         match files {
             0 => refuse("these operations leave every file as it is".to_owned()),
@@ -151,8 +166,12 @@ impl Context {
 
     fn diff_of(&self, differences: &[Difference]) -> Result<String, Failure> {
         let one = |step: &Difference| {
-            let place = self.view.exact(&step.path.0)?;
-            Ok(diff_of_contents(&place, self.kept_contents(&step.before)?, self.kept_contents(&step.after)?))
+            let place = self.context.view.exact(&step.path.0)?;
+            Ok(diff_of_contents(
+                &place,
+                kept_contents(self.context, &step.before)?,
+                kept_contents(self.context, &step.after)?,
+            ))
         };
         differences.iter().map(one).collect()
     }

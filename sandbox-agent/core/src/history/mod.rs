@@ -12,13 +12,15 @@ mod undo;
 use std::io;
 use std::sync::Arc;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
-pub use change_sets::{Applied, ChangeSet};
+pub use change_sets::{Applied, ChangeSet, ChangeSets};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use snapshots::Restored;
+pub use snapshots::{Restored, Snapshots};
 use state::State;
-pub use undo::Change;
 pub(crate) use undo::Recording;
+pub use undo::{Change, Changes};
 
 use crate::paths::Place;
 use crate::store::{Lease, Record, Shelf};
@@ -31,19 +33,17 @@ const CONTEXT_LINES: usize = 3;
 /// What a file holds; nothing where there is no file.
 type Contents = Option<Arc<Vec<u8>>>;
 
-impl Context {
-    fn records<S: DeserializeOwned>(&self, shelf: &Shelf) -> Result<Vec<Record<S>>, Failure> {
-        self.sandbox.store.records(shelf, self.sandbox.root()).map_err(unusable)
-    }
+fn records<S: Serialize + DeserializeOwned>(context: &Context, shelf: &Shelf) -> Result<Vec<Record<S>>, Failure> {
+    context.sandbox.store.records(shelf, context.sandbox.root()).map_err(unusable)
+}
 
-    fn lease(&self) -> Result<Lease<'_>, Failure> {
-        self.sandbox.store.lease().map_err(unusable)
-    }
+fn lease(context: &Context) -> Result<Lease<'_>, Failure> {
+    context.sandbox.store.lease().map_err(unusable)
+}
 
-    fn kept_contents(&self, state: &State) -> Result<Contents, Failure> {
-        let State::File { sha256, .. } = state else { return Ok(None) };
-        Body::Stored(sha256.clone()).bytes(&self.sandbox.store).map(Some).map_err(unusable)
-    }
+fn kept_contents(context: &Context, state: &State) -> Result<Contents, Failure> {
+    let State::File { sha256, .. } = state else { return Ok(None) };
+    Body::Stored(sha256.clone()).bytes(&context.sandbox.store).map(Some).map_err(unusable)
 }
 
 fn diff_of_contents(place: &Place, old: Contents, new: Contents) -> String {
@@ -53,13 +53,13 @@ fn diff_of_contents(place: &Place, old: Contents, new: Contents) -> String {
 }
 
 fn unusable(error: io::Error) -> Failure {
-    Failure::new(match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => failure!(
+            TooLarge,
             "The disk is full, or too nearly so to keep copies of files. Nothing was changed. Free some space and retry."
-                .to_owned()
-        }
-        _ => format!("The workspace's file history cannot be used: {error}. Nothing was changed."),
-    })
+        ),
+        _ => failure!("The workspace's file history cannot be used: {error}. Nothing was changed."),
+    }
 }
 
 /// Names the first few of `count` places.

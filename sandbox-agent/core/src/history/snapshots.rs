@@ -1,14 +1,16 @@
 //! File snapshots: what a project held, without `.git` and what it ignores.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use agentws_proto::failure;
 use agentws_proto::halves::FileSnapshot;
 use agentws_proto::tool::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::state::State;
-use super::unusable;
+use super::{lease, records, unusable};
 use crate::Context;
 use crate::limits::MAX_SNAPSHOT_BYTES;
 use crate::paths::{Kind, Place, Walk};
@@ -48,19 +50,17 @@ struct Manifest {
 impl From<&Record<Summary>> for FileSnapshot {
     fn from(record: &Record<Summary>) -> Self {
         let Summary { name, files, bytes, partial, left_out } = record.summary.clone();
-        let (snapshot_id, created_at) = (record.id.clone(), crate::timestamp(record.created));
-        let (project, expired) = (record.project.0.to_string_lossy().into_owned(), Vec::new());
         Self {
-            snapshot_id,
+            snapshot_id: record.id.clone(),
             kind: "files".to_owned(),
             name,
-            project,
-            created_at,
+            project: record.project.0.to_string_lossy().into_owned(),
+            created_at: crate::timestamp(record.created),
             files,
             size_bytes: bytes,
             partial,
             left_out,
-            expired,
+            expired: Vec::new(),
         }
     }
 }
@@ -74,7 +74,7 @@ pub struct Restored {
     files_restored: usize,
     files_deleted: usize,
     /// Restoring this one goes back to the state before.
-    previous_snapshot_id: String,
+    pub previous_snapshot_id: String,
     /// Files that were not replaced, because they could not be saved first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     left_alone: Vec<String>,
@@ -99,10 +99,8 @@ impl Survey {
         let mut bytes = 0;
         for entry in walk.by_ref() {
             let path = StoredPath(entry.place.path().to_owned());
-            match Some(&entry)
-                .filter(|entry| !entry.ignored && entry.kind != Kind::Special)
-                .map(|entry| Draft::find(&entry.place))
-            {
+            let is_wanted = !entry.ignored && entry.kind != Kind::Special;
+            match is_wanted.then(|| Draft::find(&entry.place)) {
                 Some(Ok(draft)) => {
                     bytes += Some(file_size(&draft)).filter(|size| *size <= MAX_FILE_BYTES).unwrap_or(0);
                     survey.drafts.insert(path, draft);
@@ -120,9 +118,7 @@ impl Survey {
     /// Adds places that are about to change, whether or not they are ignored or exist.
     fn with<'a>(mut self, places: impl IntoIterator<Item = &'a Place>) -> Result<Self, Failure> {
         for place in places {
-            if let std::collections::btree_map::Entry::Vacant(new) =
-                self.drafts.entry(StoredPath(place.path().to_owned()))
-            {
+            if let Entry::Vacant(new) = self.drafts.entry(StoredPath(place.path().to_owned())) {
                 new.insert(Draft::find(place)?);
             }
         }
@@ -134,41 +130,45 @@ fn file_size(draft: &Draft) -> u64 {
     draft.stat.filter(|stat| stat.kind == Kind::File).map_or(0, |stat| stat.size)
 }
 
-impl Context {
-    /// Takes a snapshot of the open project. If nothing differs from its last, that one is returned. Blocks.
-    pub fn create_snapshot(&self, name: Option<String>) -> Result<FileSnapshot, Failure> {
-        let project = self.resolve_folder(None)?;
+/// The file snapshots that a call may see. Every method blocks.
+pub struct Snapshots<'a> {
+    pub(crate) context: &'a Context,
+}
+
+impl Snapshots<'_> {
+    /// Takes a snapshot of the open project. If nothing differs from its last, that one is returned.
+    pub fn create(&self, name: Option<String>) -> Result<FileSnapshot, Failure> {
+        let project = self.context.resolve_folder(None)?;
         let take = |_: &mut Transaction| self.save(&REQUESTED, name, &project, self.survey(&project)?);
-        Ok(self.transact_here(std::slice::from_ref(&project), take)?.value.0)
+        Ok(Transaction::run(self.context, std::slice::from_ref(&project), take)?.value.0)
     }
 
-    /// The snapshots of the open project and of those in it, newest first. Blocks.
-    pub fn snapshots(&self) -> Result<Vec<FileSnapshot>, Failure> {
-        let records = self.snapshot_records()?;
-        Ok(records
-            .iter()
-            .filter(|record| record.project.0.starts_with(self.view.project()))
-            .map(FileSnapshot::from)
-            .collect())
+    /// The snapshots of the open project and of those in it, newest first.
+    pub fn list(&self) -> Result<Vec<FileSnapshot>, Failure> {
+        let mut records = self.all()?;
+        records.retain(|record| record.project.0.starts_with(self.context.view.project()));
+        Ok(records.iter().map(FileSnapshot::from).collect())
     }
 
-    /// One snapshot. `wanted` is as for a restore. Blocks.
-    pub fn snapshot(&self, wanted: &str) -> Result<FileSnapshot, Failure> {
-        Ok(FileSnapshot::from(&self.find_snapshot(wanted)?))
+    /// One snapshot. `wanted` is as for a restore.
+    pub fn get(&self, wanted: &str) -> Result<FileSnapshot, Failure> {
+        Ok(FileSnapshot::from(&self.find(wanted)?))
     }
 
     /// Makes a snapshot's project as it was, after taking another. `wanted` is an id, or a name in the open project.
-    /// Blocks.
-    pub fn restore_snapshot(&self, wanted: &str) -> Result<Done<Restored>, Failure> {
-        let _lease = self.lease()?;
-        let record = self.find_snapshot(wanted)?;
+    pub fn restore(&self, wanted: &str) -> Result<Done<Restored>, Failure> {
+        let _lease = lease(self.context)?;
+        let record = self.find(wanted)?;
         let target: Manifest = record.body().map_err(unusable)?;
-        let project = self.view.exact(&record.project.0)?;
+        let project = self.context.view.exact(&record.project.0)?;
         // What this call's policy withholds stays as it is.
-        let held: Vec<_> =
-            target.held.iter().filter_map(|(path, state)| Some((self.view.exact(&path.0).ok()?, state))).collect();
+        let held: Vec<_> = target
+            .held
+            .iter()
+            .filter_map(|(path, state)| Some((self.context.view.exact(&path.0).ok()?, state)))
+            .collect();
         let locked: Vec<_> = held.iter().map(|(place, _)| place).chain([&project]).cloned().collect();
-        self.transact_here(&locked, |plan| {
+        Transaction::run(self.context, &locked, |plan| {
             let survey = if record.summary.partial {
                 Survey { is_partial: true, ..Survey::default() }
             } else {
@@ -178,7 +178,8 @@ impl Context {
             let (previous, now) =
                 self.save(&AUTOMATIC, Some(format!("before-restoring-{}", record.id)), &project, survey)?;
             let mut now: BTreeMap<_, _> = now.held.into_iter().map(|(path, state)| (path.0, state)).collect();
-            let (mut left_alone, mut unwanted_folders) = (Vec::new(), Vec::new());
+            let mut left_alone = Vec::new();
+            let mut unwanted_folders = Vec::new();
             for (place, state) in &held {
                 match (now.remove(place.path()), state) {
                     (None, _) => left_alone.push(place.to_string()),
@@ -196,7 +197,7 @@ impl Context {
             for (path, state) in
                 now.iter().filter(|(path, _)| !path.ancestors().any(|above| passed_over.contains(above)))
             {
-                let place = self.view.exact(path)?;
+                let place = self.context.view.exact(path)?;
                 match state {
                     State::Folder { .. } => unwanted_folders.push(place),
                     _ => plan.entry(&place)?.delete(),
@@ -205,71 +206,73 @@ impl Context {
             unwanted_folders.sort_by(|left, right| right.path().cmp(left.path()));
             unwanted_folders.iter().try_for_each(|folder| plan.remove_if_emptied(folder).map(drop))?;
             let is_file = |kind| matches!(kind, Some(Kind::File | Kind::Symlink));
+            let deleted = plan.changed().filter(|draft| is_file(draft.before.kind()) && !is_file(draft.kind()));
             Ok(Restored {
                 snapshot_id: record.id.clone(),
                 kind: "files",
                 project: previous.project,
                 files_restored: plan.changed().filter(|draft| is_file(draft.kind())).count(),
-                files_deleted: plan
-                    .changed()
-                    .filter(|draft| is_file(draft.before.kind()) && !is_file(draft.kind()))
-                    .count(),
+                files_deleted: deleted.count(),
                 previous_snapshot_id: previous.snapshot_id,
                 left_alone,
             })
         })
     }
 
-    /// Deletes a snapshot, and returns its id. `wanted` is as for a restore. Blocks.
-    pub fn delete_snapshot(&self, wanted: &str) -> Result<String, Failure> {
-        let _lease = self.lease()?;
-        let record = self.find_snapshot(wanted)?;
-        self.sandbox.store.discard(&record);
-        match self.snapshot_records()?.iter().any(|left| left.id == record.id) {
+    /// Deletes a snapshot, and returns its id. `wanted` is as for a restore.
+    pub fn delete(&self, wanted: &str) -> Result<String, Failure> {
+        let _lease = lease(self.context)?;
+        let record = self.find(wanted)?;
+        self.context.sandbox.store.discard(&record);
+        match self.all()?.iter().any(|left| left.id == record.id) {
             true => Err(unusable(std::io::Error::other("its record cannot be removed"))),
             false => Ok(record.id),
         }
     }
 
-    fn find_snapshot(&self, wanted: &str) -> Result<Record<Summary>, Failure> {
+    fn find(&self, wanted: &str) -> Result<Record<Summary>, Failure> {
         let is_wanted = |record: &Record<Summary>| {
             record.id == wanted
-                || (record.summary.name.as_deref() == Some(wanted) && record.project.0 == self.view.project())
+                || (record.summary.name.as_deref() == Some(wanted) && record.project.0 == self.context.view.project())
         };
-        self.snapshot_records()?.into_iter().find(is_wanted).ok_or_else(|| {
-            Failure::new(format!("There is no snapshot `{wanted}` here. list_snapshots shows those that there are."))
+        self.all()?.into_iter().find(is_wanted).ok_or_else(|| {
+            failure!(NotFound, "There is no snapshot `{wanted}` here.")
+                .advise("list_snapshots shows those that there are.")
         })
     }
 
     /// The snapshot that a change set leaves.
-    pub(super) fn snapshot_before(
+    pub(super) fn before_change_set(
         &self,
         change_set: &str,
         project: &Place,
         files: &[Place],
     ) -> Result<FileSnapshot, Failure> {
-        let bounds = Bounds { bytes: QUICK.bytes.min(self.limits().max_snapshot_bytes.unwrap_or(u64::MAX)), ..QUICK };
+        let bounds =
+            Bounds { bytes: QUICK.bytes.min(self.context.limits().max_snapshot_bytes.unwrap_or(u64::MAX)), ..QUICK };
         let survey = Survey::of(project, &bounds)?.unwrap_or_else(|| Survey { is_partial: true, ..Survey::default() });
         Ok(self.save(&AUTOMATIC, Some(format!("before-{change_set}")), project, survey.with(files)?)?.0)
     }
 
-    fn snapshot_records(&self) -> Result<Vec<Record<Summary>>, Failure> {
-        let mut records = self.records::<Summary>(&AUTOMATIC)?;
-        records.extend(self.records(&REQUESTED)?);
-        records.retain(|record| self.view.exact(&record.project.0).is_ok());
+    fn all(&self) -> Result<Vec<Record<Summary>>, Failure> {
+        let mut records = records::<Summary>(self.context, &AUTOMATIC)?;
+        records.extend(super::records(self.context, &REQUESTED)?);
+        records.retain(|record| self.context.view.exact(&record.project.0).is_ok());
         records.sort_by_key(|record| std::cmp::Reverse(record.created));
         Ok(records)
     }
 
     fn survey(&self, project: &Place) -> Result<Survey, Failure> {
-        let bounds = Bounds { entries: MAX_ENTRIES, bytes: self.limits().max_snapshot_bytes.unwrap_or(u64::MAX) };
+        let bounds =
+            Bounds { entries: MAX_ENTRIES, bytes: self.context.limits().max_snapshot_bytes.unwrap_or(u64::MAX) };
         Survey::of(project, &bounds)?.ok_or_else(|| {
-            Failure::new(format!(
+            failure!(
+                TooLarge,
                 "Nothing was done: {} is too large for a file snapshot, which holds at most {MAX_ENTRIES} entries and \
                  {} bytes ({MAX_SNAPSHOT_BYTES}). Open a smaller project, or name its bulky folders in `.gitignore`.",
                 project.path().display(),
                 bounds.bytes
-            ))
+            )
         })
     }
 
@@ -280,7 +283,8 @@ impl Context {
         project: &Place,
         survey: Survey,
     ) -> Result<(FileSnapshot, Manifest), Failure> {
-        let (store, mut lease) = (&self.sandbox.store, self.lease()?.durable());
+        let store = &self.context.sandbox.store;
+        let mut lease = lease(self.context)?.durable();
         let mut summary = Summary { name, partial: survey.is_partial, ..Summary::default() };
         let mut manifest = Manifest { held: Vec::new(), passed_over: survey.passed_over };
         for (path, draft) in survey.drafts {
@@ -296,14 +300,15 @@ impl Context {
                 manifest.passed_over.push(path);
             }
         }
-        let last = self.records::<Summary>(shelf)?.into_iter().find(|record| record.project.0 == project.path());
+        let last =
+            records::<Summary>(self.context, shelf)?.into_iter().find(|record| record.project.0 == project.path());
         if let Some(same) =
             last.filter(|last| last.summary == summary && last.body().is_ok_and(|held: Manifest| held == manifest))
         {
             return Ok((FileSnapshot::from(&same), manifest));
         }
         let bytes = summary.bytes;
-        let record = Record::new(shelf, self.sandbox.root(), project.path(), summary).map_err(unusable)?;
+        let record = Record::new(shelf, self.context.sandbox.root(), project.path(), summary).map_err(unusable)?;
         let expired = lease.file(shelf, &record, &manifest, bytes, None).map_err(unusable)?;
         Ok((FileSnapshot { expired, ..FileSnapshot::from(&record) }, manifest))
     }

@@ -119,7 +119,8 @@ impl Transaction<'_> {
                 emptied.push(place);
                 continue;
             }
-            let (kind, mode) = (draft.kind(), draft.mode());
+            let kind = draft.kind();
+            let mode = draft.mode();
             to.impose(draft);
             if let Some(mode) = mode.filter(|_| !sets_mode && draft.kind() == kind) {
                 draft.set_mode(mode);

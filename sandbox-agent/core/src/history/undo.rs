@@ -5,10 +5,11 @@ use std::io;
 use std::path::PathBuf;
 
 use agentws_proto::tool::Failure;
+use agentws_proto::{bail, failure};
 use serde::{Deserialize, Serialize};
 
 use super::state::{Difference, State};
-use super::{MAX_NAMED_PATHS, name_some, unusable};
+use super::{MAX_NAMED_PATHS, lease, name_some, past_diff, records, unusable};
 use crate::Context;
 use crate::paths::{Kind, Place};
 use crate::projects::caller_key;
@@ -93,7 +94,7 @@ impl<'a> Recording<'a> {
     pub(crate) fn finish(mut self) -> io::Result<()> {
         let most = self.context.limits().max_undo_bytes;
         self.lease.file(&CHANGES, &self.record, &self.steps, self.bytes, most)?;
-        self.context.recorded.lock().push(self.record.id.clone());
+        self.context.effects.lock().change_ids.push(self.record.id.clone());
         Ok(())
     }
 }
@@ -162,49 +163,59 @@ impl std::fmt::Display for Change {
     }
 }
 
-impl Context {
-    /// The recorded changes in this root, newest first. Blocks.
-    pub fn changes(&self) -> Result<Vec<Change>, Failure> {
-        let (project, caller) = (self.view.project(), caller_key(self.caller()));
-        let (mut undone, mut changes) = (HashSet::new(), Vec::new());
-        for record in self.records::<Summary>(&CHANGES)? {
+/// The recorded changes of this root. Every method blocks.
+pub struct Changes<'a> {
+    pub(crate) context: &'a Context,
+}
+
+impl Changes<'_> {
+    /// The recorded changes in this root, newest first.
+    pub fn list(&self) -> Result<Vec<Change>, Failure> {
+        let project = self.context.view.project();
+        let caller = caller_key(self.context.caller());
+        let mut undone = HashSet::new();
+        let mut changes = Vec::new();
+        for record in records::<Summary>(self.context, &CHANGES)? {
             let summary = &record.summary;
             let is_undone = undone.contains(&record.id);
             undone.extend(summary.undoes.clone().filter(|_| !is_undone));
-            let Ok(places) = summary.paths.iter().map(|path| self.view.exact(&path.0)).collect::<Result<Vec<_>, _>>()
+            let Ok(places) =
+                summary.paths.iter().map(|path| self.context.view.exact(&path.0)).collect::<Result<Vec<_>, _>>()
             else {
                 continue;
             };
             let is_in_project =
                 record.project.0 == project || places.iter().any(|place| place.path().starts_with(project));
-            let (paths, is_own) = (name_some(&places, summary.count), summary.caller == caller);
+            let paths = name_some(&places, summary.count);
+            let is_own = summary.caller == caller;
             changes.push(Change { record, paths, is_undone, is_own, is_in_project });
         }
         Ok(changes)
     }
 
-    /// What a change did, as a unified diff. Blocks.
-    pub fn diff_of_change(&self, change: &Change) -> Result<String, Failure> {
-        let _lease = self.lease()?;
+    /// What a change did, as a unified diff.
+    pub fn diff(&self, change: &Change) -> Result<String, Failure> {
+        let _lease = lease(self.context)?;
         let Steps { moved, differences } = change.record.body().map_err(unusable)?;
-        self.diff_of_past(moved.as_ref(), &differences)
+        past_diff::of(moved.as_ref(), &differences, self.context)
     }
 
-    /// Reverts a change, as a change of its own. Only with `force` does it overwrite later edits. Blocks.
+    /// Reverts a change, as a change of its own. Only with `force` does it overwrite later edits.
     pub fn undo(&self, change: &Change, force: bool) -> Result<Done<()>, Failure> {
         let id = change.id();
         if change.is_undone {
-            return Err(Failure::new(format!("{id} is already undone. To redo it, undo the change that undid it.")));
+            bail!(Conflict, "{id} is already undone. To redo it, undo the change that undid it.");
         }
-        let _lease = self.lease()?;
+        let _lease = lease(self.context)?;
         let Steps { moved, differences } = change.record.body().map_err(unusable)?;
         let moved = moved
-            .map(|[from, to]| Ok::<_, Failure>([self.view.exact(&from.0)?, self.view.exact(&to.0)?]))
+            .map(|[from, to]| Ok::<_, Failure>([self.context.view.exact(&from.0)?, self.context.view.exact(&to.0)?]))
             .transpose()?;
-        let steps = differences.iter().map(|step| Ok((self.view.exact(&step.path.0)?, &step.after, &step.before)));
+        let steps =
+            differences.iter().map(|step| Ok((self.context.view.exact(&step.path.0)?, &step.after, &step.before)));
         let steps = steps.collect::<Result<Vec<_>, Failure>>()?;
         let places: Vec<Place> = steps.iter().map(|(place, ..)| place).chain(moved.iter().flatten()).cloned().collect();
-        self.transact_here(&places, |plan| {
+        Transaction::run(self.context, &places, |plan| {
             plan.undoes = Some(id.to_owned());
             if let Some([origin, now_at]) = &moved {
                 now_at.require_movable()?;
@@ -221,11 +232,9 @@ impl Context {
             if force || in_the_way.is_empty() {
                 return Ok(());
             }
-            Err(Failure::new(format!(
-                "{id} was not undone, because {} changed after it. Undo the later changes first, or pass force=true \
-                 to overwrite them.",
-                name_some(&in_the_way, in_the_way.len())
-            )))
+            let names = name_some(&in_the_way, in_the_way.len());
+            Err(failure!(Conflict, "{id} was not undone, because {names} changed after it.")
+                .advise("Undo the later changes first, or pass force=true to overwrite them."))
         })
     }
 }

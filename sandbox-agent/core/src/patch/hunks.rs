@@ -4,6 +4,7 @@ use crate::Context;
 use crate::paths::Place;
 use crate::text::{Document, Edit, line_list, nearest};
 use agentws_proto::tool::Failure;
+use agentws_proto::{bail, failure};
 
 use super::locate::{Locator, Miss};
 use super::parse::{FilePatch, Hunk, Line, Sign};
@@ -25,19 +26,21 @@ pub fn apply(file: &FilePatch, contents: &[u8], place: &Place, context: &Context
     let document = Document::parse(contents).map_err(|error| error.at(place))?;
     let lines: Vec<_> = document.text().split_terminator('\n').take(MAX_LINES + 1).collect();
     if lines.len() > MAX_LINES {
-        return Err(Failure::new(format!("`{place}` has over {MAX_LINES} lines. Use replace_in_file or a command.")));
+        bail!("`{place}` has over {MAX_LINES} lines. Use replace_in_file or a command.");
     }
     let crlf: Vec<_> = document.crlf_lines().collect();
     let lacks_newline = !lines.is_empty() && !document.text().ends_with('\n');
     let mut locator = Locator::new(&lines);
-    let (mut edits, mut loose, mut final_newline) = (Vec::new(), Vec::new(), None);
+    let mut edits = Vec::new();
+    let mut loose = Vec::new();
+    let mut final_newline = None;
     for (index, hunk) in hunks.iter().enumerate() {
         if index > 0 && context.is_late() {
-            return Err(Failure::new(format!("Placing the hunks of `{place}` takes too long. Send fewer at a time.")));
+            bail!("Placing the hunks of `{place}` takes too long. Send fewer at a time.");
         }
-        let found = locator.place(hunk).map_err(|miss| {
-            Failure::new(format!("Hunk {} of `{place}` {}", index + 1, explain(miss, hunk, document.text())))
-        })?;
+        let found = locator
+            .place(hunk)
+            .map_err(|miss| failure!("Hunk {} of `{place}` {}", index + 1, explain(miss, hunk, document.text())))?;
         loose.extend(found.is_loose.then_some(found.start + 1));
         if hunk.old_lacks_newline || hunk.new_lacks_newline {
             final_newline = Some(!hunk.new_lacks_newline);
@@ -49,7 +52,7 @@ pub fn apply(file: &FilePatch, contents: &[u8], place: &Place, context: &Context
     }
     edits.sort_by_key(|edit: &Edit| (edit.range.start, edit.range.end));
     if edits.windows(2).any(|pair| pair[0].range.end > pair[1].range.start) {
-        return Err(Failure::new(format!("Two hunks of `{place}` change the same lines. Join them into one.")));
+        bail!("Two hunks of `{place}` change the same lines. Join them into one.");
     }
     Ok(Patched { contents: document.splice_lines(edits, final_newline).map_err(|error| error.at(place))?, loose })
 }
@@ -61,7 +64,8 @@ fn edits_of(hunk: &Hunk, start: usize, crlf: &[bool], is_from_git: bool) -> Vec<
     let mut old = hunk.lines.iter().filter(|line| line.sign != Sign::Added).zip(&crlf[start..]);
     let verbatim =
         (is_from_git || hunk.lines.iter().any(has_return)) && old.all(|(line, crlf)| has_return(line) == *crlf);
-    let (mut at, mut edits) = (start, Vec::new());
+    let mut at = start;
+    let mut edits = Vec::new();
     for run in hunk.lines.chunk_by(|left, right| (left.sign == Sign::Kept) == (right.sign == Sign::Kept)) {
         let end = at + run.iter().filter(|line| line.sign != Sign::Added).count();
         if run[0].sign != Sign::Kept {

@@ -47,7 +47,8 @@ impl<'a> Locator<'a> {
         let anchored = self.after_anchors(hunk)?;
         let found =
             if old.is_empty() { self.insertion_point(hunk, anchored) } else { self.search(hunk, &old, anchored) }?;
-        let (mut at, mut cursor) = (found.start, found.start);
+        let mut at = found.start;
+        let mut cursor = found.start;
         for line in &hunk.lines {
             self.removed.extend((line.sign == Sign::Removed).then_some(at));
             at += usize::from(line.sign != Sign::Added);

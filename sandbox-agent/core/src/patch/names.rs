@@ -22,7 +22,8 @@ pub(super) fn of_git_header(both: &str) -> Result<String, &'static str> {
 
 /// The name that two paths share below different first folders, such as `a` and `b`.
 pub(super) fn without_prefixes<'a>(old: &'a str, new: &str) -> Option<&'a str> {
-    let ((old_top, old_rest), (new_top, new_rest)) = (old.split_once('/')?, new.split_once('/')?);
+    let (old_top, old_rest) = old.split_once('/')?;
+    let (new_top, new_rest) = new.split_once('/')?;
     (old_top != new_top && old_rest == new_rest).then_some(old_rest)
 }
 
@@ -31,7 +32,8 @@ pub(super) fn unquote(text: &str) -> Result<String, &'static str> {
     let Some(quoted) = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
         return Ok(text.to_owned());
     };
-    let (mut bytes, mut name) = (quoted.bytes(), Vec::new());
+    let mut bytes = quoted.bytes();
+    let mut name = Vec::new();
     while let Some(byte) = bytes.next() {
         if byte != b'\\' {
             name.push(byte);

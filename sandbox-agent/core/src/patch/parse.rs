@@ -179,7 +179,8 @@ impl<'a> Parser<'a> {
 
     fn begin(&mut self, file: FilePatch<'a>) {
         self.files.push(file);
-        (self.within, self.pending_blanks) = (Within::File, 0);
+        self.within = Within::File;
+        self.pending_blanks = 0;
     }
 
     /// Returns false for a line that is only prose.
@@ -193,15 +194,19 @@ impl<'a> Parser<'a> {
             "move to" => {
                 let file = self.files.last_mut().filter(|file| file.action == Action::Update);
                 let file = file.ok_or("must follow an `*** Update File:` line")?;
-                (file.action, file.destination) = (Action::Move, path()?);
+                file.action = Action::Move;
+                file.destination = path()?;
                 return Ok(true);
             }
             "end of file" => {
-                self.last_hunk().into_iter().for_each(|hunk| hunk.is_at_end = true);
+                if let Some(hunk) = self.last_hunk() {
+                    hunk.is_at_end = true;
+                }
                 return Ok(true);
             }
             _ if line.starts_with(BEGIN) || line.starts_with(END) => {
-                (self.is_in_envelope, self.within) = (line.starts_with(BEGIN), Within::Prose);
+                self.is_in_envelope = line.starts_with(BEGIN);
+                self.within = Within::Prose;
                 return Ok(true);
             }
             _ if self.is_in_envelope => {
@@ -231,7 +236,10 @@ impl<'a> Parser<'a> {
             Some(file) if !file.is_git || file.action != Action::Update => {}
             Some(file) => {
                 let FilePatch { action, path, other_path, destination, .. } = named(old, new)?;
-                (file.action, file.path, file.other_path, file.destination) = (action, path, other_path, destination);
+                file.action = action;
+                file.path = path;
+                file.other_path = other_path;
+                file.destination = destination;
                 file.has_names = true;
             }
             None => self.begin(named(old, new)?),
@@ -247,7 +255,8 @@ impl<'a> Parser<'a> {
         if file.hunks.last().is_none_or(|hunk| !hunk.lines.is_empty()) {
             file.hunks.push(Hunk::default());
         }
-        (self.within, self.pending_blanks) = (Within::File, 0);
+        self.within = Within::File;
+        self.pending_blanks = 0;
         let Some(hunk) = file.hunks.last_mut() else { return Ok(()) };
         let rest = line.trim_start_matches('@').trim();
         match parse_ranges(rest) {
@@ -281,7 +290,9 @@ impl<'a> Parser<'a> {
             Some(b'-') => Sign::Removed,
             Some(b'+') => Sign::Added,
             Some(b'\\') if line.starts_with("\\ ") => {
-                file.hunks.last_mut().into_iter().for_each(Hunk::mark_no_newline);
+                if let Some(hunk) = file.hunks.last_mut() {
+                    hunk.mark_no_newline();
+                }
                 return Ok(());
             }
             _ if line.trim_end_matches('\r').is_empty() => {
@@ -349,7 +360,8 @@ fn parse_ranges(text: &str) -> Option<[(u32, u32); 2]> {
 fn git_header(file: &mut FilePatch, line: &str) -> Result<bool, Problem> {
     let mode = |digits| u32::from_str_radix(digits, 8).map(Some).map_err(|_| "has no valid mode");
     if let Some(digits) = line.strip_prefix("new file mode ") {
-        (file.action, file.mode) = (Action::Add, mode(digits)?);
+        file.action = Action::Add;
+        file.mode = mode(digits)?;
     } else if let Some(digits) = line.strip_prefix("new mode ") {
         file.mode = mode(digits)?;
     } else if line.starts_with("deleted file mode ") {
@@ -357,9 +369,11 @@ fn git_header(file: &mut FilePatch, line: &str) -> Result<bool, Problem> {
     } else if let Some(name) = line.strip_prefix("rename from ").or_else(|| line.strip_prefix("copy from ")) {
         file.path = names::unquote(name)?;
     } else if let Some(name) = line.strip_prefix("rename to ") {
-        (file.action, file.destination) = (Action::Move, names::unquote(name)?);
+        file.action = Action::Move;
+        file.destination = names::unquote(name)?;
     } else if let Some(name) = line.strip_prefix("copy to ") {
-        (file.action, file.destination) = (Action::Copy, names::unquote(name)?);
+        file.action = Action::Copy;
+        file.destination = names::unquote(name)?;
     } else if line.starts_with("index ") {
         file.mode = file.mode.or(line.ends_with(" 120000").then_some(super::SYMLINK_MODE));
     } else if line.starts_with("Binary files ") || line == "GIT binary patch" {

@@ -4,13 +4,13 @@
 //! swapped in, and wait for ever on a FIFO called `.gitignore`.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Place;
-use crate::os::{self, Stat};
+use crate::os::{self, Kind, Stat};
 
 const MAX_FOLDER_ENTRIES: usize = 100_000;
 const MAX_IGNORE_FILE_BYTES: u64 = 256 * 1024;
@@ -18,19 +18,6 @@ const MAX_IGNORE_FILE_BYTES: u64 = 256 * 1024;
 const ALWAYS_IGNORED: &[&str] = &[".git", "node_modules"];
 /// A later file overrides an earlier one.
 const IGNORE_FILES: &[&str] = &[".git/info/exclude", ".gitignore", ".ignore"];
-
-/// What an entry is. A symlink is never followed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// A regular file.
-    File,
-    /// A folder.
-    Folder,
-    /// A symbolic link.
-    Symlink,
-    /// A FIFO, a socket or a device.
-    Special,
-}
 
 /// One name in a folder.
 #[derive(Debug)]
@@ -86,7 +73,8 @@ impl Folder {
     pub fn entries(&self) -> io::Result<Entries> {
         let mut listing = read(&self.place, MAX_FOLDER_ENTRIES)?;
         for entry in &mut listing.entries {
-            let (path, is_folder) = (entry.place.path(), entry.kind == Kind::Folder);
+            let path = entry.place.path();
+            let is_folder = entry.kind == Kind::Folder;
             let verdict = self.rules.iter().rev().map(|rules| rules.matched(path, is_folder)).find(|m| !m.is_none());
             entry.ignored = verdict.is_some_and(|verdict| verdict.is_ignore())
                 || (is_folder && ALWAYS_IGNORED.iter().any(|name| path.ends_with(name)));
@@ -98,7 +86,8 @@ impl Folder {
 /// Reads a folder with no regard for ignore files.
 pub(crate) fn read(place: &Place, max_entries: usize) -> io::Result<Entries> {
     let mut found = place.open_folder()?.entries()?;
-    let (mut entries, mut withheld) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut withheld = Vec::new();
     for entry in found.by_ref().take(max_entries) {
         let entry = entry?;
         // Folders need their identity, and some file systems give no kinds at all.
@@ -141,8 +130,6 @@ fn rules_in(mut rules: Vec<Arc<Gitignore>>, folder: &Place) -> Vec<Arc<Gitignore
 }
 
 fn read_ignore_file(folder: &Place, name: &str) -> Option<String> {
-    let (file, _) = folder.entry(OsStr::new(name), None)?.open_file().ok()?;
-    let mut bytes = Vec::new();
-    file.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    let bytes = folder.entry(OsStr::new(name), None)?.read_start(MAX_IGNORE_FILE_BYTES).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }

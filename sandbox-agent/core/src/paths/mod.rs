@@ -15,8 +15,10 @@ mod view;
 mod walk;
 
 pub(crate) use folder::read as read_folder;
-pub use folder::{Entries, Entry, Folder, Kind};
+pub use folder::{Entries, Entry, Folder};
 pub use place::Place;
 pub(crate) use place::irregular;
 pub(crate) use view::{Policy, Roots, View};
 pub use walk::{Opener, Walk};
+
+pub use crate::os::Kind;

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt::{self, Write};
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use cap_std::fs::Dir;
 
@@ -51,6 +52,13 @@ impl Place {
         open_regular(&folder, name)
     }
 
+    /// Up to `max_bytes` from the start of a regular file.
+    pub fn read_start(&self, max_bytes: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open_file()?.0.take(max_bytes).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
     /// What is here. A symlink is not followed.
     pub fn stat(&self) -> io::Result<Stat> {
         let metadata = match self.path.parent() {
@@ -74,9 +82,10 @@ impl Place {
     /// Fails if this is, or holds, a folder that the agent cannot work without.
     pub(crate) fn require_movable(&self) -> Result<(), Failure> {
         let Some(fixture) = self.view.fixture_in(&self.path) else { return Ok(()) };
-        Err(Failure::new(format!(
+        Err(failure!(
+            Denied,
             "`{self}` is or holds {fixture}, so it cannot be moved or deleted. Name the entries in it instead."
-        )))
+        ))
     }
 
     /// The folders above this one, nearest first, whatever the policy says of them.
@@ -97,25 +106,32 @@ impl Place {
 
     /// Says why `action` (such as "read") failed here, and what to do next.
     pub fn failure(&self, action: &str, error: &io::Error) -> Failure {
-        Failure::new(match error.kind() {
-            ErrorKind::NotFound => format!("`{self}` does not exist. {}", suggest::advice(self)),
-            ErrorKind::IsADirectory => {
-                format!("Cannot {action} `{self}`: it is a folder. list_files shows what it holds.")
-            }
-            ErrorKind::NotADirectory => {
-                format!("Cannot {action} `{self}`: the path names a file where a folder is needed. Check the path.")
-            }
-            ErrorKind::PermissionDenied => {
-                format!("Cannot {action} `{self}`: permission denied. Check the mode and owner of it and its folder.")
-            }
+        match error.kind() {
+            ErrorKind::NotFound => failure!(NotFound, "`{self}` does not exist.").advise(suggest::advice(self)),
+            ErrorKind::IsADirectory => failure!(Conflict, "Cannot {action} `{self}`: it is a folder.")
+                .advise("list_files shows what it holds."),
+            ErrorKind::NotADirectory => failure!(
+                Conflict,
+                "Cannot {action} `{self}`: the path names a file where a folder is needed. Check the path."
+            ),
+            ErrorKind::PermissionDenied => failure!(
+                Denied,
+                "Cannot {action} `{self}`: permission denied. Check the mode and owner of it and its folder."
+            ),
             ErrorKind::CrossesDevices => {
-                format!("Cannot {action} `{self}` to another file system. Copy it there, then delete it.")
+                failure!(Invalid, "Cannot {action} `{self}` to another file system. Copy it there, then delete it.")
             }
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-                format!("Cannot {action} `{self}`: the disk is full. The file is unchanged. Free some space and retry.")
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => failure!(
+                TooLarge,
+                "Cannot {action} `{self}`: the disk is full. The file is unchanged. Free some space and retry."
+            ),
+            ErrorKind::FileTooLarge => failure!(TooLarge, "Cannot {action} `{self}`: {error}."),
+            ErrorKind::ReadOnlyFilesystem => failure!(Denied, "Cannot {action} `{self}`: {error}."),
+            ErrorKind::Unsupported | ErrorKind::InvalidFilename => {
+                failure!(Invalid, "Cannot {action} `{self}`: {error}.")
             }
-            _ => format!("Cannot {action} `{self}`: {error}."),
-        })
+            _ => failure!("Cannot {action} `{self}`: {error}."),
+        }
     }
 
     /// The folder that holds this one, if the call may use it.
@@ -183,7 +199,7 @@ pub(super) fn open_regular(folder: &Dir, name: &OsStr) -> io::Result<(File, Meta
 }
 
 pub(crate) fn irregular() -> io::Error {
-    io::Error::other("it is a FIFO, a socket or a device, not a regular file")
+    io::Error::new(ErrorKind::Unsupported, "it is a FIFO, a socket or a device, not a regular file")
 }
 
 pub(super) fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {

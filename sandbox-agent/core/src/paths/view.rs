@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use agentws_proto::tool::Failure;
+use agentws_proto::{bail, failure};
 
 use super::{Place, reviewed};
 use crate::os::{self, FileId};
@@ -29,7 +30,8 @@ pub(crate) struct Roots {
 impl Roots {
     pub(crate) fn new(root: PathBuf, others: Vec<PathBuf>, state: &Path, unrestricted: bool) -> io::Result<Self> {
         let allowed = std::iter::once(root).chain(others).collect();
-        let (state_path, state) = (state.to_owned(), FileId::at(state, &state.metadata()?)?);
+        let state_path = state.to_owned();
+        let state = FileId::at(state, &state.metadata()?)?;
         Ok(Self { allowed, state, state_path, home: std::env::home_dir(), unrestricted })
     }
 
@@ -121,14 +123,16 @@ impl View {
 
     fn absolute(&self, asked: &str) -> Result<PathBuf, Failure> {
         if asked.is_empty() || asked.len() > MAX_PATH_BYTES || asked.contains('\0') {
-            return Err(Failure::new(format!("A path has 1 to {MAX_PATH_BYTES} bytes, and no NUL character.")));
+            bail!(Invalid, "A path has 1 to {MAX_PATH_BYTES} bytes, and no NUL character.");
         }
         match (Path::new(asked).strip_prefix("~"), &self.roots.home) {
             (Ok(rest), Some(home)) => Ok(self.project.join(home).join(rest)),
-            _ if self.is_project_lost && Path::new(asked).is_relative() => Err(Failure::new(format!(
-                "The open project, {}, is gone or out of reach, so nothing was done. Choose another with open_project.",
+            _ if self.is_project_lost && Path::new(asked).is_relative() => Err(failure!(
+                NotFound,
+                "The open project, {}, is gone or out of reach, so nothing was done.",
                 self.project.display()
-            ))),
+            )
+            .advise("Choose another with open_project.")),
             _ => Ok(self.project.join(asked)),
         }
     }
@@ -136,26 +140,28 @@ impl View {
     fn permit(self: &Arc<Self>, absolute: &Path, follow: Follow, asked: &str) -> Result<Place, Failure> {
         // Before the walk, since even looking at such a path can reach a device or another host.
         if os::misleads(absolute, &self.roots.allowed) {
-            return Err(Failure::new(format!(
+            bail!(
+                Invalid,
                 "`{asked}` names a device, a stream, a network share or a short name. Use the file's ordinary path."
-            )));
+            );
         }
         let walked = self.walk(absolute, follow).ok_or_else(|| {
-            Failure::new(format!("`{asked}` leads through a loop of symlinks. Name the file that they should lead to."))
+            failure!(Invalid, "`{asked}` leads through a loop of symlinks. Name the file that they should lead to.")
         })?;
         let Some(base) = self.base_of(&walked.path) else {
             let folders: Vec<_> = self.allowed().iter().map(|folder| folder.to_string_lossy()).collect();
-            return Err(Failure::new(format!(
+            bail!(
+                Denied,
                 "`{asked}` is outside the folders that this tool may use, or a symlink leads it out of them. \
                  Use a path in {}.",
                 folders.join(" or ")
-            )));
+            );
         };
         if !self.is_unrestricted() && walked.state.is_some_and(|state| state.starts_with(base)) {
-            return Err(Failure::new(format!("`{asked}` is the agent's own state, which file tools cannot reach.")));
+            bail!(Denied, "`{asked}` is the agent's own state, which file tools cannot reach.");
         }
         if let Some(reason) = self.withholds(&walked.path, walked.is_folder) {
-            return Err(Failure::new(format!("`{asked}` is {reason}, which this tool profile cannot reach.")));
+            bail!(Denied, "`{asked}` is {reason}, which this tool profile cannot reach.");
         }
         Ok(Place::new(self.clone(), walked.path))
     }

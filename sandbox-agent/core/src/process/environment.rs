@@ -5,12 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use agentws_proto::DOCKER_SIDECAR_VARIABLE;
 use agentws_proto::tool::Failure;
+use agentws_proto::{DOCKER_SIDECAR_VARIABLE, bail};
 
-use super::Kind;
+use super::{Kind, Variables};
 use crate::state::StateFolder;
-use crate::{StartError, limits, os};
+use crate::{Limits, StartError, os};
 
 /// The settings of the agent, and of the gateway that starts it on one machine. They may hold its token.
 const OWN_PREFIXES: &[&str] = &["AGENTWS_", "MCP_TOOL_"];
@@ -59,15 +59,15 @@ const CA_BUNDLE_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
 ];
 
-pub(crate) struct BaseEnvironment {
+pub struct BaseEnvironment {
     variables: BTreeMap<OsString, OsString>,
     shell: PathBuf,
     shell_options: &'static [&'static str],
 }
 
 impl BaseEnvironment {
-    pub(crate) fn prepare(state: &StateFolder) -> Result<Self, StartError> {
-        let mut variables: BTreeMap<_, _> = os::variables().filter(|(name, _)| !is_own_setting(name)).collect();
+    pub(crate) fn prepare(state: &StateFolder, limits: &Limits) -> Result<Self, StartError> {
+        let mut variables: BTreeMap<_, _> = os::variables().filter(|(name, _)| !is_own_setting(name, limits)).collect();
         let usable_cpus = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
         if usable_cpus < os::online_cpus() {
             for name in JOB_COUNT_HINTS {
@@ -90,7 +90,27 @@ impl BaseEnvironment {
         Ok(Self { variables, shell, shell_options })
     }
 
-    pub(super) fn variables(&self, kind: Kind) -> BTreeMap<&OsStr, &OsStr> {
+    /// The variables that every command starts with.
+    pub fn variables(&self) -> Variables {
+        let variables = self.variables_for(Kind::Process).into_iter();
+        variables.map(|(name, value)| (name.display().to_string(), value.display().to_string())).collect()
+    }
+
+    pub fn has_program(&self, name: &str) -> bool {
+        self.find_program(name).is_some()
+    }
+
+    /// Where commands find a program of this name.
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        os::find_program(name, self.variables.get(OsStr::new("PATH"))?)
+    }
+
+    /// The certificate authorities that commands trust, in PEM. Blocks.
+    pub fn trusted_authorities(&self) -> Vec<u8> {
+        read_authorities(self.variables.get(OsStr::new("SSL_CERT_FILE")).cloned())
+    }
+
+    pub(super) fn variables_for(&self, kind: Kind) -> BTreeMap<&OsStr, &OsStr> {
         let manners = if kind == Kind::Terminal { ATTENDED } else { UNATTENDED };
         let inherited = self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
         inherited.chain(manners.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value)))).collect()
@@ -110,10 +130,10 @@ impl BaseEnvironment {
 pub fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), Failure> {
     for (name, value) in variables {
         if name.is_empty() || name.contains(['=', '\0']) {
-            return Err(Failure::new(format!("{name:?} cannot be the name of an environment variable.")));
+            bail!(Invalid, "{name:?} cannot be the name of an environment variable.");
         }
         if value.contains('\0') {
-            return Err(Failure::new(format!("The variable {name} cannot hold a NUL character.")));
+            bail!(Invalid, "The variable {name} cannot hold a NUL character.");
         }
     }
     Ok(())
@@ -127,11 +147,11 @@ fn add_programs(search_path: &mut OsString, folder: PathBuf) {
     }
 }
 
-fn is_own_setting(name: &OsStr) -> bool {
+fn is_own_setting(name: &OsStr, limits: &Limits) -> bool {
     name.to_str().is_some_and(|name| {
         OWN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
             || OWN_NAMES.contains(&name)
-            || limits::VARIABLES.contains(&name)
+            || limits.variables.contains(&name)
     })
 }
 
@@ -142,7 +162,11 @@ fn ca_bundle(extra: &Path) -> Result<Vec<u8>, StartError> {
     if !added.contains("-----BEGIN CERTIFICATE-----") {
         return Err(unreadable(io::Error::other("it holds no PEM certificate")));
     }
-    let candidates = env::var_os("SSL_CERT_FILE").into_iter().chain(os::SYSTEM_CA_BUNDLES.iter().map(OsString::from));
-    let system = candidates.into_iter().find_map(|path| fs::read(path).ok()).unwrap_or_default();
+    let system = read_authorities(env::var_os("SSL_CERT_FILE"));
     Ok([&system, &b"\n"[..], added.as_bytes()].concat())
+}
+
+fn read_authorities(chosen: Option<OsString>) -> Vec<u8> {
+    let mut candidates = chosen.into_iter().chain(os::SYSTEM_CA_BUNDLES.iter().map(OsString::from));
+    candidates.find_map(|path| fs::read(path).ok()).unwrap_or_default()
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentws_proto::tool::Failure;
+use agentws_proto::{bail, failure};
 use parking_lot::Mutex;
 use tokio::time::timeout_at;
 
-use super::{Job, Kind, Signal, Size, State};
+use super::{Job, Kind, Signal, Size};
 use crate::{Context, os};
 
 /// How long a program may take none of its input before the caller is told.
@@ -21,12 +22,12 @@ const CLOSED: &str = "the program has closed its input";
 pub(super) struct Inlet {
     end: Mutex<Option<Arc<os::Input>>>,
     /// Held by whoever is writing. It counts the bytes that a terminal in line mode has gathered.
-    turn: tokio::sync::Mutex<usize>,
+    writer: tokio::sync::Mutex<usize>,
 }
 
 impl Inlet {
     pub(super) fn new(end: Option<os::Input>) -> Self {
-        Self { end: Mutex::new(end.map(Arc::new)), turn: tokio::sync::Mutex::default() }
+        Self { end: Mutex::new(end.map(Arc::new)), writer: tokio::sync::Mutex::default() }
     }
 
     /// Writes what fits at once. A program whose input is full is not waiting for an answer.
@@ -40,22 +41,24 @@ impl Inlet {
 impl Job {
     /// Writes to its input. Returns a warning if some of it may yet be lost.
     pub async fn send(&self, context: &Context, bytes: &[u8]) -> Result<Option<String>, Failure> {
-        let turn = timeout_at(context.deadline().into(), self.inlet.turn.lock()).await;
-        let mut gathered = turn.map_err(|_| Failure::new("Nothing was sent: earlier input is still being sent."))?;
+        let writer = timeout_at(context.deadline().into(), self.inlet.writer.lock()).await;
+        let mut gathered =
+            writer.map_err(|_| failure!(Conflict, "Nothing was sent: earlier input is still being sent."))?;
         let end = self.open_input()?;
         let is_terminal = self.origin().kind == Kind::Terminal;
         let in_line_mode = is_terminal && os::is_in_line_mode(&end);
         let limit = os::MAX_LINE_BYTES;
         if in_line_mode && line_lengths(*gathered, bytes).any(|length| length > limit) {
-            return Err(Failure::new(format!(
-                "Nothing was sent: the terminal is in line mode, which would cut a line at {limit} bytes. Send \
-                 shorter lines, or use a file, run_command's `stdin`, or start_process with `allow_stdin`."
-            )));
+            return Err(failure!(
+                TooLarge,
+                "Nothing was sent: the terminal is in line mode, which would cut a line at {limit} bytes."
+            )
+            .advise("Send shorter lines, or use a file, run_command's `stdin`, or start_process with `allow_stdin`."));
         }
         let (sent, problem) = write(&end, bytes, context.deadline()).await;
         *gathered = line_lengths(*gathered, &bytes[..sent]).last().filter(|_| in_line_mode).unwrap_or(0);
         if let Some(problem) = problem {
-            return Err(Failure::new(format!("Only the first {sent} of {} bytes were sent: {problem}.", bytes.len())));
+            bail!("Only the first {sent} of {} bytes were sent: {problem}.", bytes.len());
         }
         // The first line may start a program that puts the terminal in line mode.
         let is_at_risk = is_terminal && line_lengths(0, bytes).skip(1).any(|length| length > limit);
@@ -85,38 +88,40 @@ impl Job {
 
     /// Changes its terminal's size, which the program is told of.
     pub fn resize(&self, size: Size) -> Result<(), Failure> {
-        os::resize(self.open_input()?, size).map_err(|error| Failure::new(format!("Cannot resize it: {error}.")))?;
-        self.state.send_modify(|state| state.screen.iter_mut().for_each(|screen| screen.resize(size)));
+        os::resize(self.open_input()?, size).map_err(|error| failure!("Cannot resize it: {error}."))?;
+        self.state.send_modify(|state| {
+            if let Some(screen) = &mut state.screen {
+                screen.resize(size);
+            }
+        });
         Ok(())
     }
 
     /// Signals its process group, or in a terminal the one that has the keyboard.
     pub fn signal(&self, signal: Signal) -> Result<(), Failure> {
-        if self.origin().pid.is_none() && self.inspect(State::is_running) {
-            return Err(Failure::new(
-                "It is no process of this workspace, so it takes no signal. stop_process ends it.",
-            ));
+        if self.origin().pid.is_none() && self.is_running() {
+            bail!("It is no process of this workspace, so it takes no signal. stop_process ends it.");
         }
         let leader = self.leader().ok_or_else(|| self.has_ended())?;
         let foreground = self.inlet.end.lock().as_deref().and_then(os::foreground_group);
         let sent = signal.send_to_group(foreground.unwrap_or(leader));
-        sent.map_err(|error| Failure::new(format!("Cannot send {signal}: {error}.")))
+        sent.map_err(|error| failure!("Cannot send {signal}: {error}."))
     }
 
     fn open_input(&self) -> Result<Arc<os::Input>, Failure> {
         let end = self.inlet.end.lock().clone();
-        end.ok_or_else(|| match self.inspect(State::is_running) {
-            true => Failure::new(
-                "Nothing was sent: its input is closed. Only start_process with `allow_stdin: true` leaves it open.",
-            ),
+        end.ok_or_else(|| match self.is_running() {
+            true => failure!(Conflict, "Nothing was sent: its input is closed.")
+                .advise("Only start_process with `allow_stdin: true` leaves it open."),
             false => self.has_ended(),
         })
     }
 
     fn has_ended(&self) -> Failure {
-        let (noun, handle) = (self.origin().kind.words().noun, self.handle());
+        let noun = self.origin().kind.words().noun;
+        let handle = self.handle();
         let note = self.inspect(|state| state.note.as_ref().map(|note| format!(" {note}"))).unwrap_or_default();
-        Failure::new(format!("Nothing was done: the {noun} `{handle}` has ended.{note} Its output can still be read."))
+        failure!(Conflict, "Nothing was done: the {noun} `{handle}` has ended.{note} Its output can still be read.")
     }
 }
 
@@ -133,7 +138,10 @@ async fn write(end: &os::Input, bytes: &[u8], deadline: Instant) -> (usize, Opti
         let give_up = deadline.min(progressed + STALL);
         let ready = timeout_at(give_up.into(), end.writable()).await;
         match ready.map(|ready| ready.and_then(|()| end.try_write(&bytes[sent..]))) {
-            Ok(Ok(count)) => (sent, progressed) = (sent + count, Instant::now()),
+            Ok(Ok(count)) => {
+                sent += count;
+                progressed = Instant::now();
+            }
             Ok(Err(error)) if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                 return (sent, Some(CLOSED));
             }

@@ -9,11 +9,11 @@ use tokio::sync::{Notify, watch};
 
 use super::input::Inlet;
 use super::log::Capacity;
-use super::{Kind, Log, Screen, Size};
+use super::{Kind, Log, Screen, Size, Window};
 use crate::{Context, os};
 
 /// How long a process has between TERM and KILL.
-pub(super) const STOP_GRACE: Duration = Duration::from_secs(2);
+pub const STOP_GRACE: Duration = Duration::from_secs(2);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a job was started as. The history keeps this after the job is forgotten.
@@ -80,6 +80,11 @@ impl State {
         Self { stdout: Log::new(capacity), stderr: Log::new(capacity), screen, ..Self::default() }
     }
 
+    /// All that is kept of stdout and of stderr.
+    pub fn whole_output(&self) -> [String; 2] {
+        [&self.stdout, &self.stderr].map(|log| log.read(Window::Ends, usize::MAX).text)
+    }
+
     /// Whether the program has yet to finish. Children that it left in the background do not count.
     pub fn is_running(&self) -> bool {
         self.finished_at.is_none()
@@ -98,7 +103,8 @@ pub struct Job {
 
 impl Job {
     pub(super) fn new(origin: Arc<Origin>, state: State, input: Option<os::Input>) -> Self {
-        let (state, inlet) = (watch::Sender::new(state), Inlet::new(input));
+        let state = watch::Sender::new(state);
+        let inlet = Inlet::new(input);
         Self { origin, state, inlet, stop_asked: Notify::new(), last_active: Mutex::new(Instant::now()) }
     }
 
@@ -115,6 +121,10 @@ impl Job {
     /// What it was started as.
     pub fn origin(&self) -> &Origin {
         &self.origin
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.inspect(State::is_running)
     }
 
     /// Looks at it. Its output is not read meanwhile, so be brief.

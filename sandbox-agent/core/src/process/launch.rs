@@ -8,6 +8,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 
 use super::{BaseEnvironment, Kind, Size, check_variables};
@@ -90,7 +91,7 @@ impl Launch {
 
     pub(super) fn spawn(&self, id: &str, base: &BaseEnvironment) -> Result<os::Spawned, Failure> {
         check_variables(&self.environment)?;
-        let mut variables = base.variables(self.kind());
+        let mut variables = base.variables_for(self.kind());
         variables.extend(self.environment.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
         variables.insert(OsStr::new("PWD"), self.folder.path().as_os_str());
         variables.insert(OsStr::new(os::MARK_VARIABLE), OsStr::new(id));
@@ -137,7 +138,7 @@ impl Launch {
         os::find_program(name, search_path).ok_or_else(|| {
             let advice =
                 if name.contains(' ') { "Give each argument as an item of its own" } else { "Install it first" };
-            Failure::new(format!("`{name}` is not in this workspace's PATH. {advice}."))
+            failure!(NotFound, "`{name}` is not in this workspace's PATH. {advice}.")
         })
     }
 }
@@ -148,7 +149,7 @@ impl Program {
         let mut words = words.into_iter();
         let name = words.next().filter(|name| !name.trim().is_empty());
         let name =
-            name.ok_or_else(|| Failure::new("`argv` names no program. Give the program, then its arguments."))?;
+            name.ok_or_else(|| failure!(Invalid, "`argv` names no program. Give the program, then its arguments."))?;
         Ok(Self::Direct { name, arguments: words.map(OsString::from).collect() })
     }
 

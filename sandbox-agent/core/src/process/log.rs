@@ -127,8 +127,11 @@ impl Log {
         let Some(longest) = mask.longest() else { return };
         let promised = *self.promised.get_mut();
         let index = |offset: u64| (offset.saturating_sub(self.dropped) as usize).clamp(self.head, self.kept.len());
-        let (start, new, unread) = (index(offset.saturating_sub(longest as u64)), index(offset), index(promised));
-        let (mut masked, mut done) = (Vec::new(), start);
+        let start = index(offset.saturating_sub(longest as u64));
+        let new = index(offset);
+        let unread = index(promised);
+        let mut masked = Vec::new();
+        let mut done = start;
         for (found, stand_in) in mask.find(&self.kept[start..]) {
             if start + found.end > new.max(unread) {
                 masked.extend_from_slice(&self.kept[done..unread.max(start + found.start)]);

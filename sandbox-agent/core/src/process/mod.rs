@@ -1,7 +1,7 @@
 //! The one way to run a program, on pipes or in a terminal.
 //!
 //! ```text
-//! Launch ─▶ Context::start ─▶ Job (in the registry, by id) ◀─ its supervisor: feeds, drains, times out, reaps
+//! Launch ─▶ Jobs::start ─▶ Job (in the registry, by id) ◀─ its supervisor: feeds, drains, times out, reaps
 //!
 //! output ─▶ secrets masked ─┬─▶ made plain ─▶ masked again ─▶ Log
 //!                           └─▶ Screen, if it is a terminal's
@@ -10,10 +10,10 @@
 //! A job belongs to the sandbox, not to the call that started it, so any later call can find it by its id.
 //! A [`Task`] is a job with no process.
 
-mod access;
 mod environment;
 mod input;
 mod job;
+mod jobs;
 mod launch;
 mod log;
 mod plain;
@@ -25,14 +25,13 @@ mod styled;
 mod supervisor;
 mod task;
 
-pub use access::{Activity, Awake};
-pub(crate) use environment::BaseEnvironment;
-pub use environment::check_variables;
-pub use job::{Job, Origin, State};
+pub use environment::{BaseEnvironment, check_variables};
+pub use job::{Job, Origin, STOP_GRACE, State};
+pub use jobs::Jobs;
 pub use launch::{Launch, Program, Stdin, Tap};
 pub use log::{Excerpt, Log, Window};
 pub use pool::Kind;
-pub(crate) use registry::Jobs;
+pub use registry::{Awake, Registry};
 pub use screen::Screen;
 pub use styled::Run;
 pub use task::{Console, Task};

@@ -68,7 +68,8 @@ impl Plain {
                 }
                 _ => (Within::Text, 1),
             };
-            (self.within, bytes) = (within, &bytes[used..]);
+            self.within = within;
+            bytes = &bytes[used..];
         }
     }
 
@@ -140,7 +141,8 @@ impl Plain {
     /// Vim makes a row wrap by writing its last character twice, and then moves back over the second. This is the
     /// length of that one, if the open line ends so.
     fn wrap_filler(&self, log: &Log) -> Option<usize> {
-        let (width, line) = (self.width?, log.open_line()?);
+        let width = self.width?;
+        let line = log.open_line()?;
         let (before, last) = line.split_at(characters(line).last()?);
         let starts_row = self.indent.saturating_add(characters(before).count()).is_multiple_of(width);
         (starts_row && before.ends_with(last)).then_some(last.len())

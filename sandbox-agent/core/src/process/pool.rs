@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use tokio::sync::Semaphore;
 
+use super::Job;
 use super::log::Capacity;
-use super::{Job, State};
 use crate::{Limits, limits};
 
 const PROCESS_LOG_BYTES: usize = 1024 * 1024;
@@ -85,17 +86,17 @@ impl Pool {
     /// Why there is no room beside `jobs`.
     pub(super) fn refusal(&self, jobs: &[Arc<Job>]) -> Failure {
         let Words { plural, stop_tool, count_variable, .. } = self.kind.words();
-        let running = jobs.iter().filter(|job| job.inspect(State::is_running));
+        let running = jobs.iter().filter(|job| job.is_running());
         let oldest = running.take(MAX_NAMED_IN_REFUSAL).map(|job| {
             let first_line = job.origin().command.lines().next().unwrap_or_default();
             format!("\n{}: {}", job.handle(), first_line.chars().take(MAX_SUMMARY_CHARS).collect::<String>())
         });
-        Failure::new(format!(
-            "Nothing was started: the limit of {} running {plural} ({count_variable}) is reached. \
-             Wait for one, or end one with {stop_tool}. The oldest are:{}",
-            self.size,
-            oldest.collect::<String>()
-        ))
+        failure!(
+            TooLarge,
+            "Nothing was started: the limit of {} running {plural} ({count_variable}) is reached.",
+            self.size
+        )
+        .advise(format!("Wait for one, or end one with {stop_tool}. The oldest are:{}", oldest.collect::<String>()))
     }
 
     /// Why `job` should be stopped, if it has been idle for too long.

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use agentws_proto::tool::{Failure, cut_middle};
+use agentws_proto::{bail, failure};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -12,11 +13,9 @@ use super::job::STOP_GRACE;
 use super::pool::Pool;
 use super::supervisor::Supervisor;
 use super::task::Runner;
-use super::{BaseEnvironment, Job, Kind, Launch, Origin, State, Stdin, Task, Variables};
-use crate::named::Named;
+use super::{BaseEnvironment, Job, Kind, Launch, Origin, State, Stdin, Task};
 use crate::paths::Place;
-use crate::secrets::Secrets;
-use crate::state::StateFolder;
+use crate::secrets::KnownSecrets;
 use crate::{Limits, os};
 
 /// Beyond this many finished jobs, the one that finished first is forgotten early.
@@ -30,12 +29,20 @@ const MAX_LABEL_BYTES: usize = 500;
 /// The operator says here why the last pod ended.
 const PREVIOUS_EXIT_VARIABLE: &str = "AGENTWS_PREVIOUS_EXIT";
 
-pub(crate) struct Jobs {
+/// On one machine, the gateway names here the agent that this one replaces.
+const PREVIOUS_BOOT_VARIABLE: &str = "AGENTWS_PREVIOUS_BOOT_ID";
+
+/// While one is held, the sandbox counts as running something.
+#[derive(Default)]
+pub struct Awake(pub(super) Arc<()>);
+
+pub struct Registry {
     /// Holds the boot id, so that a handle from before a restart never names another job.
     id_prefix: String,
-    pub(super) environment: BaseEnvironment,
-    pub(super) profiles: Named<Variables>,
-    secrets: Arc<Secrets>,
+    pub(crate) environment: BaseEnvironment,
+    pub(super) awake: Awake,
+    cleanup_interval: Option<Duration>,
+    secrets: Arc<KnownSecrets>,
     memory: Arc<os::MemoryWatch>,
     retention: Option<Duration>,
     /// Indexed by [`Kind`].
@@ -71,19 +78,19 @@ impl Table {
     }
 }
 
-impl Jobs {
+impl Registry {
     pub(crate) fn new(
         boot_id: &str,
         limits: &Limits,
         environment: BaseEnvironment,
-        state: &StateFolder,
-        secrets: Arc<Secrets>,
+        secrets: Arc<KnownSecrets>,
     ) -> Self {
         let table = Table { started: 0, jobs: Vec::new(), history: VecDeque::new(), last_active: Instant::now() };
         Self {
             id_prefix: format!("{boot_id}-"),
             environment,
-            profiles: Named::new(state, "environment-profiles.json"),
+            awake: Awake::default(),
+            cleanup_interval: limits.cleanup_interval,
             secrets,
             memory: Arc::new(os::MemoryWatch::start()),
             retention: limits.finished_process_retention,
@@ -99,11 +106,9 @@ impl Jobs {
         let mut table = self.table();
         let is_namesake =
             |job: &Job| kind == Kind::Terminal && launch.name.as_ref().is_some_and(|name| job.is(name, kind));
-        if let Some(open) = table.jobs.iter().find(|job| is_namesake(job) && job.inspect(State::is_running)) {
-            return Err(Failure::new(format!(
-                "The terminal `{}` is open already. Use it, close it, or choose another `session_id`.",
-                open.handle()
-            )));
+        if let Some(open) = table.jobs.iter().find(|job| is_namesake(job) && job.is_running()) {
+            return Err(failure!(Conflict, "The terminal `{}` is open already.", open.handle())
+                .advise("Use it, close it, or choose another `session_id`."));
         }
         let stdout_copy = launch.open_copy()?;
         let id = self.next_id(&mut table);
@@ -127,7 +132,6 @@ impl Jobs {
         let job = table.add(origin, State::new(capacity, size), inlet);
 
         let Launch { timeout, verbatim, tap, .. } = launch;
-        let (secrets, lingering) = (self.secrets.clone(), self.lingering.clone());
         let supervisor = Supervisor {
             job: job.clone(),
             process,
@@ -136,10 +140,10 @@ impl Jobs {
             verbatim,
             stdout_copy,
             tap,
-            secrets,
+            secrets: self.secrets.clone(),
             memory: self.memory.clone(),
             slot,
-            lingering,
+            lingering: self.lingering.clone(),
         };
         tokio::spawn(supervisor.run());
         Ok(job)
@@ -148,7 +152,7 @@ impl Jobs {
     pub(super) async fn admit_task(&self, task: Task, deadline: Instant) -> Result<Runner, Failure> {
         let slot = self.take_slot(Kind::Process, deadline.min(Instant::now() + SLOT_WAIT)).await?;
         let pipe = task.takes_input.then(os::pipe).transpose();
-        let (inlet, input) = pipe.map_err(|error| Failure::new(format!("Cannot open its input: {error}.")))?.unzip();
+        let (inlet, input) = pipe.map_err(|error| failure!("Cannot open its input: {error}."))?.unzip();
         let mut table = self.table();
         let origin = self.origin(self.next_id(&mut table), task.label, &task.folder);
         let job = table.add(origin, State::new(self.pools[Kind::Process as usize].log, None), inlet);
@@ -184,13 +188,13 @@ impl Jobs {
         let noun = kind.words().noun;
         if let Some(other) = table.jobs.iter().find(|job| job.id() == id) {
             let other = other.origin().kind.words().noun;
-            return Err(Failure::new(format!("`{id}` is a {other}, not a {noun}. Use the tools for a {other}.")));
+            bail!(Invalid, "`{id}` is a {other}, not a {noun}. Use the tools for a {other}.");
         }
         let previous_exit = std::env::var(PREVIOUS_EXIT_VARIABLE).map(|why| format!(" {why}")).unwrap_or_default();
         let is_boot_id = |boot: &str| boot.len() + 1 == self.id_prefix.len() && u64::from_str_radix(boot, 16).is_ok();
         let number = id.split_once('-').filter(|(boot, _)| is_boot_id(boot)).and_then(|(_, n)| n.parse::<u64>().ok());
         let was_here = table.history.iter().any(|origin| origin.kind == kind && origin.handle() == id);
-        Err(Failure::new(match number {
+        let cause = match number {
             Some(_) if !id.starts_with(&self.id_prefix) && !was_here => format!(
                 "The {noun} `{id}` is from before this workspace last restarted, or from another workspace.\
                  {previous_exit} A restart ends all processes but keeps files. Start it again if it is still needed."
@@ -203,8 +207,12 @@ impl Jobs {
                 "There has been no terminal `{id}` since this workspace last restarted.{previous_exit} \
                  Open it again if it is still needed."
             ),
-            _ => format!("There is no {noun} `{id}`. list_processes shows those that there are."),
-        }))
+            _ => {
+                return Err(failure!(NotFound, "There is no {noun} `{id}`.")
+                    .advise("list_processes shows those that there are."));
+            }
+        };
+        Err(failure!(NotFound, "{cause}"))
     }
 
     pub(super) fn list(&self, kind: Kind) -> Vec<Arc<Job>> {
@@ -216,39 +224,54 @@ impl Jobs {
     }
 
     pub(super) fn forget(&self, job: &Job) {
-        self.table.lock().remove(|other| other.id() == job.id() && !other.inspect(State::is_running));
+        self.table.lock().remove(|other| other.id() == job.id() && !other.is_running());
     }
 
-    pub(super) fn note_activity(&self) {
+    pub fn note_activity(&self) {
         self.table.lock().last_active = Instant::now();
     }
 
-    pub(super) fn last_active(&self) -> Instant {
+    /// When a call last began or ended, or a job last had input or output, or ended.
+    pub fn last_active(&self) -> Instant {
         let table = self.table.lock();
         table.jobs.iter().map(|job| job.last_active()).fold(table.last_active, Instant::max)
     }
 
-    pub(super) async fn is_any_alive(&self) -> bool {
-        let is_any_running = || self.table.lock().jobs.iter().any(|job| job.inspect(State::is_running));
+    /// Whether anything is running, or a process that a job left in the background and that is not yet forgotten.
+    pub async fn is_any_alive(&self) -> bool {
+        let is_any_running = || self.table.lock().jobs.iter().any(|job| job.is_running());
         let mut left_behind = os::Tree::of_jobs(&self.id_prefix, []);
         // Nothing stops what a command left in the background, so a forgotten daemon would otherwise count for ever.
         let is_forgotten =
             self.pools[Kind::Process as usize].idle_ttl.is_some_and(|ttl| self.last_active().elapsed() > ttl);
-        is_any_running()
+        Arc::strong_count(&self.awake.0) > 1
+            || is_any_running()
             || (!is_forgotten && tokio::task::spawn_blocking(move || left_behind.is_alive()).await.unwrap_or(true))
             || is_any_running()
     }
 
-    pub(super) fn clean_up(&self) {
-        for job in self.table().jobs.iter().filter(|job| job.inspect(State::is_running)) {
-            if let Some(reason) = self.pools[job.origin().kind as usize].idleness(job) {
-                job.state.send_modify(|state| state.note = Some(reason));
-                job.end_tree(STOP_GRACE);
+    /// Stops what has been idle for too long, and drops expired output, at the configured interval.
+    pub async fn clean_up(&self) {
+        while let Some(interval) = self.cleanup_interval {
+            tokio::time::sleep(interval).await;
+            for job in self.table().jobs.iter().filter(|job| job.is_running()) {
+                if let Some(reason) = self.pools[job.origin().kind as usize].idleness(job) {
+                    job.state.send_modify(|state| state.note = Some(reason));
+                    job.end_tree(STOP_GRACE);
+                }
             }
         }
     }
 
-    pub(super) async fn end_all(&self) {
+    /// Ends what an agent that was killed has left running, since no handle reaches it any more. Blocks.
+    pub fn end_abandoned() {
+        if let Ok(boot_id) = std::env::var(PREVIOUS_BOOT_VARIABLE) {
+            os::Tree::of_earlier_jobs(&format!("{boot_id}-")).end(STOP_GRACE);
+        }
+    }
+
+    /// Ends every process that a call has started, and starts no more.
+    pub async fn end_all(&self) {
         self.pools.iter().for_each(|pool| pool.slots.close());
         let jobs = self.table.lock().jobs.clone();
         let mut tree = os::Tree::of_jobs(&self.id_prefix, jobs.iter().filter_map(|job| job.leader()));

@@ -46,13 +46,13 @@ impl FromStr for Cursor {
 #[derive(Serialize)]
 pub struct Report {
     pub exit_code: Option<i32>,
-    stdout: String,
-    stderr: String,
-    timed_out: bool,
+    pub stdout: String,
+    pub stderr: String,
+    pub timed_out: bool,
     truncated: bool,
     pub running: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    process_id: Option<String>,
+    pub process_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cursor: Option<String>,
     /// Whether output after the cursor is waiting already.
@@ -62,7 +62,7 @@ pub struct Report {
     pub note: Option<String>,
     /// What only some tools report.
     #[serde(flatten)]
-    extra: Map<String, Value>,
+    pub extra: Map<String, Value>,
     #[serde(skip)]
     pub next: Cursor,
 }
@@ -96,7 +96,7 @@ impl Report {
     }
 
     /// Waits for a job for as long as the call can. It stays in the registry only if it, or a child, goes on.
-    pub async fn await_end(job: &Job, patience: Option<Duration>, context: &Context) -> Self {
+    pub(super) async fn await_end(job: &Job, patience: Option<Duration>, context: &Context) -> Self {
         job.wait(context, patience, |_| false).await;
         let (mut report, left_children) = job.inspect(|state| {
             let handle = (state.is_running() || state.left_children).then(|| job.id());
@@ -105,13 +105,13 @@ impl Report {
         if left_children {
             report.note.get_or_insert_with(|| LEFT_CHILDREN.to_owned());
         } else if !report.running {
-            context.forget(job);
+            context.jobs().forget(job);
         }
         report
     }
 
     /// Both streams, each as whole lines.
-    pub fn output(&self) -> String {
+    pub(super) fn output(&self) -> String {
         let streams = [&self.stdout, &self.stderr].map(|text| text.trim());
         streams.iter().filter(|text| !text.is_empty()).map(|text| format!("{text}\n")).collect()
     }
@@ -125,7 +125,8 @@ impl Report {
         self.extra.extend(Some(value.into()).filter(|value| !value.is_null()).map(|value| (name.to_owned(), value)));
     }
 
-    pub fn into_outcome(self) -> Outcome {
+    pub fn into_outcome(self, context: &Context) -> Outcome {
+        context.jobs().note_result(&[&self.stdout, &self.stderr], self.exit_code);
         Output::record(self)
     }
 }
@@ -153,7 +154,9 @@ pub fn status(state: &State) -> &'static str {
 }
 
 pub fn without_nulls(mut record: Value) -> Value {
-    record.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Value::Object(fields) = &mut record {
+        fields.retain(|_, value| !value.is_null());
+    }
     record
 }
 

@@ -107,7 +107,8 @@ impl vt100::Callbacks for Answers {
         last: char,
     ) {
         let (row, column) = cursor(screen);
-        let (rows, columns) = (u32::from(screen.size().0.get()), u32::from(screen.size().1.get()));
+        let rows = u32::from(screen.size().0.get());
+        let columns = u32::from(screen.size().1.get());
         let number = numbers.first().and_then(|parts| parts.first()).copied().unwrap_or(0);
         let answer = match (mark, number, last) {
             (None, 5, 'n') => "0n".to_owned(),

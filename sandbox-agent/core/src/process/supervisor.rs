@@ -14,9 +14,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::job::STOP_GRACE;
 use super::plain::Plain;
-use super::{Job, Kind, Log, Screen, State, Tap};
+use super::{Job, Kind, Log, State, Tap};
 use crate::os;
-use crate::secrets::{MaskedStream, Secrets};
+use crate::secrets::{KnownSecrets, MaskedStream};
 
 /// How long output is awaited after the program has exited, if a child in the background keeps the pipes open.
 const DRAIN: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ pub(super) struct Supervisor {
     pub(super) verbatim: bool,
     pub(super) stdout_copy: Option<File>,
     pub(super) tap: Option<Tap>,
-    pub(super) secrets: Arc<Secrets>,
+    pub(super) secrets: Arc<KnownSecrets>,
     pub(super) memory: Arc<os::MemoryWatch>,
     /// The job's place among those that are running.
     pub(super) slot: OwnedSemaphorePermit,
@@ -63,8 +63,8 @@ impl Supervisor {
         drop(tap);
 
         let exit_code = {
-            let (mut exit, mut feeding) =
-                (pin!(await_exit(&job, &mut child, timeout)), pin!(feed(stdin, input).fuse()));
+            let mut exit = pin!(await_exit(&job, &mut child, timeout));
+            let mut feeding = pin!(feed(stdin, input).fuse());
             loop {
                 tokio::select! {
                     biased;
@@ -110,7 +110,9 @@ pub(super) fn finish(job: &Job, exit_code: i32, left_children: bool) {
     job.state.send_modify(|state| {
         state.stdout.close();
         state.stderr.close();
-        state.screen.iter_mut().for_each(Screen::finish);
+        if let Some(screen) = &mut state.screen {
+            screen.finish();
+        }
         state.exit_code = Some(exit_code);
         state.left_children = left_children && !state.timed_out;
         state.finished_at = Some(Instant::now());
@@ -146,7 +148,7 @@ type Framing = fn(Vec<u8>) -> stream::Kind;
 pub(super) struct Collector<'a> {
     job: Weak<Job>,
     log: fn(&mut State) -> &mut Log,
-    secrets: &'a Secrets,
+    secrets: &'a KnownSecrets,
     masked: MaskedStream,
     plain: Option<Plain>,
     copy: Option<tokio::fs::File>,
@@ -154,8 +156,9 @@ pub(super) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub(super) fn new(job: &Arc<Job>, log: fn(&mut State) -> &mut Log, secrets: &'a Secrets) -> Self {
-        let (masked, plain) = (MaskedStream::default(), Some(Plain::default()));
+    pub(super) fn new(job: &Arc<Job>, log: fn(&mut State) -> &mut Log, secrets: &'a KnownSecrets) -> Self {
+        let masked = MaskedStream::default();
+        let plain = Some(Plain::default());
         Self { job: Arc::downgrade(job), log, secrets, masked, plain, copy: None, tap: None }
     }
 

@@ -14,7 +14,7 @@ use super::job::STOP_GRACE;
 use super::supervisor::{Collector, finish};
 use super::{Job, Launch, State, Window};
 use crate::paths::Place;
-use crate::secrets::Secrets;
+use crate::secrets::KnownSecrets;
 use crate::{Context, os};
 
 /// How long a task that is stopped has to end what it began.
@@ -38,6 +38,14 @@ pub struct Task {
     pub takes_input: bool,
 }
 
+impl Task {
+    /// In the project, under the usual limit on a command's time.
+    pub fn new(label: String, timeout_seconds: Option<u64>, context: &Context) -> Result<Self, Failure> {
+        let timeout = context.limits().command_timeout(timeout_seconds);
+        Ok(Self { label, folder: context.resolve_folder(None)?, timeout, takes_input: false })
+    }
+}
+
 /// A task's output and input.
 #[derive(Clone)]
 pub struct Console {
@@ -49,7 +57,7 @@ pub struct Console {
 }
 
 impl Console {
-    /// Prints. Secrets are masked and the amount is bounded, as for any job.
+    /// Prints. KnownSecrets are masked and the amount is bounded, as for any job.
     pub async fn stdout(&self, output: impl Into<Vec<u8>>) {
         self.chunks.send((0, output.into())).await.ok();
     }
@@ -77,10 +85,11 @@ impl Console {
 
     /// Runs a program as a part of the task, and returns its exit code. It takes the place of [`Self::if_stopped`].
     pub async fn run(&self, launch: Launch, context: &Context) -> Result<i32, Failure> {
-        let job = context.start(launch).await?;
+        let job = context.jobs().start(launch).await?;
         let stopped = job.clone();
         self.if_stopped(async move { drop(stopped.end_tree(STOP_GRACE).await) });
-        let (mut changes, mut offsets) = (job.state.subscribe(), [0; 2]);
+        let mut changes = job.state.subscribe();
+        let mut offsets = [0; 2];
         loop {
             let (exit_code, [stdout, stderr]) = {
                 let state = changes.borrow_and_update();
@@ -94,7 +103,7 @@ impl Console {
             match exit_code {
                 _ if has_moved => {}
                 Some(exit_code) => {
-                    context.forget(&job);
+                    context.jobs().forget(&job);
                     return Ok(exit_code);
                 }
                 None => drop(changes.changed().await),
@@ -108,7 +117,7 @@ pub(super) struct Runner {
     pub(super) job: Arc<Job>,
     pub(super) input: Option<os::Output>,
     pub(super) timeout: Option<Duration>,
-    pub(super) secrets: Arc<Secrets>,
+    pub(super) secrets: Arc<KnownSecrets>,
     pub(super) slot: OwnedSemaphorePermit,
 }
 

@@ -53,7 +53,8 @@ impl Mask {
     }
 
     pub(crate) fn text(&self, text: String) -> String {
-        let (mut masked, mut done) = (String::new(), 0);
+        let mut masked = String::new();
+        let mut done = 0;
         for (found, stand_in) in self.find(text.as_bytes()) {
             masked.extend([&text[done..found.start], stand_in]);
             done = found.end;
@@ -65,7 +66,8 @@ impl Mask {
     pub(super) fn rows(&self, text: &str) -> String {
         let joined = text.replace('\n', "");
         let mut values = self.find(joined.as_bytes()).peekable();
-        let (mut masked, mut at) = (String::new(), 0);
+        let mut masked = String::new();
+        let mut at = 0;
         for character in text.chars() {
             match values.peek().filter(|(found, _)| character != '\n' && found.contains(&at)) {
                 Some((found, stand_in)) if found.start == at => masked.push_str(stand_in),
@@ -120,7 +122,8 @@ impl Mask {
     /// Where, from `from` on, a value may have begun that `bytes` ends too soon to hold; else the end.
     fn unfinished(&self, bytes: &[u8], from: usize) -> usize {
         let starts = self.known.iter().filter_map(|(text, _)| {
-            let (text, earliest) = (text.as_bytes(), (bytes.len() + 1).saturating_sub(text.len()).max(from));
+            let earliest = (bytes.len() + 1).saturating_sub(text.len()).max(from);
+            let text = text.as_bytes();
             let mut candidates = memchr::memchr_iter(text[0], &bytes[earliest..]).map(|at| earliest + at);
             candidates.find(|at| text.starts_with(&bytes[*at..]))
         });
@@ -150,7 +153,9 @@ impl MaskedStream {
         }
         let bytes = [&self.pending, more].concat();
         let unfinished = |from| if more.is_empty() { bytes.len() } else { mask.unfinished(&bytes, from) };
-        let (mut masked, mut done, mut open) = (Vec::new(), self.shown, unfinished(0));
+        let mut masked = Vec::new();
+        let mut done = self.shown;
+        let mut open = unfinished(0);
         for (found, stand_in) in mask.find(&bytes) {
             if found.start >= open {
                 break;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::SystemTime;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::Secret;
 
@@ -34,8 +35,9 @@ impl OwnSecrets {
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         // The name is not repeated: someone may have typed NAME=VALUE.
         is_valid.then_some(()).ok_or_else(|| {
-            Failure::new(
-                "A secret's name is that of a variable, such as GITHUB_TOKEN: letters, digits and underscores.",
+            failure!(
+                Invalid,
+                "A secret's name is that of a variable, such as GITHUB_TOKEN: letters, digits and underscores."
             )
         })
     }
@@ -44,7 +46,7 @@ impl OwnSecrets {
     pub fn set(&self, name: &str, value: &[u8]) -> Result<(), Failure> {
         Self::check_name(name)?;
         let text = if value.is_empty() { Err("its value is empty".to_owned()) } else { Secret::text(value) };
-        let text = text.map_err(|problem| Failure::new(format!("{name} was not stored: {problem}.")))?;
+        let text = text.map_err(|problem| failure!(Invalid, "{name} was not stored: {problem}."))?;
         self.0.change(|secrets| {
             secrets.insert(name.to_owned(), text.to_owned());
             Ok(())

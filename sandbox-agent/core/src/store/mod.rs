@@ -111,7 +111,8 @@ impl Lease<'_> {
 
     /// Keeps `contents`, and returns their hash.
     pub(crate) fn keep(&mut self, contents: &[u8]) -> io::Result<String> {
-        let (sha256, size) = (hash::sha256(contents), contents.len() as u64);
+        let sha256 = hash::sha256(contents);
+        let size = contents.len() as u64;
         let path = self.store.object(&sha256);
         if !path.metadata().is_ok_and(|present| present.len() == size) {
             if os::disk(&self.store.folder)?.available_bytes < size + RESERVED_BYTES {

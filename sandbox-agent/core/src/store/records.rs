@@ -6,17 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
+use agentws_proto::format::Format;
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use time::format_description::well_known::Rfc3339;
 
 use super::{BLOCK_BYTES, Lease, OBJECTS, Store};
 use crate::{hash, os};
 
-/// A record of any other version is left alone, and not listed.
-const VERSION: u32 = 1;
 /// On one shelf, over all roots and projects.
 const MAX_RECORDS: usize = 1000;
 
@@ -31,7 +29,6 @@ pub(crate) struct Shelf {
 /// What a record is.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record<S> {
-    version: u32,
     pub id: String,
     pub created: SystemTime,
     /// One state folder can serve different roots, and a record means nothing in another.
@@ -42,10 +39,14 @@ pub(crate) struct Record<S> {
     file: PathBuf,
 }
 
+/// A record of any other version is left alone, and not listed.
+impl<S: Serialize + DeserializeOwned> Format for Record<S> {
+    const VERSION: u32 = 1;
+}
+
 impl<S> Record<S> {
     pub(crate) fn new(shelf: &Shelf, root: &Path, project: &Path, summary: S) -> io::Result<Self> {
         Ok(Self {
-            version: VERSION,
             id: format!("{}-{:010x}", shelf.id_prefix, getrandom::u64().map_err(io::Error::other)? >> 24),
             created: SystemTime::now(),
             root: StoredPath(root.to_owned()),
@@ -91,10 +92,8 @@ impl From<StoredPath> for Spelling {
 
 /// A moment in RFC 3339, in UTC and to the second.
 pub fn timestamp(moment: SystemTime) -> String {
-    let seconds = moment.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs());
-    let moment =
-        i64::try_from(seconds).ok().and_then(|seconds| time::OffsetDateTime::from_unix_timestamp(seconds).ok());
-    moment.and_then(|moment| moment.format(&Rfc3339).ok()).unwrap_or_default()
+    let moment = jiff::Timestamp::try_from(moment.max(SystemTime::UNIX_EPOCH));
+    moment.map(|moment| format!("{moment:.0}")).unwrap_or_default()
 }
 
 /// A short name for some bytes, fit for a file name.
@@ -103,7 +102,7 @@ pub(crate) fn tag(parts: &[&[u8]]) -> String {
 }
 
 /// A record's file name, `SEQUENCE.PROJECT.BYTES.ID`, which holds all that expiry needs.
-struct Filed {
+struct RecordFile {
     sequence: u64,
     project: String,
     bytes: u64,
@@ -111,43 +110,48 @@ struct Filed {
     path: PathBuf,
 }
 
-impl Filed {
+impl RecordFile {
     fn parse(path: PathBuf) -> Option<Self> {
         let [sequence, project, bytes, id] = path.file_name()?.to_str()?.split('.').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let (project, id) = (project.to_owned(), id.to_owned());
+        let project = project.to_owned();
+        let id = id.to_owned();
         Some(Self { sequence: sequence.parse().ok()?, bytes: bytes.parse().ok()?, project, id, path })
     }
 }
 
 impl Store {
     /// The readable records of `root`, newest first.
-    pub(crate) fn records<S: DeserializeOwned>(&self, shelf: &Shelf, root: &Path) -> io::Result<Vec<Record<S>>> {
-        let read = |filed: Filed| {
+    pub(crate) fn records<S: Serialize + DeserializeOwned>(
+        &self,
+        shelf: &Shelf,
+        root: &Path,
+    ) -> io::Result<Vec<Record<S>>> {
+        let read = |filed: RecordFile| {
             let first_line = BufReader::new(File::open(&filed.path).ok()?).lines().next()?.ok()?;
-            let record = Record { file: filed.path, ..serde_json::from_str(&first_line).ok()? };
-            (record.version == VERSION && record.root.0 == root).then_some(record)
+            let record = Record { file: filed.path, ..Record::from_json(first_line).ok()? };
+            (record.root.0 == root).then_some(record)
         };
         Ok(self.filed(shelf)?.into_iter().filter_map(read).collect())
     }
 
     pub(crate) fn discard<S>(&self, record: &Record<S>) {
-        if let Some(filed) = Filed::parse(record.file.clone()) {
+        if let Some(filed) = RecordFile::parse(record.file.clone()) {
             self.expire(&filed);
         }
     }
 
-    fn filed(&self, shelf: &Shelf) -> io::Result<Vec<Filed>> {
+    fn filed(&self, shelf: &Shelf) -> io::Result<Vec<RecordFile>> {
         let mut filed: Vec<_> = match fs::read_dir(self.folder.join(shelf.folder)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            names => names?.filter_map(|name| Filed::parse(name.ok()?.path())).collect(),
+            names => names?.filter_map(|name| RecordFile::parse(name.ok()?.path())).collect(),
         };
         filed.sort_by_key(|filed| std::cmp::Reverse(filed.sequence));
         Ok(filed)
     }
 
-    fn expire(&self, filed: &Filed) {
+    fn expire(&self, filed: &RecordFile) {
         if fs::remove_file(&filed.path).is_ok() {
             self.garbage.fetch_add(filed.bytes, Ordering::Relaxed);
         }
@@ -156,7 +160,7 @@ impl Store {
 
 impl Lease<'_> {
     /// Files a record whose objects hold `bytes`. Returns the ids of those that expire to keep the shelf in bounds.
-    pub(crate) fn file<S: Serialize>(
+    pub(crate) fn file<S: Serialize + DeserializeOwned>(
         &mut self,
         shelf: &Shelf,
         record: &Record<S>,
@@ -166,7 +170,7 @@ impl Lease<'_> {
     ) -> io::Result<Vec<String>> {
         let folder = self.store.folder.join(shelf.folder);
         os::create_private_folder(&folder)?;
-        let text = format!("{}\n{}\n", serde_json::to_string(record)?, serde_json::to_string(body)?);
+        let text = format!("{}\n{}\n", record.to_json(), serde_json::to_string(body)?);
         let older = self.store.filed(shelf)?;
         let sequence = older.first().map_or(1, |newest| newest.sequence.saturating_add(1));
         let project = tag(&[&record.root, &record.project].map(|path| path.0.as_os_str().as_encoded_bytes()));
@@ -180,7 +184,8 @@ impl Lease<'_> {
             }
         }
 
-        let (mut of_project, mut expired) = (1, Vec::new());
+        let mut of_project = 1;
+        let mut expired = Vec::new();
         for (position, filed) in older.into_iter().enumerate() {
             of_project += usize::from(filed.project == project);
             total = total.saturating_add(filed.bytes);

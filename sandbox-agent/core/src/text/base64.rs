@@ -1,5 +1,6 @@
 //! Bytes that come as text.
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
@@ -10,5 +11,5 @@ pub fn decode_base64(argument: &str, text: &str) -> Result<Vec<u8>, Failure> {
     let plain = text.replace(char::is_whitespace, "").replace('-', "+").replace('_', "/");
     BASE64_STANDARD_NO_PAD
         .decode(plain.trim_end_matches('='))
-        .map_err(|error| Failure::new(format!("`{argument}` is not base64, so nothing was written: {error}")))
+        .map_err(|error| failure!(Invalid, "`{argument}` is not base64, so nothing was written: {error}"))
 }

@@ -42,14 +42,17 @@ pub(super) fn runs(old: &[&str], new: &[&str]) -> Vec<(DiffTag, Range<usize>, Ra
 fn operations(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
     let found = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + MAX_SEARCH));
     // The crate leaves stale the index on the side that an insertion or a deletion does not touch.
-    let (mut old_index, mut new_index) = (0, 0);
+    let mut old_index = 0;
+    let mut new_index = 0;
     let renumbered = found.iter().map(|operation| {
-        let (old_len, new_len) = (operation.old_range().len(), operation.new_range().len());
+        let old_len = operation.old_range().len();
+        let new_len = operation.new_range().len();
         let operation = match operation.tag() {
             DiffTag::Equal => DiffOp::Equal { old_index, new_index, len: old_len },
             _ => DiffOp::Replace { old_index, old_len, new_index, new_len },
         };
-        (old_index, new_index) = (old_index + old_len, new_index + new_len);
+        old_index += old_len;
+        new_index += new_len;
         operation
     });
     renumbered.collect()
@@ -59,7 +62,8 @@ fn hunks(old: &str, new: &str, context_lines: usize) -> String {
     let lines = |text| str::split_inclusive(text, '\n');
     let head = lines(old).zip(lines(new)).take_while(|(old, new)| old == new).count().saturating_sub(context_lines);
     let head_bytes = lines(old).take(head).map(str::len).sum();
-    let (old, new) = (&old[head_bytes..], &new[head_bytes..]);
+    let old = &old[head_bytes..];
+    let new = &new[head_bytes..];
     let tail = lines(old).rev().zip(lines(new).rev()).take_while(|(old, new)| old == new).count();
     // The context before the change may itself be counted in the tail.
     let tail = tail.saturating_sub(context_lines.saturating_mul(2));
@@ -67,7 +71,8 @@ fn hunks(old: &str, new: &str, context_lines: usize) -> String {
     if counts.iter().any(|count| *count > MAX_COMPARED_LINES) {
         return format!("[The files differ from about line {}, over too many lines to compare.]\n", head + 1);
     }
-    let (old, new): (Vec<_>, Vec<_>) = (lines(old).take(counts[0]).collect(), lines(new).take(counts[1]).collect());
+    let old: Vec<_> = lines(old).take(counts[0]).collect();
+    let new: Vec<_> = lines(new).take(counts[1]).collect();
 
     let span = |start: usize, end: usize| format!("{},{}", head + start + usize::from(end > start), end - start);
     let mut text = String::new();

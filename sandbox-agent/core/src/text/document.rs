@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use similar::DiffTag;
 
@@ -31,7 +32,7 @@ pub enum TextError {
 impl TextError {
     /// The failure of an edit of `place`.
     pub fn at(self, place: &Place) -> Failure {
-        Failure::new(format!("`{place}` {self}."))
+        failure!(Invalid, "`{place}` {self}.")
     }
 }
 
@@ -156,7 +157,9 @@ impl<'a> Document<'a> {
         let old = &self.text[range.clone()];
         let [old_lines, new_lines] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
         let bytes_of = |lines: &[&str]| lines.iter().map(|line| line.len()).sum::<usize>();
-        let (mut old_at, mut new_at, mut found) = (0, 0, Vec::new());
+        let mut old_at = 0;
+        let mut new_at = 0;
+        let mut found = Vec::new();
         for (tag, old_count, new_count) in diff::runs(&old_lines, &new_lines) {
             let old_part = &old[old_at..old_at + bytes_of(&old_lines[old_count])];
             let new_part = &new[new_at..new_at + bytes_of(&new_lines[new_count])];
@@ -166,7 +169,8 @@ impl<'a> Document<'a> {
                 let start = range.start + old_at;
                 found.push((start + head..start + old_part.len() - tail, &new_part[head..new_part.len() - tail]));
             }
-            (old_at, new_at) = (old_at + old_part.len(), new_at + new_part.len());
+            old_at += old_part.len();
+            new_at += new_part.len();
         }
         found
     }

@@ -52,7 +52,8 @@ impl Encoding {
         if str::from_utf8(bytes).is_ok() {
             return Some(Self::Utf8);
         }
-        let (mut wide, mut stray) = (0, 0);
+        let mut wide = 0;
+        let mut stray = 0;
         for chunk in bytes.utf8_chunks() {
             wide += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
             stray += chunk.invalid().len();
@@ -172,4 +173,9 @@ pub fn whole_characters(bytes: &[u8]) -> &[u8] {
 /// `bytes` without the end of a UTF-8 character that began before it.
 pub fn from_character_start(bytes: &[u8]) -> &[u8] {
     &bytes[bytes.iter().take(3).take_while(|byte| *byte & 0xC0 == 0x80).count()..]
+}
+
+/// At most `most` characters of `text`, with a mark if there were more.
+pub fn shorten(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

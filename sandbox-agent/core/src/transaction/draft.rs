@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentws_proto::tool::Failure;
+use agentws_proto::{bail, failure};
 
 use crate::hash;
 use crate::os::{self, Stat};
@@ -216,26 +217,28 @@ impl Draft {
     pub fn expect_sha256(&self, expected: Option<&str>) -> Result<(), Failure> {
         let Some(expected) = expected.map(str::trim) else { return Ok(()) };
         if expected != MISSING && !hash::is_sha256(expected) {
-            return Err(Failure::new("The expected SHA-256 must be the 64 hex digits that read_file ends with."));
+            bail!(Invalid, "The expected SHA-256 must be the 64 hex digits that read_file ends with.");
         }
         let place = &self.place;
         let actual = match &self.before {
             Node::Missing if expected == MISSING => return Ok(()),
             Node::Missing => {
-                return Err(Failure::new(format!(
+                bail!(
+                    Conflict,
                     "`{place}` does not exist, so nothing was written. To create it, leave out the expected SHA-256."
-                )));
+                );
             }
             Node::File { body, .. } => body.sha256().map_err(|error| place.failure("read", &error))?,
-            _ => return Err(Failure::new(format!("`{place}` is not a regular file, so it has no SHA-256 to expect."))),
+            _ => bail!(Conflict, "`{place}` is not a regular file, so it has no SHA-256 to expect."),
         };
         if actual.eq_ignore_ascii_case(expected) {
             return Ok(());
         }
-        Err(Failure::new(format!(
+        Err(failure!(
+            Conflict,
             "`{place}` has changed: it does not have the expected SHA-256, so nothing was written. \
              Read it again, and make the change on what it holds now."
-        )))
+        ))
     }
 
     /// Plans for it to be a file that holds `contents`. Missing folders above it are made.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use agentws_proto::bail;
 use agentws_proto::tool::Failure;
 use parking_lot::{Condvar, Mutex};
 
@@ -57,9 +58,7 @@ impl Locks {
         {
             if self.released.wait_until(&mut held, deadline).timed_out() {
                 let place = &places[busy];
-                return Err(Failure::new(format!(
-                    "Another call is changing `{place}`. Nothing was written; try again."
-                )));
+                bail!(Conflict, "Another call is changing `{place}`. Nothing was written; try again.");
             }
         }
         held.push(keys.clone());

@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, HashMap, btree_map};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use agentws_proto::bail;
 use agentws_proto::tool::{Failure, Output};
 pub(crate) use draft::{Body, Node};
 pub use draft::{Draft, MAX_FILE_BYTES};
@@ -65,34 +66,23 @@ impl From<Done<String>> for Output {
     }
 }
 
-impl Context {
+impl<'a> Transaction<'a> {
     /// Locks `places` and all below them, lets `plan` say what they should become, and does all of that or none.
-    ///
-    /// When this returns, the change is on disk.
-    pub async fn transact<T: Send + 'static>(
-        &self,
-        places: Vec<Place>,
-        plan: impl FnOnce(&mut Transaction) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<Done<T>, Failure> {
-        self.blocking(move |context| context.transact_here(&places, plan)).await
-    }
-
-    /// [`Self::transact`], for work that is already on a thread of its own.
-    pub fn transact_here<T>(
-        &self,
+    /// Blocks until the change is on disk.
+    pub fn run<T>(
+        context: &'a Context,
         places: &[Place],
         plan: impl FnOnce(&mut Transaction) -> Result<T, Failure>,
     ) -> Result<Done<T>, Failure> {
-        let _held = self.sandbox.locks.acquire(places, self.deadline())?;
-        let mut transaction = Transaction::new(self);
+        let _held = context.sandbox.locks.acquire(places, context.deadline())?;
+        let mut transaction = Self::new(context);
         let value = plan(&mut transaction)?;
         Ok(Done { value, warning: transaction.commit()? })
     }
-}
 
-impl<'a> Transaction<'a> {
     pub(crate) fn new(context: &'a Context) -> Self {
-        let (drafts, received) = (BTreeMap::new(), HashMap::new());
+        let drafts = BTreeMap::new();
+        let received = HashMap::new();
         Self { context, drafts, moved: None, undoes: None, beyond_undo: None, received, loaded_bytes: 0 }
     }
 
@@ -109,7 +99,7 @@ impl<'a> Transaction<'a> {
         self.loaded_bytes += self.entry(place)?.load().map_err(|error| place.failure("change", &error))?;
         if self.loaded_bytes > MAX_LOADED_BYTES {
             let most = MAX_LOADED_BYTES >> 20;
-            return Err(Failure::new(format!("These files hold over {most} MiB. Change fewer in one call.")));
+            bail!(TooLarge, "These files hold over {most} MiB. Change fewer in one call.");
         }
         self.entry(place)
     }
@@ -152,9 +142,7 @@ impl<'a> Transaction<'a> {
             if let Some((stat, body)) = draft.stat.filter(|stat| stat.has_other_names).zip(draft.new_body())
                 && let Some((twin, _)) = rewritten.insert(stat.id, (place, body)).filter(|(_, other)| *other != body)
             {
-                return Err(Failure::new(format!(
-                    "`{twin}` and `{place}` are hard links to one file. Change just one."
-                )));
+                bail!(Conflict, "`{twin}` and `{place}` are hard links to one file. Change just one.");
             }
         }
         Ok(())

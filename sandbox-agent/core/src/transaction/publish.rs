@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 
 use super::{Body, Draft, Node, Staged, Transaction};
@@ -67,11 +68,11 @@ impl Journal {
     pub(super) fn roll_back(self, failure: Failure) -> Failure {
         let stuck = self.0.iter().rev().filter(|(place, step)| step.take_back(place).is_err());
         let stuck: Vec<_> = stuck.map(|(place, _)| format!("`{place}`")).collect();
-        Failure::new(match (&stuck[..], self.0.len()) {
-            ([], 0) => return failure,
-            ([], _) => format!("{failure} The other files were put back as they were."),
-            _ => format!("{failure} These could not be put back, so check them: {}.", stuck.join(", ")),
-        })
+        match (&stuck[..], self.0.len()) {
+            ([], 0) => failure,
+            ([], _) => failure.followed_by(" The other files were put back as they were."),
+            _ => failure!("{failure} These could not be put back, so check them: {}.", stuck.join(", ")),
+        }
     }
 
     /// Deletes what was set aside.
@@ -85,8 +86,7 @@ impl Journal {
             });
             if let Err(error) = removed {
                 let rest = if place.stat().is_err() && rename(&aside, &place).is_ok() { &place } else { &aside };
-                outcome =
-                    Err(Failure::new(format!("`{place}` was only partly deleted: {error}. The rest is in `{rest}`.")));
+                outcome = Err(failure!("`{place}` was only partly deleted: {error}. The rest is in `{rest}`."));
             }
         }
         outcome
@@ -141,7 +141,8 @@ impl Journal {
     fn replace(&mut self, plan: &Transaction, place: &Place, copy: &Place, is_alone: bool) -> io::Result<()> {
         if !is_alone {
             let aside = plan.lasting_folder(place)?.temporary()?;
-            let ((folder, name), (other, other_name)) = (place.open_parent()?, aside.open_parent()?);
+            let (folder, name) = place.open_parent()?;
+            let (other, other_name) = aside.open_parent()?;
             // A second link keeps the old file without its name ever being free.
             folder.hard_link(name, &other, other_name).or_else(|_| folder.rename(name, &other, other_name))?;
             self.0.push((place.clone(), Step::SetAside(aside)));
@@ -151,7 +152,8 @@ impl Journal {
 
     fn rewrite(&mut self, plan: &Transaction, place: &Place, old: &Body, new: &Body) -> io::Result<()> {
         let store = &plan.context.sandbox.store;
-        let (old, new) = (old.bytes(store)?, new.bytes(store)?);
+        let old = old.bytes(store)?;
+        let new = new.bytes(store)?;
         rewrite(place, &old, &new)?;
         self.0.push((place.clone(), Step::Rewritten { old, new }));
         Ok(())
@@ -185,7 +187,8 @@ impl Step {
 }
 
 fn rename(from: &Place, to: &Place) -> io::Result<()> {
-    let ((from_folder, from_name), (to_folder, to_name)) = (from.open_parent()?, to.open_parent()?);
+    let (from_folder, from_name) = from.open_parent()?;
+    let (to_folder, to_name) = to.open_parent()?;
     from_folder.rename(from_name, &to_folder, to_name)
 }
 

@@ -36,7 +36,9 @@ impl Drop for Temporary {
 
 impl Transaction<'_> {
     pub(super) fn stage(&self) -> Result<HashMap<PathBuf, Staged>, Failure> {
-        let (mut staged, mut flush, mut last) = (HashMap::new(), Flush::default(), None);
+        let mut staged = HashMap::new();
+        let mut flush = Flush::default();
+        let mut last = None;
         for (draft, body) in self.drafts.values().filter_map(|draft| Some((draft, draft.new_body()?))) {
             let file = self.stage_file(draft, body, &mut flush).map_err(|error| match body {
                 Body::Disk(source) if error.kind() == ErrorKind::PermissionDenied && source.open_file().is_err() => {

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Bound;
 
+use agentws_proto::bail;
 use agentws_proto::tool::Failure;
 
 use super::{Draft, Node, Transaction};
@@ -22,10 +23,11 @@ impl Transaction<'_> {
             let may_hide_something =
                 below.as_ref().map_or(self.context.view.policy() == Policy::Reviewed, |tree| tree.withholds);
             if may_hide_something {
-                return Err(Failure::new(format!(
+                bail!(
+                    Denied,
                     "`{place}` holds something that file tools cannot reach, so it was not deleted. \
                      Name the entries in it instead."
-                )));
+                );
             }
             match below {
                 Ok(tree) => tree.places.iter().try_for_each(|inner| self.entry(inner).map(Draft::delete))?,
@@ -125,7 +127,7 @@ impl Draft {
 
 fn require_apart(from: &Place, to: &Place) -> Result<(), Failure> {
     if to.path().starts_with(from.path()) {
-        return Err(Failure::new(format!("`{to}` is `{from}` itself, or lies inside it. Choose another destination.")));
+        bail!(Invalid, "`{to}` is `{from}` itself, or lies inside it. Choose another destination.");
     }
     Ok(())
 }

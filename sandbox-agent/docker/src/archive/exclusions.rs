@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use agentws_proto::tool::Failure;
 use agentws_sandbox_core::archive::Selection;
+use agentws_sandbox_core::prelude::*;
 use globset::{GlobBuilder, GlobMatcher};
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl Rule {
         });
         let pattern = steps.collect::<Vec<_>>().join("/").replace('{', "[{]").replace('}', "[}]");
         let glob = GlobBuilder::new(&pattern).literal_separator(true).build().map_err(|error| {
-            Failure::new(format!("The line `{line}` of .dockerignore is not a pattern: {}. Correct it.", error.kind()))
+            failure!("The line `{line}` of .dockerignore is not a pattern: {}. Correct it.", error.kind())
         })?;
         Ok(Self { pattern: glob.compile_matcher(), is_exception: line.starts_with('!') })
     }

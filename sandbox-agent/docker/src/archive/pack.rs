@@ -3,10 +3,8 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::archive::{add_tree, header};
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::prelude::*;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use tar::{Builder, EntryType};
@@ -75,6 +73,6 @@ impl Packer {
     pub(crate) fn add_text(&mut self, name: &str, text: &str) -> Result<(), Failure> {
         let mut header = header(EntryType::Regular, 0o644, text.len() as u64);
         let added = self.archive.append_data(&mut header, name, text.as_bytes());
-        added.map_err(|error| Failure::new(format!("Cannot send `{name}` to Docker: {error}.")))
+        added.map_err(|error| failure!("Cannot send `{name}` to Docker: {error}."))
     }
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::paths::{Kind, Place};
+use agentws_sandbox_core::paths::Kind;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::Transaction;
 use tar::{Archive, EntryType};
 
@@ -14,7 +14,7 @@ const MAX_ENTRIES: usize = 20_000;
 
 /// Plans for the archive's one top entry to become `top`. Returns the number of files.
 pub(crate) fn unpack(archive: &[u8], top: &Place, plan: &mut Transaction) -> Result<usize, Failure> {
-    let damaged = |error: io::Error| Failure::new(format!("Nothing was copied: Docker sent a bad archive: {error}."));
+    let damaged = |error: io::Error| failure!("Nothing was copied: Docker sent a bad archive: {error}.");
     let place_of = |path: &Path| {
         let below: PathBuf = path.components().skip(1).collect();
         if !below.components().all(|step| matches!(step, Component::Normal(_))) {
@@ -22,16 +22,18 @@ pub(crate) fn unpack(archive: &[u8], top: &Place, plan: &mut Transaction) -> Res
         }
         if below.as_os_str().is_empty() { Ok(top.clone()) } else { top.join(below) }
     };
-    let (mut files, mut bytes) = (0, 0);
+    let mut files = 0;
+    let mut bytes = 0;
     for (index, entry) in Archive::new(archive).entries().map_err(damaged)?.enumerate() {
         let mut entry = entry.map_err(damaged)?;
-        let (place, kind) = (place_of(&entry.path().map_err(damaged)?)?, entry.header().entry_type());
+        let place = place_of(&entry.path().map_err(damaged)?)?;
+        let kind = entry.header().entry_type();
         let target = entry.link_name().map_err(damaged)?.unwrap_or_default().into_owned();
         let present = plan.entry(&place)?.kind();
         if present.is_some_and(|present| (present == Kind::Folder) != kind.is_dir()) {
-            return Err(Failure::new(format!(
+            bail!(
                 "Nothing was copied: `{place}` is a folder on one side and not on the other. Choose another destination."
-            )));
+            );
         }
         let mut contents = Vec::new();
         match kind {
@@ -41,13 +43,14 @@ pub(crate) fn unpack(archive: &[u8], top: &Place, plan: &mut Transaction) -> Res
             EntryType::Regular => drop(entry.read_to_end(&mut contents).map_err(damaged)?),
             _ => continue,
         }
-        (files, bytes) = (files + usize::from(!kind.is_dir()), bytes + contents.len());
+        files += usize::from(!kind.is_dir());
+        bytes += contents.len();
         if index >= MAX_ENTRIES || bytes > MAX_ARCHIVE_BYTES {
-            return Err(Failure::new(format!(
+            bail!(
                 "Nothing was copied: one copy holds at most {MAX_ENTRIES} entries and {} MiB. Copy a part, or have \
                  the worker write to the mounted project.",
                 MAX_ARCHIVE_BYTES >> 20
-            )));
+            );
         }
         if matches!(kind, EntryType::Regular | EntryType::Link) {
             let draft = plan.entry(&place)?;

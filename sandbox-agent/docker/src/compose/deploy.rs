@@ -3,54 +3,35 @@
 //! Every deployment is made from a file snapshot, and the last one that worked is remembered, so there is always one
 //! to name in a rollback.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use agentws_proto::halves::{ComposeApply, ComposePreflight, ComposeRollback, FileSnapshot, Half};
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::KeyGuard;
 use agentws_sandbox_core::named::Named;
-use agentws_sandbox_core::process::Console;
-use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Console, Task};
 use url::Url;
 
 use super::project::Project;
 use super::readiness;
-use crate::{follow, runs, task};
+use crate::DockerTools;
 
-const SCOPES: &[Scope] = &[Scope::DeployRun, Scope::WorkspaceRead, Scope::WorkspaceWrite];
+const DEPLOYS: Needs =
+    Needs::scopes(&[Scope::DeployRun, Scope::WorkspaceRead, Scope::WorkspaceWrite]).programs().network();
 const APPLY_PHRASE: &str = "I_APPROVE_DEPLOYMENT";
 const ROLLBACK_PHRASE: &str = "I_APPROVE_ROLLBACK";
 const SNAPSHOT_NAME: &str = "predeploy";
 
-/// The folders that are being deployed.
-static BUSY: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-
-struct Turn(String);
-
-impl Turn {
-    fn take(project: &Project) -> Result<Self, Failure> {
-        if !BUSY.lock().insert(project.path()) {
-            return Err(Failure::new(
-                "Nothing was done: this project is being deployed. list_processes shows that; wait for its end.",
-            ));
-        }
-        Ok(Self(project.path()))
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        BUSY.lock().remove(&self.0);
-    }
+fn lock(project: &Project) -> Result<KeyGuard, Failure> {
+    project.context.family::<DockerTools>().deploying.try_lock(&project.path()).ok_or_else(|| {
+        failure!(Conflict, "Nothing was done: this project is being deployed.")
+            .advise("list_processes shows that; wait for its end.")
+    })
 }
 
 /// By folder, the snapshot of the last deployment that worked.
 fn working_snapshots(context: &Context) -> Named<String> {
-    context.named("compose-deployments.json")
+    Named::new(context.state(), "compose-deployments.json")
 }
 
 /// The snapshot to go back to, unless it has expired.
@@ -58,20 +39,20 @@ async fn last_working(project: &Project) -> Result<Option<String>, Failure> {
     let path = project.path();
     let looking = project.context.blocking(move |context| {
         let id = working_snapshots(context).read()?.remove(&path);
-        Ok(id.filter(|id| context.snapshot(id).is_ok()))
+        Ok(id.filter(|id| context.snapshots().get(id).is_ok()))
     });
     looking.await
 }
 
 async fn take_snapshot(project: &Project) -> Result<FileSnapshot, Failure> {
-    project.context.blocking(|context| context.create_snapshot(Some(SNAPSHOT_NAME.to_owned()))).await
+    project.context.blocking(|context| context.snapshots().create(Some(SNAPSHOT_NAME.to_owned()))).await
 }
 
 fn require_phrase(given: Option<&str>, phrase: &str) -> Result<(), Failure> {
     if given.map(str::trim) == Some(phrase) {
         return Ok(());
     }
-    Err(Failure::new(format!("Nothing was done. Ask the user, and if they agree, pass `approval`: {phrase}.")))
+    Err(failure!("Nothing was done. Ask the user, and if they agree, pass `approval`: {phrase}."))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -79,8 +60,7 @@ pub(super) struct Preflight(ComposePreflight);
 
 impl Tool for Preflight {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { effect: Effect::Adds, ..runs(ComposePreflight::NAME, SCOPES, Callers::OWNER.only_gateway(), &[]) };
+    const SPEC: Spec = DEPLOYS.tool(ComposePreflight::NAME, Adds, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.0.cwd.as_deref(), context).await?;
@@ -102,7 +82,7 @@ pub(super) struct Apply(ComposeApply);
 
 impl Tool for Apply {
     type Context = Context;
-    const SPEC: Spec = runs(ComposeApply::NAME, SCOPES, Callers::OWNER.only_gateway(), &[]);
+    const SPEC: Spec = DEPLOYS.tool(ComposeApply::NAME, Destructive, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         require_phrase(self.0.approval.as_deref(), APPLY_PHRASE)?;
@@ -112,9 +92,10 @@ impl Tool for Apply {
         };
         let health_url = self.0.health_url.as_deref().map(parse).transpose()?;
         let project = Project::open(self.0.cwd.as_deref(), context).await?;
-        let turn = Turn::take(&project)?;
+        let lock = lock(&project)?;
         let config = project.check(&self.0.services).await?;
-        let (snapshot, previous) = (take_snapshot(&project).await?, last_working(&project).await?);
+        let snapshot = take_snapshot(&project).await?;
+        let previous = last_working(&project).await?;
         let advice = match previous.as_ref().filter(|previous| **previous != snapshot.snapshot_id) {
             Some(id) => format!(
                 "Nothing was undone. Fix it and apply again, or ask the user and call deployment_rollback with \
@@ -142,10 +123,10 @@ impl Tool for Apply {
             health_url: health_url.clone(),
             snapshot_id: snapshot.snapshot_id,
             advice,
-            _turn: turn,
+            _lock: lock,
         };
-        deployment.follow("deployed", &mut result).await?;
-        if let Some(url) = health_url.filter(|_| result["deployed"] == true) {
+        let has_worked = deployment.follow("deployed", &mut result).await?;
+        if let Some(url) = health_url.filter(|_| has_worked) {
             result["health"] = json!({"url": url, "healthy": true});
         }
         Output::record(result)
@@ -157,18 +138,19 @@ pub(super) struct Rollback(ComposeRollback);
 
 impl Tool for Rollback {
     type Context = Context;
-    const SPEC: Spec = runs(ComposeRollback::NAME, SCOPES, Callers::OWNER.only_gateway(), &[]);
+    const SPEC: Spec = DEPLOYS.tool(ComposeRollback::NAME, Destructive, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         require_phrase(self.0.approval.as_deref(), ROLLBACK_PHRASE)?;
-        let (wanted, inside) = (self.0.snapshot_id.trim().to_owned(), context.within(self.0.cwd.as_deref())?);
-        let snapshot = inside.blocking(move |context| context.snapshot(&wanted)).await?;
+        let wanted = self.0.snapshot_id.trim().to_owned();
+        let inside = context.within(self.0.cwd.as_deref())?;
+        let snapshot = inside.blocking(move |context| context.snapshots().get(&wanted)).await?;
         if inside.project_path() != Path::new(&snapshot.project) {
-            return Err(Failure::new(format!(
+            bail!(
                 "Nothing was done: that snapshot is of {}. If that is the Compose project, name it in `cwd`. Otherwise \
                  choose a snapshot that deployment_preflight or deployment_apply gave.",
                 snapshot.project
-            )));
+            );
         }
         let cwd = self.0.cwd.as_deref();
         let mut project = Project::at(cwd, context).await?;
@@ -176,18 +158,18 @@ impl Tool for Rollback {
         if project.containers().await?.is_empty() && last_working(&project).await?.is_none() {
             project = Project::open(cwd, context).await?;
         }
-        let turn = Turn::take(&project)?;
+        let lock = lock(&project)?;
         project.stop().await?;
         let id = snapshot.snapshot_id.clone();
-        let restored = inside.blocking(move |context| context.restore_snapshot(&id)).await;
-        let stopped = |failure| Failure::new(format!("{failure}\nThe project is stopped; deployment_apply starts it."));
-        let restored = json!(restored.map_err(stopped)?);
+        let restored = inside.blocking(move |context| context.snapshots().restore(&id)).await;
+        let stopped = "\nThe project is stopped; deployment_apply starts it.";
+        let restored = restored.map_err(|failure| failure.followed_by(stopped))?;
         let advice = format!(
             "The files were restored all the same, and the earlier containers stopped. Those from before are in the snapshot {}.",
-            restored["previous_snapshot_id"].as_str().unwrap_or_default()
+            restored.value.previous_snapshot_id
         );
         let checked = async { Project::open(cwd, context).await?.check(&[]).await };
-        let config = checked.await.map_err(|failure| Failure::new(format!("{failure}\n{advice}")))?;
+        let config = checked.await.map_err(|failure| failure.followed_by(&format!("\n{advice}")))?;
         let mut result = json!({"rolled_back": false, "restored": restored});
         let deployment = Deployment {
             project,
@@ -198,7 +180,7 @@ impl Tool for Rollback {
             health_url: None,
             snapshot_id: snapshot.snapshot_id,
             advice,
-            _turn: turn,
+            _lock: lock,
         };
         deployment.follow("rolled_back", &mut result).await?;
         Output::record(result)
@@ -216,29 +198,28 @@ struct Deployment {
     snapshot_id: String,
     /// What to do if it fails.
     advice: String,
-    _turn: Turn,
+    _lock: KeyGuard,
 }
 
 impl Deployment {
-    /// Adds to `result` how it stands, with whether it has worked as `verdict`.
-    async fn follow(self, verdict: &str, result: &mut Value) -> Result<(), Failure> {
+    /// Adds to `result` how it stands, with whether it has worked as `verdict`, and returns that too.
+    async fn follow(self, verdict: &str, result: &mut Value) -> Result<bool, Failure> {
         let project = self.project.clone();
         let context = &project.context;
         let work = move |console: Console| async move {
             let worked = self.bring_up(&console).await;
-            worked.map(|()| 0).map_err(|cause| Failure::new(format!("The deployment failed: {cause} {}", self.advice)))
+            worked.map(|()| 0).map_err(|cause| failure!("The deployment failed: {cause} {}", self.advice))
         };
-        let job = context.start_task(task("compose up".to_owned(), None, context)?, work).await?;
-        let report = follow(job.clone(), None, context).await?;
+        let report = context.jobs().run_task(Task::new("compose up".to_owned(), None, context)?, work).await?;
         result[verdict] = (report.exit_code == Some(0)).into();
         if report.running {
-            result["process_id"] = job.id().into();
+            result["process_id"] = json!(report.process_id);
             result["next"] = "It goes on. Wait with get_process_output: `exit_code` 0 means that it has worked.".into();
         } else {
             result["status"] = json!(project.containers().await?);
         }
         result["apply"] = json!(report);
-        Ok(())
+        Ok(report.exit_code == Some(0))
     }
 
     async fn bring_up(&self, console: &Console) -> Result<(), Failure> {
@@ -248,13 +229,14 @@ impl Deployment {
         if exit_code != 0 {
             let is_ailing = |state: &str, status: &str| state != "running" || status.contains("unhealthy");
             readiness::show(project, |container| is_ailing(&container.state, &container.status), console).await;
-            return Err(Failure::new(format!("Compose exited with code {exit_code}.")));
+            bail!("Compose exited with code {exit_code}.");
         }
         readiness::await_containers(project, &self.watched, console).await?;
         if let Some(url) = &self.health_url {
             readiness::await_url(project, url, console).await?;
         }
-        let (path, id) = (project.path(), self.snapshot_id.clone());
+        let path = project.path();
+        let id = self.snapshot_id.clone();
         let remember = move |context: &Context| working_snapshots(context).change(|all| Ok(all.insert(path, id)));
         // With only some services started, the rest of the snapshot is untried.
         if self.named.is_empty()

@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::process::{Launch, Program, Window};
-use agentws_sandbox_core::{Context, hash, named};
-use serde_json::Value;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Launch, Program, State};
+use agentws_sandbox_core::{hash, named};
 
 use crate::containers::Container;
 use crate::engine::{Engine, cannot};
@@ -41,10 +39,10 @@ impl Project {
     pub(super) async fn open(cwd: Option<&str>, context: &Context) -> Result<Self, Failure> {
         let folder = context.resolve_folder(cwd)?;
         if !FILES.iter().any(|name| folder.join(name).is_ok_and(|file| file.stat().is_ok())) {
-            return Err(Failure::new(format!(
+            bail!(
                 "{} has no Compose file, such as compose.yaml. Name the folder that has one in `cwd`.",
                 folder.path().display()
-            )));
+            );
         }
         Self::at(cwd, context).await
     }
@@ -75,11 +73,12 @@ impl Project {
     }
 
     pub(super) fn launch(&self, arguments: &[&str], services: &[String]) -> Result<Launch, Failure> {
-        let program: &[&str] = match ["docker-compose", "docker"].map(|name| self.context.has_program(name)) {
-            [true, _] => &["docker-compose"],
-            [_, true] => &["docker", "compose"],
-            _ => return Err(Failure::new("This workspace has no Compose. Install Docker Compose 2 or later in it.")),
-        };
+        let program: &[&str] =
+            match ["docker-compose", "docker"].map(|name| self.context.environment().has_program(name)) {
+                [true, _] => &["docker-compose"],
+                [_, true] => &["docker", "compose"],
+                _ => bail!("This workspace has no Compose. Install Docker Compose 2 or later in it."),
+            };
         let words = program.iter().chain(arguments).map(|word| (*word).to_owned()).chain(services.iter().cloned());
         let mut launch = Launch::new(Program::from_words(words)?, self.folder.clone());
         launch.timeout = self.context.limits().command_timeout(None);
@@ -94,27 +93,22 @@ impl Project {
         // Naming a service brings it in even if its profile is off.
         let mut launch = self.launch(&["config", "--format", "json"], services)?;
         launch.verbatim = true;
-        let job = self.context.start(launch).await?;
-        job.finished().await;
-        self.context.forget(&job);
-        let [stdout, stderr] =
-            job.inspect(|state| [&state.stdout, &state.stderr].map(|log| log.read(Window::Ends, usize::MAX).text));
+        let job = self.context.jobs().run_to_end(launch).await?;
+        let [stdout, stderr] = job.inspect(State::whole_output);
         let model = serde_json::from_str::<Value>(&stdout).ok().filter(|_| job.origin().exit_code() == Some(0));
         let model = model.ok_or_else(|| {
-            Failure::new(format!(
-                "Compose cannot use the project in {}. Correct what it names; version 2 or later is needed. It said:\n{}",
+            failure!("Compose cannot use the project in {}. Correct what it names; version 2 or later is needed. It said:\n{}",
                 self.path(),
-                stderr.trim()
-            ))
+                stderr.trim())
         })?;
         let name = model["name"].as_str().unwrap_or_default().to_owned();
         let namesakes = self.engine.labelled(PROJECT_LABEL, &name).await?;
         let mut folders = namesakes.iter().filter_map(|container| container.labels.get(FOLDER_LABEL));
         if let Some(other) = folders.find(|other| **other != self.path()) {
-            return Err(Failure::new(format!(
+            bail!(
                 "The engine has a Compose project `{name}` from another folder, {other}, whose containers this one \
                  would replace. Give this one a `name` of its own in its Compose file."
-            )));
+            );
         }
         let services = model["services"].as_object().cloned().unwrap_or_default();
         let said = stderr.lines().map(|line| {

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::Failure;
+use agentws_sandbox_core::http;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Console;
 use bollard::models::{ContainerStateStatusEnum as Status, HealthStatusEnum as Health};
 use reqwest::redirect::Policy;
@@ -49,7 +50,7 @@ pub(super) async fn await_containers(project: &Project, services: &[String], con
                 _ => "is not running".to_owned(),
             };
             show(project, |other| other.id == container.id, console).await;
-            return Err(Failure::new(format!("`{}` {problem}.", container.name)));
+            bail!("`{}` {problem}.", container.name);
         }
         if is_settled {
             return Ok(());
@@ -67,7 +68,7 @@ pub(super) async fn show(project: &Project, is_wanted: impl Fn(&Container) -> bo
 
 /// Waits until the URL answers with success or a redirect.
 pub(super) async fn await_url(project: &Project, url: &Url, console: &Console) -> Result<(), Failure> {
-    let client = project.context.http_client(url, Policy::none()).await?;
+    let client = http::client(url, Policy::none(), &project.context).await?;
     let started = Instant::now();
     loop {
         let problem = match client.get(url.clone()).timeout(URL_ATTEMPT_TIME).send().await.map(|got| got.status()) {
@@ -77,7 +78,7 @@ pub(super) async fn await_url(project: &Project, url: &Url, console: &Console) -
         };
         if started.elapsed() > MAX_URL_TIME {
             show(project, |_| true, console).await;
-            return Err(Failure::new(format!("After {} s, {url} {problem}.", MAX_URL_TIME.as_secs())));
+            bail!("After {} s, {url} {problem}.", MAX_URL_TIME.as_secs());
         }
         sleep(POLL_INTERVAL).await;
     }

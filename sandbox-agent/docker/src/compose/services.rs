@@ -2,18 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
-use agentws_sandbox_core::process::Console;
-use agentws_sandbox_core::process::report::Report;
-use agentws_sandbox_core::{Context, named};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Console, Task};
 
 use super::project::Project;
 use crate::containers::Container;
 use crate::engine::Engine;
-use crate::{READ_FILES, WRITE_FILES, follow, manages, runs, task};
+use crate::{READS_FILES, WRITES_FILES};
 
 const DEFAULT_TAIL_LINES: u32 = 200;
 
@@ -26,7 +22,7 @@ pub(super) struct Status {
 
 impl Tool for Status {
     type Context = Context;
-    const SPEC: Spec = manages("compose_status", READ_FILES, Effect::ReadOnly, Callers::WRITERS, &[]);
+    const SPEC: Spec = READS_FILES.tool("compose_status", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;
@@ -47,7 +43,7 @@ pub(super) struct Logs {
 
 impl Tool for Logs {
     type Context = Context;
-    const SPEC: Spec = manages("compose_logs", READ_FILES, Effect::ReadOnly, Callers::WRITERS, &[]);
+    const SPEC: Spec = READS_FILES.tool("compose_logs", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;
@@ -59,19 +55,19 @@ impl Tool for Logs {
                 return Err(named::unknown("started service", wanted, known));
             }
         }
-        let task = task("compose_logs".to_owned(), None, &project.context)?;
+        let task = Task::new("compose_logs".to_owned(), None, &project.context)?;
         let tail = self.tail.unwrap_or(DEFAULT_TAIL_LINES);
         let work = move |console: Console| async move {
             print_logs(&project.engine, &containers, tail, &console).await.map(|()| 0)
         };
-        follow(context.start_task(task, work).await?, None, context).await?.into_outcome()
+        context.jobs().run_task(task, work).await?.into_outcome(context)
     }
 }
 
 async fn started(project: &Project) -> Result<Vec<Container>, Failure> {
-    Some(project.containers().await?).filter(|containers| !containers.is_empty()).ok_or_else(|| {
-        Failure::new(format!("The project in {} has no containers. deployment_apply starts it.", project.path()))
-    })
+    Some(project.containers().await?)
+        .filter(|containers| !containers.is_empty())
+        .ok_or_else(|| failure!("The project in {} has no containers. deployment_apply starts it.", project.path()))
 }
 
 /// Prints each container's name, and under it both of its streams.
@@ -100,13 +96,12 @@ pub(super) struct Restart {
 
 impl Tool for Restart {
     type Context = Context;
-    const SPEC: Spec = runs("compose_restart", WRITE_FILES, Callers::WRITERS, &[]);
+    const SPEC: Spec = WRITES_FILES.programs().network().tool("compose_restart", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;
         project.check(&self.services).await?;
         started(&project).await?;
-        let job = context.start(project.launch(&["restart"], &self.services)?).await?;
-        Report::await_end(&job, None, context).await.into_outcome()
+        context.jobs().run(project.launch(&["restart"], &self.services)?).await?.into_outcome(context)
     }
 }

@@ -2,19 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::paths::{Kind, Place};
-use agentws_sandbox_core::{Context, named};
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::paths::Kind;
+use agentws_sandbox_core::prelude::*;
 use bollard::query_parameters::{ContainerArchiveInfoOptions, DownloadFromContainerOptions, UploadToContainerOptions};
 use futures::StreamExt;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 
+use crate::WRITES_FILES;
 use crate::archive::{self, Exclusions, MAX_ARCHIVE_BYTES};
 use crate::containers::Worker;
 use crate::engine::{Engine, cannot, has_status};
-use crate::{WRITE_FILES, manages};
 
 /// In the modes that an engine reports, which are Go's.
 const FOLDER_BIT: u32 = 1 << 31;
@@ -31,18 +28,17 @@ pub(super) struct Copy {
 
 impl Tool for Copy {
     type Context = Context;
-    const SPEC: Spec =
-        manages("worker_copy", WRITE_FILES, Effect::Overwrites, Callers::WRITERS, &[Subject::Text("source")]);
+    const SPEC: Spec = WRITES_FILES.tool("worker_copy", Overwrites, Callers::WRITERS, &[Subject::Text("source")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let (name, inner, is_inward) = match (in_worker(&self.source), in_worker(&self.destination)) {
             (None, Some((name, inner))) => (name, inner, true),
             (Some((name, inner)), None) => (name, inner, false),
             _ => {
-                return Err(Failure::new(
+                bail!(
                     "Exactly one of `source` and `destination` must be in a worker, written like web:/app/out.txt. \
-                     Start a workspace path that holds a colon with ./",
-                ));
+                     Start a workspace path that holds a colon with ./"
+                );
             }
         };
         let engine = Engine::connect(context).await?;
@@ -83,7 +79,7 @@ impl Copy {
         }
         let name = path.strip_prefix(base).unwrap_or(&path);
         if name.as_os_str().is_empty() && source.stat().is_ok_and(|stat| stat.kind != Kind::Folder) {
-            return Err(Failure::new(format!("Nothing was copied: {} is a folder in the worker.", path.display())));
+            bail!("Nothing was copied: {} is a folder in the worker.", path.display());
         }
         let files = engine.upload(&worker.id, source, &base.to_string_lossy(), name).await?;
         Output::record(json!({"destination": format!("{}:{}", worker.name, path.display()), "files": files}))
@@ -91,11 +87,11 @@ impl Copy {
 
     async fn copy_out(&self, engine: &Engine, worker: &Worker, inner: &Path) -> Outcome {
         let (Some((path, _)), Some(own_name)) = (engine.look_up(worker, inner).await?, inner.file_name()) else {
-            return Err(Failure::new(format!(
+            bail!(
                 "`{}` has no file or folder {} to copy. The path starts at the container's root.",
                 worker.name,
                 inner.display()
-            )));
+            );
         };
         let mut top = engine.context.resolve(&self.destination)?;
         if self.goes_inside(top.stat().is_ok_and(|stat| stat.kind == Kind::Folder)) {
@@ -106,10 +102,10 @@ impl Copy {
         while let Some(chunk) = chunks.next().await {
             archive.extend_from_slice(&chunk.map_err(cannot("copy that"))?);
             if archive.len() > MAX_ARCHIVE_BYTES {
-                return Err(Failure::new(format!(
+                bail!(
                     "Nothing was copied: that is over {} MiB. Have the worker write it to the mounted project.",
                     MAX_ARCHIVE_BYTES >> 20
-                )));
+                );
             }
         }
         let copying = engine.context.transact(vec![top.clone()], move |plan| {
@@ -138,7 +134,8 @@ impl Engine {
 
     /// Makes `source` the entry `name` of a container's folder `base`. Returns the number of files.
     pub(super) async fn upload(&self, id: &str, source: Place, base: &str, name: &Path) -> Result<usize, Failure> {
-        let (name, path) = (name.to_owned(), base.to_owned());
+        let name = name.to_owned();
+        let path = base.to_owned();
         let options =
             UploadToContainerOptions { path, no_overwrite_dir_non_dir: Some("true".to_owned()), copy_uidgid: None };
         let sent = archive::send(

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Callers, Failure, Outcome, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::{Console, Program};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Console, Program, Task};
 use bollard::exec::StartExecResults;
 use bollard::models::ExecConfig;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::{Terms, converse};
+use crate::MANAGES;
 use crate::engine::{Engine, cannot};
-use crate::{MANAGE, follow, runs, task};
 
 const MARK_VARIABLE: &str = "AGENTWS_EXEC_ID";
 /// An engine cannot end what it has run in a container, so a shell there kills whatever has inherited the mark.
@@ -33,7 +30,8 @@ pub(super) struct Exec {
 
 impl Tool for Exec {
     type Context = Context;
-    const SPEC: Spec = runs("worker_exec", MANAGE, Callers::WRITERS, &[Subject::Text("argv")]);
+    const SPEC: Spec =
+        MANAGES.programs().network().tool("worker_exec", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
         Program::from_words(self.argv.clone())?;
@@ -41,13 +39,13 @@ impl Tool for Exec {
         let engine = Engine::connect(context).await?;
         let worker = engine.worker(&self.container).await?;
         if !worker.is_running {
-            return Err(Failure::new(format!(
+            bail!(
                 "Nothing was run: `{}` has stopped. worker_logs shows its output, and worker_run starts another.",
                 worker.name
-            )));
+            );
         }
         let label = format!("worker_exec {} {}", worker.name, self.argv.join(" "));
-        let mut task = task(label, self.terms.timeout_seconds, context)?;
+        let mut task = Task::new(label, self.terms.timeout_seconds, context)?;
         task.takes_input = self.terms.interactive;
         let mark = format!("{MARK_VARIABLE}={:016x}", fastrand::u64(..));
         variables.push(mark.clone());
@@ -61,7 +59,7 @@ impl Tool for Exec {
             console.if_stopped(kill_marked(engine.clone(), worker.id.clone(), mark, console.clone()));
             execute(&engine, &worker.id, config, Some(&console)).await
         };
-        follow(context.start_task(task, work).await?, self.terms.patience(), context).await?.into_outcome()
+        context.jobs().run_task(task, work).await?.into_outcome(context)
     }
 }
 

@@ -1,24 +1,20 @@
 //! `worker_pull` and `worker_build`.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::process::Console;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Console, Task};
 use bollard::errors::Error;
 use bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
 use futures::StreamExt;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::archive::{self, Exclusions, Packer};
 use crate::engine::{Engine, cannot};
-use crate::{MANAGE, READ_FILES, follow, runs, task};
+use crate::{MANAGES, READS_FILES};
 
 const MAX_REFERENCE_BYTES: usize = 512;
 const MAX_RECIPE_BYTES: u64 = 1 << 20;
@@ -35,7 +31,7 @@ pub(super) fn reference(argument: &str, image: &str) -> Result<String, Failure> 
         && image.len() <= MAX_REFERENCE_BYTES
         && image.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-/:@".contains(&byte));
     if !is_valid {
-        return Err(Failure::new(format!("`{argument}` must be an image's name, such as app:1, but it is {image:?}.")));
+        bail!("`{argument}` must be an image's name, such as app:1, but it is {image:?}.");
     }
     let is_id = image.len() >= 12 && image.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_exact = is_id || image.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
@@ -46,11 +42,12 @@ pub(super) fn reference(argument: &str, image: &str) -> Result<String, Failure> 
 pub(super) async fn pull(engine: &Engine, image: &str, console: &Console) -> Result<(), Failure> {
     let options = CreateImageOptions { from_image: Some(image.to_owned()), ..CreateImageOptions::default() };
     let mut events = pin!(engine.api.create_image(Some(options), None, engine.config.login_for(image)));
-    let (mut downloaded, mut told) = (BTreeMap::new(), Instant::now());
+    let mut downloaded = BTreeMap::new();
+    let mut told = Instant::now();
     console.stderr(format!("Pulling {image}\n")).await;
     while let Some(event) = events.next().await {
         let event = event.map_err(cannot(format!("pull {image}"))).map_err(|failure| {
-            Failure::new(format!("{failure} Check the name, the network, and for a private image `docker login`."))
+            failure.followed_by(" Check the name, the network, and for a private image `docker login`.")
         })?;
         let status = event.status.unwrap_or_default();
         match (event.id, event.progress_detail.and_then(|progress| progress.current)) {
@@ -75,15 +72,14 @@ pub(super) struct Pull {
 
 impl Tool for Pull {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { effect: Effect::Ensures, starts_programs: false, ..runs("worker_pull", MANAGE, Callers::WRITERS, &[]) };
+    const SPEC: Spec = MANAGES.network().tool("worker_pull", Ensures, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let image = reference("image", &self.image)?;
         let engine = Engine::connect(context).await?;
-        let task = task(format!("worker_pull {image}"), None, context)?;
+        let task = Task::new(format!("worker_pull {image}"), None, context)?;
         let work = move |console: Console| async move { pull(&engine, &image, &console).await.map(|()| 0) };
-        follow(context.start_task(task, work).await?, None, context).await?.into_outcome()
+        context.jobs().run_task(task, work).await?.into_outcome(context)
     }
 }
 
@@ -112,16 +108,17 @@ pub(super) struct Build {
 
 impl Tool for Build {
     type Context = Context;
-    const SPEC: Spec = runs("worker_build", READ_FILES, Callers::WRITERS, &[]);
+    const SPEC: Spec = READS_FILES.programs().network().tool("worker_build", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let tag = reference("tag", &self.tag)?;
-        let (folder, dockerfile) = (self.context, self.dockerfile);
+        let folder = self.context;
+        let dockerfile = self.dockerfile;
         let recipe = context.blocking(move |context| Recipe::read(folder.as_deref(), dockerfile.as_deref(), context));
         let recipe = recipe.await?;
         let engine = Engine::connect(context).await?;
         let seconds = self.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(BUILD_SECONDS);
-        let task = task(format!("worker_build {tag}"), Some(seconds), context)?;
+        let task = Task::new(format!("worker_build {tag}"), Some(seconds), context)?;
         let options = BuildImageOptions {
             dockerfile: SENT_DOCKERFILE.to_owned(),
             t: Some(tag.clone()),
@@ -132,10 +129,9 @@ impl Tool for Build {
             buildargs: Some(self.build_args.into_iter().collect()),
             ..BuildImageOptions::default()
         };
-        let job = context.start_task(task, |console| build(engine, recipe, options, console)).await?;
-        let mut report = follow(job, None, context).await?;
+        let mut report = context.jobs().run_task(task, |console| build(engine, recipe, options, console)).await?;
         report.add("image", (report.exit_code == Some(0)).then_some(tag));
-        report.into_outcome()
+        report.into_outcome(context)
     }
 }
 
@@ -174,10 +170,11 @@ impl Recipe {
 }
 
 fn read_text(place: &Place) -> Result<Option<String>, Failure> {
-    let mut bytes = Vec::new();
-    match place.open_file().and_then(|(file, _)| file.take(MAX_RECIPE_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(count) if count as u64 > MAX_RECIPE_BYTES => Err(place.failure("read", &ErrorKind::FileTooLarge.into())),
-        Ok(_) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
+    match place.read_start(MAX_RECIPE_BYTES + 1) {
+        Ok(bytes) if bytes.len() as u64 > MAX_RECIPE_BYTES => {
+            Err(place.failure("read", &ErrorKind::FileTooLarge.into()))
+        }
+        Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(place.failure("read", &error)),
     }
@@ -186,7 +183,8 @@ fn read_text(place: &Place) -> Result<Option<String>, Failure> {
 async fn build(engine: Engine, recipe: Recipe, options: BuildImageOptions, console: Console) -> Result<i32, Failure> {
     let context = engine.context.clone();
     let request = |body| async move {
-        let (logins, body) = (engine.config.logins.clone(), bollard::body_try_stream(body));
+        let logins = engine.config.logins.clone();
+        let body = bollard::body_try_stream(body);
         let mut events = pin!(engine.api.build_image(options, Some(logins), Some(body)));
         while let Some(event) = events.next().await {
             match event {

@@ -1,18 +1,13 @@
 //! `worker_list`, `worker_logs`, `worker_stop` and `worker_remove`.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::Console;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Console, Task};
 use bollard::query_parameters::{RemoveContainerOptions, WaitContainerOptions};
 use futures::StreamExt;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
+use jiff::Timestamp;
 
+use crate::MANAGES;
 use crate::engine::{Engine, cannot};
-use crate::{MANAGE, follow, manages, task};
 
 const DEFAULT_TAIL_LINES: u32 = 1000;
 const DEFAULT_STOP_SECONDS: u16 = 10;
@@ -27,7 +22,7 @@ pub(super) struct List {
 
 impl Tool for List {
     type Context = Context;
-    const SPEC: Spec = manages("worker_list", MANAGE, Effect::ReadOnly, Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("worker_list", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let mut containers = Engine::connect(context).await?.workers().await?;
@@ -49,36 +44,35 @@ pub(super) struct Logs {
 
 impl Tool for Logs {
     type Context = Context;
-    const SPEC: Spec = manages("worker_logs", MANAGE, Effect::ReadOnly, Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("worker_logs", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let since = self.since.as_deref().map_or(Some(0), |since| unix_time(since.trim()));
         let since = since.ok_or_else(|| Failure::new("`since` is like 10m, 2030-01-31T13:45:00Z or 1896097500."))?;
         let engine = Engine::connect(context).await?;
         let worker = engine.worker(&self.container).await?;
-        let task = task(format!("worker_logs {}", worker.name), None, context)?;
+        let task = Task::new(format!("worker_logs {}", worker.name), None, context)?;
         let tail = self.tail.unwrap_or(DEFAULT_TAIL_LINES);
         let work = move |console: Console| async move {
             engine.print_log(&worker.id, tail, since, &console).await.map(|()| 0)
         };
-        let mut report = follow(context.start_task(task, work).await?, None, context).await?;
+        let mut report = context.jobs().run_task(task, work).await?;
         report.add("container_running", worker.is_running);
         report.add("container_exit_code", worker.exit_code);
-        report.into_outcome()
+        report.into_outcome(context)
     }
 }
 
 fn unix_time(text: &str) -> Option<i32> {
-    let moment =
-        ["", "Z", "T00:00:00Z"].iter().find_map(|rest| OffsetDateTime::parse(&format!("{text}{rest}"), &Rfc3339).ok());
+    let moment = ["", "Z", "T00:00:00Z"].iter().find_map(|rest| format!("{text}{rest}").parse().ok());
     let ago = || {
-        text.split_inclusive(char::is_alphabetic).try_fold(OffsetDateTime::now_utc().unix_timestamp(), |time, part| {
+        text.split_inclusive(char::is_alphabetic).try_fold(Timestamp::now().as_second(), |time, part| {
             let units = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)];
             let (number, unit) = units.iter().find_map(|(name, unit)| Some((part.strip_suffix(name)?, unit)))?;
             Some(time - i64::from(number.trim().parse::<u32>().ok()?) * unit)
         })
     };
-    let seconds = moment.map(OffsetDateTime::unix_timestamp).or_else(|| text.parse().ok()).or_else(ago)?;
+    let seconds = text.parse().ok().or(moment.map(Timestamp::as_second)).or_else(ago)?;
     seconds.max(0).try_into().ok()
 }
 
@@ -93,13 +87,13 @@ pub(super) struct Stop {
 
 impl Tool for Stop {
     type Context = Context;
-    const SPEC: Spec = manages("worker_stop", MANAGE, Effect::Overwrites, Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("worker_stop", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let engine = Engine::connect(context).await?;
         let worker = engine.worker(&self.container).await?;
         let grace = self.timeout_seconds.unwrap_or(DEFAULT_STOP_SECONDS);
-        let task = task(format!("worker_stop {}", worker.name), None, context)?;
+        let task = Task::new(format!("worker_stop {}", worker.name), None, context)?;
         let work = move |console: Console| async move {
             engine.stop(&worker.id, grace.into()).await.map_err(cannot("stop it"))?;
             if worker.removes_itself {
@@ -111,7 +105,7 @@ impl Tool for Stop {
             console.stdout(format!("{fate} {}.\n", worker.name)).await;
             Ok(0)
         };
-        follow(context.start_task(task, work).await?, None, context).await?.into_outcome()
+        context.jobs().run_task(task, work).await?.into_outcome(context)
     }
 }
 
@@ -130,13 +124,13 @@ pub(super) struct Remove {
 
 impl Tool for Remove {
     type Context = Context;
-    const SPEC: Spec = manages("worker_remove", MANAGE, Effect::Overwrites, Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("worker_remove", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let engine = Engine::connect(context).await?;
         let worker = engine.worker(&self.container).await?;
         if worker.is_running && !self.force {
-            return Err(Failure::new(format!("`{}` is running. Use worker_stop first, or pass `force`.", worker.name)));
+            bail!("`{}` is running. Use worker_stop first, or pass `force`.", worker.name);
         }
         let options = RemoveContainerOptions { force: self.force, v: self.volumes, link: false };
         engine.api.remove_container(&worker.id, Some(options)).await.map_err(cannot("remove it"))?;

@@ -8,21 +8,14 @@ mod options;
 mod run;
 
 use std::pin::Pin;
-use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Console, Variables, check_variables};
 use bollard::container::LogOutput;
 use futures::Stream;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::containers;
-
-/// A program that waits for input is given this long to say something first.
-const PROMPT_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<run::Run>().add::<manage::List>().add::<exec::Exec>().add::<manage::Logs>().add::<manage::Stop>();
@@ -49,15 +42,9 @@ struct Terms {
 impl Terms {
     fn variables(&self, context: &Context) -> Result<Vec<String>, Failure> {
         let mut variables = self.environment.clone();
-        for name in &self.secret_refs {
-            variables.insert(name.clone(), context.secret(name)?);
-        }
+        variables.extend(context.secrets().variables(&self.secret_refs)?);
         check_variables(&variables)?;
         Ok(variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect())
-    }
-
-    fn patience(&self) -> Option<Duration> {
-        self.interactive.then_some(PROMPT_TIME)
     }
 }
 

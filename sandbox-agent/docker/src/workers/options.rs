@@ -3,11 +3,9 @@
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use agentws_proto::tool::Failure;
 use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
 use bollard::models::{DeviceMapping, DeviceRequest, Mount, MountType, PortBinding, PortMap};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::engine::Engine;
 
@@ -18,10 +16,10 @@ pub(super) fn ports(wanted: &[String], default_address: &str) -> Result<PortMap,
     let mut map = PortMap::new();
     for text in wanted {
         let bindings = port(text.trim(), default_address).ok_or_else(|| {
-            Failure::new(format!(
+            failure!(
                 "{text:?} in `ports` is not like 80, 8080:80, 0.0.0.0:8080:80 or 5353:53/udp. A range such as \
                  8000-8009:8000-8009 has at most {MAX_PORTS} ports, and as many on each side."
-            ))
+            )
         })?;
         for (inner, binding) in bindings {
             map.entry(inner).or_default().get_or_insert_default().push(binding);
@@ -66,7 +64,7 @@ pub(super) fn device(text: &str) -> Result<DeviceMapping, Failure> {
             path_in_container: parts.last().map(|inner| (*inner).to_owned()),
             cgroup_permissions: Some(rights.to_owned()),
         }),
-        _ => Err(Failure::new(format!("{text:?} in `devices` is not like /dev/fuse or /dev/sda:/dev/xvdc:r."))),
+        _ => Err(failure!("{text:?} in `devices` is not like /dev/fuse or /dev/sda:/dev/xvdc:r.")),
     }
 }
 
@@ -81,7 +79,7 @@ pub(super) fn gpus(text: &str) -> Result<DeviceRequest, Failure> {
         all if all.eq_ignore_ascii_case("all") => Some(-1),
         number => number.parse::<u16>().ok().map(i64::from),
     };
-    let wrong = || Failure::new(format!("`gpus` is all, a number, or like device=0,1, but it is {text:?}."));
+    let wrong = || failure!("`gpus` is all, a number, or like device=0,1, but it is {text:?}.");
     Ok(DeviceRequest { count: Some(count.ok_or_else(wrong)?), ..request })
 }
 
@@ -112,10 +110,10 @@ impl Volume {
         } else if is_name || source.starts_with('/') {
             (if is_name { MountType::VOLUME } else { MountType::BIND }, source.to_owned())
         } else {
-            return Err(Failure::new(format!(
+            bail!(
                 "`{source}` cannot be mounted, since the engine does not see this workspace's files. A `source` is a \
                  volume's name or an absolute path on the engine's machine; send other files with worker_copy."
-            )));
+            );
         };
         Ok(Mount { typ: Some(kind), read_only: Some(self.read_only), ..bind(source, target) })
     }
@@ -129,7 +127,7 @@ pub(super) fn bind(source: String, target: String) -> Mount {
 pub(super) fn inner_path(argument: &str, path: &str) -> Result<String, Failure> {
     let tidy = path.trim().trim_end_matches('/');
     if !tidy.starts_with('/') || tidy.split('/').any(|step| step == "..") {
-        return Err(Failure::new(format!("`{argument}` must be an absolute path such as /data, but it is {path:?}.")));
+        bail!("`{argument}` must be an absolute path such as /data, but it is {path:?}.");
     }
     Ok(tidy.to_owned())
 }

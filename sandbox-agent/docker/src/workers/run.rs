@@ -3,26 +3,23 @@
 use std::path::Path;
 use std::time::Duration;
 
-use agentws_proto::tool::{Callers, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::process::Console;
-use agentws_sandbox_core::{Context, named};
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Console, Task};
 use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, HostConfig};
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, WaitContainerOptions,
 };
 use futures::StreamExt;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::options::{self, Volume};
 use super::{Terms, converse, images};
+use crate::READS_FILES;
 use crate::containers::{OWNER_LABEL, SECRETS_LABEL};
 use crate::engine::{Engine, cannot, has_status};
-use crate::{READ_FILES, follow, runs, task};
 
 /// As for any other process that is stopped.
 const STOP_GRACE_SECONDS: i32 = 2;
@@ -74,7 +71,8 @@ pub(super) struct Run {
 
 impl Tool for Run {
     type Context = Context;
-    const SPEC: Spec = runs("worker_run", READ_FILES, Callers::WRITERS, &[Subject::Text("argv")]);
+    const SPEC: Spec =
+        READS_FILES.programs().network().tool("worker_run", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
         let name = self.name.as_deref().map_or_else(unused_name, |name| name.trim().to_owned());
@@ -89,24 +87,25 @@ impl Tool for Run {
             removes: self.remove != Some(false),
         };
         let label = format!("worker_run {} {}", self.image, self.argv.join(" "));
-        let mut task = task(label, self.terms.timeout_seconds, &start.context)?;
+        let mut task = Task::new(label, self.terms.timeout_seconds, &start.context)?;
         task.takes_input = self.terms.interactive && !self.detach;
-        let job = context.start_task(task, |console| start.run(console)).await?;
-        let mut report = follow(job, self.terms.patience().filter(|_| !self.detach), context).await?;
+        let mut report = context.jobs().run_task(task, |console| start.run(console)).await?;
         report.add("container", name.as_str());
         report.note = report.note.take().or((!engine.shares_files).then(|| COPIED.to_owned()));
         if !self.detach || report.running {
-            return report.into_outcome();
+            return report.into_outcome(context);
         }
         let started = engine.workers().await?.into_iter().find(|worker| worker.name == name);
         let Some(started) = started.filter(|worker| worker.state == "running") else {
             report.add("state", "exited");
-            return report.into_outcome();
+            return report.into_outcome(context);
         };
         // Its exit code would be that of starting it, and read as if the container had ended.
         let mut record = json!(report);
-        (record["exit_code"], record["running"]) = (Value::Null, true.into());
-        (record["state"], record["ports"]) = (started.state.into(), json!(started.ports));
+        record["exit_code"] = Value::Null;
+        record["running"] = true.into();
+        record["state"] = started.state.into();
+        record["ports"] = json!(started.ports);
         if self.remove != Some(false) {
             record["next"] =
                 "If it ends, it is removed with its log. To see why one ends, run it with `remove: false`.".into();
@@ -178,7 +177,9 @@ struct Start {
 impl Start {
     async fn run(self, console: Console) -> Result<i32, Failure> {
         let id = self.create(&console).await?;
-        let (engine, stopped, removes) = (self.engine.clone(), id.clone(), self.removes);
+        let engine = self.engine.clone();
+        let stopped = id.clone();
+        let removes = self.removes;
         console.if_stopped(async move {
             engine.stop(&stopped, STOP_GRACE_SECONDS).await.ok();
             if removes {
@@ -202,10 +203,10 @@ impl Start {
             created = create().await;
         }
         match created {
-            Err(error) if has_status(&error, 409) => Err(Failure::new(format!(
+            Err(error) if has_status(&error, 409) => Err(failure!(
                 "There is a container `{}` already. Choose another `name`, or if it is yours, use worker_remove.",
                 self.name
-            ))),
+            )),
             created => Ok(created.map_err(cannot("create the container"))?.id),
         }
     }
@@ -234,7 +235,9 @@ impl Start {
 
     /// A workspace that slept would take its engine with it. Gives the exit code, if that comes in time.
     fn stay_awake_for(&self, id: &str) -> JoinHandle<Option<i32>> {
-        let (engine, id, awake) = (self.engine.clone(), id.to_owned(), self.context.stay_awake());
+        let engine = self.engine.clone();
+        let id = id.to_owned();
+        let awake = self.context.jobs().stay_awake();
         let most = self.context.limits().process_idle_ttl.unwrap_or(Duration::MAX);
         tokio::spawn(async move {
             let _awake = awake;

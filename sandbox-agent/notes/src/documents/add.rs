@@ -1,19 +1,14 @@
 //! Adding a document.
 
-use std::io::Read;
-
 use agentws_proto::models::ModelUse;
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::{Context, hash, text};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::{hash, text};
 
 use super::pdf::{Pdf, is_pdf};
 use super::{Document, MAX_BYTES, MAX_DESCRIPTION_CHARS, ocr};
 use crate::project::{Notes, Which};
-use crate::store::{self, refuse};
-use crate::{NOTES, check_length, now, one_line, random_digits, writes};
+use crate::store;
+use crate::{NOTES, check_length, now, one_line, random_digits};
 
 const MAX_DOCUMENTS: usize = 500;
 const MAX_PROJECT_BYTES: usize = 1024 * 1024 * 1024;
@@ -42,17 +37,16 @@ pub(super) struct AddProjectFile {
 
 impl Tool for AddProjectFile {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        starts_programs: true,
-        open_world: true,
-        ..writes(
+    const SPEC: Spec = WRITES
+        .programs()
+        .network()
+        .tool(
             "add_project_file",
-            Effect::Ensures,
-            NOTES,
+            Ensures,
             Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
             &[Subject::Path("path"), Subject::Project("project_id")],
         )
-    };
+        .profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Ocr;
     const WORKS_ON_FILES_ALONE: bool = true;
 
@@ -96,36 +90,33 @@ impl AddProjectFile {
     fn source(self, folder: &Place, context: &Context) -> Result<(String, Vec<u8>), Failure> {
         let (own_name, contents) = match (self.path, self.content, self.content_base64) {
             (Some(_), None, None) if context.is_project_guest() => {
-                return Err(Failure::new(
-                    "The workspace's files are not shared with you. Give `content` or `content_base64`.",
-                ));
+                return Err(failure!(Denied, "The workspace's files are not shared with you.")
+                    .advise("Give `content` or `content_base64`."));
             }
             (Some(path), None, None) => {
                 read_file(&path, folder, context).map(|(name, contents)| (Some(name), contents))?
             }
             (None, Some(text), None) => (None, text.into_bytes()),
             (None, None, Some(encoded)) => (None, text::decode_base64("content_base64", &encoded)?),
-            _ => return Err(Failure::new("Give exactly one of `path`, `content` and `content_base64`.")),
+            _ => bail!(Invalid, "Give exactly one of `path`, `content` and `content_base64`."),
         };
         let filename = self.filename.or(own_name).map(|name| one_line(&name, MAX_FILENAME_CHARS));
         let filename = filename.filter(|name| !name.is_empty());
-        Ok((
-            filename.ok_or_else(|| Failure::new("Give the document a `filename`, such as notes.md."))?,
-            within_limit(contents)?,
-        ))
+        let filename =
+            filename.ok_or_else(|| failure!(Invalid, "Give the document a `filename`, such as notes.md."))?;
+        Ok((filename, within_limit(contents)?))
     }
 }
 
 fn within_limit(contents: Vec<u8>) -> Result<Vec<u8>, Failure> {
-    let too_large = || Failure::new(format!("A document can have {} MB. Split or compress it.", MAX_BYTES >> 20));
+    let too_large = || failure!(TooLarge, "A document can have {} MB. Split or compress it.", MAX_BYTES >> 20);
     Some(contents).filter(|contents| contents.len() <= MAX_BYTES).ok_or_else(too_large)
 }
 
 /// The name and contents of a file, whose path starts at `folder`. Blocks.
 pub(crate) fn read_file(path: &str, folder: &Place, context: &Context) -> Result<(String, Vec<u8>), Failure> {
-    let (place, mut contents) = (context.within(folder.path().to_str())?.resolve(path)?, Vec::new());
-    let read = place.open_file().and_then(|(file, _)| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut contents));
-    read.map_err(|error| place.failure("read", &error))?;
+    let place = context.within(folder.path().to_str())?.resolve(path)?;
+    let contents = place.read_start(MAX_BYTES as u64 + 1).map_err(|error| place.failure("read", &error))?;
     Ok((place.name().into_owned(), within_limit(contents)?))
 }
 
@@ -136,11 +127,11 @@ pub(crate) async fn text_of(filename: &str, contents: &[u8], context: &Context) 
         return Pdf::new(contents, context).await?.pages(context).await;
     }
     if filename.to_lowercase().ends_with(".pdf") {
-        return Err(Failure::new("The PDF is broken: it does not start as a PDF does. Export or download it again."));
+        bail!(Invalid, "The PDF is broken: it does not start as a PDF does. Export or download it again.");
     }
     let decode = move |_: &Context| {
         let text = text::Document::parse(&contents).map(|document| vec![document.text().to_owned()]);
-        text.map_err(|_| Failure::new("That is not a PDF, Markdown or text. Convert it to one of those first."))
+        text.map_err(|_| failure!(Invalid, "That is not a PDF, Markdown or text. Convert it to one of those first."))
     };
     context.blocking(decode).await
 }
@@ -150,9 +141,9 @@ fn insert(notes: &Notes, document: Document, contents: &[u8], pages: &[String]) 
     let all = Document::all(notes)?;
     if let Some(mut same) = all.iter().find(|other| other.filename == document.filename).cloned() {
         if same.sha256 != document.sha256 {
-            return refuse(
-                "Another document has that name. Give another `filename`, or delete it with delete_project_file.",
-            );
+            return Err(failure!(Conflict, "Another document has that name.")
+                .advise("Give another `filename`, or delete it with delete_project_file.")
+                .into());
         }
         same.description = document.description.or(same.description);
         return same.update(notes).map(|()| same);
@@ -160,10 +151,10 @@ fn insert(notes: &Notes, document: Document, contents: &[u8], pages: &[String]) 
     if all.len() >= MAX_DOCUMENTS
         || all.iter().map(|other| other.bytes).sum::<usize>() + document.bytes > MAX_PROJECT_BYTES
     {
-        return refuse(format!(
-            "A project can have {MAX_DOCUMENTS} documents, of {} MB in all. Delete some with delete_project_file.",
-            MAX_PROJECT_BYTES >> 20
-        ));
+        let most = MAX_PROJECT_BYTES >> 20;
+        return Err(failure!(TooLarge, "A project can have {MAX_DOCUMENTS} documents, of {most} MB in all.")
+            .advise("Delete some with delete_project_file.")
+            .into());
     }
     let id = &document.file_id;
     notes.db.execute("INSERT INTO documents VALUES (?, ?, ?)", (id, notes.id(), serde_json::to_string(&document)?))?;

@@ -7,17 +7,12 @@ pub(crate) mod pdf;
 pub(crate) mod read;
 
 pub(crate) use add::{read_file, text_of};
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use rusqlite::OptionalExtension;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::live::Live;
 use crate::project::{Notes, Which};
-use crate::store::{Result, refuse};
-use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes, reads, writes};
+use crate::store::Result;
+use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes};
 
 const MAX_BYTES: usize = 20 * 1024 * 1024;
 pub(crate) const MAX_DESCRIPTION_CHARS: usize = 4000;
@@ -55,21 +50,21 @@ impl Document {
         let query = "SELECT about FROM documents WHERE project = ?1 AND (id = ?2 OR about ->> 'filename' = ?2) ORDER BY id != ?2";
         match notes.db.query_row(query, (notes.id(), wanted.trim()), |row| row.get::<_, String>(0)).optional()? {
             Some(about) => Ok(serde_json::from_str(&about)?),
-            None => refuse("This project has no document with that `file_id`. list_file shows those that it has."),
+            None => Err(failure!(NotFound, "This project has no document with that `file_id`.")
+                .advise("list_file shows those that it has.")
+                .into()),
         }
     }
 
     pub fn update(&self, notes: &Notes) -> Result<()> {
-        notes
-            .db
-            .execute("UPDATE documents SET about = ? WHERE id = ?", (serde_json::to_string(self)?, &self.file_id))?;
+        let about = serde_json::to_string(self)?;
+        notes.db.execute("UPDATE documents SET about = ? WHERE id = ?", (about, &self.file_id))?;
         Ok(())
     }
 
     pub fn original(&self, notes: &Notes) -> Result<Vec<u8>> {
-        Ok(notes
-            .db
-            .query_row("SELECT contents FROM originals WHERE document = ?", [&self.file_id], |row| row.get(0))?)
+        let query = "SELECT contents FROM originals WHERE document = ?";
+        Ok(notes.db.query_row(query, [&self.file_id], |row| row.get(0))?)
     }
 
     /// The numbers of the pages for which `condition` holds.
@@ -85,7 +80,7 @@ impl Document {
 
     pub fn ocr_state(&self, notes: &Notes) -> Result<&'static str> {
         Ok(match () {
-            () if Live::is(&self.file_id) => "running",
+            () if crate::working(notes.context).is_locked(&self.file_id) => "running",
             () if self.ocr_error.is_some() => "failed",
             () if !self.unread_pages(notes)?.is_empty() => "needed",
             () if !self.pages_where(notes, "has_ocr")?.is_empty() => "done",
@@ -111,16 +106,21 @@ struct ListFile {
 
 impl Tool for ListFile {
     type Context = Context;
-    const SPEC: Spec = reads(
-        "list_file",
-        NOTES,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = READS
+        .tool(
+            "list_file",
+            ReadOnly,
+            Callers::PROJECT_GUESTS
+                .and_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
+            about::PROJECT,
+        )
+        .profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let list = move |notes: &Notes| {
-            let (mut files, mut used, mut next_cursor) = (Vec::new(), RESULT_MARGIN_BYTES, None);
+            let mut files = Vec::new();
+            let mut used = RESULT_MARGIN_BYTES;
+            let mut next_cursor = None;
             for (position, document) in Document::all(notes)?.iter().enumerate().skip(self.cursor.unwrap_or(0)) {
                 let file = document.describe(notes)?;
                 used += json_bytes(&file) + 1;
@@ -147,13 +147,14 @@ struct DeleteProjectFile {
 
 impl Tool for DeleteProjectFile {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "delete_project_file",
-        Effect::Overwrites,
-        NOTES,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = WRITES
+        .tool(
+            "delete_project_file",
+            Overwrites,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            about::PROJECT,
+        )
+        .profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |notes: &Notes| {

@@ -3,32 +3,20 @@
 use std::time::Duration;
 
 use agentws_proto::models::{ModelUse, Ocr};
-use agentws_proto::tool::{
-    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Scope, Spec, Subject, Tool, cut_middle,
-};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Task;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
-use tokio::sync::Semaphore;
 
 use super::Document;
 use super::pdf::Pdf;
-use crate::live::Live;
 use crate::model::{Attachment, Mistral, Model, Prompt};
 use crate::project::{Notes, Which};
-use crate::store::refuse;
-use crate::{NOTES, one_line, writes};
+use crate::{NOTES, one_line};
 
 const MAX_PAGE_BYTES: usize = 100_000;
 const MAX_ERROR_CHARS: usize = 600;
 const JOB_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 const TRANSCRIBE: &str =
     "Transcribe this page as Markdown, with its tables. Give only its text, or [blank] if it has none.";
-
-/// One document at a time, since OCR takes a whole processor.
-static TURN: Semaphore = Semaphore::const_new(1);
 
 enum Engine {
     Tesseract(Option<String>),
@@ -39,7 +27,8 @@ enum Engine {
 impl Engine {
     /// A caller who may not use the keys or the network, such as a project's guest, gets tesseract.
     async fn choose(context: &Context) -> Result<Self, Failure> {
-        let (models, granted) = (context.models()?, context.caller().granted());
+        let models = context.models()?;
+        let granted = context.caller().granted();
         let may_call_out = granted.contains(Scope::SecretsUse) && granted.contains(Scope::NetworkFetch);
         Ok(match models.ocr {
             Ocr::Mistral(endpoint) if may_call_out => Self::Mistral(Mistral::connect(endpoint, context).await?),
@@ -100,18 +89,19 @@ pub(super) async fn start(
     redo: bool,
     context: &Context,
 ) -> Result<Vec<String>, Failure> {
-    let claimed: Vec<_> = ids.into_iter().filter_map(|id| Some((Live::claim(&id)?, id))).collect();
+    let claimed: Vec<_> = ids.into_iter().filter_map(|id| Some((crate::working(context).try_lock(&id)?, id))).collect();
     let ids: Vec<_> = claimed.iter().map(|(_, id)| id.clone()).collect();
     if ids.is_empty() {
         return Ok(ids);
     }
-    let (engine, own) = (Engine::choose(context).await?, context.clone());
+    let engine = Engine::choose(context).await?;
+    let own = context.clone();
     let work = async move {
         let mut exit_code = 0;
-        for (_live, id) in claimed {
-            let _turn = TURN.acquire().await;
+        for (_working, id) in claimed {
+            let _lock = own.family::<crate::NoteTools>().ocr.lock().await;
             let failure = engine.read(&project, &id, redo, &own).await.err();
-            let error = failure.map(|failure| one_line(&own.conceal(failure.to_string()), MAX_ERROR_CHARS));
+            let error = failure.map(|failure| one_line(&own.secrets().conceal(failure.to_string()), MAX_ERROR_CHARS));
             exit_code |= i32::from(error.is_some());
             let record =
                 move |notes: &Notes| Document { ocr_error: error, ..Document::find(notes, &id)? }.update(notes);
@@ -120,8 +110,9 @@ pub(super) async fn start(
         }
         Ok(exit_code)
     };
-    let (label, folder) = (format!("OCR of {}", ids.join(", ")), context.at_root().resolve_folder(None)?);
-    context.start_task(Task { label, folder, timeout: Some(JOB_TIMEOUT), takes_input: false }, |_| work).await?;
+    let label = format!("OCR of {}", ids.join(", "));
+    let folder = context.at_root().resolve_folder(None)?;
+    context.jobs().start_task(Task { label, folder, timeout: Some(JOB_TIMEOUT), takes_input: false }, |_| work).await?;
     Ok(ids)
 }
 
@@ -139,17 +130,16 @@ pub(super) struct OcrProjectFiles {
 
 impl Tool for OcrProjectFiles {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        starts_programs: true,
-        open_world: true,
-        ..writes(
+    const SPEC: Spec = WRITES
+        .programs()
+        .network()
+        .tool(
             "ocr_project_files",
-            Effect::Overwrites,
-            NOTES,
+            Overwrites,
             Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            &[Subject::Project("project_id")],
+            about::PROJECT,
         )
-    };
+        .profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Ocr;
 
     async fn run(self, context: &Context) -> Outcome {
@@ -159,9 +149,12 @@ impl Tool for OcrProjectFiles {
                 None => Document::all(notes)?,
             };
             if !documents.iter().any(|document| document.is_pdf) {
-                return refuse("OCR is for PDFs, and there is none here. list_file shows the documents.");
+                return Err(failure!(NotFound, "OCR is for PDFs, and there is none here.")
+                    .advise("list_file shows the documents.")
+                    .into());
             }
-            let (mut wanted, mut all) = (Vec::new(), Vec::new());
+            let mut wanted = Vec::new();
+            let mut all = Vec::new();
             for document in documents.into_iter().filter(|document| document.is_pdf) {
                 if self.force || !document.unread_pages(notes)?.is_empty() {
                     wanted.push(document.file_id.clone());

@@ -1,16 +1,11 @@
 //! A document as it was added, for the console's download.
 
-use agentws_proto::tool::{Callers, ConsoleUse, Outcome, Output, Pace, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 
 use super::Document;
 use crate::project::{Notes, Which};
-use crate::reads;
 
 /// A part of a document's bytes.
 #[derive(Deserialize, JsonSchema)]
@@ -25,11 +20,11 @@ pub(super) struct ViewDocument {
 
 impl Tool for ViewDocument {
     type Context = Context;
-    const SPEC: Spec = reads(
+    const SPEC: Spec = READS.tool(
         "view_document",
-        &[],
+        ReadOnly,
         Callers::PROJECT_GUESTS.only_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
-        &[Subject::Project("project_id")],
+        about::PROJECT,
     );
 
     async fn run(self, context: &Context) -> Outcome {

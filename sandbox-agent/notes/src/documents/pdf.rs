@@ -6,8 +6,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Launch, Program, Window};
 use tempfile::TempDir;
 
@@ -41,7 +40,9 @@ impl Pdf {
 
     /// The text of each page.
     pub async fn pages(&self, context: &Context) -> Result<Vec<String>, Failure> {
-        let (input, output, last) = (self.path("in.pdf"), self.path("out.txt"), (MAX_PAGES + 1).to_string());
+        let input = self.path("in.pdf");
+        let output = self.path("out.txt");
+        let last = (MAX_PAGES + 1).to_string();
         let options = ["-enc", "UTF-8", "-layout", "-l", &last].map(OsStr::new);
         let ran = run("pdftotext", &[&options[..], &[input.as_os_str(), output.as_os_str()]].concat(), context).await?;
         ran.map_err(|complaint| {
@@ -55,7 +56,7 @@ impl Pdf {
         let pages: Vec<_> =
             String::from_utf8_lossy(&text).split_terminator('\u{c}').map(|page| page.trim_end().to_owned()).collect();
         if !(1..=MAX_PAGES).contains(&pages.len()) {
-            return Err(Failure::new(format!("A PDF must have 1 to {MAX_PAGES} pages. Split it.")));
+            bail!(TooLarge, "A PDF must have 1 to {MAX_PAGES} pages. Split it.");
         }
         Ok(pages)
     }
@@ -68,19 +69,22 @@ impl Pdf {
 
     pub async fn tesseract(&self, page: i64, languages: Option<&str>, context: &Context) -> Result<String, Failure> {
         self.draw(page, context).await?;
-        let (image, output) = (self.path("page.png"), self.path("page"));
+        let image = self.path("page.png");
+        let output = self.path("page");
         let arguments = [image.as_os_str(), output.as_os_str(), "-l".as_ref(), languages.unwrap_or("eng").as_ref()];
         let ran = run("tesseract", &arguments, context).await?;
-        ran.map_err(|complaint| Failure::new(format!("Tesseract failed on page {page}: {complaint}")))?;
+        ran.map_err(|complaint| failure!("Tesseract failed on page {page}: {complaint}"))?;
         Ok(String::from_utf8_lossy(&self.read("page.txt", context).await?).into_owned())
     }
 
     async fn draw(&self, page: i64, context: &Context) -> Result<(), Failure> {
-        let (input, output, page) = (self.path("in.pdf"), self.path("page"), page.to_string());
+        let input = self.path("in.pdf");
+        let output = self.path("page");
+        let page = page.to_string();
         let options =
             ["-png", "-gray", "-singlefile", "-scale-to", PAGE_PIXELS, "-f", &page, "-l", &page].map(OsStr::new);
         let ran = run("pdftoppm", &[&options[..], &[input.as_os_str(), output.as_os_str()]].concat(), context).await?;
-        ran.map_err(|complaint| Failure::new(format!("Page {page} cannot be drawn: {complaint}")))
+        ran.map_err(|complaint| failure!("Page {page} cannot be drawn: {complaint}"))
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -88,12 +92,13 @@ impl Pdf {
     }
 
     async fn read(&self, name: &str, context: &Context) -> Result<Vec<u8>, Failure> {
-        let (path, mut contents) = (self.path(name), Vec::new());
+        let path = self.path(name);
+        let mut contents = Vec::new();
         let read = move |_: &Context| {
             File::open(path)
                 .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut contents))
                 .map_err(unusable)?;
-            let too_much = || Failure::new(format!("The PDF gives over {} MB of text. Split it.", MAX_BYTES >> 20));
+            let too_much = || failure!(TooLarge, "The PDF gives over {} MB of text. Split it.", MAX_BYTES >> 20);
             Some(contents).filter(|contents| contents.len() <= MAX_BYTES).ok_or_else(too_much)
         };
         context.blocking(read).await
@@ -101,28 +106,24 @@ impl Pdf {
 }
 
 fn unusable(error: io::Error) -> Failure {
-    Failure::new(format!("Cannot use the temporary folder to read the PDF: {error}."))
+    failure!("Cannot use the temporary folder to read the PDF: {error}.")
 }
 
 /// The inner error is what the program said when it failed.
 async fn run(name: &str, arguments: &[&OsStr], context: &Context) -> Result<Result<(), String>, Failure> {
-    if !context.has_program(name) {
+    if !context.environment().has_program(name) {
         let package = if name == "tesseract" { "tesseract-ocr" } else { "poppler-utils" };
-        return Err(Failure::new(format!("This needs `{name}`, which the workspace lacks. Install {package}.")));
+        bail!("This needs `{name}`, which the workspace lacks. Install {package}.");
     }
     let program = Program::Direct { name: name.to_owned(), arguments: arguments.iter().map(Into::into).collect() };
     let mut launch = Launch::new(program, context.at_root().resolve_folder(None)?);
     launch.timeout = Some(PROGRAM_TIMEOUT);
     // Tesseract's threads spin while they wait, which is many times slower under a CPU limit.
     launch.environment.insert("OMP_THREAD_LIMIT".to_owned(), "1".to_owned());
-    let job = context.start(launch).await?;
-    job.finished().await;
-    context.forget(&job);
+    let job = context.jobs().run_to_end(launch).await?;
     job.inspect(|state| match state.exit_code {
         Some(0) => Ok(Ok(())),
-        _ if state.timed_out => {
-            Err(Failure::new(format!("`{name}` took over {} s. Split the PDF.", PROGRAM_TIMEOUT.as_secs())))
-        }
+        _ if state.timed_out => Err(failure!("`{name}` took over {} s. Split the PDF.", PROGRAM_TIMEOUT.as_secs())),
         _ => Ok(Err(one_line(&state.stderr.read(Window::Ends, 4 * MAX_COMPLAINT_CHARS).text, MAX_COMPLAINT_CHARS))),
     })
 }

@@ -2,16 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use agentws_sandbox_core::prelude::*;
 
 use super::Document;
 use crate::project::{Notes, Which};
 use crate::store;
-use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes, reads};
+use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes};
 
 const DEFAULT_CHARS: usize = 10_000;
 const MAX_CHARS: usize = 100_000;
@@ -29,14 +25,14 @@ fn parse_ranges(ranges: &str, count: usize) -> Result<BTreeSet<usize>, Failure> 
         pages.extend(range?);
         Some(pages)
     });
-    let invalid = || Failure::new(format!("`pages` must be like 1-3,5, and within this document's 1 to {count}."));
+    let invalid = || failure!(Invalid, "`pages` must be like 1-3,5, and within this document's 1 to {count}.");
     pages.filter(|pages| !pages.is_empty()).ok_or_else(invalid)
 }
 
 /// The text of some pages, or of all. Those of a PDF are headed by their numbers.
 pub(crate) fn join_pages(pages: Vec<String>, is_pdf: bool, ranges: Option<&str>) -> Result<String, Failure> {
     if !is_pdf {
-        let no_pages = Failure::new("Only a PDF has pages. Leave `pages` out.");
+        let no_pages = failure!(Invalid, "Only a PDF has pages. Leave `pages` out.");
         return if ranges.is_some() { Err(no_pages) } else { Ok(pages.concat()) };
     }
     let wanted = parse_ranges(ranges.unwrap_or("1-"), pages.len())?;
@@ -48,7 +44,7 @@ impl Document {
         let mut query = notes.db.prepare("SELECT text FROM pages WHERE document = ? ORDER BY number")?;
         let pages = query.query_map([&self.file_id], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
         // Masked whole, since a chunk could end inside a value.
-        Ok(notes.context.conceal(join_pages(pages, self.is_pdf, ranges)?))
+        Ok(notes.context.secrets().conceal(join_pages(pages, self.is_pdf, ranges)?))
     }
 }
 
@@ -70,23 +66,24 @@ pub(super) struct ReadProjectFile {
 
 impl Tool for ReadProjectFile {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ReadDocuments,
-        ..reads(
+    const SPEC: Spec = READS
+        .tool(
             "read_project_file",
-            NOTES,
+            ReadOnly,
             Callers::PROJECT_GUESTS
                 .and_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
-            &[Subject::Project("project_id")],
+            about::PROJECT,
         )
-    };
+        .profiles(NOTES)
+        .reach(Reach::ReadDocuments);
 
     async fn run(self, context: &Context) -> Outcome {
         let read = move |notes: &Notes| {
             let document = Document::find(notes, &self.file_id)?;
             let text = document.text(notes, self.pages.as_deref())?;
             let usual = if self.pages.is_some() { MAX_CHARS } else { DEFAULT_CHARS };
-            let (start, length) = (self.start.unwrap_or(0), self.length.filter(|length| *length > 0).unwrap_or(usual));
+            let start = self.start.unwrap_or(0);
+            let length = self.length.filter(|length| *length > 0).unwrap_or(usual);
             let mut used = RESULT_MARGIN_BYTES + json_bytes(&document.filename);
             let fits = |(index, letter): &(usize, char)| {
                 used += json_bytes(letter) - "\"\"".len();
@@ -94,7 +91,8 @@ impl Tool for ReadProjectFile {
             };
             let chunk = text.chars().skip(start).take(length.min(MAX_CHARS)).enumerate().take_while(fits);
             let content: String = chunk.map(|(_, letter)| letter).collect();
-            let (chars, total) = (content.chars().count(), text.chars().count());
+            let chars = content.chars().count();
+            let total = text.chars().count();
             let next_start = Some(start.saturating_add(chars)).filter(|next| *next < total);
             let note = match document.ocr_state(notes)? {
                 "running" => Some("OCR is still running, so scanned pages may be blank. Read them again shortly."),

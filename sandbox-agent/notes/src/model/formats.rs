@@ -1,8 +1,8 @@
 //! Each provider's requests and replies.
 
 use agentws_proto::models::Provider;
-use agentws_proto::tool::Failure;
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::without_nulls;
 
 use super::servers::Function;
 use super::{Builtin, Prompt};
@@ -57,7 +57,8 @@ impl Conversation {
     pub fn new(provider: Provider, model: &str, prompt: &Prompt, functions: &[Function]) -> Self {
         let mut tools: Vec<_> = prompt.builtins.iter().filter_map(|tool| builtin(provider, *tool)).collect();
         tools.dedup();
-        let (system, attachment) = (prompt.system.as_ref(), prompt.attachment.as_ref());
+        let system = prompt.system.as_ref();
+        let attachment = prompt.attachment.as_ref();
         let (path, mut body) = match provider {
             Provider::Openai => {
                 tools.extend(functions.iter().map(|Function { name, description, schema, .. }| {
@@ -99,18 +100,18 @@ impl Conversation {
             }
         };
         body["tools"] = Some(tools).filter(|tools| !tools.is_empty()).into();
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        Self { provider, path, body }
+        Self { provider, path, body: without_nulls(body) }
     }
 
     /// Reads a reply, and adds it to the conversation.
-    pub fn hear(&mut self, heard: &Value) -> Result<Reply, Failure> {
+    pub fn read_response(&mut self, response: &Value) -> Result<Reply, Failure> {
         let mut reply = Reply::default();
         match self.provider {
             Provider::Openai => {
-                for item in items(&heard["output"]) {
+                for item in items(&response["output"]) {
                     if item["type"] == "function_call" {
-                        let (id, arguments) = (item["call_id"].clone(), item["arguments"].clone());
+                        let id = item["call_id"].clone();
+                        let arguments = item["arguments"].clone();
                         reply.calls.push(Call { id, name: text(&item["name"]), arguments });
                     }
                     for part in items(&item["content"]).filter(|_| item["type"] == "message") {
@@ -118,11 +119,11 @@ impl Conversation {
                         reply.sources.extend(items(&part["annotations"]).map(|note| text(&note["url"])));
                     }
                 }
-                reply.cut_short = heard["incomplete_details"]["reason"].as_str().map(str::to_owned);
-                self.push(items(&heard["output"]).cloned());
+                reply.cut_short = response["incomplete_details"]["reason"].as_str().map(str::to_owned);
+                self.push(items(&response["output"]).cloned());
             }
             Provider::Google => {
-                let candidate = &heard["candidates"][0];
+                let candidate = &response["candidates"][0];
                 for part in items(&candidate["content"]["parts"]).filter(|part| part["thought"] != true) {
                     reply.text += &text(&part["text"]);
                     if let Some(call) = part.get("functionCall") {
@@ -135,12 +136,13 @@ impl Conversation {
                 }
                 let chunks = items(&candidate["groundingMetadata"]["groundingChunks"]);
                 reply.sources.extend(chunks.map(|chunk| text(&chunk["web"]["uri"])));
-                let reason = candidate["finishReason"].as_str().or(heard["promptFeedback"]["blockReason"].as_str());
+                let reason = candidate["finishReason"].as_str().or(response["promptFeedback"]["blockReason"].as_str());
                 reply.cut_short = reason.filter(|reason| *reason != "STOP").map(str::to_owned);
                 self.push([candidate["content"].clone()]);
             }
             Provider::Groq | Provider::Compat => {
-                let (choice, message) = (&heard["choices"][0], &heard["choices"][0]["message"]);
+                let choice = &response["choices"][0];
+                let message = &response["choices"][0]["message"];
                 reply.text = text(&message["content"]) + &text(&message["refusal"]);
                 reply.calls.extend(items(&message["tool_calls"]).map(|call| {
                     let function = &call["function"];
@@ -162,13 +164,14 @@ impl Conversation {
             }
         }
         if reply.calls.is_empty() && reply.text.trim().is_empty() {
-            let reason = reply.cut_short.as_deref().or(heard["error"]["message"].as_str()).unwrap_or("no reason given");
-            return Err(Failure::new(format!("The model gave no answer ({reason}). Reword the prompt, or try again.")));
+            let reason =
+                reply.cut_short.as_deref().or(response["error"]["message"].as_str()).unwrap_or("no reason given");
+            bail!("The model gave no answer ({reason}). Reword the prompt, or try again.");
         }
         Ok(reply)
     }
 
-    pub fn tell(&mut self, results: Vec<(Call, String)>) {
+    pub fn add_results(&mut self, results: Vec<(Call, String)>) {
         let provider = self.provider;
         let results = results.into_iter().map(|(Call { id, name, .. }, output)| match provider {
             Provider::Openai => json!({"type": "function_call_output", "call_id": id, "output": output}),

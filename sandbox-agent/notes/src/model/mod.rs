@@ -7,13 +7,12 @@ mod servers;
 use std::time::Duration;
 
 use agentws_proto::models::{Endpoint, LanguageModel, Provider};
-use agentws_proto::tool::{Failure, Scope};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use client::{Client, Key};
 use formats::Conversation;
-use serde_json::json;
 use servers::Servers;
 
 use crate::one_line;
@@ -88,7 +87,8 @@ impl Model {
         let may_run = context.caller().granted().contains(Scope::CommandRun);
         let servers = self.settings.mcp_servers.iter().filter(|(_, server)| may_run || server.command.is_none());
         for name in names.iter().flat_map(|names| names.split(',')).map(|name| name.trim().to_lowercase()) {
-            let (is_all, before) = (name == "all", prompt.builtins.len() + prompt.servers.len());
+            let is_all = name == "all";
+            let before = prompt.builtins.len() + prompt.servers.len();
             let own = builtins.clone().filter(|(_, names)| is_all || names.contains(&name.as_str()));
             prompt.builtins.extend(own.map(|(tool, _)| *tool));
             let theirs = servers.clone().filter(|(known, _)| is_all || known.eq_ignore_ascii_case(&name));
@@ -98,11 +98,7 @@ impl Model {
                     server.description.as_ref().map_or_else(|| name.clone(), |purpose| format!("{name} ({purpose})"))
                 });
                 let known = builtins.map(|(_, names)| names[0].to_owned()).chain(described);
-                return Err(agentws_sandbox_core::named::unknown(
-                    "subagent tool",
-                    &one_line(&name, MAX_QUOTED_CHARS),
-                    known,
-                ));
+                return Err(named::unknown("subagent tool", &one_line(&name, MAX_QUOTED_CHARS), known));
             }
         }
         prompt.builtins.sort_unstable();
@@ -114,9 +110,7 @@ impl Model {
     /// The model's answer with its sources, within the limits on steps and time.
     pub async fn answer(&self, prompt: Prompt, context: &Context) -> Result<String, Failure> {
         let seconds = self.settings.timeout_seconds;
-        let late = |_| {
-            Failure::new(format!("The model did not finish in {seconds} s (AI_TIMEOUT). Ask for less, or try later."))
-        };
+        let late = |_| failure!("The model did not finish in {seconds} s (AI_TIMEOUT). Ask for less, or try later.");
         tokio::time::timeout(Duration::from_secs(seconds), Box::pin(self.converse(prompt, context)))
             .await
             .map_err(late)?
@@ -124,14 +118,15 @@ impl Model {
 
     async fn converse(&self, prompt: Prompt, context: &Context) -> Result<String, Failure> {
         let LanguageModel { provider, endpoint, max_steps, mcp_servers, .. } = &self.settings;
-        let (mut servers, mut sources) = (Servers::default(), Vec::new());
+        let mut servers = Servers::default();
+        let mut sources = Vec::new();
         for name in &prompt.servers {
             servers.connect(name, &mcp_servers[name], context).await?;
         }
         let mut conversation = Conversation::new(*provider, &endpoint.model, &prompt, &servers.functions);
         for step in 1..=*max_steps {
-            let heard = self.client.post(&conversation.path, &conversation.body).await?;
-            let mut reply = conversation.hear(&heard)?;
+            let response = self.client.post(&conversation.path, &conversation.body).await?;
+            let mut reply = conversation.read_response(&response)?;
             for source in reply.sources {
                 if !source.is_empty() && sources.len() < MAX_SOURCES && !sources.contains(&source) {
                     sources.push(source);
@@ -155,11 +150,9 @@ impl Model {
                 };
                 results.push((call, output));
             }
-            conversation.tell(results);
+            conversation.add_results(results);
         }
-        Err(Failure::new(format!(
-            "The model was still using tools after {max_steps} steps (AI_MAX_STEPS). Give it a smaller job."
-        )))
+        Err(failure!("The model was still using tools after {max_steps} steps (AI_MAX_STEPS). Give it a smaller job."))
     }
 }
 
@@ -179,13 +172,12 @@ impl Mistral {
             json!({"type": "document_url", "document_url": Attachment::new("", "application/pdf", pdf).data_url()});
         let indexes: Vec<_> = pages.iter().map(|page| page - 1).collect();
         let body = json!({"model": self.model, "document": document, "pages": indexes});
-        let late = |_| Failure::new(format!("Mistral did not answer in {} s. Try again.", OCR_TIMEOUT.as_secs()));
+        let late = |_| failure!("Mistral did not answer in {} s. Try again.", OCR_TIMEOUT.as_secs());
         let reply = tokio::time::timeout(OCR_TIMEOUT, self.client.post("/ocr", &body)).await.map_err(late)??;
         let markdown = |page: &i64| {
             let found = reply["pages"].as_array().into_iter().flatten().find(|found| found["index"] == page - 1);
             let text = found.and_then(|found| found["markdown"].as_str());
-            text.map(|text| (*page, text.to_owned()))
-                .ok_or_else(|| Failure::new(format!("Mistral's answer lacks page {page}.")))
+            text.map(|text| (*page, text.to_owned())).ok_or_else(|| failure!("Mistral's answer lacks page {page}."))
         };
         pages.iter().map(markdown).collect()
     }

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 
 use agentws_proto::models::McpServer;
-use agentws_proto::tool::{Failure, cut_middle};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::http;
 use agentws_sandbox_core::os::Piped;
+use agentws_sandbox_core::prelude::*;
 use reqwest::Url;
 use reqwest::redirect::Policy;
 use rmcp::ServiceExt;
@@ -13,7 +13,6 @@ use rmcp::model::CallToolRequestParams;
 use rmcp::service::{RoleClient, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
 use super::formats::Call;
@@ -43,23 +42,19 @@ pub(super) struct Servers {
 
 impl Servers {
     pub async fn connect(&mut self, name: &str, server: &McpServer, context: &Context) -> Result<(), Failure> {
-        let failure = |cause: String| {
-            Failure::new(format!("Cannot use the MCP server `{name}`: {cause}. Leave it out of `tool`."))
-        };
+        let failure = |cause: String| failure!("Cannot use the MCP server `{name}`: {cause}. Leave it out of `tool`.");
         let connected = if let Some(url) = &server.server_url {
             let parsed = Url::parse(url).map_err(|error| failure(error.to_string()))?;
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
             if let Some(secret) = &server.token_secret {
-                config = config.auth_header(context.secret(secret)?.trim());
+                config = config.auth_header(context.secrets().get(secret)?.trim());
             }
-            let http = context.http_client(&parsed, Policy::none()).await?;
+            let http = http::client(&parsed, Policy::none(), context).await?;
             ().serve(StreamableHttpClientTransport::with_client(http, config)).await
         } else {
-            let mut variables = context.base_variables();
+            let mut variables = context.environment().variables();
             variables.extend(server.env.clone());
-            for secret in &server.secret_refs {
-                variables.insert(secret.clone(), context.secret(secret)?);
-            }
+            variables.extend(context.secrets().variables(&server.secret_refs)?);
             let started = Piped::start_on_standard_streams(
                 server.command.iter().chain(&server.args).map(OsString::from),
                 context.project_path(),
@@ -81,7 +76,8 @@ impl Servers {
                 name = format!("{}_{}", &name[..name.len().min(MAX_NAME_CHARS - 4)], self.functions.len());
             }
             let description = tool.description.as_deref().unwrap_or_default().to_owned();
-            let (schema, server) = (json!(tool.input_schema), self.clients.len());
+            let schema = json!(tool.input_schema);
+            let server = self.clients.len();
             self.functions.push(Function { name, description, schema, server, tool: tool.name.to_string() });
         }
         self.clients.push(client);
@@ -101,17 +97,13 @@ impl Servers {
         let request = CallToolRequestParams::new(function.tool.clone()).with_arguments(arguments);
         let output = match self.clients[function.server].call_tool(request).await.map(|result| json!(result)) {
             Ok(result) => {
-                let texts: Vec<_> = result["content"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|block| block["text"].as_str())
-                    .collect();
+                let blocks = result["content"].as_array().into_iter().flatten();
+                let texts: Vec<_> = blocks.filter_map(|block| block["text"].as_str()).collect();
                 let text = if texts.is_empty() { result["structuredContent"].to_string() } else { texts.join("\n") };
                 if result["isError"] == true { format!("Error: {text}") } else { text }
             }
             Err(error) => format!("Error: {error}"),
         };
-        cut_middle(context.conceal(output), MAX_OUTPUT_BYTES)
+        cut_middle(context.secrets().conceal(output), MAX_OUTPUT_BYTES)
     }
 }

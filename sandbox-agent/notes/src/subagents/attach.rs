@@ -1,7 +1,6 @@
 //! Giving a model a document or a file.
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 
 use crate::documents::pdf::is_pdf;
 use crate::documents::read::join_pages;
@@ -32,7 +31,8 @@ pub(super) struct Attaching<'a> {
 impl Attaching<'_> {
     /// Returns the document's id.
     pub async fn document(self, id: String) -> Result<String, Failure> {
-        let (pages, takes_pdf) = (self.pages.clone(), self.takes_pdf());
+        let pages = self.pages.clone();
+        let takes_pdf = self.takes_pdf();
         let load = move |notes: &Notes| {
             let document = Document::find(notes, &id)?;
             let is_whole = takes_pdf && document.is_pdf;
@@ -41,7 +41,8 @@ impl Attaching<'_> {
             if !is_whole && (ocr == "running" || !document.unread_pages(notes)?.is_empty()) {
                 let advice =
                     if ocr == "running" { "Wait until list_file shows it done" } else { "Run ocr_project_files" };
-                return crate::store::refuse(format!("The document's scanned pages have no text yet. {advice}."));
+                let failure = failure!(Conflict, "The document's scanned pages have no text yet.");
+                return Err(failure.advise(format!("{advice}.")).into());
             }
             // A model that reads the PDF itself gains only from what OCR has added.
             let text = (!is_whole || ocr == "done").then(|| document.text(notes, pages.as_deref())).transpose()?;
@@ -56,7 +57,7 @@ impl Attaching<'_> {
     }
 
     pub async fn file(self, path: String) -> Result<(), Failure> {
-        let folder = self.project.clone().read(self.context, |notes| Ok(notes.project.folder.clone())).await?;
+        let folder = crate::overview::folder(self.project.project_id.clone(), self.context).await?;
         let (name, contents) = self.context.blocking(move |context| read_file(&path, &folder, context)).await?;
         let is_pdf = is_pdf(&name, &contents);
         if let Some(mime_type) = image_type(&contents).or((is_pdf && self.takes_pdf()).then_some(PDF)) {
@@ -65,11 +66,9 @@ impl Attaching<'_> {
         }
         let pages = text_of(&name, &contents, self.context).await?;
         if is_pdf && pages.iter().all(|page| page.trim().is_empty()) {
-            return Err(Failure::new(
-                "That PDF is a scan. Add it with add_project_file, which runs OCR, and give its file_id.",
-            ));
+            bail!("That PDF is a scan. Add it with add_project_file, which runs OCR, and give its file_id.");
         }
-        let text = self.context.conceal(join_pages(pages, is_pdf, self.pages.as_deref())?);
+        let text = self.context.secrets().conceal(join_pages(pages, is_pdf, self.pages.as_deref())?);
         self.quote(&name, &text);
         Ok(())
     }

@@ -4,21 +4,18 @@ mod attach;
 mod run;
 
 use agentws_proto::models::ModelUse;
-use agentws_proto::tool::{
-    Callers, ConsoleUse, Effect, Failure, Outcome, Scope, Spec, Subject, Tool, Toolbox, cut_middle,
-};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use attach::Attaching;
 use run::Run;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::documents::{Document, MAX_DESCRIPTION_CHARS};
 use crate::model::{Model, Prompt};
 use crate::project::{Notes, Which};
 use crate::scratchpads::{MAX_TEXT_CHARS, Pad};
-use crate::{NOTES, check_length, reads, writes};
+use crate::{NOTES, check_length};
 
+const ASKS: Needs =
+    Needs::scopes(&[Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::NetworkFetch, Scope::SecretsUse]).network();
 const MAX_PROMPT_CHARS: usize = 100_000;
 const ROLE: &str = "You do one focused task for another agent, who will see only your final answer. Make it complete \
                     and brief, and say what you could not find out.";
@@ -27,16 +24,6 @@ const SUMMARISE: &str = "Summarise the attached document in at most 200 words: w
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<Subagent>().add::<SubagentStatus>().add::<SummarizeProjectFile>();
-}
-
-const fn asks(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
-    let scopes = &[Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::NetworkFetch, Scope::SecretsUse];
-    Spec {
-        scopes,
-        open_world: true,
-        starts_programs: true,
-        ..writes(name, Effect::Destructive, NOTES, callers, subject)
-    }
 }
 
 /// Adds to a text of a scratchpad. What does not fit is cut from the addition; the run has all of it.
@@ -75,8 +62,15 @@ struct Subagent {
 
 impl Tool for Subagent {
     type Context = Context;
-    const SPEC: Spec =
-        asks("scratchpad_subagent", Callers::WRITERS, &[Subject::Path("file_path"), Subject::Project("project_id")]);
+    const SPEC: Spec = ASKS
+        .programs()
+        .tool(
+            "scratchpad_subagent",
+            Destructive,
+            Callers::WRITERS,
+            &[Subject::Path("file_path"), Subject::Project("project_id")],
+        )
+        .profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {
@@ -92,12 +86,12 @@ impl Tool for Subagent {
         }
         let model = Model::connect(context).await?;
         let system = Some(self.sys_prompt.unwrap_or_else(|| ROLE.to_owned()));
-        let mut prompt = Prompt { system, text: context.conceal(text), ..Prompt::default() };
+        let mut prompt = Prompt { system, text: context.secrets().conceal(text), ..Prompt::default() };
         model.equip(&mut prompt, &self.tool, context)?;
         let attaching =
             Attaching { prompt: &mut prompt, model: &model, project: project.clone(), pages: self.pages, context };
         match (self.file_id, self.file_path) {
-            (Some(_), Some(_)) => return Err(Failure::new("Give `file_id` or `file_path`, not both.")),
+            (Some(_), Some(_)) => bail!("Give `file_id` or `file_path`, not both."),
             (Some(id), None) => drop(attaching.document(id).await?),
             (None, Some(path)) => attaching.file(path).await?,
             (None, None) => {}
@@ -125,7 +119,8 @@ struct SubagentStatus {
 
 impl Tool for SubagentStatus {
     type Context = Context;
-    const SPEC: Spec = reads("scratchpad_subagent_status", NOTES, Callers::WRITERS, &[Subject::Project("project_id")]);
+    const SPEC: Spec =
+        READS.tool("scratchpad_subagent_status", ReadOnly, Callers::WRITERS, about::PROJECT).profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {
@@ -145,20 +140,20 @@ struct SummarizeProjectFile {
 
 impl Tool for SummarizeProjectFile {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        starts_programs: false,
-        ..asks(
+    const SPEC: Spec = ASKS
+        .tool(
             "summarize_project_file",
+            Destructive,
             Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-            &[Subject::Project("project_id")],
+            about::PROJECT,
         )
-    };
+        .profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {
         let project = self.project.read(context, |notes| Ok(notes.pinned())).await?;
-        let (model, mut prompt) =
-            (Model::connect(context).await?, Prompt { text: SUMMARISE.to_owned(), ..Prompt::default() });
+        let model = Model::connect(context).await?;
+        let mut prompt = Prompt { text: SUMMARISE.to_owned(), ..Prompt::default() };
         let attaching =
             Attaching { prompt: &mut prompt, model: &model, project: project.clone(), pages: None, context };
         let id = attaching.document(self.file_id).await?;

@@ -2,15 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Outcome, Output, cut_middle};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Task;
-use serde::{Deserialize, Serialize};
 
-use crate::live::Live;
 use crate::model::{Model, Prompt};
 use crate::project::{Notes, Which};
-use crate::store::{self, refuse};
+use crate::store;
 use crate::{now, random_id};
 
 const KIND: &str = "run";
@@ -45,7 +42,7 @@ pub(super) async fn start(
     deliver: impl FnOnce(&Notes, &Run) -> store::Result<()> + Send + 'static,
 ) -> Outcome {
     let run_id = format!("run-{}", random_id());
-    let live = Live::claim(&run_id);
+    let working = crate::working(context).try_lock(&run_id);
     let mut run = Run {
         run_id: run_id.clone(),
         status: Status::InProgress,
@@ -56,16 +53,16 @@ pub(super) async fn start(
     };
     let begun = run.clone();
     project.clone().write(context, move |notes| notes.keep_transient(KIND, &begun.run_id, &begun)).await?;
-    let (own, same_project) = (context.clone(), project.clone());
+    let own = context.clone();
+    let same_project = project.clone();
     let work = async move {
-        let _live = live;
-        match model.answer(prompt, &own).await.map_err(|failure| failure.to_string()) {
-            Ok(answer) => {
-                (run.status, run.result) = (Status::Success, Some(cut_middle(own.conceal(answer), MAX_ANSWER_BYTES)))
-            }
-            Err(error) => {
-                (run.status, run.error) = (Status::Failure, Some(cut_middle(own.conceal(error), MAX_ERROR_BYTES)))
-            }
+        let _working = working;
+        let ended = model.answer(prompt, &own).await;
+        let excerpt = |text, max_bytes| cut_middle(own.secrets().conceal(text), max_bytes);
+        run.status = if ended.is_ok() { Status::Success } else { Status::Failure };
+        match ended {
+            Ok(answer) => run.result = Some(excerpt(answer, MAX_ANSWER_BYTES)),
+            Err(failure) => run.error = Some(excerpt(failure.to_string(), MAX_ERROR_BYTES)),
         }
         run.finished_at = Some(now());
         let exit_code = i32::from(run.status == Status::Failure);
@@ -79,20 +76,21 @@ pub(super) async fn start(
         };
         same_project.write(&own, record).await.map(|()| exit_code)
     };
-    let (label, folder) = (format!("subagent {run_id}"), context.at_root().resolve_folder(None)?);
-    context.start_task(Task { label, folder, timeout: None, takes_input: false }, |_| work).await?;
+    let label = format!("subagent {run_id}");
+    let folder = context.at_root().resolve_folder(None)?;
+    context.jobs().start_task(Task { label, folder, timeout: None, takes_input: false }, |_| work).await?;
     report(project, run_id, context).await
 }
 
 /// The run's record, once it has ended or a while has passed.
 pub(super) async fn report(project: Which, run_id: String, context: &Context) -> Outcome {
     let left = context.deadline().saturating_duration_since(Instant::now());
-    tokio::time::timeout(PATIENCE.min(left * 3 / 4), Live::ended(run_id.trim())).await.ok();
+    tokio::time::timeout(PATIENCE.min(left * 3 / 4), crate::working(context).unlocked(run_id.trim())).await.ok();
     let load = move |notes: &Notes| {
         let Some(mut run) = notes.transient::<Run>(KIND, &run_id)? else {
-            return refuse("This project has no run with that `run_id`; it may have expired.");
+            bail!("This project has no run with that `run_id`; it may have expired.");
         };
-        if run.status == Status::InProgress && !Live::is(&run.run_id) {
+        if run.status == Status::InProgress && !crate::working(notes.context).is_locked(&run.run_id) {
             run.status = Status::Failure;
             run.error = Some("It was stopped, or the workspace restarted. Start it again.".to_owned());
         }

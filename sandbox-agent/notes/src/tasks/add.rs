@@ -2,18 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
 
 use super::board::{MAX_DEPTH, Task};
 use super::{Board, State, check_texts, normal_id, parent_id, save, some_of};
 use crate::history::Change;
 use crate::project::{Notes, Which};
-use crate::store::{Result, refuse};
-use crate::{DEFAULT, ID_CHARS, NOTES, now, one_line, reads, writes};
+use crate::store::Result;
+use crate::{DEFAULT, ID_CHARS, NOTES, now, one_line};
 
 const MAX_AT_ONCE: usize = 2000;
 const MAX_QUOTED_CHARS: usize = 60;
@@ -49,7 +45,7 @@ impl NewTask {
     fn check(&self, board: &Board) -> Result<Task, Failure> {
         let task_id = self.task_id.as_deref().map_or_else(|| board.unused_id(), normal_id);
         if task_id.len() != ID_CHARS || !task_id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            return Err(Failure::new("A `task_id` is 8 of a-z and 0-9, such as `login001`. Leave it out to get one."));
+            bail!("A `task_id` is 8 of a-z and 0-9, such as `login001`. Leave it out to get one.");
         }
         check_texts(Some(&self.task_info), self.extra_note.as_deref())?;
         Ok(Task {
@@ -89,11 +85,13 @@ fn obstacle(task: &Task, batch: &HashMap<&str, &Task>, board: &Board) -> Option<
 
 pub(crate) fn add(notes: &Notes, change: &Change, items: Vec<NewTask>) -> Result<Added> {
     if items.len() > MAX_AT_ONCE {
-        return refuse(format!("Nothing was added: one call can add {MAX_AT_ONCE} tasks."));
+        bail!(TooLarge, "Nothing was added: one call can add {MAX_AT_ONCE} tasks.");
     }
-    let (mut board, mut report) = (Board::load(notes)?, Added::default());
+    let mut board = Board::load(notes)?;
+    let mut report = Added::default();
     let invalid = |info: &str, reason: String| json!({"task_info": one_line(info, MAX_QUOTED_CHARS), "reason": reason});
-    let (mut checked, mut ids) = (Vec::new(), BTreeSet::new());
+    let mut checked = Vec::new();
+    let mut ids = BTreeSet::new();
     for item in &items {
         match item.check(&board) {
             Err(failure) => report.invalid.push(invalid(&item.task_info, failure.to_string())),
@@ -132,13 +130,9 @@ pub(super) struct ProgressAdd {
 
 impl Tool for ProgressAdd {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "progress_add",
-        Effect::Adds,
-        DEFAULT,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = WRITES
+        .tool("progress_add", Adds, Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])), about::PROJECT)
+        .profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
         let add_all = move |notes: &Notes| {
@@ -150,7 +144,7 @@ impl Tool for ProgressAdd {
                 } else {
                     json!(report.invalid).to_string()
                 };
-                return refuse(format!("No task was added: {why}"));
+                bail!(Invalid, "No task was added: {why}");
             }
             let mut record = json!(report);
             record["hash"] = change.commit(&format!("Add {}", some_of(&report.added)), self.comment.as_deref())?.into();
@@ -171,11 +165,13 @@ pub(super) struct GenerateTaskIds {
 
 impl Tool for GenerateTaskIds {
     type Context = Context;
-    const SPEC: Spec = reads("generate_task_ids", NOTES, Callers::PROJECT_GUESTS, &[Subject::Project("project_id")]);
+    const SPEC: Spec =
+        READS.tool("generate_task_ids", ReadOnly, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let board = self.project.read(context, Board::load).await?;
-        let (count, mut ids) = (self.count.unwrap_or(5).clamp(1, MAX_GENERATED) as usize, BTreeSet::new());
+        let count = self.count.unwrap_or(5).clamp(1, MAX_GENERATED) as usize;
+        let mut ids = BTreeSet::new();
         while ids.len() < count {
             ids.insert(board.unused_id());
         }

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use agentws_proto::tool::Failure;
-use serde::{Deserialize, Serialize};
+use agentws_sandbox_core::prelude::*;
 
 use crate::project::Notes;
 use crate::store::Result;
@@ -29,10 +28,11 @@ impl State {
             "inprogress" | "doing" | "wip" => Ok(Self::InProgress),
             "completed" | "complete" | "done" | "closed" => Ok(Self::Completed),
             "archived" | "archive" => Ok(Self::Archived),
-            _ => Err(Failure::new(format!(
+            _ => Err(failure!(
+                Invalid,
                 "`{}` is not a state. Use pending, in_progress, completed or archived.",
                 one_line(word, MAX_QUOTED_CHARS)
-            ))),
+            )),
         }
     }
 
@@ -103,7 +103,8 @@ impl Board {
 
     /// Every task, each followed by those below it.
     pub(super) fn outline_order(&self) -> Vec<usize> {
-        let (mut ahead, mut children) = (Vec::new(), vec![Vec::new(); self.tasks.len()]);
+        let mut ahead = Vec::new();
+        let mut children = vec![Vec::new(); self.tasks.len()];
         for task in (0..self.tasks.len()).rev() {
             self.parent(task).map_or(&mut ahead, |parent| &mut children[parent]).push(task);
         }

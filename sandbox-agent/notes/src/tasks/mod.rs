@@ -6,14 +6,13 @@ mod read;
 mod update;
 
 pub(crate) use add::{NewTask, add};
-use agentws_proto::tool::{Failure, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 pub(crate) use board::{Board, State};
 pub(crate) use read::open_outline;
 
 use crate::check_length;
 use crate::history::Change;
-use crate::store::{Result, refuse};
+use crate::store::Result;
 
 const MAX_TASKS: usize = 50_000;
 /// The whole board is read for each call.
@@ -37,7 +36,7 @@ fn parent_id(given: &str) -> Option<String> {
 
 fn check_texts(info: Option<&str>, note: Option<&str>) -> Result<(), Failure> {
     if info.is_some_and(|info| info.trim().is_empty()) {
-        return Err(Failure::new("`task_info` is empty. Say what is to be done."));
+        bail!(Invalid, "`task_info` is empty. Say what is to be done.");
     }
     check_length("task_info", info.unwrap_or_default(), MAX_INFO_CHARS)?;
     check_length("extra_note", note.unwrap_or_default(), MAX_NOTE_CHARS)
@@ -46,10 +45,11 @@ fn check_texts(info: Option<&str>, note: Option<&str>) -> Result<(), Failure> {
 fn save(board: &Board, changed: impl IntoIterator<Item = usize>, change: &Change) -> Result<()> {
     let size = |task: &board::Task| task.task_info.len() + task.extra_note.as_ref().map_or(0, String::len);
     if board.tasks.len() > MAX_TASKS || board.tasks.iter().map(size).sum::<usize>() > MAX_BOARD_BYTES {
-        return refuse(format!(
+        bail!(
+            TooLarge,
             "Nothing was changed: a project can have {MAX_TASKS} tasks with {} MiB of text. Start another project.",
             MAX_BOARD_BYTES >> 20
-        ));
+        );
     }
     for position in changed {
         let task = &board.tasks[position];

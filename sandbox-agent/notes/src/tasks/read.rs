@@ -1,14 +1,10 @@
 //! Reading the board, as records and as a Markdown outline.
 
-use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
 
 use super::{Board, State, normal_id};
 use crate::project::Which;
-use crate::{DEFAULT, RESULT_MARGIN_BYTES, json_bytes, one_line, reads};
+use crate::{DEFAULT, RESULT_MARGIN_BYTES, json_bytes, one_line};
 
 const MAX_OPEN_TASKS: usize = 40;
 const MAX_OPEN_CHARS: usize = 200;
@@ -61,15 +57,15 @@ pub(super) struct ReadProgress {
 
 impl Tool for ReadProgress {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ReadNotes,
-        ..reads(
+    const SPEC: Spec = READS
+        .tool(
             "read_progress",
-            DEFAULT,
+            ReadOnly,
             Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[], Pace::Lists)),
-            &[Subject::Project("project_id")],
+            about::PROJECT,
         )
-    };
+        .profiles(DEFAULT)
+        .reach(Reach::ReadNotes);
 
     async fn run(self, context: &Context) -> Outcome {
         let words = self.only.iter().flat_map(|words| words.split([',', '|'])).filter(|word| !word.trim().is_empty());
@@ -89,11 +85,16 @@ fn page(board: &Board, shown: &[State], cursor: Option<&str>, max_bytes: usize) 
         let wanted = board.position(&normal_id(cursor))?;
         order.iter().position(|task| *task == wanted)
     });
-    let start = start.ok_or_else(|| Failure::new("That cursor is not of this board. Leave it out to start again."))?;
+    let start =
+        start.ok_or_else(|| failure!(Invalid, "That cursor is not of this board. Leave it out to start again."))?;
     let is_shown = |task: &usize| shown.contains(&board.tasks[*task].status);
-    let (mut tasks, mut markdown, mut used, mut next_cursor) = (Vec::new(), String::new(), RESULT_MARGIN_BYTES, None);
+    let mut tasks = Vec::new();
+    let mut markdown = String::new();
+    let mut used = RESULT_MARGIN_BYTES;
+    let mut next_cursor = None;
     for position in order[start..].iter().copied().filter(is_shown) {
-        let (task, line) = (&board.tasks[position], line(board, position, shown));
+        let task = &board.tasks[position];
+        let line = line(board, position, shown);
         used += json_bytes(task) + json_bytes(&line);
         if used > max_bytes && !tasks.is_empty() {
             next_cursor = Some(&task.task_id);

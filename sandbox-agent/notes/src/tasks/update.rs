@@ -2,17 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
 
 use super::board::{MAX_DEPTH, Task};
 use super::{Board, State, check_texts, normal_id, parent_id, save, some_of};
 use crate::project::{Notes, Which};
-use crate::store::{Result, refuse};
-use crate::{DEFAULT, now, writes};
+use crate::store::Result;
+use crate::{DEFAULT, now};
 
 const MAX_TERMS: usize = 500;
 /// Each move looks at the whole board.
@@ -42,13 +38,14 @@ pub(super) struct ProgressSetNewState {
 
 impl Tool for ProgressSetNewState {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "progress_set_new_state",
-        Effect::Overwrites,
-        DEFAULT,
-        Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])),
-        &[Subject::Project("project_id")],
-    );
+    const SPEC: Spec = WRITES
+        .tool(
+            "progress_set_new_state",
+            Overwrites,
+            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])),
+            about::PROJECT,
+        )
+        .profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
         check_texts(self.task_info.as_deref(), self.extra_note.as_deref())?;
@@ -60,7 +57,7 @@ impl Tool for ProgressSetNewState {
 impl ProgressSetNewState {
     fn apply(&self, notes: &Notes, state: Option<State>) -> Result<Value> {
         if state.is_none() && self.task_info.is_none() && self.parent_id.is_none() && self.extra_note.is_none() {
-            return refuse("Nothing was changed. Give `state`, `task_info`, `parent_id` or `extra_note`.");
+            bail!(Invalid, "Nothing was changed. Give `state`, `task_info`, `parent_id` or `extra_note`.");
         }
         let mut board = Board::load(notes)?;
         let (matched, not_matched) = self.find(&board)?;
@@ -94,7 +91,7 @@ impl ProgressSetNewState {
         }
         let changed: Vec<_> = (0..before.len()).filter(|task| board.tasks[*task] != before[*task]).collect();
         if changed.is_empty() && !forbidden.is_empty() {
-            return refuse(format!("Nothing was changed: {}", json!(forbidden)));
+            bail!(Conflict, "Nothing was changed: {}", json!(forbidden));
         }
         changed.iter().for_each(|task| board.tasks[*task].updated_at = now());
         let ids: Vec<_> = changed.iter().map(|task| board.tasks[*task].task_id.clone()).collect();
@@ -108,10 +105,11 @@ impl ProgressSetNewState {
     /// The tasks that are meant, and the terms that mean none.
     fn find(&self, board: &Board) -> Result<(BTreeSet<usize>, Vec<&String>)> {
         if self.terms.len() > MAX_TERMS {
-            return refuse(format!("Nothing was changed: `match` can have {MAX_TERMS} items."));
+            bail!(Invalid, "Nothing was changed: `match` can have {MAX_TERMS} items.");
         }
         let texts: Vec<_> = board.tasks.iter().map(|task| task.task_info.to_lowercase()).collect();
-        let (mut matched, mut not_matched) = (BTreeSet::new(), Vec::new());
+        let mut matched = BTreeSet::new();
+        let mut not_matched = Vec::new();
         for term in &self.terms {
             let part = term.trim().to_lowercase();
             let by_text = || (0..texts.len()).filter(|task| !part.is_empty() && texts[*task].contains(&part)).collect();
@@ -120,12 +118,15 @@ impl ProgressSetNewState {
             matched.extend(found);
         }
         match matched.len() {
-            0 => refuse("Nothing was changed: no task has that id or text. read_progress shows them."),
-            count @ 2.. if self.task_info.is_some() => refuse(format!(
+            0 => Err(failure!(NotFound, "Nothing was changed: no task has that id or text.")
+                .advise("read_progress shows them.")
+                .into()),
+            count @ 2.. if self.task_info.is_some() => bail!(
+                Invalid,
                 "Nothing was changed: {count} tasks match, and all would get one text. Give one task_id."
-            )),
+            ),
             count if count > MAX_MOVED && self.parent_id.is_some() => {
-                refuse(format!("Nothing was changed: {count} tasks match, and one call can move {MAX_MOVED}."))
+                bail!(Invalid, "Nothing was changed: {count} tasks match, and one call can move {MAX_MOVED}.")
             }
             _ => Ok((matched, not_matched)),
         }

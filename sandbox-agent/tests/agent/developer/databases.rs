@@ -1,3 +1,4 @@
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -33,6 +34,49 @@ async fn sqlite_gives_typed_bounded_rows_and_undoes_a_script_that_fails() {
     assert_has(agent.failure("database_query", sql(&format!("{endless} select max(n) from c"))).await, "longer than");
 }
 
+#[tokio::test]
+async fn sqlite_opens_only_files_that_the_call_may_use_and_changes_nothing_of_the_agents() {
+    let agent = Agent::start().await;
+    let sql = |query: &str| json!({"engine": "sqlite", "database": "main.db", "query": query});
+    agent.record("database_query", sql("create table t (n); insert into t values (7)")).await;
+    agent.record("database_query", sql("/* ; */ vacuum into 'it''s.db'")).await;
+    assert!(agent.path("it's.db").exists());
+    let attached = agent.record("database_query", sql("attach 'it''s.db' as copy; select n from copy.t")).await;
+    assert_eq!(attached["rows"], json!([[7]]));
+
+    let outside = agent.site.path("outside.db");
+    let path = outside.display();
+    for (query, expected) in [
+        (format!("attach '{path}' as other"), "outside the folders"),
+        (format!("vacuum into '{path}'"), "outside the folders"),
+        (format!("attach '' || '{path}' as other"), "authoriz"),
+        (format!("vacuum into '' || '{path}'"), "authoriz"),
+        (format!("attach \"{path}\" as other"), "authoriz"),
+        ("PRAGMA Hard_Heap_Limit = 1".to_owned(), "authoriz"),
+        ("select zeroblob(100000000) || 'x'".to_owned(), "too big"),
+        ("begin; delete from t".to_owned(), "no COMMIT"),
+    ] {
+        assert_has(agent.failure("database_query", sql(&query)).await, expected);
+    }
+    assert!(!outside.exists());
+    assert_eq!(agent.record("database_query", sql("select n from t")).await["rows"], json!([[7]]));
+}
+
+#[tokio::test]
+async fn a_query_that_outlasts_its_call_has_a_handle_and_is_rolled_back_if_stopped() {
+    let agent = Agent::start().await;
+    let sql = |query: &str| json!({"engine": "sqlite", "database": "main.db", "query": query, "timeout_seconds": 600});
+    agent.record("database_query", sql("create table t (n)")).await;
+    let endless = "with recursive c(n) as (select 1 union all select n + 1 from c) select max(n) from c";
+    let mut slow = request("database_query", sql(&format!("insert into t values (1); {endless}")));
+    slow.wait_ms = 1000;
+    let report = record(agent.send(slow).await);
+    assert_eq!(report["running"], true);
+    agent.record("stop_process", json!({"process_id": report["process_id"]})).await;
+    let after = agent.record("database_query", sql("insert into t values (2); select n from t")).await;
+    assert_eq!(after["rows"], json!([[2]]));
+}
+
 fn postgres_programs() -> Option<PathBuf> {
     let debian = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     debian.map(|version| version.path().join("bin")).find(|folder| folder.join("initdb").exists())
@@ -56,8 +100,17 @@ async fn postgres_gives_typed_bounded_rows_and_never_the_password() {
     std::fs::write(folder.path().join("password"), "open-sesame").unwrap();
     let options = "-D data -U alice -A scram-sha-256 --pwfile password -E UTF8 --no-sync".split(' ');
     assert!(program("initdb").args(options).status().unwrap().success());
+    let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let key = folder.path().join("data/server.key");
+    std::fs::write(folder.path().join("data/server.crt"), own.cert.pem()).unwrap();
+    std::fs::write(&key, own.signing_key.serialize_pem()).unwrap();
+    std::fs::set_permissions(&key, PermissionsExt::from_mode(0o600)).unwrap();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let mut postgres = program("postgres");
-    postgres.args(["-D", "data", "-F", "-h", "", "-k"]).arg(folder.path()).stderr(Stdio::null());
+    postgres
+        .args(["-D", "data", "-F", "-l", "-h", "127.0.0.1", "-p", &port, "-k"])
+        .arg(folder.path())
+        .stderr(Stdio::null());
     let _server = Process(postgres.spawn().unwrap());
     let status = || std::fs::read_to_string(folder.path().join("data/postmaster.pid")).ok();
     eventually("PostgreSQL is ready", || status().filter(|status| status.contains("ready"))).await;
@@ -69,7 +122,7 @@ async fn postgres_gives_typed_bounded_rows_and_never_the_password() {
         request.secrets = vec![Secret::new("DB", Some(Ok(secret.into())))];
         agent.send(request).await
     };
-    let url = format!("postgresql://alice:open-sesame@/postgres?host={}", folder.path().display());
+    let url = format!("postgresql://alice:open-sesame@/postgres?port={port}&host={}", folder.path().display());
     let typed = r#"select 1, 2.5::float8, 0.10::numeric, true, null, '', '{"a": [1]}'::jsonb, 'NaN'::float8, $1::text"#;
     let row = json!([1, 2.5, "0.10", true, null, "", {"a": [1]}, "NaN", "it's ñ"]);
     assert_eq!(record(send(&url, typed, &["it's ñ"]).await)["rows"][0], row);
@@ -82,5 +135,36 @@ async fn postgres_gives_typed_bounded_rows_and_never_the_password() {
     for (wrong, expected) in [("-sesam", "password authentication failed"), ("-sesam%zz", "is not valid")] {
         let refusal = failure(send(&url.replace("-sesame", wrong), "select 1", &[]).await);
         assert!(refusal.contains(expected) && !refusal.contains("sesam"), "{refusal}");
+    }
+
+    let as_text = "select $1::date, array[1, 2], '\\x00ff'::bytea, 9007199254740993, '-inf'::float4";
+    let row = json!(["2030-01-31", "{1,2}", "\\x00ff", "9007199254740993", "-Infinity"]);
+    assert_eq!(record(send(&url, as_text, &["2030-01-31"]).await)["rows"][0], row);
+    assert_eq!(record(send(&url, "create table u ()", &[]).await)["rows_affected"], json!(null));
+    assert_has(failure(send(&url, "begin; delete from t", &[]).await), "no COMMIT");
+    assert_has(failure(send(&url, "copy t to stdout", &[]).await), "COPY");
+    assert_has(failure(send(&url, "select repeat('x', 70000000)", &[]).await), "over 64 MiB");
+
+    agent.put("authority.pem", own.cert.pem());
+    for (host, settings, expected) in [
+        ("localhost", "sslmode=disable", Ok(false)),
+        ("localhost", "", Ok(true)),
+        ("localhost", "sslmode=require&channel_binding=require", Ok(true)),
+        ("localhost", "sslmode=verify-full&sslrootcert=authority.pem", Ok(true)),
+        ("127.0.0.1", "sslmode=verify-ca&sslrootcert=authority.pem", Ok(true)),
+        ("127.0.0.1", "sslmode=verify-full&sslrootcert=authority.pem", Err("not valid for name")),
+        ("localhost", "sslmode=verify-ca", Err("UnknownIssuer")),
+        ("localhost", "sslmode=disable&channel_binding=require", Err("channel binding")),
+        ("localhost", "sslmode=sometimes", Err("is not valid")),
+    ] {
+        let as_url = format!("postgres://alice:open-sesame@{host}:{port}/postgres?{settings}");
+        let as_pairs = format!("user=alice password=open-sesame host={host} port={port} dbname=postgres ");
+        for target in [as_url, as_pairs + &settings.replace('&', " ")] {
+            let outcome = send(&target, "select ssl from pg_stat_ssl where pid = pg_backend_pid()", &[]).await;
+            match expected {
+                Ok(is_secured) => assert_eq!(record(outcome)["rows"], json!([[is_secured]]), "{settings}"),
+                Err(refusal) => assert_has(failure(outcome), refusal),
+            }
+        }
     }
 }

@@ -1,12 +1,9 @@
 //! `start_process`, `start_process_advanced` and `send_process_input`.
 
-use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Program, Stdin};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
+use super::MANAGES;
 use super::listing::describe;
 use super::surroundings::{Surroundings, shell};
 
@@ -35,7 +32,7 @@ impl Terms {
         let mut launch = self.surroundings.launch(program, context)?;
         launch.name = self.name;
         launch.stdin = if self.allow_stdin == Some(true) { Stdin::Open } else { Stdin::Nothing };
-        let mut started = describe(&*context.start(launch).await?);
+        let mut started = describe(&*context.jobs().start(launch).await?);
         started["secret_refs_used"] = self.surroundings.secret_refs.into();
         Ok(started)
     }
@@ -43,12 +40,10 @@ impl Terms {
 
 impl Tool for StartProcess {
     type Context = Context;
-    const SPEC: Spec = super::starts(
-        "start_process",
-        &[Profile::Chatgpt, Profile::Minimal],
-        Callers::WRITERS,
-        &[Subject::Text("command")],
-    );
+    const SPEC: Spec = RUNS
+        .network()
+        .tool("start_process", Destructive, Callers::WRITERS, about::COMMAND)
+        .profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(shell(self.command)?, context).await?)
@@ -66,7 +61,8 @@ pub(super) struct StartProcessAdvanced {
 
 impl Tool for StartProcessAdvanced {
     type Context = Context;
-    const SPEC: Spec = super::starts("start_process_advanced", &[], Callers::WRITERS, &[Subject::Text("argv")]);
+    const SPEC: Spec =
+        RUNS.network().tool("start_process_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(Program::from_words(self.argv)?, context).await?)
@@ -89,18 +85,21 @@ pub(super) struct SendProcessInput {
 
 impl Tool for SendProcessInput {
     type Context = Context;
-    const SPEC: Spec = super::drives(
-        "send_process_input",
-        &[Profile::Chatgpt, Profile::Minimal],
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-        &[Subject::Text("process_id")],
-    );
+    const SPEC: Spec = MANAGES
+        .network()
+        .tool(
+            "send_process_input",
+            Destructive,
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+            about::PROCESS,
+        )
+        .profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.job(&self.process_id)?;
+        let job = context.jobs().process(&self.process_id)?;
         let closes = self.close_stdin == Some(true);
         if self.data.is_none() && !closes {
-            return Err(Failure::new("Give `data` to send, or `close_stdin: true`."));
+            bail!(Invalid, "Give `data` to send, or `close_stdin: true`.");
         }
         let newline = self.data.is_some() && self.append_newline != Some(false);
         let text = self.data.unwrap_or_default() + if newline { "\n" } else { "" };

@@ -1,11 +1,7 @@
 //! `exec_vps`, the whole of the `exec` profile.
 
-use agentws_proto::tool::{Callers, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Excerpt, Launch, Log, Window};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 
 use super::surroundings::shell;
 
@@ -29,38 +25,39 @@ pub(super) struct ExecVps {
 
 impl Tool for ExecVps {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::Commands,
-        ..super::starts("exec_vps", &[Profile::Exec], Callers::WRITERS, &[Subject::Text("command")])
-    };
+    const SPEC: Spec = RUNS
+        .network()
+        .tool("exec_vps", Destructive, Callers::WRITERS, about::COMMAND)
+        .profiles(&[Profile::Exec])
+        .reach(Reach::Commands);
     /// JSON spells a control character in six bytes.
     const MAX_RESULT_BYTES: Option<usize> = Some(2 * 6 * MAX_STREAM_BYTES + 1024);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = match &self.process_id {
-            Some(id) => context.job(id)?,
+            Some(id) => context.jobs().process(id)?,
             None => {
                 let mut launch = Launch::new(shell(self.command)?, context.resolve_folder(None)?);
                 launch.timeout = context.limits().command_timeout(self.timeout.map(|seconds| seconds.ceil() as u64));
-                context.start(launch).await?
+                context.jobs().start(launch).await?
             }
         };
         job.wait(context, None, |_| false).await;
-        let mut result = job.inspect(|state| {
-            let [stdout, stderr] = [&state.stdout, &state.stderr].map(capped);
-            json!({
-                "exit_code": state.exit_code,
-                "stdout": stdout.text,
-                "stderr": stderr.text,
-                "timed_out": state.timed_out,
-                "truncated": stdout.truncated || stderr.truncated,
-            })
+        let (exit_code, timed_out, [stdout, stderr]) =
+            job.inspect(|state| (state.exit_code, state.timed_out, [&state.stdout, &state.stderr].map(capped)));
+        context.jobs().note_result(&[&stdout.text, &stderr.text], exit_code);
+        let mut result = json!({
+            "exit_code": exit_code,
+            "stdout": stdout.text,
+            "stderr": stderr.text,
+            "timed_out": timed_out,
+            "truncated": stdout.truncated || stderr.truncated,
         });
-        if result["exit_code"].is_null() {
+        if exit_code.is_none() {
             result["running"] = true.into();
             result["process_id"] = job.id().into();
         } else if self.process_id.is_none() {
-            context.forget(&job);
+            context.jobs().forget(&job);
         }
         Output::record(result)
     }

@@ -1,12 +1,9 @@
 //! `run_python`, `run_node` and `execute_powershell`.
 
-use agentws_proto::tool::{Callers, Failure, Outcome, Output, Profile, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Launch, Program};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use super::{background, run};
+use super::background;
 
 #[derive(Deserialize, JsonSchema)]
 struct Invocation {
@@ -25,9 +22,9 @@ impl Invocation {
     async fn run(self, name: &str, context: &Context) -> Outcome {
         let mut launch = Launch::new(program(name, self.args), context.resolve_folder(self.cwd.as_deref())?);
         launch.timeout = context.limits().command_timeout(None);
-        let mut report = run::run(launch, context).await?;
+        let mut report = context.jobs().run(launch).await?;
         report.add("code", report.exit_code);
-        report.into_outcome()
+        report.into_outcome(context)
     }
 }
 
@@ -44,10 +41,14 @@ pub(super) struct RunPython {
 
 impl Tool for RunPython {
     type Context = Context;
-    const SPEC: Spec = super::starts("run_python", &[Profile::Semantic], Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.network().tool("run_python", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let name = if context.has_program("python3") || !context.has_program("python") { "python3" } else { "python" };
+        let name = if context.environment().has_program("python3") || !context.environment().has_program("python") {
+            "python3"
+        } else {
+            "python"
+        };
         if self.in_background != Some(true) {
             return self.invocation.run(name, context).await;
         }
@@ -68,7 +69,7 @@ pub(super) struct RunNode {
 
 impl Tool for RunNode {
     type Context = Context;
-    const SPEC: Spec = super::starts("run_node", &[Profile::Semantic], Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.network().tool("run_node", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.invocation.run("node", context).await
@@ -88,14 +89,14 @@ pub(super) struct ExecutePowershell {
 impl Tool for ExecutePowershell {
     type Context = Context;
     const SPEC: Spec =
-        super::starts("execute_powershell", &[Profile::Semantic], Callers::WRITERS, &[Subject::Text("command")]);
+        RUNS.network().tool("execute_powershell", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
-        if !context.has_program("pwsh") {
-            return Err(Failure::new(
+        if !context.environment().has_program("pwsh") {
+            bail!(
                 "PowerShell (`pwsh`) is not installed in this workspace, so nothing was run. \
-                 Do the work with another tool, or ask the user to install PowerShell 7.",
-            ));
+                 Do the work with another tool, or ask the user to install PowerShell 7."
+            );
         }
         let options = ["-NoLogo", "-NoProfile", "-NonInteractive", "-Command"].map(str::to_owned);
         let args = options.into_iter().chain([self.command]).collect();

@@ -1,6 +1,6 @@
 //! The bytes that an xterm sends for a named key.
 
-use agentws_proto::tool::Failure;
+use agentws_sandbox_core::prelude::*;
 
 const ESCAPE: &str = "\x1b";
 
@@ -35,11 +35,12 @@ pub(super) fn encode(name: &str, application: bool) -> Result<String, Failure> {
         },
     };
     code.ok_or_else(|| {
-        Failure::new(format!(
+        failure!(
+            Invalid,
             "Nothing was sent: `{name}` is not a key. Use Enter, Tab, Shift-Tab, Escape, Space, Backspace, Delete, \
              Insert, Up, Down, Left, Right, Home, End, PageUp, PageDown, F1 to F12, one character, or one after \
              Ctrl- or Alt-. Text goes in `data`."
-        ))
+        )
     })
 }
 

@@ -1,12 +1,10 @@
 //! `list_processes`, `terminal_list` and `command_history`.
 
-use agentws_proto::tool::{Callers, Effect, Outcome, Output, Profile, Spec, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::report::{status, without_nulls};
 use agentws_sandbox_core::process::{Job, Kind, Origin};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+
+use super::MANAGES;
 
 const DEFAULT_HISTORY: usize = 50;
 
@@ -41,7 +39,7 @@ pub(super) fn describe(job: &Job) -> Value {
 }
 
 fn describe_all(kind: Kind, context: &Context) -> Vec<Value> {
-    context.jobs(kind).iter().map(|job| describe(job)).collect()
+    context.jobs().list(kind).iter().map(|job| describe(job)).collect()
 }
 
 /// List background processes and commands that outlasted their call, running or lately finished.
@@ -50,16 +48,10 @@ pub(super) struct ListProcesses {}
 
 impl Tool for ListProcesses {
     type Context = Context;
-    const SPEC: Spec = super::manages(
-        "list_processes",
-        Effect::ReadOnly,
-        &[Profile::Chatgpt, Profile::Minimal],
-        Callers::WRITERS,
-        &[],
-    );
+    const SPEC: Spec = MANAGES.tool("list_processes", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let terminals: Vec<_> = context.jobs(Kind::Terminal).iter().map(|job| job.handle().to_owned()).collect();
+        let terminals: Vec<_> = context.jobs().list(Kind::Terminal).iter().map(|job| job.handle().to_owned()).collect();
         // The default profile has no terminal_list.
         Output::record(json!({"processes": describe_all(Kind::Process, context), "terminal_session_ids": terminals}))
     }
@@ -71,7 +63,7 @@ pub(super) struct TerminalList {}
 
 impl Tool for TerminalList {
     type Context = Context;
-    const SPEC: Spec = super::manages("terminal_list", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("terminal_list", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(json!({"sessions": describe_all(Kind::Terminal, context)}))
@@ -89,10 +81,10 @@ pub(super) struct CommandHistory {
 
 impl Tool for CommandHistory {
     type Context = Context;
-    const SPEC: Spec = super::manages("command_history", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("command_history", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let history = context.job_history();
+        let history = context.jobs().history();
         let skipped = history.len().saturating_sub(self.max_entries.unwrap_or(DEFAULT_HISTORY));
         let lines: String = history[skipped..].iter().map(|origin| history_line(origin)).collect();
         Ok(Output::Text(if lines.is_empty() {

@@ -2,21 +2,21 @@
 
 use std::env::consts;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Tool};
-use agentws_sandbox_core::{Context, os};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use agentws_sandbox_core::os;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::STOP_GRACE;
+
+use super::MANAGES;
 
 const MAX_COMMAND_CHARS: usize = 300;
 
 fn short_command(process: &os::ProcessEntry, context: &Context) -> String {
-    let command = context.conceal(process.command.clone());
+    let command = context.secrets().conceal(process.command.clone());
     command.chars().take(MAX_COMMAND_CHARS).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
 fn cannot_look(error: std::io::Error) -> Failure {
-    Failure::new(format!("Cannot look at the processes: {error}."))
+    failure!("Cannot look at the processes: {error}.")
 }
 
 /// List every process of the machine: pid, parent, memory, the `process_id` that it descends from, and command.
@@ -25,13 +25,14 @@ pub(super) struct ProcessList {}
 
 impl Tool for ProcessList {
     type Context = Context;
-    const SPEC: Spec = super::manages("process_list", Effect::ReadOnly, &[Profile::Semantic], Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("process_list", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         context
             .blocking(|context| {
                 let rows = os::process_table().map_err(cannot_look)?.map(|process| {
-                    let (job, command) = (process.job_id.as_deref().unwrap_or("-"), short_command(&process, context));
+                    let job = process.job_id.as_deref().unwrap_or("-");
+                    let command = short_command(&process, context);
                     format!("{} {} {} {job} {command}\n", process.pid, process.parent, process.memory_bytes / 1024)
                 });
                 Ok(Output::Text(format!("PID PPID RSS_KIB PROCESS_ID COMMAND\n{}", rows.collect::<String>())))
@@ -50,11 +51,20 @@ pub(super) struct KillProcess {
 
 impl Tool for KillProcess {
     type Context = Context;
-    const SPEC: Spec = super::manages("kill_process", Effect::Destructive, &[Profile::Semantic], Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("kill_process", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
-        context.end_process(self.pid).await?;
-        Output::record(json!({"ok": true, "pid": self.pid}))
+        let pid = self.pid;
+        let end = move |_: &Context| {
+            let mut tree =
+                os::Tree::of_process(pid).map_err(|error| failure!("Cannot kill process {pid}: {error}."))?;
+            tree.end(STOP_GRACE);
+            if tree.is_alive() {
+                bail!("Cannot kill process {pid}: it, or a child of it, has outlasted KILL.");
+            }
+            Output::record(json!({"ok": true, "pid": pid}))
+        };
+        context.blocking(end).await
     }
 }
 
@@ -68,7 +78,7 @@ pub(super) struct PortOwner {
 
 impl Tool for PortOwner {
     type Context = Context;
-    const SPEC: Spec = super::manages("port_owner", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("port_owner", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         context
@@ -96,10 +106,7 @@ pub(super) struct GetSystemInfo {}
 
 impl Tool for GetSystemInfo {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        scopes: &[Scope::WorkspaceRead],
-        ..super::manages("get_system_info", Effect::ReadOnly, &[Profile::Semantic], Callers::WRITERS, &[])
-    };
+    const SPEC: Spec = READS.tool("get_system_info", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(json!({

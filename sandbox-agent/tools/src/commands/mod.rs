@@ -15,11 +15,10 @@ mod terminal;
 mod terminal_read;
 mod views;
 
-use agentws_proto::tool::{Callers, Effect, Profile, Reach, Scope, Spec, Subject, Toolbox};
-use agentws_sandbox_core::Context;
-pub(crate) use run::run as run_to_report;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::Signal;
 
-pub(crate) fn register(tools: &mut Toolbox<Context>) {
+pub fn register(tools: &mut Toolbox<Context>) {
     tools
         .add::<run::RunCommand>()
         .add::<run::RunCommandAdvanced>()
@@ -55,47 +54,9 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<views::ViewJobs>().add::<views::ViewScreen>().add::<views::ViewOutput>();
 }
 
-/// A tool that starts a program of the caller's choice.
-const fn starts(
-    name: &'static str,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec {
-        scopes: &[Scope::WorkspaceRead, Scope::CommandRun],
-        starts_programs: true,
-        ..drives(name, profiles, callers, subject)
-    }
-}
+/// To look after processes. A tool that gives one input also has the network, since the program may do anything.
+const MANAGES: Needs = Needs::scopes(&[Scope::CommandRun]);
 
-/// A tool that gives input to a running program, which may then do anything.
-const fn drives(
-    name: &'static str,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec { open_world: true, ..manages(name, Effect::Destructive, profiles, callers, subject) }
-}
-
-/// A tool that looks after processes, and runs nothing itself.
-const fn manages(
-    name: &'static str,
-    effect: Effect,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec {
-        name,
-        scopes: &[Scope::CommandRun],
-        effect,
-        open_world: false,
-        starts_programs: false,
-        profiles,
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
+fn signal(name: &str) -> Result<Signal, Failure> {
+    name.parse().map_err(|error| failure!(Invalid, "{error}"))
 }

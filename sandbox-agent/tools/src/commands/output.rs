@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Callers, Effect, Outcome, Profile, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::report::{Cursor, Report, status};
 use agentws_sandbox_core::process::{Job, State, Window};
-use schemars::JsonSchema;
-use serde::Deserialize;
+
+use super::MANAGES;
 
 const DEFAULT_LINES: usize = 300;
 const DEFAULT_WAIT_SECONDS: u64 = 30;
@@ -34,19 +33,13 @@ pub(super) struct GetProcessOutput {
 
 impl Tool for GetProcessOutput {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ProcessOutput,
-        ..super::manages(
-            "get_process_output",
-            Effect::ReadOnly,
-            &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic],
-            Callers::WRITERS,
-            &[Subject::Text("process_id")],
-        )
-    };
+    const SPEC: Spec = MANAGES
+        .tool("get_process_output", ReadOnly, Callers::WRITERS, about::PROCESS)
+        .profiles(&[Chatgpt, Minimal, Semantic])
+        .reach(Reach::ProcessOutput);
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.job(&self.process_id)?;
+        let job = context.jobs().process(&self.process_id)?;
         let after_lines =
             |lines| Cursor { stdout: job.inspect(|state| state.stdout.offset_after_lines(lines)), stderr: 0 };
         let cursor = self.cursor.as_deref().map(str::parse).transpose()?.or_else(|| self.since_line.map(after_lines));
@@ -65,7 +58,7 @@ impl Tool for GetProcessOutput {
             report.add("status", status(state));
             report.add("total_output_lines", state.stdout.lines_before(u64::MAX));
             report.add("next_since_line", state.stdout.lines_before(report.next.stdout));
-            report.into_outcome()
+            report.into_outcome(context)
         })
     }
 }
@@ -110,17 +103,12 @@ pub(super) struct WaitForProcessOutput {
 
 impl Tool for WaitForProcessOutput {
     type Context = Context;
-    const SPEC: Spec = super::manages(
-        "wait_for_process_output",
-        Effect::ReadOnly,
-        &[],
-        Callers::WRITERS,
-        &[Subject::Text("process_id")],
-    );
+    const SPEC: Spec = MANAGES.tool("wait_for_process_output", ReadOnly, Callers::WRITERS, about::PROCESS);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { process_id, text, timeout_seconds, since_line, cursor } = self;
-        let (wait_seconds, wait_for_text) = (timeout_seconds.or(Some(DEFAULT_WAIT_SECONDS)), Some(text));
+        let wait_seconds = timeout_seconds.or(Some(DEFAULT_WAIT_SECONDS));
+        let wait_for_text = Some(text);
         GetProcessOutput { process_id, cursor, max_lines: None, since_line, wait_seconds, wait_for_text }
             .run(context)
             .await

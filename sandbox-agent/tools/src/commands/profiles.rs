@@ -1,27 +1,24 @@
 //! Environment profiles: sets of variables that are saved under a name.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
+use agentws_sandbox_core::named::{self, Named};
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Variables, check_variables};
-use agentws_sandbox_core::{Context, named};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 
+use super::MANAGES;
+
+const SAVES: Needs = Needs::scopes(&[Scope::CommandRun, Scope::WorkspaceWrite]);
 const NOUN: &str = "environment profile";
 /// The inherited variables that a preview shows, by their start. Others may hold credentials.
 const PREVIEWED: &[&str] = &["HOME=", "PATH=", "VIRTUAL_ENV=", "GOROOT=", "GOPATH=", "XDG_", "AGENT_"];
 
-const fn changes(name: &'static str, callers: Callers, subject: &'static [Subject]) -> Spec {
-    Spec {
-        scopes: &[Scope::CommandRun, Scope::WorkspaceWrite],
-        ..super::manages(name, Effect::Overwrites, &[], callers, subject)
-    }
+fn saved(context: &Context) -> Named<Variables> {
+    Named::new(context.state(), "environment-profiles.json")
 }
 
 /// The variables of the profile, if one is named.
 pub(super) fn variables(profile: Option<&str>, context: &Context) -> Result<Variables, Failure> {
     let Some(name) = profile else { return Ok(Variables::new()) };
-    let mut profiles = context.environment_profiles().read()?;
+    let mut profiles = saved(context).read()?;
     profiles.remove(name).ok_or_else(|| named::unknown(NOUN, name, profiles.keys()))
 }
 
@@ -37,13 +34,13 @@ pub(super) struct EnvironmentProfileSet {
 
 impl Tool for EnvironmentProfileSet {
     type Context = Context;
-    const SPEC: Spec = changes("environment_profile_set", Callers::WRITERS, &[]);
+    const SPEC: Spec = SAVES.tool("environment_profile_set", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         named::check_name("name", &self.name)?;
         check_variables(&self.environment)?;
         let save = move |context: &Context| {
-            context.environment_profiles().change(|profiles| {
+            saved(context).change(|profiles| {
                 profiles.insert(self.name.clone(), self.environment);
                 Output::record(json!({"saved": self.name, "profiles": profiles.keys().collect::<Vec<_>>()}))
             })
@@ -58,10 +55,10 @@ pub(super) struct EnvironmentProfileList {}
 
 impl Tool for EnvironmentProfileList {
     type Context = Context;
-    const SPEC: Spec = super::manages("environment_profile_list", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("environment_profile_list", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let profiles = context.environment_profiles().read()?;
+        let profiles = saved(context).read()?;
         Output::record(json!({"profiles": profiles.keys().collect::<Vec<_>>(), "values": profiles}))
     }
 }
@@ -79,11 +76,11 @@ pub(super) struct EnvironmentProfilePreview {
 
 impl Tool for EnvironmentProfilePreview {
     type Context = Context;
-    const SPEC: Spec = super::manages("environment_profile_preview", Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = MANAGES.tool("environment_profile_preview", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         check_variables(&self.environment)?;
-        let mut shown = context.base_variables();
+        let mut shown = context.environment().variables();
         shown.retain(|name, _| PREVIEWED.iter().any(|start| format!("{name}=").starts_with(start)));
         shown.extend(variables(self.name.as_deref(), context)?.into_iter().chain(self.environment));
         Output::record(json!({"profile": self.name, "environment": shown}))
@@ -99,11 +96,11 @@ pub(super) struct EnvironmentProfileDelete {
 
 impl Tool for EnvironmentProfileDelete {
     type Context = Context;
-    const SPEC: Spec = changes("environment_profile_delete", Callers::WRITERS, &[]);
+    const SPEC: Spec = SAVES.tool("environment_profile_delete", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |context: &Context| {
-            context.environment_profiles().change(|profiles| {
+            saved(context).change(|profiles| {
                 profiles.remove(&self.name).ok_or_else(|| named::unknown(NOUN, &self.name, profiles.keys()))?;
                 Output::record(json!({"deleted": self.name, "profiles": profiles.keys().collect::<Vec<_>>()}))
             })

@@ -1,11 +1,7 @@
 //! `run_command` and `run_command_advanced`.
 
-use agentws_proto::tool::{Callers, Failure, Outcome, Profile, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::report::Report;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Launch, Program, Stdin};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::surroundings::{Surroundings, shell};
 use crate::files::resolve_file;
@@ -41,18 +37,14 @@ impl Terms {
 
 impl Tool for RunCommand {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::Processes,
-        ..super::starts(
-            "run_command",
-            &[Profile::Chatgpt, Profile::Minimal],
-            Callers::WRITERS,
-            &[Subject::Text("command")],
-        )
-    };
+    const SPEC: Spec = RUNS
+        .network()
+        .tool("run_command", Destructive, Callers::WRITERS, about::COMMAND)
+        .profiles(&[Chatgpt, Minimal])
+        .reach(Reach::Processes);
 
     async fn run(mut self, context: &Context) -> Outcome {
-        run(self.terms.launch(shell(self.command)?, context)?, context).await?.into_outcome()
+        context.jobs().run(self.terms.launch(shell(self.command)?, context)?).await?.into_outcome(context)
     }
 }
 
@@ -70,23 +62,18 @@ pub(super) struct RunCommandAdvanced {
 
 impl Tool for RunCommandAdvanced {
     type Context = Context;
-    const SPEC: Spec = super::starts("run_command_advanced", &[], Callers::WRITERS, &[Subject::Text("argv")]);
+    const SPEC: Spec =
+        RUNS.network().tool("run_command_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let mut launch = self.terms.launch(Program::from_words(self.argv)?, context)?;
         launch.stdout_copy = self.output_file.map(|path| resolve_file(context, &path)).transpose()?;
         let output_file = launch.stdout_copy.as_ref().map(ToString::to_string);
         let Surroundings { secret_refs, profile, .. } = self.terms.surroundings;
-        let mut report = run(launch, context).await?;
+        let mut report = context.jobs().run(launch).await?;
         report.add("output_file", output_file);
         report.add("secret_refs_used", secret_refs);
         report.add("profile", profile);
-        report.into_outcome()
+        report.into_outcome(context)
     }
-}
-
-/// Runs a command for as long as the call can wait. It stays in the registry only if it, or a child, goes on.
-pub(crate) async fn run(launch: Launch, context: &Context) -> Result<Report, Failure> {
-    let job = context.start(launch).await?;
-    Ok(Report::await_end(&job, None, context).await)
 }

@@ -1,12 +1,10 @@
 //! `stop_process`, `signal_process` and `forget_process`.
 
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::Window;
 use agentws_sandbox_core::process::report::{Report, status};
-use agentws_sandbox_core::process::{Signal, State, Window};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+
+use super::MANAGES;
 
 const LAST_LINES: usize = 20;
 
@@ -22,19 +20,20 @@ pub(super) struct StopProcess {
 
 impl Tool for StopProcess {
     type Context = Context;
-    const SPEC: Spec = super::manages(
-        "stop_process",
-        Effect::Overwrites,
-        &[Profile::Chatgpt, Profile::Minimal, Profile::Semantic],
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-        &[Subject::Text("process_id")],
-    );
+    const SPEC: Spec = MANAGES
+        .tool(
+            "stop_process",
+            Overwrites,
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+            about::PROCESS,
+        )
+        .profiles(&[Chatgpt, Minimal, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.job(&self.process_id)?;
+        let job = context.jobs().process(&self.process_id)?;
         job.stop(context, self.kill == Some(true)).await;
         let windows = [Window::Latest { lines: LAST_LINES }; 2];
-        job.inspect(|state| Report::new(state, windows, Some(job.id()), context)).into_outcome()
+        job.inspect(|state| Report::new(state, windows, Some(job.id()), context)).into_outcome(context)
     }
 }
 
@@ -50,12 +49,11 @@ pub(super) struct SignalProcess {
 
 impl Tool for SignalProcess {
     type Context = Context;
-    const SPEC: Spec =
-        super::manages("signal_process", Effect::Destructive, &[], Callers::WRITERS, &[Subject::Text("process_id")]);
+    const SPEC: Spec = MANAGES.tool("signal_process", Destructive, Callers::WRITERS, about::PROCESS);
 
     async fn run(self, context: &Context) -> Outcome {
-        let signal: Signal = self.signal_name.as_deref().unwrap_or("TERM").parse()?;
-        let job = context.job(&self.process_id)?;
+        let signal = super::signal(self.signal_name.as_deref().unwrap_or("TERM"))?;
+        let job = context.jobs().process(&self.process_id)?;
         job.signal(signal)?;
         Output::record(json!({"process_id": job.id(), "signal": signal.to_string(), "status": job.inspect(status)}))
     }
@@ -70,15 +68,14 @@ pub(super) struct ForgetProcess {
 
 impl Tool for ForgetProcess {
     type Context = Context;
-    const SPEC: Spec =
-        super::manages("forget_process", Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Text("process_id")]);
+    const SPEC: Spec = MANAGES.tool("forget_process", Overwrites, Callers::WRITERS, about::PROCESS);
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.job(&self.process_id)?;
-        if job.inspect(State::is_running) {
-            return Err(Failure::new(format!("`{}` is still running. End it with stop_process first.", job.id())));
+        let job = context.jobs().process(&self.process_id)?;
+        if job.is_running() {
+            bail!("`{}` is still running. End it with stop_process first.", job.id());
         }
-        context.forget(&job);
+        context.jobs().forget(&job);
         Ok(Output::Text(format!("Forgot `{}`.", job.id())))
     }
 }

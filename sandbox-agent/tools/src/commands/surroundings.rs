@@ -1,10 +1,7 @@
 //! The arguments that say where a program runs, and with which variables.
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Launch, Program, Variables};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::profiles;
 
@@ -29,9 +26,7 @@ impl Surroundings {
         let mut launch = Launch::new(program, context.resolve_folder(self.cwd.as_deref())?);
         launch.environment = profiles::variables(self.profile.as_deref(), context)?;
         launch.environment.extend(self.environment.clone());
-        for name in &self.secret_refs {
-            launch.environment.insert(name.clone(), context.secret(name)?);
-        }
+        launch.environment.extend(context.secrets().variables(&self.secret_refs)?);
         Ok(launch)
     }
 }
@@ -39,7 +34,7 @@ impl Surroundings {
 /// A command line for the shell.
 pub(super) fn shell(command: String) -> Result<Program, Failure> {
     if command.trim().is_empty() {
-        return Err(Failure::new("`command` is empty. Give the command line to run."));
+        bail!("`command` is empty. Give the command line to run.");
     }
     Ok(Program::Shell(command))
 }

@@ -2,17 +2,14 @@
 
 use std::num::NonZeroU16;
 
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Spec, Subject, Tool};
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::report::without_nulls;
-use agentws_sandbox_core::process::{Program, Screen, Signal, Size, Stdin};
-use agentws_sandbox_core::{Context, named};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use agentws_sandbox_core::process::{Program, Screen, Size, Stdin};
 
-use super::keys;
 use super::listing::describe;
 use super::surroundings::Surroundings;
+use super::{MANAGES, keys};
 
 const DEFAULT_ROWS: NonZeroU16 = NonZeroU16::new(40).unwrap();
 const DEFAULT_COLUMNS: NonZeroU16 = NonZeroU16::new(120).unwrap();
@@ -41,25 +38,28 @@ pub(super) struct TerminalOpen {
 
 impl Tool for TerminalOpen {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::Terminals,
-        ..super::starts(
+    const SPEC: Spec = RUNS
+        .network()
+        .tool(
             "terminal_open",
-            &[Profile::Chatgpt],
+            Destructive,
             Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
             &[Subject::Text("argv"), Subject::Text("session_id")],
         )
-    };
+        .profiles(&[Chatgpt])
+        .reach(Reach::Terminals);
 
     async fn run(self, context: &Context) -> Outcome {
-        self.session_id.iter().try_for_each(|name| named::check_name("session_id", name))?;
+        if let Some(name) = &self.session_id {
+            named::check_name("session_id", name)?;
+        }
         // Not a login shell: Debian's profile would replace the PATH that the image or the caller has set.
         let program = if self.argv.is_empty() { Program::InteractiveShell } else { Program::from_words(self.argv)? };
         let mut launch = self.surroundings.launch(program, context)?;
         let size = Size { rows: self.rows.unwrap_or(DEFAULT_ROWS), columns: self.cols.unwrap_or(DEFAULT_COLUMNS) };
         launch.stdin = Stdin::Terminal(size);
         launch.name = self.session_id;
-        Output::record(describe(&*context.start(launch).await?))
+        Output::record(describe(&*context.jobs().start(launch).await?))
     }
 }
 
@@ -80,15 +80,18 @@ pub(super) struct TerminalWrite {
 
 impl Tool for TerminalWrite {
     type Context = Context;
-    const SPEC: Spec = super::drives(
-        "terminal_write",
-        &[Profile::Chatgpt],
-        Callers::WRITERS.and_console(ConsoleUse::Input(&[Reach::Processes])),
-        &[Subject::Text("session_id")],
-    );
+    const SPEC: Spec = MANAGES
+        .network()
+        .tool(
+            "terminal_write",
+            Destructive,
+            Callers::WRITERS.and_console(ConsoleUse::Input(&[Reach::Processes])),
+            about::SESSION,
+        )
+        .profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.terminal(&self.session_id)?;
+        let job = context.jobs().terminal(&self.session_id)?;
         let application = job.inspect(|state| state.screen.as_ref().is_some_and(Screen::has_application_keys));
         let enter = (self.append_newline == Some(true)).then_some("Enter");
         let mut typed = self.data.unwrap_or_default();
@@ -96,7 +99,7 @@ impl Tool for TerminalWrite {
             typed += &keys::encode(key, application)?;
         }
         if typed.is_empty() {
-            return Err(Failure::new("There is nothing to type. Give `data` or `keys`."));
+            bail!(Invalid, "There is nothing to type. Give `data` or `keys`.");
         }
         let before = job.inspect(|state| state.stdout.bookmark());
         let warning = job.send(context, typed.as_bytes()).await?;
@@ -124,16 +127,15 @@ pub(super) struct TerminalResize {
 
 impl Tool for TerminalResize {
     type Context = Context;
-    const SPEC: Spec = super::manages(
+    const SPEC: Spec = MANAGES.tool(
         "terminal_resize",
-        Effect::Ensures,
-        &[],
+        Ensures,
         Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-        &[Subject::Text("session_id")],
+        about::SESSION,
     );
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.terminal(&self.session_id)?;
+        let job = context.jobs().terminal(&self.session_id)?;
         job.resize(Size { rows: self.rows, columns: self.cols })?;
         Output::record(json!({"session_id": job.handle(), "rows": self.rows, "cols": self.cols}))
     }
@@ -151,12 +153,11 @@ pub(super) struct TerminalSignal {
 
 impl Tool for TerminalSignal {
     type Context = Context;
-    const SPEC: Spec =
-        super::manages("terminal_signal", Effect::Destructive, &[], Callers::WRITERS, &[Subject::Text("session_id")]);
+    const SPEC: Spec = MANAGES.tool("terminal_signal", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
-        let signal: Signal = self.signal_name.as_deref().unwrap_or("INT").parse()?;
-        let job = context.terminal(&self.session_id)?;
+        let signal = super::signal(self.signal_name.as_deref().unwrap_or("INT"))?;
+        let job = context.jobs().terminal(&self.session_id)?;
         job.signal(signal)?;
         Output::record(json!({"session_id": job.handle(), "signal": signal.to_string()}))
     }
@@ -174,19 +175,21 @@ pub(super) struct TerminalClose {
 
 impl Tool for TerminalClose {
     type Context = Context;
-    const SPEC: Spec = super::manages(
-        "terminal_close",
-        Effect::Overwrites,
-        &[Profile::Chatgpt],
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-        &[Subject::Text("session_id")],
-    );
+    const SPEC: Spec = MANAGES
+        .tool(
+            "terminal_close",
+            Overwrites,
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+            about::SESSION,
+        )
+        .profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.terminal(&self.session_id)?;
+        let job = context.jobs().terminal(&self.session_id)?;
         job.stop(context, self.kill == Some(true)).await;
-        context.forget(&job);
+        context.jobs().forget(&job);
         let exit_code = job.origin().exit_code();
+        context.jobs().note_result(&[], exit_code);
         Output::record(json!({"session_id": job.handle(), "exit_code": exit_code, "closed": exit_code.is_some()}))
     }
 }

@@ -2,13 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Callers, Effect, Outcome, Output, Profile, Reach, Spec, Subject, Tool, cut_middle};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::report::{MIN_STREAM_BYTES, fit, json_size, room, without_nulls};
 use agentws_sandbox_core::process::{Job, Screen, State, Window};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+
+use super::MANAGES;
 
 /// Read a terminal: `output` is the text printed since `since_char`, and `screen` is what a person would see now.
 #[derive(Deserialize, JsonSchema)]
@@ -34,26 +32,20 @@ pub(super) struct TerminalRead {
 
 impl Tool for TerminalRead {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ProcessOutput,
-        ..super::manages(
-            "terminal_read",
-            Effect::ReadOnly,
-            &[Profile::Chatgpt],
-            Callers::WRITERS,
-            &[Subject::Text("session_id")],
-        )
-    };
+    const SPEC: Spec = MANAGES
+        .tool("terminal_read", ReadOnly, Callers::WRITERS, about::SESSION)
+        .profiles(&[Chatgpt])
+        .reach(Reach::ProcessOutput);
 
     async fn run(self, context: &Context) -> Outcome {
-        let job = context.terminal(&self.session_id)?;
+        let job = context.jobs().terminal(&self.session_id)?;
         let (matched, quiet) = self.wait(&job, context).await;
         let window = match self.since_char {
             Some(offset) => Window::From { offset, lines: usize::MAX },
             None => Window::Latest { lines: usize::MAX },
         };
         job.inspect(|state| {
-            let screen = context.conceal_rows(&state.screen.as_ref().map(Screen::text).unwrap_or_default());
+            let screen = context.secrets().conceal_rows(&state.screen.as_ref().map(Screen::text).unwrap_or_default());
             let screen = cut_middle(screen, room(context) / 2);
             let most = self.max_chars.unwrap_or(usize::MAX).max(char::MAX_LEN_UTF8);
             let output = fit(room(context).saturating_sub(json_size(&screen)), |room| {
@@ -75,6 +67,7 @@ impl Tool for TerminalRead {
                 "quiet": quiet,
                 "note": state.note,
             }));
+            context.jobs().note_result(&[], state.exit_code);
             read["exit_code"] = state.exit_code.into();
             Output::record(read)
         })
@@ -84,8 +77,10 @@ impl Tool for TerminalRead {
 impl TerminalRead {
     /// Returns whether the text came and whether the quiet did, for those that were asked for.
     async fn wait(&self, job: &Job, context: &Context) -> (Option<bool>, Option<bool>) {
-        let (began, patience) = (Instant::now(), self.wait_seconds.map(Duration::from_secs));
-        let (mut matched, mut quiet) = (None, None);
+        let began = Instant::now();
+        let patience = self.wait_seconds.map(Duration::from_secs);
+        let mut matched = None;
+        let mut quiet = None;
         if let Some(text) = &self.wait_for_text {
             let mut unsearched = self.since_char.unwrap_or(0);
             let mut is_shown = |state: &State| {

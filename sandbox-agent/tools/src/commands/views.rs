@@ -2,24 +2,23 @@
 
 use std::sync::Arc;
 
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Pace, Reach, Spec, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Job, Kind, Log, Run, Window};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
+use super::MANAGES;
 use super::listing::describe;
 
 const LATEST: Window = Window::Latest { lines: 1000 };
 const MAX_STREAM_BYTES: usize = 64 * 1024;
 
 fn all(context: &Context) -> impl Iterator<Item = Arc<Job>> {
-    [Kind::Terminal, Kind::Process].into_iter().flat_map(|kind| context.jobs(kind))
+    [Kind::Terminal, Kind::Process].into_iter().flat_map(|kind| context.jobs().list(kind))
 }
 
 fn find(context: &Context, id: &str) -> Result<Arc<Job>, Failure> {
-    all(context).find(|job| job.id() == id).ok_or_else(|| Failure::new("It has ended, and its output is not kept."))
+    all(context)
+        .find(|job| job.id() == id)
+        .ok_or_else(|| failure!(NotFound, "It has ended, and its output is not kept."))
 }
 
 /// The terminals and processes.
@@ -28,10 +27,9 @@ pub(super) struct ViewJobs {}
 
 impl Tool for ViewJobs {
     type Context = Context;
-    const SPEC: Spec = super::manages(
+    const SPEC: Spec = MANAGES.tool(
         "view_jobs",
-        Effect::ReadOnly,
-        &[],
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Lists)),
         &[],
     );
@@ -41,7 +39,9 @@ impl Tool for ViewJobs {
             let mut described = describe(&job);
             described["id"] = job.id().into();
             // These change with every byte of output, and the list would be sent again for each.
-            described.as_object_mut().into_iter().for_each(|all| all.retain(|name, _| !name.starts_with("total_")));
+            if let Value::Object(fields) = &mut described {
+                fields.retain(|name, _| !name.starts_with("total_"));
+            }
             described
         };
         Output::record(json!({"jobs": all(context).map(shown).collect::<Vec<Value>>()}))
@@ -57,20 +57,20 @@ pub(super) struct ViewScreen {
 
 impl Tool for ViewScreen {
     type Context = Context;
-    const SPEC: Spec = super::manages(
+    const SPEC: Spec = MANAGES.tool(
         "view_screen",
-        Effect::ReadOnly,
-        &[],
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Keystrokes)),
         &[],
     );
 
     async fn run(self, context: &Context) -> Outcome {
         find(context, &self.id)?.inspect(|state| {
-            let screen = state.screen.as_ref().ok_or_else(|| Failure::new("That is a process, with no screen."))?;
+            let screen =
+                state.screen.as_ref().ok_or_else(|| failure!(Invalid, "That is a process, with no screen."))?;
             // A change of colour or the end of a row may cut a secret in two, which only the plain text shows.
             let text = screen.text();
-            let masked = context.conceal_rows(&text);
+            let masked = context.secrets().conceal_rows(&text);
             let rows = if masked == text { screen.styled_rows() } else { Run::plain_rows(&masked) };
             Output::record(json!({"rows": rows, "bracketed_paste": screen.has_bracketed_paste()}))
         })
@@ -86,10 +86,9 @@ pub(super) struct ViewOutput {
 
 impl Tool for ViewOutput {
     type Context = Context;
-    const SPEC: Spec = super::manages(
+    const SPEC: Spec = MANAGES.tool(
         "view_output",
-        Effect::ReadOnly,
-        &[],
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Lines)),
         &[],
     );

@@ -1,13 +1,10 @@
 //! Running the real programs that these tools stand on.
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::process::{Launch, Program, State, Window};
-use serde_json::{Value, json};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::Report;
+use agentws_sandbox_core::process::{Launch, Program};
 
 use super::advice;
-use crate::commands;
 
 /// A program, then its arguments.
 pub(super) type Words = Vec<String>;
@@ -48,22 +45,19 @@ pub(super) fn command_line(words: &[String]) -> String {
 pub(super) fn operand(argument: &str, value: &str) -> Result<String, Failure> {
     let value = value.trim();
     if value.is_empty() || value.starts_with('-') || value.contains(char::is_control) {
-        return Err(Failure::new(format!(
+        bail!(
             "`{argument}` cannot be empty, start with a dash or hold a control character, but it is {value:?}. \
              Nothing was run."
-        )));
+        );
     }
     Ok(value.to_owned())
 }
 
 /// The record of a command, as run_command gives it, with a `hint` if it failed in a known way.
-pub(super) async fn run(launch: Launch, context: &Context) -> Result<Value, Failure> {
-    let mut report = json!(commands::run_to_report(launch, context).await?);
-    if report["exit_code"].as_i64().is_some_and(|code| code != 0) {
-        let output = ["stdout", "stderr"].map(|stream| report[stream].as_str().unwrap_or_default()).concat();
-        if let Some(hint) = advice::after(&output) {
-            report["hint"] = hint.into();
-        }
+pub(super) async fn run(launch: Launch, context: &Context) -> Result<Report, Failure> {
+    let mut report = context.jobs().run(launch).await?;
+    if report.exit_code.is_some_and(|code| code != 0) {
+        report.add("hint", advice::after(&format!("{}{}", report.stdout, report.stderr)));
     }
     Ok(report)
 }
@@ -78,24 +72,19 @@ pub(super) struct Captured {
 /// Runs a program whose output the tool needs in order to go on. It is stopped if the call runs out of time.
 pub(super) async fn capture(mut launch: Launch, context: &Context) -> Result<Captured, Failure> {
     launch.verbatim = true;
-    let job = context.start(launch).await?;
+    let job = context.jobs().start(launch).await?;
     job.wait(context, None, |_| false).await;
-    if job.inspect(State::is_running) {
+    if job.is_running() {
         job.stop(context, false).await;
-        return Err(Failure::new(format!(
+        bail!(
             "`{}` did not finish within the call's time, and was stopped. Ask for less, or use run_command, which can \
              go on for longer.",
             job.origin().command
-        )));
+        );
     }
-    context.forget(&job);
+    context.jobs().forget(&job);
     Ok(job.inspect(|state| {
-        let [stdout, stderr] = whole_output(state);
+        let [stdout, stderr] = state.whole_output();
         Captured { succeeded: state.exit_code == Some(0), stdout, stderr }
     }))
-}
-
-/// All that is kept of stdout and of stderr.
-pub(super) fn whole_output(state: &State) -> [String; 2] {
-    [&state.stdout, &state.stderr].map(|log| log.read(Window::Ends, usize::MAX).text)
 }

@@ -2,15 +2,10 @@
 
 use std::io::{self, Read};
 
-use agentws_proto::tool::{Callers, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::paths::{Kind, Place};
-use agentws_sandbox_core::{Context, text, timestamp};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use agentws_sandbox_core::paths::Kind;
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::{text, timestamp};
 use sha2::Digest;
-
-use super::reads;
 
 const HASH_BUFFER_BYTES: usize = 256 * 1024;
 const DEFAULT_CONTEXT_LINES: usize = 3;
@@ -24,7 +19,7 @@ pub(super) struct StatPath {
 
 impl Tool for StatPath {
     type Context = Context;
-    const SPEC: Spec = reads("stat_path", &[], Callers::READERS, &[Subject::Path("path")]);
+    const SPEC: Spec = READS.tool("stat_path", ReadOnly, Callers::READERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve_entry(&self.path)?;
@@ -55,12 +50,12 @@ pub(super) struct ReadSymlink {
 
 impl Tool for ReadSymlink {
     type Context = Context;
-    const SPEC: Spec = reads("read_symlink", &[], Callers::READERS, &[Subject::Path("path")]);
+    const SPEC: Spec = READS.tool("read_symlink", ReadOnly, Callers::READERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let link = context.resolve_entry(&self.path)?;
         let target = link.read_link().map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidInput => Failure::new(format!("`{link}` is not a symlink.")),
+            io::ErrorKind::InvalidInput => failure!("`{link}` is not a symlink."),
             _ => link.failure("read", &error),
         })?;
         let resolved = context.resolve(&self.path).ok();
@@ -92,7 +87,7 @@ enum Algorithm {
 
 impl Tool for FileHash {
     type Context = Context;
-    const SPEC: Spec = reads("file_hash", &[], Callers::READERS, &[Subject::Path("file_path")]);
+    const SPEC: Spec = READS.tool("file_hash", ReadOnly, Callers::READERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.file_path)?;
@@ -115,7 +110,9 @@ impl Tool for FileHash {
 
 fn digest<D: Digest>(place: &Place, context: &Context) -> io::Result<(String, u64)> {
     let (mut file, _) = place.open_file()?;
-    let (mut hasher, mut buffer, mut size) = (D::new(), vec![0; HASH_BUFFER_BYTES], 0);
+    let mut hasher = D::new();
+    let mut buffer = vec![0; HASH_BUFFER_BYTES];
+    let mut size = 0;
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok((hex::encode(hasher.finalize()), size)),
@@ -142,7 +139,7 @@ pub(super) struct DiffFiles {
 
 impl Tool for DiffFiles {
     type Context = Context;
-    const SPEC: Spec = reads("diff_files", &[], Callers::READERS, &[]);
+    const SPEC: Spec = READS.tool("diff_files", ReadOnly, Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let compare = move |context: &Context| {
@@ -153,7 +150,8 @@ impl Tool for DiffFiles {
                     place.read_whole().map_err(|error| place.failure("read", &error))?,
                 ))
             };
-            let (left, right) = (load(&self.left_path)?, load(&self.right_path)?);
+            let left = load(&self.left_path)?;
+            let right = load(&self.right_path)?;
             let context_lines = self.context_lines.unwrap_or(DEFAULT_CONTEXT_LINES);
             let diff = text::diff((&left.0, Some(&left.1)), (&right.0, Some(&right.1)), context_lines);
             Ok(Output::Text(if diff.is_empty() { "The files are identical.".to_owned() } else { diff }))

@@ -3,14 +3,10 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Callers, Failure, Outcome, Output, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::{Entry, Folder, Kind, Place};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::paths::{Entry, Folder, Kind};
+use agentws_sandbox_core::prelude::*;
 
-use super::{FOOTER_BYTES, reads};
+use super::FOOTER_BYTES;
 
 const DEFAULT_ENTRIES: usize = 800;
 const DEFAULT_TREE_ENTRIES: usize = 400;
@@ -41,10 +37,10 @@ pub(super) struct ListFiles {
 
 impl Tool for ListFiles {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ListFiles,
-        ..reads("list_files", &[Chatgpt, Minimal], Callers::READERS, &[Subject::Path("directory")])
-    };
+    const SPEC: Spec = READS
+        .tool("list_files", ReadOnly, Callers::READERS, about::DIRECTORY)
+        .profiles(&[Chatgpt, Minimal])
+        .reach(Reach::ListFiles);
 
     async fn run(self, context: &Context) -> Outcome {
         let top = context.resolve_folder(self.directory.as_deref())?;
@@ -63,13 +59,15 @@ pub(super) struct ListDirectory {
 
 impl Tool for ListDirectory {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ListFiles,
-        ..reads("list_directory", &[Semantic], Callers::READERS, &[Subject::Path("path")])
-    };
+    const SPEC: Spec = READS
+        .tool("list_directory", ReadOnly, Callers::READERS, about::PATH)
+        .profiles(&[Semantic])
+        .reach(Reach::ListFiles);
 
     async fn run(self, context: &Context) -> Outcome {
-        let (directory, offset, include_ignored) = (self.path, self.offset, Some(true));
+        let directory = self.path;
+        let offset = self.offset;
+        let include_ignored = Some(true);
         ListFiles { directory, offset, include_ignored, depth: Some(1), ..ListFiles::default() }.run(context).await
     }
 }
@@ -92,12 +90,12 @@ pub(super) struct Tree {
 
 impl Tool for Tree {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { reach: Reach::ListFiles, ..reads("tree", &[], Callers::READERS, &[Subject::Path("directory")]) };
+    const SPEC: Spec = READS.tool("tree", ReadOnly, Callers::READERS, about::DIRECTORY).reach(Reach::ListFiles);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { directory, depth, max_entries, offset } = self;
-        let (depth, max_entries) = (depth.or(Some(DEFAULT_TREE_DEPTH)), max_entries.or(Some(DEFAULT_TREE_ENTRIES)));
+        let depth = depth.or(Some(DEFAULT_TREE_DEPTH));
+        let max_entries = max_entries.or(Some(DEFAULT_TREE_ENTRIES));
         ListFiles { directory, depth, max_entries, offset, ..ListFiles::default() }.run(context).await
     }
 }

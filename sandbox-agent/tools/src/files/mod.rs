@@ -10,15 +10,20 @@ mod read;
 mod search;
 mod views;
 
-use agentws_proto::tool::Profile::{Reviewed, Semantic};
-use agentws_proto::tool::{Callers, Effect, Failure, Profile, Reach, Scope, Spec, Subject, Toolbox};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::prelude::*;
+
+#[derive(Default)]
+pub struct FileTools {
+    /// One image is decoded at a time, so that parallel reads do not multiply the memory.
+    decoding: parking_lot::Mutex<()>,
+}
+
+impl Family for FileTools {}
 
 /// Kept free in a result for the lines that say what it holds and how to go on.
 const FOOTER_BYTES: usize = 400;
 
-pub(crate) fn register(tools: &mut Toolbox<Context>) {
+pub fn register(tools: &mut Toolbox<Context>) {
     read::register(tools);
     edit::register(tools);
     tools.add::<patch::ApplyPatch>();
@@ -32,43 +37,11 @@ pub(crate) fn register(tools: &mut Toolbox<Context>) {
     views::register(tools);
 }
 
-/// A tool that only reads files.
-const fn reads(
-    name: &'static str,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec { scopes: &[Scope::WorkspaceRead], ..writes(name, Effect::ReadOnly, profiles, callers, subject) }
-}
-
-/// A tool that changes files, and does nothing else.
-const fn writes(
-    name: &'static str,
-    effect: Effect,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    let scopes = &[Scope::WorkspaceRead, Scope::WorkspaceWrite];
-    Spec {
-        name,
-        scopes,
-        effect,
-        open_world: false,
-        starts_programs: false,
-        profiles,
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
-}
-
 /// Where a file that is to be written lies.
 pub(crate) fn resolve_file(context: &Context, path: &str) -> Result<Place, Failure> {
     let place = context.resolve(path)?;
     if path.ends_with(std::path::is_separator) {
-        return Err(Failure::new(format!("`{place}/` names a folder. Add the name of the file to write.")));
+        bail!(Invalid, "`{place}/` names a folder. Add the name of the file to write.");
     }
     Ok(place)
 }

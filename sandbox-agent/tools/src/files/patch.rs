@@ -7,19 +7,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Tool, cut_middle};
+use agentws_sandbox_core::hash;
 use agentws_sandbox_core::patch::parse::{self, Action, FilePatch};
 use agentws_sandbox_core::patch::{TYPE_BITS, hunks};
-use agentws_sandbox_core::paths::{Kind, Place};
+use agentws_sandbox_core::paths::Kind;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::text::{Document, line_list};
 use agentws_sandbox_core::transaction::{Draft, Transaction};
-use agentws_sandbox_core::{Context, hash};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::edit::short_diff;
-use super::writes;
 
 const MAX_FILES: usize = 1000;
 const MAX_DIFFS_BYTES: usize = 8000;
@@ -42,7 +38,8 @@ pub(super) struct ApplyPatch {
 
 impl Tool for ApplyPatch {
     type Context = Context;
-    const SPEC: Spec = writes("apply_patch", Effect::Destructive, &[Chatgpt, Minimal, Semantic], Callers::WRITERS, &[]);
+    const SPEC: Spec =
+        WRITES.tool("apply_patch", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt, Minimal, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.apply(&context.within(self.cwd.as_deref())?)).await
@@ -51,13 +48,13 @@ impl Tool for ApplyPatch {
 
 impl ApplyPatch {
     fn apply(&self, context: &Context) -> Outcome {
-        let unapplied = |reason: String| Failure::new(format!("The patch was not applied. {reason}"));
-        let files = parse::parse(&self.patch).map_err(|error| unapplied(error.to_string()))?;
+        let unapplied = |failure: Failure| failure.after("The patch was not applied. ");
+        let files = parse::parse(&self.patch).map_err(|error| unapplied(failure!(Invalid, "{error}")))?;
         if files.len() > MAX_FILES {
-            return Err(unapplied(format!("It has over {MAX_FILES} files. Split it, or use `git apply`.")));
+            return Err(unapplied(failure!(TooLarge, "It has over {MAX_FILES} files. Split it, or use `git apply`.")));
         }
         let targets = files.iter().map(|file| Target::resolve(file, &files, context)).collect::<Result<Vec<_>, _>>();
-        let targets = targets.map_err(|failure| unapplied(failure.to_string()))?;
+        let targets = targets.map_err(unapplied)?;
         let expected = self.expected_sha256_by_path.iter().map(|(path, hash)| Ok((context.resolve(path)?, hash)));
         let expected = expected.collect::<Result<Vec<_>, Failure>>()?;
         let top = context.resolve_folder(None)?;
@@ -73,13 +70,11 @@ impl ApplyPatch {
             targets.iter().try_for_each(|target| target.plan(transaction, &mut report, context))?;
             pruned().try_for_each(|target| transaction.remove_emptied_parents(&target.from, &top))?;
             if !transaction.has_changes() {
-                return Err(Failure::new("It leaves every file as it is. Read them again."));
+                bail!("It leaves every file as it is. Read them again.");
             }
             Ok(format!("Applied the patch.\n{}{}", report.files, cut_middle(report.diffs, MAX_DIFFS_BYTES)))
         };
-        let done = context
-            .transact_here(&locked, |transaction| plan(transaction).map_err(|failure| unapplied(failure.to_string())));
-        Ok(done?.into())
+        Ok(Transaction::run(context, &locked, |transaction| plan(transaction).map_err(unapplied))?.into())
     }
 }
 
@@ -120,7 +115,7 @@ impl<'a> Target<'a> {
     fn plan(&self, transaction: &mut Transaction, report: &mut Report, context: &Context) -> Result<(), Failure> {
         let Self { file, from, to } = self;
         if file.mode.is_some_and(|mode| mode & TYPE_BITS == SUBMODULE_MODE) {
-            return Err(Failure::new(format!("`{to}` is a submodule. Use git to change it.")));
+            bail!("`{to}` is a submodule. Use git to change it.");
         }
         let is_new =
             file.action == Action::Add || (file.starts_from_nothing() && transaction.entry(from)?.kind().is_none());
@@ -137,7 +132,7 @@ impl<'a> Target<'a> {
 
         if file.action == Action::Delete {
             if !file.hunks.is_empty() && !Document::parse(&contents).is_ok_and(|rest| rest.text().is_empty()) {
-                return Err(Failure::new(format!("`{from}` has more lines than the patch deletes. Read it again.")));
+                bail!("`{from}` has more lines than the patch deletes. Read it again.");
             }
             report.files += &format!("Deleted `{from}`.\n");
             return transaction.remove(from);
@@ -148,9 +143,7 @@ impl<'a> Target<'a> {
         let draft = transaction.entry(to)?;
         // A folder may give way to a file, if the rest of the patch empties it.
         if (is_new || file.action != Action::Update) && draft.kind().is_some_and(|kind| kind != Kind::Folder) {
-            return Err(Failure::new(format!(
-                "`{to}` exists already. Update it instead, or delete it earlier in the patch."
-            )));
+            bail!("`{to}` exists already. Update it instead, or delete it earlier in the patch.");
         }
         let what = match file.action {
             _ if is_new => format!("Added `{to}`"),
@@ -179,7 +172,7 @@ impl<'a> Target<'a> {
         let kind = draft.require("patch")?;
         if let Some(target) = draft.link_target() {
             if !self.file.hunks.is_empty() && !self.file.is_git {
-                return Err(Failure::new(format!("`{}` is a symlink. Move it and edit its target apart.", self.from)));
+                bail!("`{}` is a symlink. Move it and edit its target apart.", self.from);
             }
             return Ok(Old { contents: target.as_os_str().as_encoded_bytes().to_vec(), mode: None, is_link: true });
         }
@@ -202,7 +195,9 @@ impl<'a> Target<'a> {
             Some(false) => mode.map(|mode| mode & !0o111),
             None => mode,
         };
-        mode.into_iter().for_each(|mode| draft.set_mode(mode));
+        if let Some(mode) = mode {
+            draft.set_mode(mode);
+        }
     }
 }
 

@@ -1,23 +1,14 @@
 //! Files and their history as the console shows them: in records, where a model gets text. No model can call these.
 
-use agentws_proto::tool::{
-    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox,
-};
-use agentws_sandbox_core::history::Change;
 use agentws_sandbox_core::paths::{Entry, Folder, Kind};
-use agentws_sandbox_core::{Context, timestamp};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::{reads, writes};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::timestamp;
 
 const PAGE_ENTRIES: usize = 500;
-const MAX_CHANGES: usize = 200;
 const MAX_CHANGE_SETS: usize = 50;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
-    tools.add::<ViewFolder>().add::<ViewFeed>().add::<ViewChange>().add::<ViewSnapshots>();
+    tools.add::<ViewFolder>().add::<ViewChange>().add::<ViewSnapshots>();
     tools.add::<ViewChangeSets>().add::<ViewChangeSet>().add::<DiscardChanges>();
 }
 
@@ -32,11 +23,11 @@ struct ViewFolder {
 
 impl Tool for ViewFolder {
     type Context = Context;
-    const SPEC: Spec = reads(
+    const SPEC: Spec = READS.tool(
         "view_folder",
-        &[],
+        ReadOnly,
         Callers::READERS.only_console(ConsoleUse::View(&[Reach::ListFiles], Pace::Lists)),
-        &[Subject::Path("path")],
+        about::PATH,
     );
 
     async fn run(self, context: &Context) -> Outcome {
@@ -70,28 +61,6 @@ fn describe(entry: &Entry) -> Value {
     json!({"name": entry.place.name(), "kind": kind, "size": size, "modified": modified})
 }
 
-/// The latest calls, and the changes that can be undone.
-#[derive(Deserialize, JsonSchema)]
-struct ViewFeed {}
-
-impl Tool for ViewFeed {
-    type Context = Context;
-    const SPEC: Spec = reads(
-        "view_feed",
-        &[],
-        Callers::WRITERS
-            .only_console(ConsoleUse::View(&[Reach::ReadFiles, Reach::ReadNotes, Reach::Commands], Pace::Lists)),
-        &[],
-    );
-
-    async fn run(self, context: &Context) -> Outcome {
-        let calls = context.latest_calls();
-        let list = |context: &Context| Ok(context.changes()?.iter().take(MAX_CHANGES).map(Change::describe).collect());
-        let changes: Vec<_> = context.at_root().blocking(list).await?;
-        Output::record(json!({"calls": calls, "changes": changes}))
-    }
-}
-
 /// The diff of a change.
 #[derive(Deserialize, JsonSchema)]
 struct ViewChange {
@@ -101,17 +70,17 @@ struct ViewChange {
 
 impl Tool for ViewChange {
     type Context = Context;
-    const SPEC: Spec = reads(
+    const SPEC: Spec = READS.tool(
         "view_change",
-        &[],
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadFiles], Pace::Lists)),
         &[],
     );
 
     async fn run(self, context: &Context) -> Outcome {
         let diff = move |context: &Context| {
-            let change = context.changes()?.into_iter().find(|change| change.id() == self.change_id);
-            context.diff_of_change(&change.ok_or_else(|| Failure::new("That change has expired."))?)
+            let change = context.changes().list()?.into_iter().find(|change| change.id() == self.change_id);
+            context.changes().diff(&change.ok_or_else(|| failure!(NotFound, "That change has expired."))?)
         };
         context.at_root().blocking(diff).await.map(Output::Text)
     }
@@ -123,15 +92,15 @@ struct ViewSnapshots {}
 
 impl Tool for ViewSnapshots {
     type Context = Context;
-    const SPEC: Spec = reads(
+    const SPEC: Spec = READS.tool(
         "view_snapshots",
-        &[],
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ListSnapshots], Pace::Lists)),
         &[],
     );
 
     async fn run(self, context: &Context) -> Outcome {
-        let snapshots = context.at_root().blocking(Context::snapshots).await?;
+        let snapshots = context.at_root().blocking(|context| context.snapshots().list()).await?;
         Output::record(json!({"snapshots": snapshots, "open": context.project_path().to_string_lossy()}))
     }
 }
@@ -142,15 +111,15 @@ struct ViewChangeSets {}
 
 impl Tool for ViewChangeSets {
     type Context = Context;
-    const SPEC: Spec = reads(
+    const SPEC: Spec = READS.tool(
         "view_change_sets",
-        &[],
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadChangeSets, Reach::ApplyChangeSets], Pace::Lists)),
         &[],
     );
 
     async fn run(self, context: &Context) -> Outcome {
-        let pending = context.blocking(Context::pending_change_sets).await?.into_iter().take(MAX_CHANGE_SETS);
+        let pending = context.blocking(|context| context.change_sets().list()).await?.into_iter().take(MAX_CHANGE_SETS);
         let pending: Vec<_> = pending.map(|(id, time)| json!({"change_set_id": id, "time": time})).collect();
         Output::record(json!({"change_sets": pending}))
     }
@@ -165,17 +134,18 @@ struct ViewChangeSet {
 
 impl Tool for ViewChangeSet {
     type Context = Context;
-    const SPEC: Spec = reads(
+    const SPEC: Spec = READS.tool(
         "view_change_set",
-        &[],
+        ReadOnly,
         Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadChangeSets, Reach::ApplyChangeSets], Pace::Lists)),
         &[],
     );
 
     async fn run(self, context: &Context) -> Outcome {
-        let diff = context.at_root().blocking(move |context| context.change_set(&self.change_set_id)).await?.diff;
+        let diff =
+            context.at_root().blocking(move |context| context.change_sets().get(&self.change_set_id)).await?.diff;
         if diff.len() > context.max_result_bytes() {
-            return Err(Failure::new("This change set is too large to show. Ask for it in smaller parts."));
+            bail!(TooLarge, "This change set is too large to show. Ask for it in smaller parts.");
         }
         Ok(Output::Text(diff))
     }
@@ -190,16 +160,15 @@ struct DiscardChanges {
 
 impl Tool for DiscardChanges {
     type Context = Context;
-    const SPEC: Spec = writes(
+    const SPEC: Spec = WRITES.tool(
         "discard_changes",
-        Effect::Overwrites,
-        &[],
+        Overwrites,
         Callers::WRITERS.only_console(ConsoleUse::Action(&[Reach::ApplyChangeSets])),
         &[],
     );
 
     async fn run(self, context: &Context) -> Outcome {
-        context.blocking(move |context| context.discard_changes(&self.change_set_id)).await?;
+        context.blocking(move |context| context.change_sets().discard(&self.change_set_id)).await?;
         Output::record(json!({}))
     }
 }

@@ -57,6 +57,19 @@ async fn a_download_link_gives_an_attachment_or_a_tar_until_it_expires() {
 }
 
 #[tokio::test]
+async fn a_link_to_a_file_that_has_been_deleted_is_not_found() {
+    let local = Local::start();
+    let mcp = local.mcp();
+    mcp.shell("echo a > report.txt && echo b > report.txt.private").await;
+    let url = link(&mcp, "export_file", json!({"path": "report.txt"})).await;
+    mcp.shell("rm report.txt").await;
+    let response = http_client().get(&url).send().await.unwrap();
+    assert_eq!(response.status(), 404);
+    let page = response.text().await.unwrap();
+    assert!(page.contains("does not exist") && !page.contains("private"), "{page}");
+}
+
+#[tokio::test]
 async fn a_link_ends_with_the_sign_in_or_key_that_made_it() {
     let (install, alice, _) = alice_at(&[]).await;
     let key = alice.run(&["key", "create", "script", "--scope", "workspace:read"]).await.output();

@@ -1,16 +1,16 @@
-//! `database_query`. A Python program does the work, so that the agent links no database library.
+//! `database_query`. A query is a task, so one that outlasts its call is followed and stopped like any process.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::Stdin;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+mod connect;
+mod postgres;
+mod sqlite;
+mod table;
 
-use super::programs::{self, words};
-use super::{advice, outward};
+use std::time::Duration;
 
-const PROGRAM: &str = include_str!("query.py");
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Console, Task};
+use table::{Query, Table};
+
 const DEFAULT_ROWS: u32 = 200;
 const DEFAULT_SECONDS: u64 = 30;
 /// Well within what a job keeps of its output.
@@ -18,7 +18,7 @@ const MAX_ROW_BYTES: usize = 512 * 1024;
 /// The database's own timeout gives the better message, so it has this long to act first.
 const KILL_MARGIN_SECONDS: u64 = 10;
 
-#[derive(Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Engine {
     Sqlite,
@@ -50,13 +50,20 @@ pub(super) struct DatabaseQuery {
     timeout_seconds: Option<u64>,
 }
 
+#[derive(Serialize)]
+struct Answer {
+    engine: Engine,
+    #[serde(flatten)]
+    table: Table,
+}
+
 impl DatabaseQuery {
     fn target(&self, context: &Context) -> Result<String, Failure> {
         match (&self.engine, &self.database, &self.secret_ref) {
             (Engine::Sqlite, Some(memory), None) if memory == ":memory:" => Ok(memory.clone()),
             (Engine::Sqlite, Some(path), None) => Ok(context.resolve(path)?.path().to_string_lossy().into_owned()),
             (Engine::Sqlite, ..) => Err(Failure::new("For SQLite, give its file as `database`, and no `secret_ref`.")),
-            (Engine::Postgres, None, Some(name)) => Ok(context.secret(name)?.trim().to_owned()),
+            (Engine::Postgres, None, Some(name)) => Ok(context.secrets().get(name)?.trim().to_owned()),
             (Engine::Postgres, Some(connection), None) => Ok(connection.clone()),
             (Engine::Postgres, ..) => Err(Failure::new("For PostgreSQL, give either `secret_ref` or `database`.")),
         }
@@ -65,53 +72,44 @@ impl DatabaseQuery {
 
 impl Tool for DatabaseQuery {
     type Context = Context;
-    const SPEC: Spec = outward(
-        "database_query",
-        &[Scope::DatabaseUse, Scope::WorkspaceRead, Scope::CommandRun],
-        Effect::Destructive,
-        &[],
-        Callers::WRITERS,
-        &[Subject::Text("query")],
-    );
+    const SPEC: Spec = Needs::scopes(&[Scope::DatabaseUse, Scope::WorkspaceRead, Scope::CommandRun])
+        .programs()
+        .network()
+        .tool("database_query", Destructive, Callers::WRITERS, &[Subject::Text("query")]);
 
     async fn run(self, context: &Context) -> Outcome {
-        if self.query.trim().is_empty()
-            || [&self.query].into_iter().chain(&self.parameters).any(|text| text.contains('\0'))
-        {
-            return Err(Failure::new("`query` cannot be empty, and neither it nor a parameter can hold a NUL."));
+        if self.query.trim().is_empty() || self.parameters.iter().chain([&self.query]).any(|text| text.contains('\0')) {
+            bail!("`query` cannot be empty, and neither it nor a parameter can hold a NUL.");
         }
         let seconds = self.timeout_seconds.unwrap_or(DEFAULT_SECONDS);
-        let request = json!({
-            "engine": self.engine,
-            "target": self.target(context)?,
-            "query": self.query,
-            "parameters": self.parameters,
-            "max_rows": self.max_rows.unwrap_or(DEFAULT_ROWS),
-            "max_bytes": MAX_ROW_BYTES.min(context.max_result_bytes() / 4 * 3),
-            "seconds": seconds,
-        });
-        let command = words(["python3", "-I", "-X", "utf8", "-c", PROGRAM]);
-        let mut launch = programs::launch(command, &context.resolve_folder(None)?, context)?;
-        launch.name = Some(Self::SPEC.name.to_owned());
-        launch.timeout = context.limits().command_timeout(Some(seconds + KILL_MARGIN_SECONDS));
-        launch.stdin = Stdin::Bytes(request.to_string().into_bytes());
-        let report = programs::run(launch, context).await?;
-        if report["running"] == true {
-            return Output::record(report);
-        }
-        let [stdout, stderr] = ["stdout", "stderr"].map(|stream| report[stream].as_str().unwrap_or_default().trim());
-        match serde_json::from_str::<Value>(stdout) {
+        let query = Query {
+            target: self.target(context)?,
+            sql: self.query,
+            parameters: self.parameters,
+            max_rows: self.max_rows.unwrap_or(DEFAULT_ROWS) as usize,
+            max_bytes: MAX_ROW_BYTES.min(context.max_result_bytes() / 4 * 3),
+            timeout: Duration::from_secs(seconds),
+        };
+        let (sender, mut answered) = tokio::sync::oneshot::channel();
+        let own = context.clone();
+        let work = move |console: Console| async move {
+            let table = match self.engine {
+                Engine::Sqlite => sqlite::run(query, &own).await,
+                Engine::Postgres => postgres::run(&query, &own).await,
+            };
+            let table = table.map_err(|failure| failure.after("The query failed: "))?;
+            let answer = Answer { engine: self.engine, table };
+            // For a caller who has only the handle by now.
+            console.stdout(json!(answer).to_string()).await;
+            sender.send(answer).ok();
+            Ok(0)
+        };
+        let task = Task::new(Self::SPEC.name.to_owned(), Some(seconds + KILL_MARGIN_SECONDS), context)?;
+        let report = context.jobs().run_task(task, work).await?;
+        match answered.try_recv() {
             Ok(answer) => Output::record(answer),
-            Err(_) if report["exit_code"] == 0 => {
-                Err(Failure::new("The query ran, but its rows do not fit. Ask for less."))
-            }
-            Err(_) if report["timed_out"] == true => {
-                Err(Failure::new("The query was stopped after `timeout_seconds`."))
-            }
-            Err(_) => {
-                let egress = advice::egress().filter(|_| stderr.contains("timeout expired")).or(advice::after(stderr));
-                Err(Failure::new(format!("The query failed: {stderr} {}", egress.unwrap_or_default()).trim_end()))
-            }
+            Err(_) if report.timed_out => bail!("The query was stopped after `timeout_seconds`."),
+            Err(_) => report.into_outcome(context),
         }
     }
 }

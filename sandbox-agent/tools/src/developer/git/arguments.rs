@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use agentws_proto::tool::Failure;
+use agentws_sandbox_core::prelude::*;
 
 use super::Repository;
 use crate::developer::programs::Words;
@@ -58,7 +58,7 @@ impl Allowed {
             } else if item == "--" {
                 options_ended = true;
             } else if self.awaits_value(item).ok_or_else(|| self.refusal(item))? && rest.next().is_none() {
-                return Err(Failure::new(format!("`{item}` in `args` needs a value after it.")));
+                bail!("`{item}` in `args` needs a value after it.");
             }
         }
         Ok(args)
@@ -95,6 +95,6 @@ impl Allowed {
 
     fn refusal(&self, item: &str) -> Failure {
         let allowed: Vec<_> = self.switches().chain(self.valued.split_whitespace()).collect();
-        Failure::new(format!("`args` cannot hold `{item}`. Nothing was run. The options are: {}.", allowed.join(" ")))
+        failure!("`args` cannot hold `{item}`. Nothing was run. The options are: {}.", allowed.join(" "))
     }
 }

@@ -1,14 +1,11 @@
 //! Changes to a repository that need no network. Its hooks run, as they would for a person.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Stdin;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use super::{DEFAULT_AND_SEMANTIC, Repository, Where, arguments};
+use super::{Repository, Where, arguments};
+use crate::developer::CHANGES;
 use crate::developer::programs::{Words, command_line, operand, script, words};
-use crate::developer::{CHANGE, DEFAULT, RUN, SEMANTIC, local};
 
 impl Repository<'_> {
     async fn run(&self, arguments: Words) -> Outcome {
@@ -29,7 +26,7 @@ pub(super) struct GitBranch {
 
 impl Tool for GitBranch {
     type Context = Context;
-    const SPEC: Spec = local("git_branch", RUN, Effect::Destructive, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.tool("git_branch", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -51,7 +48,7 @@ pub(super) struct GitCheckout {
 
 impl Tool for GitCheckout {
     type Context = Context;
-    const SPEC: Spec = local("git_checkout", CHANGE, Effect::Overwrites, DEFAULT, Callers::WRITERS, &[]);
+    const SPEC: Spec = CHANGES.tool("git_checkout", Overwrites, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let branch = operand("branch", &self.branch)?;
@@ -78,11 +75,11 @@ pub(super) struct GitAdd {
 
 impl Tool for GitAdd {
     type Context = Context;
-    const SPEC: Spec = local("git_add", CHANGE, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = CHANGES.tool("git_add", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         if self.paths.is_empty() && self.args.is_empty() {
-            return Err(Failure::new("Nothing was staged. Give `paths`, such as [\".\"] for everything."));
+            bail!("Nothing was staged. Give `paths`, such as [\".\"] for everything.");
         }
         let repository = self.place.open(context).await?;
         let args = arguments::ADD.check(self.args, &repository)?;
@@ -108,12 +105,12 @@ pub(super) struct GitCommit {
 
 impl Tool for GitCommit {
     type Context = Context;
-    const SPEC: Spec = local("git_commit", CHANGE, Effect::Destructive, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = CHANGES.tool("git_commit", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let message = self.message.filter(|message| !message.trim().is_empty());
         if message.is_none() && self.args.is_empty() {
-            return Err(Failure::new("The argument `message` is required. Say what changed, and why."));
+            bail!("The argument `message` is required. Say what changed, and why.");
         }
         let repository = self.place.open(context).await?;
         let paths = repository.pathspecs(&self.paths)?;
@@ -147,8 +144,7 @@ pub(super) struct GitRestore {
 
 impl Tool for GitRestore {
     type Context = Context;
-    const SPEC: Spec =
-        local("git_restore", CHANGE, Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Path("path")]);
+    const SPEC: Spec = CHANGES.tool("git_restore", Overwrites, Callers::WRITERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -180,7 +176,7 @@ pub(super) struct GitStash {
 
 impl Tool for GitStash {
     type Context = Context;
-    const SPEC: Spec = local("git_stash", CHANGE, Effect::Destructive, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = CHANGES.tool("git_stash", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let label = words(self.message.map(|message| format!("--message={message}")));
@@ -217,8 +213,7 @@ pub(super) struct GitWorktree {
 
 impl Tool for GitWorktree {
     type Context = Context;
-    const SPEC: Spec =
-        local("git_worktree", CHANGE, Effect::Destructive, &[], Callers::WRITERS, &[Subject::Path("path")]);
+    const SPEC: Spec = CHANGES.tool("git_worktree", Destructive, Callers::WRITERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -232,7 +227,8 @@ impl Tool for GitWorktree {
             (WorktreeAction::Add, None) => words(["worktree", "add", &path()?]),
             (WorktreeAction::Add, Some(branch)) => {
                 let branch = operand("branch", branch)?;
-                let (own, remote) = (format!("refs/heads/{branch}"), format!("refs/remotes/*/{branch}"));
+                let own = format!("refs/heads/{branch}");
+                let remote = format!("refs/remotes/*/{branch}");
                 match repository.line(&["for-each-ref", &own, &remote]).await? {
                     Some(_) => words(["worktree", "add", &path()?, &branch]),
                     None => words(["worktree", "add", "-b", &branch, &path()?]),

@@ -6,13 +6,9 @@ mod read;
 pub(super) mod remote;
 mod repository;
 pub(super) mod status;
-mod turn;
 
-use agentws_proto::tool::{Profile, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 pub(super) use repository::{Repository, Where};
-
-const DEFAULT_AND_SEMANTIC: &[Profile] = &[Profile::Chatgpt, Profile::Semantic];
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools

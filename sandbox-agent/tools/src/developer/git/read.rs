@@ -1,13 +1,9 @@
 //! Diffs and history. They run no program that a repository's configuration names.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
-use super::{DEFAULT_AND_SEMANTIC, Where, arguments};
+use super::{Where, arguments};
 use crate::developer::programs::{Words, operand, words};
-use crate::developer::{RUN, SEMANTIC, local};
 
 const DEFAULT_COMMITS: u32 = 10;
 
@@ -42,7 +38,7 @@ pub(super) struct GitDiff {
 
 impl Tool for GitDiff {
     type Context = Context;
-    const SPEC: Spec = local("git_diff", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.tool("git_diff", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -63,7 +59,7 @@ pub(super) struct GitStagedDiff {
 
 impl Tool for GitStagedDiff {
     type Context = Context;
-    const SPEC: Spec = local("git_staged_diff", RUN, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.tool("git_staged_diff", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         GitDiff { place: self.place, staged: Some(true), ..GitDiff::default() }.run(context).await
@@ -88,7 +84,7 @@ pub(super) struct GitLog {
 
 impl Tool for GitLog {
     type Context = Context;
-    const SPEC: Spec = local("git_log", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.tool("git_log", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         const NONE: &str = "No commits.";
@@ -118,7 +114,7 @@ pub(super) struct GitShow {
 
 impl Tool for GitShow {
     type Context = Context;
-    const SPEC: Spec = local("git_show", RUN, Effect::ReadOnly, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.tool("git_show", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -148,12 +144,11 @@ pub(super) struct GitBlame {
 
 impl Tool for GitBlame {
     type Context = Context;
-    const SPEC: Spec =
-        local("git_blame", RUN, Effect::ReadOnly, SEMANTIC, Callers::WRITERS, &[Subject::Path("file_path")]);
+    const SPEC: Spec = RUNS.tool("git_blame", ReadOnly, Callers::WRITERS, about::FILE_PATH).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         if self.file_path.is_none() && self.args.is_empty() {
-            return Err(Failure::new("The argument `file_path` is required."));
+            bail!("The argument `file_path` is required.");
         }
         let repository = self.place.open(context).await?;
         let mut command = words(["blame", "--no-textconv", "--date=short"]);

@@ -1,16 +1,13 @@
 //! Clone, fetch, pull and push, with the user's token for the remote's host.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::git::{GITHUB_TOKEN, HOST_TOKEN_PREFIX, github_server, host_token_name};
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Variables;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use url::Url;
 
 use super::Where;
+use crate::developer::CHANGES;
 use crate::developer::programs::{self, Words, operand, words};
-use crate::developer::{CHANGE, DEFAULT, RUN, outward};
 
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::developer) struct Token {
@@ -28,16 +25,16 @@ impl Token {
         let is_github = Url::parse(&github_server()).is_ok_and(|server| server.origin() == url.origin());
         let usual = if is_github { GITHUB_TOKEN.into() } else { host_token_name(url.host_str().unwrap_or_default()) };
         let token = match &self.secret_ref {
-            None => context.optional_secret(&usual)?,
+            None => context.secrets().optional(&usual)?,
             Some(name) if *name == usual || (is_github && !name.starts_with(HOST_TOKEN_PREFIX)) => {
-                Some(context.secret(name)?)
+                Some(context.secrets().get(name)?)
             }
             Some(name) => {
-                return Err(Failure::new(format!(
+                bail!(
                     "The secret `{name}` is not for {}, so nothing was sent. That host's is called {usual}. For GitHub \
                      Enterprise, an administrator sets GITHUB_SERVER_URL.",
                     url.origin().ascii_serialization()
-                )));
+                );
             }
         };
         Ok(token.map(|token| (usual, token.trim().to_owned())).into_iter().collect())
@@ -50,10 +47,10 @@ fn address(argument: &str, value: &str) -> Result<String, Failure> {
     const MAX_USER_BYTES: usize = 39;
     let has_secret = |url: Url| url.password().is_some() || url.username().len() > MAX_USER_BYTES;
     if Url::parse(value.trim()).is_ok_and(has_secret) {
-        return Err(Failure::new(format!(
+        bail!(
             "`{argument}` holds a password or a token, so nothing was run. Leave it out. The user can store it outside \
              the chat, with `agentws secret set`."
-        )));
+        );
     }
     operand(argument, value)
 }
@@ -61,7 +58,7 @@ fn address(argument: &str, value: &str) -> Result<String, Failure> {
 /// A branch, and not a refspec, by which a push could force or delete.
 fn branch_name(branch: Option<&str>) -> Result<Words, Failure> {
     if branch.is_some_and(|branch| branch.trim().starts_with('+') || branch.contains([':', '*'])) {
-        return Err(Failure::new("`branch` must be one branch's name, with no `+`, `:` or `*`. Nothing was run."));
+        bail!("`branch` must be one branch's name, with no `+`, `:` or `*`. Nothing was run.");
     }
     branch.into_iter().map(|branch| operand("branch", branch)).collect()
 }
@@ -105,7 +102,7 @@ impl GitClone {
 
 impl Tool for GitClone {
     type Context = Context;
-    const SPEC: Spec = outward("git_clone", CHANGE, Effect::Adds, DEFAULT, Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = CHANGES.network().tool("git_clone", Adds, Callers::WRITERS, about::URL).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let source = self.source(context)?;
@@ -122,8 +119,8 @@ impl Tool for GitClone {
         let mut launch = programs::launch(command, &context.at_root().resolve_folder(None)?, context)?;
         launch.environment = self.token.variables(&source, context)?;
         let mut report = programs::run(launch, context).await?;
-        report["path"] = path.into();
-        Output::record(report)
+        report.add("path", path);
+        report.into_outcome(context)
     }
 }
 
@@ -161,7 +158,7 @@ pub(super) struct GitFetch {
 
 impl Tool for GitFetch {
     type Context = Context;
-    const SPEC: Spec = outward("git_fetch", RUN, Effect::Ensures, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.network().tool("git_fetch", Ensures, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.remote.exchange(words(["fetch"]), None, context).await
@@ -181,7 +178,7 @@ pub(super) struct GitPull {
 
 impl Tool for GitPull {
     type Context = Context;
-    const SPEC: Spec = outward("git_pull", CHANGE, Effect::Destructive, DEFAULT, Callers::WRITERS, &[]);
+    const SPEC: Spec = CHANGES.network().tool("git_pull", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let way = if self.rebase == Some(false) { "--no-rebase" } else { "--rebase" };
@@ -202,7 +199,7 @@ pub(in crate::developer) struct GitPush {
 
 impl Tool for GitPush {
     type Context = Context;
-    const SPEC: Spec = outward("git_push", CHANGE, Effect::Adds, DEFAULT, Callers::WRITERS, &[]);
+    const SPEC: Spec = CHANGES.network().tool("git_push", Adds, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let branch = self.branch.as_deref().unwrap_or("HEAD");

@@ -1,15 +1,11 @@
 //! One repository, and the two ways to run git in it: to read, and to change.
 
-use std::path::PathBuf;
-
-use agentws_proto::tool::{Failure, Outcome, Output};
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::git;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Launch, Variables};
-use agentws_sandbox_core::{Context, git};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use futures::FutureExt;
 
-use super::turn::Turn;
+use crate::developer::DeveloperTools;
 use crate::developer::programs::{self, Captured, Words, words};
 
 /// Settings by which a read would run a program or take the index's lock. Filters, external diffs and text conversion
@@ -49,31 +45,31 @@ pub(in crate::developer) struct Repository<'a> {
     pub(super) context: &'a Context,
     pub(super) folder: Place,
     /// Shared by all of its work trees.
-    git_dir: PathBuf,
+    git_dir: String,
     read_variables: Variables,
 }
 
 impl<'a> Repository<'a> {
     pub(in crate::developer) async fn open(folder: Place, context: &'a Context) -> Result<Self, Failure> {
         let read_variables = READ_VARIABLES.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-        let mut this = Self { context, folder, git_dir: PathBuf::new(), read_variables };
+        let mut this = Self { context, folder, git_dir: String::new(), read_variables };
         let (found, listed) = tokio::try_join!(
             this.ask(["rev-parse", "--path-format=absolute", "--git-common-dir"]),
             this.ask(["config", "-z", "--show-scope", "--name-only", "--get-regexp", r"^filter\."]),
         )?;
         if found.stderr.contains("not a git repository") {
-            return Err(Failure::new(format!(
+            bail!(
                 "`{}` is not in a git repository. Pass a repository's folder as `cwd`, open it as the project, or \
                  clone or `git init` one.",
                 this.folder.path().display()
-            )));
+            );
         }
         this.git_dir = succeeded(found)?.trim_end_matches('\n').into();
         let mut settings: Vec<_> = READ_SETTINGS.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
         let mut fields = listed.stdout.split_terminator('\0');
         while let Some((scope, key)) = fields.next().zip(fields.next()) {
             if key.contains(char::REPLACEMENT_CHARACTER) || !key.starts_with("filter.") {
-                return Err(Failure::new("This repository's filters cannot be turned off. Use git in run_command."));
+                bail!("This repository's filters cannot be turned off. Use git in run_command.");
             }
             // The user's own filters, such as Git LFS, stay on. An empty value is also false, for `required`.
             if let Some((filter, _)) = key.rsplit_once('.').filter(|_| !matches!(scope, "system" | "global")) {
@@ -115,7 +111,19 @@ impl<'a> Repository<'a> {
 
     /// Runs a command that changes the repository, after any other that a tool is running there.
     pub(super) async fn change(&self, launch: Launch) -> Outcome {
-        Output::record(Turn::take(&self.git_dir, self.context).await?.run(launch, self.context).await?)
+        let changing = &self.context.family::<DeveloperTools>().changing;
+        let Ok(guard) = tokio::time::timeout_at(self.context.deadline().into(), changing.lock(&self.git_dir)).await
+        else {
+            let holder = changing.holder(&self.git_dir).unwrap_or_else(|| "another call".to_owned());
+            bail!(Conflict, "Nothing was run: {holder} is still changing {}. Wait for it.", self.git_dir);
+        };
+        let report = programs::run(launch, self.context).await?;
+        // A command that outlasts its call keeps the lock.
+        if let Some(job) = report.process_id.as_ref().and_then(|id| self.context.jobs().process(id).ok()) {
+            guard.name_holder(format!("the process {}", job.id()));
+            tokio::spawn(job.finished().map(|()| drop(guard)));
+        }
+        report.into_outcome(self.context)
     }
 
     /// Where `path` leads from the folder, if the call may go there.
@@ -136,9 +144,5 @@ impl<'a> Repository<'a> {
 }
 
 fn succeeded(answer: Captured) -> Result<String, Failure> {
-    if answer.succeeded {
-        Ok(answer.stdout)
-    } else {
-        Err(Failure::new(format!("git failed: {}", answer.stderr.trim())))
-    }
+    if answer.succeeded { Ok(answer.stdout) } else { Err(failure!("git failed: {}", answer.stderr.trim())) }
 }

@@ -1,13 +1,9 @@
 //! `git_status`, and the state of a work tree as other tools report it.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
-use super::{DEFAULT_AND_SEMANTIC, Repository, Where, arguments};
+use super::{Repository, Where, arguments};
 use crate::developer::programs::words;
-use crate::developer::{RUN, local};
 
 /// To see changes inside a submodule, git would run there under that repository's configuration.
 const STATUS: [&str; 2] = ["status", "--ignore-submodules=dirty"];
@@ -53,7 +49,7 @@ pub(super) struct GitStatus {
 
 impl Tool for GitStatus {
     type Context = Context;
-    const SPEC: Spec = local("git_status", RUN, Effect::ReadOnly, DEFAULT_AND_SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.tool("git_status", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         const CLEAN: &str = "Nothing has changed.";

@@ -2,15 +2,12 @@
 
 use std::time::SystemTime;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::git::{GITHUB_TOKEN, HOST_TOKEN_PREFIX, PUBLIC_GITHUB, github_server};
+use agentws_sandbox_core::http;
+use agentws_sandbox_core::prelude::*;
 use reqwest::header::{ACCEPT, HeaderMap};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
 use url::Url;
 
 use crate::developer::git::Where;
@@ -50,9 +47,9 @@ impl Target {
             Some(repository) => Some(repository.clone()),
             None => self.place.open(context).await?.line(&["config", "remote.origin.url"]).await?,
         };
-        let repository = named.and_then(|named| owner_and_name(named.trim(), &server)).ok_or_else(|| {
-            Failure::new(format!("Give `repository` as owner/name. It must be on {}.", github_server()))
-        })?;
+        let repository = named
+            .and_then(|named| owner_and_name(named.trim(), &server))
+            .ok_or_else(|| failure!("Give `repository` as owner/name. It must be on {}.", github_server()))?;
         let base = client::parse_url(&format!("{}/repos/{repository}", api_root(&server)))?;
         let origin = base.origin();
         // A renamed repository redirects within the server. The token goes nowhere else.
@@ -61,14 +58,14 @@ impl Target {
             if is_safe { attempt.follow() } else { attempt.stop() }
         });
         let token = self.token(&server, context).await?.trim().to_owned();
-        Ok(Api { context, client: context.http_client(&base, redirects).await?, token, repository, base })
+        Ok(Api { context, client: http::client(&base, redirects, context).await?, token, repository, base })
     }
 
     async fn token(&self, server: &Url, context: &Context) -> Result<String, Failure> {
         if let Some(token) = stored_token(self.secret_ref.as_deref(), context)? {
             return Ok(token);
         }
-        if context.has_program("gh") {
+        if context.environment().has_program("gh") {
             let command = words(["gh", "auth", "token", "--hostname", server.authority()]);
             let launch = programs::launch(command, &context.at_root().resolve_folder(None)?, context)?;
             let signed_in = programs::capture(launch, context).await?;
@@ -76,7 +73,7 @@ impl Target {
                 return Ok(signed_in.stdout);
             }
         }
-        context.secret(GITHUB_TOKEN)
+        context.secrets().get(GITHUB_TOKEN)
     }
 }
 
@@ -84,10 +81,10 @@ impl Target {
 pub(super) fn stored_token(name: Option<&str>, context: &Context) -> Result<Option<String>, Failure> {
     match name {
         Some(name) if name.starts_with(HOST_TOKEN_PREFIX) => {
-            Err(Failure::new(format!("The secret `{name}` is for another host, so it was not sent to GitHub.")))
+            Err(failure!("The secret `{name}` is for another host, so it was not sent to GitHub."))
         }
-        Some(name) => context.secret(name).map(Some),
-        None => context.optional_secret(GITHUB_TOKEN),
+        Some(name) => context.secrets().get(name).map(Some),
+        None => context.secrets().optional(GITHUB_TOKEN),
     }
 }
 
@@ -136,8 +133,9 @@ impl Api<'_> {
         let failure = |error| client::failure(&error, &self.base);
         let response =
             request.timeout(client::patience(REQUEST_SECONDS, self.context)).send().await.map_err(failure)?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let (body, _) = client::read_body(response, MAX_ANSWER_BYTES).await.map_err(failure)?;
+        let status = response.status();
+        let headers = response.headers().clone();
+        let (body, _) = http::read_body(response, MAX_ANSWER_BYTES).await.map_err(failure)?;
         match serde_json::from_slice(&body) {
             Ok(answer) if status.is_success() => Ok(answer),
             Err(_) if status.is_success() && body.is_empty() => Ok(Value::Null),
@@ -179,5 +177,5 @@ fn refusal(status: u16, headers: &HeaderMap, answer: &Value) -> Failure {
         422 => "Check the arguments, and that the branch has been pushed.",
         _ => "Check whether it had its effect before you try again.",
     };
-    Failure::new(format!("GitHub answered {status}: {}. {advice}", message.trim_end_matches('.')))
+    failure!("GitHub answered {status}: {}. {advice}", message.trim_end_matches('.'))
 }

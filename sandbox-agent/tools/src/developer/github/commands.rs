@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::git::{GITHUB_TOKEN, github_server};
+use agentws_sandbox_core::prelude::*;
 use reqwest::Method;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 
 use super::api::{Target, stored_token};
 use super::pulls::API;
 use crate::developer::git::remote::{GitClone, GitPush, Remote, Token};
-use crate::developer::outward;
 use crate::developer::programs::{self, words};
 
-const CHANGE: &[Scope] = &[Scope::GithubWrite, Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::CommandRun];
+const PUSHES: Needs =
+    Needs::scopes(&[Scope::GithubWrite, Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::CommandRun])
+        .programs()
+        .network();
 
 /// Clone a GitHub repository. A private one uses the user's GITHUB_TOKEN.
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +25,7 @@ pub(super) struct GithubClone {
 
 impl Tool for GithubClone {
     type Context = Context;
-    const SPEC: Spec = outward("github_clone", CHANGE, Effect::Adds, &[], Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = PUSHES.tool("github_clone", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         self.clone.run(context).await
@@ -47,7 +45,7 @@ pub(super) struct GithubPushBranch {
 
 impl Tool for GithubPushBranch {
     type Context = Context;
-    const SPEC: Spec = outward("github_push_branch", CHANGE, Effect::Adds, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = PUSHES.tool("github_push_branch", Adds, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let remote = Remote { remote: None, place: self.place, token: self.token };
@@ -73,7 +71,7 @@ pub(super) struct GithubWorkflowRun {
 
 impl Tool for GithubWorkflowRun {
     type Context = Context;
-    const SPEC: Spec = outward("github_workflow_run", API, Effect::Destructive, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = API.tool("github_workflow_run", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.target.connect(context).await?;
@@ -103,29 +101,23 @@ pub(super) struct GithubCli {
 
 impl Tool for GithubCli {
     type Context = Context;
-    const SPEC: Spec = outward(
-        "github_cli",
-        &[Scope::GithubWrite, Scope::WorkspaceRead, Scope::CommandRun],
-        Effect::Destructive,
-        &[],
-        Callers::WRITERS,
-        &[],
-    );
+    const SPEC: Spec = Needs::scopes(&[Scope::GithubWrite, Scope::WorkspaceRead, Scope::CommandRun])
+        .programs()
+        .network()
+        .tool("github_cli", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        if !context.has_program("gh") {
-            return Err(Failure::new(
-                "`gh` is not in this workspace; the full image has it. The other github_ tools work without it.",
-            ));
+        if !context.environment().has_program("gh") {
+            bail!("`gh` is not in this workspace; the full image has it. The other github_ tools work without it.");
         }
         let token = stored_token(self.token.secret_ref.as_deref(), context)?;
         if token.is_some() && self.args.iter().any(|item| item.starts_with("--hostname")) {
-            return Err(Failure::new(format!("Leave out --hostname: the token is for {} alone.", github_server())));
+            bail!("Leave out --hostname: the token is for {} alone.", github_server());
         }
         let folder = context.resolve_folder(self.cwd.as_deref())?;
         let mut launch = programs::launch([words(["gh"]), self.args].concat(), &folder, context)?;
         launch.timeout = context.limits().command_timeout(self.timeout_seconds);
         launch.environment.extend(token.map(|token| (GITHUB_TOKEN.to_owned(), token.trim().to_owned())));
-        Output::record(programs::run(launch, context).await?)
+        programs::run(launch, context).await?.into_outcome(context)
     }
 }

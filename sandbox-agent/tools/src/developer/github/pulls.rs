@@ -1,16 +1,11 @@
 //! Opening a pull request, reading its checks, and merging it.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use reqwest::Method;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::api::{Api, Target, text};
-use crate::developer::{DEFAULT, outward};
 
-pub(super) const API: &[Scope] = &[Scope::GithubWrite, Scope::SecretsUse];
+pub(super) const API: Needs = Needs::scopes(&[Scope::GithubWrite, Scope::SecretsUse]).programs().network();
 const PAGE_SIZE: usize = 100;
 const MAX_PAGES: usize = 5;
 
@@ -33,7 +28,7 @@ pub(super) struct GithubCreatePullRequest {
 
 impl Tool for GithubCreatePullRequest {
     type Context = Context;
-    const SPEC: Spec = outward("github_create_pull_request", API, Effect::Adds, DEFAULT, Callers::WRITERS, &[]);
+    const SPEC: Spec = API.tool("github_create_pull_request", Adds, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.target.connect(context).await?;
@@ -46,7 +41,8 @@ impl Tool for GithubCreatePullRequest {
             Some(base) => base,
             None => api.default_branch().await?,
         };
-        let (body, draft) = (self.body.unwrap_or_default(), self.draft.unwrap_or(false));
+        let body = self.body.unwrap_or_default();
+        let draft = self.draft.unwrap_or(false);
         let request = json!({"title": self.title, "body": body, "head": head, "base": base, "draft": draft});
         let pull = api.send(Method::POST, api.url(&["pulls"]), Some(request)).await?;
         Output::record(json!({
@@ -81,8 +77,7 @@ impl Pull {
         let owner = api.repository.split('/').next().unwrap_or_default();
         let mut url = api.url(&["pulls"]);
         url.query_pairs_mut().append_pair("head", &format!("{owner}:{named}"));
-        let missing =
-            || Failure::new(format!("{} has no open pull request `{named}`. Give its number.", api.repository));
+        let missing = || failure!("{} has no open pull request `{named}`. Give its number.", api.repository);
         api.get(url).await?.get(0).cloned().ok_or_else(missing)
     }
 }
@@ -96,13 +91,14 @@ pub(super) struct GithubPullRequestChecks {
 
 impl Tool for GithubPullRequestChecks {
     type Context = Context;
-    const SPEC: Spec = outward("github_pull_request_checks", API, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = API.tool("github_pull_request_checks", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.pull.target.connect(context).await?;
         let pull = self.pull.find(&api).await?;
         let commit = text(&pull["head"]["sha"]);
-        let (mut checks, mut truncated) = (Vec::new(), false);
+        let mut checks = Vec::new();
+        let mut truncated = false;
         for (endpoint, list, [name, state, link]) in [
             ("check-runs", "check_runs", ["name", "conclusion", "html_url"]),
             ("status", "statuses", ["context", "state", "target_url"]),
@@ -160,7 +156,7 @@ pub(super) struct GithubMergePullRequest {
 
 impl Tool for GithubMergePullRequest {
     type Context = Context;
-    const SPEC: Spec = outward("github_merge_pull_request", API, Effect::Destructive, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = API.tool("github_merge_pull_request", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.pull.target.connect(context).await?;

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use agentws_proto::tool::Failure;
 use agentws_sandbox_core::Context;
 use agentws_sandbox_core::http::{is_loopback, root_cause};
-use reqwest::Response;
 use url::Url;
 
 use crate::developer::advice;
@@ -22,22 +21,10 @@ pub(in crate::developer) fn patience(seconds: u64, context: &Context) -> Duratio
     Duration::from_secs(seconds).min(context.deadline().saturating_duration_since(Instant::now()))
 }
 
-/// The start of a response's body, and whether there was more.
-pub(in crate::developer) async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        let room = limit - body.len();
-        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
-        if chunk.len() > room {
-            return Ok((body, true));
-        }
-    }
-    Ok((body, false))
-}
-
 pub(in crate::developer) fn failure(error: &reqwest::Error, url: &Url) -> Failure {
     let url = error.url().unwrap_or(url);
-    let (origin, cause) = (url.origin().ascii_serialization(), root_cause(error));
+    let origin = url.origin().ascii_serialization();
+    let cause = root_cause(error);
     Failure::new(if error.is_redirect() {
         format!("{origin} redirected more than {MAX_REDIRECTS} times. Check the URL.")
     } else if cause.contains("certificate") {
@@ -57,7 +44,7 @@ pub(in crate::developer) fn failure(error: &reqwest::Error, url: &Url) -> Failur
 }
 
 /// `problem`, and its likely cause.
-pub(super) fn unreachable(host: &str, problem: &str) -> String {
+pub(in crate::developer) fn unreachable(host: &str, problem: &str) -> String {
     let advice =
         if is_loopback(host) { Some("Check that the server is running, and its port.") } else { advice::egress() };
     [Some(problem), advice].into_iter().flatten().collect::<Vec<_>>().join(" ")

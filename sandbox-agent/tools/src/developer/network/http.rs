@@ -3,19 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::MAX_FILE_BYTES;
-use agentws_sandbox_core::{Context, hash};
+use agentws_sandbox_core::{hash, http};
 use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
+use super::FETCHES;
 use super::client::{self, MAX_REDIRECTS};
-use super::{FETCH, connects};
-use crate::developer::DEFAULT;
 use crate::files::resolve_file;
 
 const REQUEST_SECONDS: u64 = 20;
@@ -51,7 +47,7 @@ impl Request {
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let header = HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value.trim()).ok());
-            let invalid = || Failure::new(format!("The header {name:?} has a character that HTTP does not allow."));
+            let invalid = || failure!("The header {name:?} has a character that HTTP does not allow.");
             let (name, value) = header.ok_or_else(invalid)?;
             headers.append(name, value);
         }
@@ -62,7 +58,7 @@ impl Request {
         if !headers.contains_key(CONTENT_TYPE) && self.body.as_ref().is_some_and(is_json) {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }
-        let client = context.http_client(&url, Policy::limited(MAX_REDIRECTS)).await?;
+        let client = http::client(&url, Policy::limited(MAX_REDIRECTS), context).await?;
         let mut request = client.request(method, url.clone()).headers(headers);
         if let Some(body) = self.body {
             request = request.body(body);
@@ -70,9 +66,10 @@ impl Request {
         let started = Instant::now();
         let failure = |error| client::failure(&error, &url);
         let response = request.timeout(client::patience(self.seconds, context)).send().await.map_err(failure)?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let final_url = response.url().to_string();
-        let (body, truncated) = client::read_body(response, max_bytes).await.map_err(failure)?;
+        let (body, truncated) = http::read_body(response, max_bytes).await.map_err(failure)?;
         Ok(Reply { url: final_url, status, headers, elapsed_ms: started.elapsed().as_millis(), body, truncated })
     }
 
@@ -128,8 +125,7 @@ pub(super) struct HttpRequest {
 
 impl Tool for HttpRequest {
     type Context = Context;
-    const SPEC: Spec =
-        connects("http_request", FETCH, Effect::Destructive, DEFAULT, Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = FETCHES.tool("http_request", Destructive, Callers::WRITERS, about::URL).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { url, method, headers, body, timeout_seconds } = self;
@@ -150,7 +146,7 @@ pub(super) struct FetchUrl {
 
 impl Tool for FetchUrl {
     type Context = Context;
-    const SPEC: Spec = connects("fetch_url", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = FETCHES.tool("fetch_url", ReadOnly, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         let seconds = self.timeout_seconds.unwrap_or(REQUEST_SECONDS);
@@ -180,14 +176,9 @@ pub(super) struct HttpDownload {
 
 impl Tool for HttpDownload {
     type Context = Context;
-    const SPEC: Spec = connects(
-        "http_download",
-        &[Scope::NetworkFetch, Scope::WorkspaceRead, Scope::WorkspaceWrite],
-        Effect::Overwrites,
-        &[],
-        Callers::WRITERS,
-        &[Subject::Text("url")],
-    );
+    const SPEC: Spec = Needs::scopes(&[Scope::NetworkFetch, Scope::WorkspaceRead, Scope::WorkspaceWrite])
+        .network()
+        .tool("http_download", Overwrites, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.destination)?;
@@ -196,15 +187,16 @@ impl Tool for HttpDownload {
         let request = Request { url: self.url, seconds, ..Request::default() };
         let Reply { url, status, body, truncated, .. } = request.send(max_bytes as usize, context).await?;
         if !(200..300).contains(&status) {
-            return Err(Failure::new(format!("Nothing was saved: the server answered {status}. Check the URL.")));
+            bail!("Nothing was saved: the server answered {status}. Check the URL.");
         }
         if truncated {
-            return Err(Failure::new(format!(
+            bail!(
                 "Nothing was saved: it is larger than {max_bytes} bytes. Raise `max_bytes`, or use curl in run_command."
-            )));
+            );
         }
         let saved = context.transact(vec![place.clone()], move |transaction| {
-            let (path, sha256) = (place.to_string(), hash::sha256(&body));
+            let path = place.to_string();
+            let sha256 = hash::sha256(&body);
             let record =
                 json!({"url": url, "status": status, "path": path, "size_bytes": body.len(), "sha256": sha256});
             transaction.file(&place)?.write(body);
@@ -238,13 +230,11 @@ pub(super) struct HttpUpload {
 
 impl Tool for HttpUpload {
     type Context = Context;
-    const SPEC: Spec = connects(
+    const SPEC: Spec = Needs::scopes(&[Scope::NetworkFetch, Scope::WorkspaceRead]).network().tool(
         "http_upload",
-        &[Scope::NetworkFetch, Scope::WorkspaceRead],
-        Effect::Destructive,
-        &[],
+        Destructive,
         Callers::WRITERS,
-        &[Subject::Text("url")],
+        about::URL,
     );
 
     async fn run(self, context: &Context) -> Outcome {

@@ -3,12 +3,11 @@
 pub(super) mod client;
 mod http;
 mod probes;
-mod tls;
+pub(super) mod tls;
 
-use agentws_proto::tool::{Callers, Effect, Profile, Reach, Scope, Spec, Subject, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 
-const FETCH: &[Scope] = &[Scope::NetworkFetch];
+const FETCHES: Needs = Needs::scopes(&[Scope::NetworkFetch]).network();
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools
@@ -20,26 +19,4 @@ pub(super) fn register(tools: &mut Toolbox<Context>) {
         .add::<probes::TcpCheck>()
         .add::<tls::TlsCertificate>()
         .add::<probes::WaitForHttpHealth>();
-}
-
-/// A tool that the agent itself carries out over the network.
-const fn connects(
-    name: &'static str,
-    scopes: &'static [Scope],
-    effect: Effect,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec {
-        name,
-        scopes,
-        effect,
-        open_world: true,
-        starts_programs: false,
-        profiles,
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
 }

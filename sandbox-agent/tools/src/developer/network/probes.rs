@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::http;
+use agentws_sandbox_core::prelude::*;
 use reqwest::redirect::Policy;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
+use super::FETCHES;
 use super::client::{self, MAX_REDIRECTS};
-use super::{FETCH, connects};
 
 const LOOKUP_SECONDS: u64 = 15;
 const CONNECT_SECONDS: u64 = 5;
@@ -25,7 +22,7 @@ const HEALTH_PAUSE: Duration = Duration::from_millis(250);
 pub(super) fn host(hostname: &str) -> Result<&str, Failure> {
     let host = hostname.trim().trim_matches(['[', ']']);
     if host.is_empty() || host.contains(['/', ' ', '@']) || host.matches(':').count() == 1 {
-        return Err(Failure::new("`hostname` must be a name or an address alone, with no scheme, port or path."));
+        bail!("`hostname` must be a name or an address alone, with no scheme, port or path.");
     }
     Ok(host)
 }
@@ -50,7 +47,7 @@ pub(super) struct DnsLookup {
 
 impl Tool for DnsLookup {
     type Context = Context;
-    const SPEC: Spec = connects("dns_lookup", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = FETCHES.tool("dns_lookup", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let host = host(&self.hostname)?;
@@ -82,10 +79,11 @@ pub(super) struct TcpCheck {
 
 impl Tool for TcpCheck {
     type Context = Context;
-    const SPEC: Spec = connects("tcp_check", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = FETCHES.tool("tcp_check", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let (host, started) = (host(&self.hostname)?, Instant::now());
+        let host = host(&self.hostname)?;
+        let started = Instant::now();
         let patience = client::patience(self.timeout_seconds.unwrap_or(CONNECT_SECONDS), context);
         let error = connect(host, self.port, patience).await.err();
         Output::record(json!({
@@ -113,20 +111,23 @@ pub(super) struct WaitForHttpHealth {
 
 impl Tool for WaitForHttpHealth {
     type Context = Context;
-    const SPEC: Spec =
-        connects("wait_for_http_health", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[Subject::Text("url")]);
+    const SPEC: Spec = FETCHES.tool("wait_for_http_health", ReadOnly, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
         let url = client::parse_url(&self.url)?;
         let expected = self.expected_status.unwrap_or(200);
         let redirects = if (300..400).contains(&expected) { Policy::none() } else { Policy::limited(MAX_REDIRECTS) };
-        let client = context.http_client(&url, redirects).await?;
+        let client = http::client(&url, redirects, context).await?;
         let started = Instant::now();
-        let (mut last_status, mut last_error) = (None, Some("It did not answer in time.".to_owned()));
+        let mut last_status = None;
+        let mut last_error = Some("It did not answer in time.".to_owned());
         let attempts = async {
             loop {
                 match client.get(url.clone()).timeout(HEALTH_ATTEMPT).send().await {
-                    Ok(response) => (last_status, last_error) = (Some(response.status().as_u16()), None),
+                    Ok(response) => {
+                        last_status = Some(response.status().as_u16());
+                        last_error = None;
+                    }
                     Err(error) => last_error = Some(client::failure(&error, &url).to_string()),
                 }
                 if last_status == Some(expected) {

@@ -4,20 +4,19 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use agentws_proto::tls::provider;
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
-use agentws_sandbox_core::{Context, hash};
-use rustls::client::WebPkiServerVerifier;
+use agentws_sandbox_core::hash;
+use agentws_sandbox_core::prelude::*;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WantsClientCert, verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_rustls::TlsConnector;
 use x509_parser::extensions::GeneralName;
 
-use super::{FETCH, client, connects, probes};
+use super::{FETCHES, client, probes};
 
 const DEFAULT_SECONDS: u64 = 10;
 
@@ -38,18 +37,21 @@ pub(super) struct TlsCertificate {
 
 impl Tool for TlsCertificate {
     type Context = Context;
-    const SPEC: Spec = connects("tls_certificate", FETCH, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = FETCHES.tool("tls_certificate", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let (host, port) = (probes::host(&self.hostname)?, self.port.unwrap_or(443));
+        let host = probes::host(&self.hostname)?;
+        let port = self.port.unwrap_or(443);
         let failure = |cause: &dyn std::fmt::Display| {
-            Failure::new(format!("No TLS 1.2 or 1.3 handshake with {host} on port {port}: {cause}. Check the port."))
+            failure!("No TLS 1.2 or 1.3 handshake with {host} on port {port}: {cause}. Check the port.")
         };
         let name = ServerName::try_from(host.to_owned()).map_err(|error| failure(&error))?;
-        let inspector = Arc::new(context.blocking(Inspector::new).await?);
-        let config = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions();
-        let config =
-            config.map_err(|error| failure(&error))?.dangerous().with_custom_certificate_verifier(inspector.clone());
+        let inspector = context.blocking(|context| Ok(Inspector::new(&context.environment().trusted_authorities())));
+        let inspector = Arc::new(inspector.await?);
+        if inspector.roots.is_empty() {
+            bail!("This workspace has no certificate authorities. Its image needs ca-certificates.");
+        }
+        let config = inspector.clone().configure().map_err(|error| failure(&error))?;
         let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
         let patience = || client::patience(self.timeout_seconds.unwrap_or(DEFAULT_SECONDS), context);
         let stream = probes::connect(host, port, patience()).await.map_err(Failure::new)?;
@@ -63,7 +65,7 @@ impl Tool for TlsCertificate {
             "protocol": session.protocol_version().and_then(|version| version.as_str()).map(|name| name.replace('_', ".")),
             "cipher": session.negotiated_cipher_suite().and_then(|suite| suite.suite().as_str()),
             "trusted": inspector.problem.get().is_none(),
-            "problem": inspector.problem.get(),
+            "problem": inspector.problem.get().map(ToString::to_string),
             "certificate": certificate.ok_or_else(|| failure(&"its certificate cannot be read"))?,
         }))
     }
@@ -92,21 +94,25 @@ fn describe(der: &CertificateDer) -> Option<Value> {
     }))
 }
 
-/// Notes why a certificate is not trusted, and lets the handshake finish. Nothing is ever sent on the connection.
+/// Notes why a certificate is not trusted, and lets the handshake finish. Look at `problem` before sending anything.
 #[derive(Debug)]
-struct Inspector {
-    verifier: Arc<WebPkiServerVerifier>,
-    problem: OnceLock<String>,
+pub(in crate::developer) struct Inspector {
+    roots: RootCertStore,
+    algorithms: WebPkiSupportedAlgorithms,
+    pub problem: OnceLock<Error>,
 }
 
 impl Inspector {
-    fn new(context: &Context) -> Result<Self, Failure> {
+    /// `authorities` are in PEM.
+    pub fn new(authorities: &[u8]) -> Self {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&context.trusted_authorities()).flatten());
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into()).build();
-        let missing =
-            |_| Failure::new("This workspace has no certificate authorities. Its image needs ca-certificates.");
-        Ok(Self { verifier: verifier.map_err(missing)?, problem: OnceLock::new() })
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authorities).flatten());
+        Self { roots, algorithms: provider().signature_verification_algorithms, problem: OnceLock::new() }
+    }
+
+    pub fn configure(self: Arc<Self>) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
+        let builder = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+        Ok(builder.dangerous().with_custom_certificate_verifier(self))
     }
 }
 
@@ -116,11 +122,14 @@ impl ServerCertVerifier for Inspector {
         certificate: &CertificateDer,
         intermediates: &[CertificateDer],
         name: &ServerName,
-        ocsp: &[u8],
+        _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Err(problem) = self.verifier.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            self.problem.get_or_init(|| problem.to_string());
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        let signed =
+            verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, self.algorithms.all);
+        if let Err(problem) = signed.and_then(|()| verify_server_name(&parsed, name)) {
+            self.problem.get_or_init(|| problem);
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -131,7 +140,7 @@ impl ServerCertVerifier for Inspector {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.verifier.verify_tls12_signature(message, certificate, signature)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -140,10 +149,10 @@ impl ServerCertVerifier for Inspector {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.verifier.verify_tls13_signature(message, certificate, signature)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.verifier.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -1,7 +1,7 @@
 //! apt writes outside the volume, so what it installs is noted there and installed again when a pod starts.
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::{Context, os};
+use agentws_sandbox_core::os;
+use agentws_sandbox_core::prelude::*;
 
 use crate::developer::programs::script;
 
@@ -10,8 +10,8 @@ const LIST: &str = ".local/state/agentws-apt-v1";
 const APT: &str = "apt-get -o DPkg::Lock::Timeout=600 --yes";
 
 pub(super) fn require(context: &Context) -> Result<(), Failure> {
-    if !context.has_program("apt-get") {
-        return Err(Failure::new("This workspace's system has no apt. Use a manager such as pip or npm."));
+    if !context.environment().has_program("apt-get") {
+        bail!("This workspace's system has no apt. Use a manager such as pip or npm.");
     }
     os::is_root().then_some(()).ok_or_else(|| {
         Failure::new(
@@ -48,5 +48,5 @@ pub async fn restore_system_packages(context: &Context) -> Result<(), Failure> {
     );
     let mut launch = script(text, &context.at_root().resolve_folder(None)?, context);
     launch.name = Some("apt-restore".to_owned());
-    context.start(launch).await.map(drop)
+    context.jobs().start(launch).await.map(drop)
 }

@@ -1,20 +1,17 @@
 //! One tool for each npm and Gradle operation, for profiles that have no shell.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Spec, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
-use super::install::INSTALL;
+use super::install::INSTALLS;
+use crate::developer::CHANGES;
 use crate::developer::programs::{self, Words, words};
 use crate::developer::project::survey::gradle;
-use crate::developer::{CHANGE, RUN, SEMANTIC, outward};
 
 async fn run(command: Words, cwd: Option<&str>, context: &Context) -> Outcome {
     let launch = programs::launch(command, &context.resolve_folder(cwd)?, context)?;
     let mut report = programs::run(launch, context).await?;
-    report["code"] = report["exit_code"].clone();
-    Output::record(report)
+    report.extra.insert("code".to_owned(), report.exit_code.into());
+    report.into_outcome(context)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +35,7 @@ pub(super) struct NpmInit(Npm);
 
 impl Tool for NpmInit {
     type Context = Context;
-    const SPEC: Spec = outward("npm_init", CHANGE, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = CHANGES.network().tool("npm_init", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["init", "--yes"], context).await
@@ -51,7 +48,7 @@ pub(super) struct NpmInstall(Npm);
 
 impl Tool for NpmInstall {
     type Context = Context;
-    const SPEC: Spec = outward("npm_install", INSTALL, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = INSTALLS.tool("npm_install", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["install"], context).await
@@ -65,7 +62,7 @@ pub(super) struct NpmRun(Npm);
 
 impl Tool for NpmRun {
     type Context = Context;
-    const SPEC: Spec = outward("npm_run", RUN, Effect::Destructive, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.network().tool("npm_run", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["run"], context).await
@@ -78,7 +75,7 @@ pub(super) struct NpmTest(Npm);
 
 impl Tool for NpmTest {
     type Context = Context;
-    const SPEC: Spec = outward("npm_test", RUN, Effect::Destructive, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.network().tool("npm_test", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["test"], context).await
@@ -94,8 +91,8 @@ struct Gradle {
 impl Gradle {
     async fn run(self, task: &str, context: &Context) -> Outcome {
         let program = gradle(&context.resolve_folder(self.cwd.as_deref())?);
-        if program == "gradle" && !context.has_program(program) {
-            return Err(Failure::new("There is no gradlew in that folder, and Gradle is not installed. Check `cwd`."));
+        if program == "gradle" && !context.environment().has_program(program) {
+            bail!("There is no gradlew in that folder, and Gradle is not installed. Check `cwd`.");
         }
         run(words(program.split(' ').chain(["--console=plain", task])), self.cwd.as_deref(), context).await
     }
@@ -108,7 +105,8 @@ pub(super) struct GradleAssembleDebug(Gradle);
 
 impl Tool for GradleAssembleDebug {
     type Context = Context;
-    const SPEC: Spec = outward("gradle_assemble_debug", RUN, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec =
+        RUNS.network().tool("gradle_assemble_debug", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run("assembleDebug", context).await
@@ -122,7 +120,8 @@ pub(super) struct GradleInstallDebug(Gradle);
 
 impl Tool for GradleInstallDebug {
     type Context = Context;
-    const SPEC: Spec = outward("gradle_install_debug", RUN, Effect::Overwrites, SEMANTIC, Callers::WRITERS, &[]);
+    const SPEC: Spec =
+        RUNS.network().tool("gradle_install_debug", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run("installDebug", context).await

@@ -1,18 +1,16 @@
 //! `package_install`, `package_remove`, and the variants for one manager.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::{Context, os};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::os;
+use agentws_sandbox_core::prelude::*;
 
-use super::managers::{Manager, Reach};
+use super::managers::{Manager, Owner};
 use super::project;
 use crate::developer::programs::{self, Words, command_line, operand};
-use crate::developer::{DEFAULT, outward};
 
-pub(super) const INSTALL: &[Scope] =
-    &[Scope::AdminInstall, Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::CommandRun];
+pub(super) const INSTALLS: Needs =
+    Needs::scopes(&[Scope::AdminInstall, Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::CommandRun])
+        .programs()
+        .network();
 
 /// Runs a manager's script with `packages` as its arguments.
 pub(super) async fn run(script: &str, packages: &[String], folder: &Place, context: &Context) -> Outcome {
@@ -20,20 +18,20 @@ pub(super) async fn run(script: &str, packages: &[String], folder: &Place, conte
     let arguments = if packages.is_empty() { String::new() } else { format!("set -- {}; ", command_line(&packages)) };
     let mut report = programs::run(programs::script(arguments + script, folder, context), context).await?;
     let is_denied = |text: &str| ["EACCES", "Permission denied"].iter().any(|sign| text.contains(sign));
-    if !os::is_in_pod() && report["exit_code"] != 0 && report["stderr"].as_str().is_some_and(is_denied) {
-        report["hint"] = "Commands here may write only to the projects. Install into the project, or have the user \
-                          start agentws with `--writable ~/.local`."
-            .into();
+    if !os::is_in_pod() && report.exit_code != Some(0) && is_denied(&report.stderr) {
+        let hint = "Commands here may write only to the projects. Install into the project, or have the user start \
+                    agentws with `--writable ~/.local`.";
+        report.add("hint", hint);
     }
-    Output::record(report)
+    report.into_outcome(context)
 }
 
-async fn install(manager: Manager, reach: Reach, packages: &[String], cwd: Option<&str>, context: &Context) -> Outcome {
+async fn install(manager: Manager, owner: Owner, packages: &[String], cwd: Option<&str>, context: &Context) -> Outcome {
     let folder = context.resolve_folder(cwd)?;
-    let script = match (packages, reach) {
-        ([], Reach::User) => return Err(Failure::new("`packages` is empty. Name what to install.")),
+    let script = match (packages, owner) {
+        ([], Owner::User) => bail!("`packages` is empty. Name what to install."),
         ([], _) => project::script(Some(manager), &folder, context)?,
-        _ => manager.require(context).and_then(|()| manager.install(reach, &folder))?,
+        _ => manager.require(context).and_then(|()| manager.install(owner, &folder))?,
     };
     run(&script, packages, &folder, context).await
 }
@@ -56,11 +54,11 @@ pub(super) struct PackageInstall {
 
 impl Tool for PackageInstall {
     type Context = Context;
-    const SPEC: Spec = outward("package_install", INSTALL, Effect::Overwrites, DEFAULT, Callers::WRITERS, &[]);
+    const SPEC: Spec = INSTALLS.tool("package_install", Overwrites, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let reach = if self.global_install.unwrap_or(!self.packages.is_empty()) { Reach::User } else { Reach::Project };
-        install(self.manager, reach, &self.packages, self.cwd.as_deref(), context).await
+        let owner = if self.global_install.unwrap_or(!self.packages.is_empty()) { Owner::User } else { Owner::Project };
+        install(self.manager, owner, &self.packages, self.cwd.as_deref(), context).await
     }
 }
 
@@ -80,16 +78,16 @@ pub(super) struct PackageRemove {
 
 impl Tool for PackageRemove {
     type Context = Context;
-    const SPEC: Spec = outward("package_remove", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = INSTALLS.tool("package_remove", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         if self.packages.is_empty() {
-            return Err(Failure::new("`packages` is empty. Name what to remove."));
+            bail!("`packages` is empty. Name what to remove.");
         }
         self.manager.require(context)?;
         let folder = context.resolve_folder(self.cwd.as_deref())?;
-        let reach = if self.global_install == Some(false) { Reach::Project } else { Reach::User };
-        run(&self.manager.remove(reach, &folder)?, &self.packages, &folder, context).await
+        let owner = if self.global_install == Some(false) { Owner::Project } else { Owner::User };
+        run(&self.manager.remove(owner, &folder)?, &self.packages, &folder, context).await
     }
 }
 
@@ -102,10 +100,10 @@ pub(super) struct InstallAptPackages {
 
 impl Tool for InstallAptPackages {
     type Context = Context;
-    const SPEC: Spec = outward("install_apt_packages", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = INSTALLS.tool("install_apt_packages", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        install(Manager::Apt, Reach::User, &self.packages, None, context).await
+        install(Manager::Apt, Owner::User, &self.packages, None, context).await
     }
 }
 
@@ -128,11 +126,11 @@ pub(super) struct InstallPythonPackages {
 
 impl Tool for InstallPythonPackages {
     type Context = Context;
-    const SPEC: Spec = outward("install_python_packages", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = INSTALLS.tool("install_python_packages", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let reach = if matches!(self.target, Some(PythonTarget::Project)) { Reach::Project } else { Reach::User };
-        install(Manager::Pip, reach, &self.packages, None, context).await
+        let owner = if matches!(self.target, Some(PythonTarget::Project)) { Owner::Project } else { Owner::User };
+        install(Manager::Pip, owner, &self.packages, None, context).await
     }
 }
 
@@ -159,20 +157,20 @@ pub(super) struct InstallNodePackages {
 
 impl Tool for InstallNodePackages {
     type Context = Context;
-    const SPEC: Spec = outward("install_node_packages", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = INSTALLS.tool("install_node_packages", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let reach = match (self.global_install, self.dev) {
-            (Some(true), _) => Reach::User,
-            (_, Some(true)) => Reach::Development,
-            _ => Reach::Project,
+        let owner = match (self.global_install, self.dev) {
+            (Some(true), _) => Owner::User,
+            (_, Some(true)) => Owner::Development,
+            _ => Owner::Project,
         };
         let manager = match self.package_manager {
-            None if reach != Reach::User => project::node_manager(&context.resolve_folder(None)?, context),
+            None if owner != Owner::User => project::node_manager(&context.resolve_folder(None)?, context),
             None | Some(NodeManager::Npm) => Manager::Npm,
             Some(NodeManager::Pnpm) => Manager::Pnpm,
             Some(NodeManager::Yarn) => Manager::Yarn,
         };
-        install(manager, reach, &self.packages, None, context).await
+        install(manager, owner, &self.packages, None, context).await
     }
 }

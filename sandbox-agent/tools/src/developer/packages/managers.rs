@@ -1,10 +1,6 @@
 //! Each package manager's commands, as scripts that take the packages as their arguments.
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::Place;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
 use super::apt;
 use crate::developer::project::survey::exists;
@@ -32,8 +28,9 @@ pub(super) enum Manager {
     Sdkman,
 }
 
+/// Whose packages they are.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum Owner {
     User,
     Project,
     /// Among the project's dependencies for development only.
@@ -61,40 +58,40 @@ impl Manager {
             Self::Composer => ("composer", IN_OTHER),
             Self::Sdkman => ("bash", IN_OTHER),
         };
-        let missing = || Failure::new(format!("`{program}` is not in this workspace, so nothing was run. {advice}."));
-        context.has_program(program).then_some(()).ok_or_else(missing)
+        let missing = || failure!("`{program}` is not in this workspace, so nothing was run. {advice}.");
+        context.environment().has_program(program).then_some(()).ok_or_else(missing)
     }
 
-    pub(super) fn install(self, reach: Reach, folder: &Place) -> Result<String, Failure> {
-        let development = if reach == Reach::Development { " -D" } else { "" };
-        Ok(match (self, reach) {
+    pub(super) fn install(self, owner: Owner, folder: &Place) -> Result<String, Failure> {
+        let development = if owner == Owner::Development { " -D" } else { "" };
+        Ok(match (self, owner) {
             (Self::Apt, _) => apt::install(),
-            (Self::Pip, Reach::User) => format!(r#"{USER_PIP} install --user "$@""#),
+            (Self::Pip, Owner::User) => format!(r#"{USER_PIP} install --user "$@""#),
             (Self::Pip, _) => format!(r#"{MAKE_VENV} && .venv/bin/python -m pip install "$@""#),
-            (Self::Uv, Reach::User) => each(r#"uv tool install "$package""#),
+            (Self::Uv, Owner::User) => each(r#"uv tool install "$package""#),
             (Self::Uv, _) if exists(folder, "pyproject.toml") => r#"uv add "$@""#.into(),
             (Self::Uv, _) => r#"{ test -d .venv || uv venv; } && uv pip install "$@""#.into(),
-            (Self::Pipx, Reach::User) => each(r#"pipx install "$package""#),
-            (Self::Npm, Reach::User) => r#"npm install --global --prefix "$HOME/.local" "$@""#.into(),
+            (Self::Pipx, Owner::User) => each(r#"pipx install "$package""#),
+            (Self::Npm, Owner::User) => r#"npm install --global --prefix "$HOME/.local" "$@""#.into(),
             (Self::Npm, _) => format!(r#"npm install{development} "$@""#),
-            (Self::Pnpm, Reach::User) => r#"pnpm add --global --config.global-bin-dir="$HOME/.local/bin" "$@""#.into(),
+            (Self::Pnpm, Owner::User) => r#"pnpm add --global --config.global-bin-dir="$HOME/.local/bin" "$@""#.into(),
             (Self::Pnpm, _) => format!(r#"pnpm add{development} "$@""#),
-            (Self::Yarn, Reach::User) => r#"yarn global add --prefix "$HOME/.local" "$@""#.into(),
+            (Self::Yarn, Owner::User) => r#"yarn global add --prefix "$HOME/.local" "$@""#.into(),
             (Self::Yarn, _) => format!(r#"yarn add{development} "$@""#),
-            (Self::Cargo, Reach::User) => r#"cargo install --root "$HOME/.local" "$@""#.into(),
+            (Self::Cargo, Owner::User) => r#"cargo install --root "$HOME/.local" "$@""#.into(),
             (Self::Cargo, _) => r#"cargo add "$@""#.into(),
-            (Self::Go, Reach::User) => each(
+            (Self::Go, Owner::User) => each(
                 r#"case $package in *@* | .* | /*) ;; *) package=$package@latest ;; esac
                 GOBIN="$HOME/.local/bin" go install "$package""#,
             ),
             (Self::Go, _) => r#"go get "$@""#.into(),
-            (Self::Gem, Reach::User) => r#"gem install --user-install --bindir "$HOME/.local/bin" "$@""#.into(),
+            (Self::Gem, Owner::User) => r#"gem install --user-install --bindir "$HOME/.local/bin" "$@""#.into(),
             (Self::Gem, _) => r#"bundle add "$@""#.into(),
-            (Self::Composer, Reach::User) => {
+            (Self::Composer, Owner::User) => {
                 r#"COMPOSER_BIN_DIR="$HOME/.local/bin" composer global require -n "$@""#.into()
             }
             (Self::Composer, _) => r#"composer require -n "$@""#.into(),
-            (Self::Sdkman, Reach::User) => sdkman(
+            (Self::Sdkman, Owner::User) => sdkman(
                 r#"sdk install "$name" ${version:+"$version"} && mkdir -p "$HOME/.local/bin" &&
                 ln -sf "$SDKMAN_CANDIDATES_DIR/$name/current/bin/"* "$HOME/.local/bin/""#,
             ),
@@ -102,36 +99,36 @@ impl Manager {
         })
     }
 
-    pub(super) fn remove(self, reach: Reach, folder: &Place) -> Result<String, Failure> {
-        Ok(match (self, reach) {
+    pub(super) fn remove(self, owner: Owner, folder: &Place) -> Result<String, Failure> {
+        Ok(match (self, owner) {
             (Self::Apt, _) => apt::remove(),
-            (Self::Pip, Reach::User) => format!(r#"{USER_PIP} uninstall --yes "$@""#),
+            (Self::Pip, Owner::User) => format!(r#"{USER_PIP} uninstall --yes "$@""#),
             (Self::Pip, _) => r#".venv/bin/python -m pip uninstall --yes "$@""#.into(),
-            (Self::Uv, Reach::User) => r#"uv tool uninstall "$@""#.into(),
+            (Self::Uv, Owner::User) => r#"uv tool uninstall "$@""#.into(),
             (Self::Uv, _) if exists(folder, "pyproject.toml") => r#"uv remove "$@""#.into(),
             (Self::Uv, _) => r#"uv pip uninstall "$@""#.into(),
-            (Self::Pipx, Reach::User) => each(r#"pipx uninstall "$package""#),
-            (Self::Npm, Reach::User) => r#"npm uninstall --global --prefix "$HOME/.local" "$@""#.into(),
+            (Self::Pipx, Owner::User) => each(r#"pipx uninstall "$package""#),
+            (Self::Npm, Owner::User) => r#"npm uninstall --global --prefix "$HOME/.local" "$@""#.into(),
             (Self::Npm, _) => r#"npm uninstall "$@""#.into(),
-            (Self::Pnpm, Reach::User) => {
+            (Self::Pnpm, Owner::User) => {
                 r#"pnpm remove --global --config.global-bin-dir="$HOME/.local/bin" "$@""#.into()
             }
             (Self::Pnpm, _) => r#"pnpm remove "$@""#.into(),
-            (Self::Yarn, Reach::User) => r#"yarn global remove --prefix "$HOME/.local" "$@""#.into(),
+            (Self::Yarn, Owner::User) => r#"yarn global remove --prefix "$HOME/.local" "$@""#.into(),
             (Self::Yarn, _) => r#"yarn remove "$@""#.into(),
-            (Self::Cargo, Reach::User) => r#"cargo uninstall --root "$HOME/.local" "$@""#.into(),
+            (Self::Cargo, Owner::User) => r#"cargo uninstall --root "$HOME/.local" "$@""#.into(),
             (Self::Cargo, _) => r#"cargo remove "$@""#.into(),
-            (Self::Go, Reach::User) => {
-                return Err(Failure::new("Go cannot uninstall a program. Delete its file in ~/.local/bin."));
+            (Self::Go, Owner::User) => {
+                bail!("Go cannot uninstall a program. Delete its file in ~/.local/bin.");
             }
             (Self::Go, _) => each(r#"go get "${package%@*}@none""#),
-            (Self::Gem, Reach::User) => r#"gem uninstall --user-install --bindir "$HOME/.local/bin" -ax "$@""#.into(),
+            (Self::Gem, Owner::User) => r#"gem uninstall --user-install --bindir "$HOME/.local/bin" -ax "$@""#.into(),
             (Self::Gem, _) => r#"bundle remove "$@""#.into(),
-            (Self::Composer, Reach::User) => {
+            (Self::Composer, Owner::User) => {
                 r#"COMPOSER_BIN_DIR="$HOME/.local/bin" composer global remove -n "$@""#.into()
             }
             (Self::Composer, _) => r#"composer remove -n "$@""#.into(),
-            (Self::Sdkman, Reach::User) => sdkman(r#"sdk uninstall --force "$name" "$version""#),
+            (Self::Sdkman, Owner::User) => sdkman(r#"sdk uninstall --force "$name" "$version""#),
             (Self::Pipx | Self::Sdkman, _) => return Err(only_for_user()),
         })
     }

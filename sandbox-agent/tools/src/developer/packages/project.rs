@@ -1,14 +1,10 @@
 //! Installing what a project declares, at the versions that it has locked.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::Place;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
-use super::install::{self, INSTALL};
+use super::install;
+use super::install::INSTALLS;
 use super::managers::{MAKE_VENV, Manager};
-use crate::developer::outward;
 use crate::developer::project::survey::{exists, node_program};
 
 const EDITABLE: &str = ".venv/bin/python -m pip install --editable .";
@@ -63,11 +59,11 @@ pub(super) fn script(chosen: Option<Manager>, folder: &Place, context: &Context)
         }
     }
     if steps.is_empty() {
-        return Err(Failure::new(format!(
+        bail!(
             "`{}` has no list of dependencies for that, such as package.json or requirements.txt. Pass the project's \
              folder as `cwd`, or name packages.",
             folder.path().display()
-        )));
+        );
     }
     Ok(steps.join(" && "))
 }
@@ -95,7 +91,7 @@ pub(super) struct InstallProjectDependencies {
 
 impl Tool for InstallProjectDependencies {
     type Context = Context;
-    const SPEC: Spec = outward("install_project_dependencies", INSTALL, Effect::Overwrites, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = INSTALLS.tool("install_project_dependencies", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(self.cwd.as_deref())?;

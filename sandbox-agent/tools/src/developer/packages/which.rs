@@ -2,13 +2,8 @@
 
 use std::time::Duration;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use agentws_sandbox_core::prelude::*;
 
-use crate::developer::local;
 use crate::developer::programs::{self, operand, words};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,21 +27,15 @@ pub(super) struct PackageWhich {
 
 impl Tool for PackageWhich {
     type Context = Context;
-    const SPEC: Spec = local(
-        "package_which",
-        &[Scope::CommandRun],
-        Effect::Ensures,
-        &[],
-        Callers::WRITERS,
-        &[Subject::Text("command")],
-    );
+    const SPEC: Spec =
+        Needs::scopes(&[Scope::CommandRun]).programs().tool("package_which", Ensures, Callers::WRITERS, about::COMMAND);
 
     async fn run(self, context: &Context) -> Outcome {
         let command = operand("command", &self.command)?;
         if command.contains(['/', ' ']) {
-            return Err(Failure::new("`command` must be a program's name alone, with no folder or arguments."));
+            bail!("`command` must be a program's name alone, with no folder or arguments.");
         }
-        let path = context.find_program(&command).map(|path| path.to_string_lossy().into_owned());
+        let path = context.environment().find_program(&command).map(|path| path.to_string_lossy().into_owned());
         let version = version(&command, context).await;
         Output::record(json!({"command": command, "found": path.is_some(), "path": path, "version": version}))
     }

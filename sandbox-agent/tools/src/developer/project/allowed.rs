@@ -2,9 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use agentws_proto::tool::Failure;
 use agentws_sandbox_core::named;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
 pub(super) const VARIABLE: &str = "REPOSITORIES_CONFIG";
 const MAX_SCRIPTS: usize = 20;
@@ -39,7 +38,8 @@ pub(super) struct Execution {
 
 impl Default for Execution {
     fn default() -> Self {
-        let (timeout_ms, max_output_bytes) = (120_000, 32_768);
+        let timeout_ms = 120_000;
+        let max_output_bytes = 32_768;
         Self { enabled: false, allowed_scripts: Vec::new(), timeout_ms, max_output_bytes, env_allowlist: Vec::new() }
     }
 }
@@ -68,8 +68,7 @@ pub(super) fn repositories() -> Result<Vec<Repository>, Failure> {
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }
-    let invalid =
-        |problem: String| Failure::new(format!("{VARIABLE} is not valid: {problem}. Tell the administrator."));
+    let invalid = |problem: String| failure!("{VARIABLE} is not valid: {problem}. Tell the administrator.");
     let config: Config = serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
     if let Some((id, problem)) = config.repositories.iter().find_map(|it| Some((&it.id, it.execution.problem()?))) {
         return Err(invalid(format!("in `{id}`, {problem}")));
@@ -83,9 +82,7 @@ pub(super) fn find(wanted: &str) -> Result<Repository, Failure> {
     let by_id = all.iter().position(|it| it.id == wanted);
     match by_id.or_else(|| all.iter().position(|it| it.name.as_deref() == Some(wanted) || it.root == wanted)) {
         Some(position) => Ok(all.swap_remove(position)),
-        None => Err(Failure::new(format!(
-            "{} An administrator lists them in {VARIABLE}.",
-            named::unknown("repository with checks called", wanted, all.iter().map(|it| &it.id))
-        ))),
+        None => Err(named::unknown("repository with checks called", wanted, all.iter().map(|it| &it.id))
+            .advise(format!("An administrator lists them in {VARIABLE}."))),
     }
 }

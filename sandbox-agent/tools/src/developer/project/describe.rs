@@ -1,22 +1,16 @@
 //! What a model needs to know before it starts: the project, its repository and the machine.
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Subject, Tool, cut_middle};
-use agentws_sandbox_core::paths::Place;
-use agentws_sandbox_core::{Context, os};
-use futures::StreamExt;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 
-use super::survey::{COMPOSE_FILES, Survey, exists, read_text};
+use agentws_sandbox_core::os;
+use agentws_sandbox_core::prelude::*;
+use futures::StreamExt;
+
+use super::survey::{COMPOSE_FILES, Suite, Survey, exists, read_text};
 use crate::developer::git::Repository;
 use crate::developer::packages::which::version;
-use crate::developer::{RUN, local};
 
-const READ: &[Scope] = &[Scope::WorkspaceRead];
-const DEFAULT_FILES: usize = 120;
 const MAX_CHANGES: usize = 50;
-const MAX_GUIDE_BYTES: usize = 24_000;
 const VERSIONS_AT_ONCE: usize = 4;
 const PROGRAMS: &[&str] = &[
     "bash", "cargo", "chromium", "docker", "gcc", "gh", "git", "go", "java", "make", "mvn", "node", "npm", "pip3",
@@ -56,52 +50,37 @@ async fn git(folder: &Place, context: &Context) -> Value {
     git_state(folder, context).await.unwrap_or_else(|failure| json!({"error": failure.to_string()}))
 }
 
-/// Start here. Describes the open project: stack, top files, git state, check commands, its AGENTS.md, memory keys,
-/// open tasks, the last checkpoint, and the administrator's policy.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct ProjectContext {
-    /// The project's folder. Default: the open one.
-    #[schemars(extend("x-aliases" = ["project_id", "name"]))]
-    cwd: Option<String>,
-    /// Most top files to list. Default: 120.
-    #[schemars(range(max = 2000))]
-    max_files: Option<usize>,
+/// What a project's files and its repository say of it.
+#[derive(Serialize)]
+pub struct Description {
+    pub path: String,
+    stack: Vec<&'static str>,
+    root_files: Vec<String>,
+    root_files_omitted: usize,
+    git: Value,
+    package_scripts: Map<String, Value>,
+    verification_suites: BTreeMap<Suite, Vec<String>>,
+    pub agents_md: Option<String>,
 }
 
-impl Tool for ProjectContext {
-    type Context = Context;
-    const SPEC: Spec = local(
-        "project_context",
-        READ,
-        Effect::ReadOnly,
-        &[Profile::Chatgpt, Profile::Notes],
-        Callers::PROJECT_GUESTS,
-        &[Subject::Project("cwd")],
-    );
-    const WORKS_ON_FILES_ALONE: bool = true;
-    const SHOWS_POLICY: bool = true;
-
-    async fn run(self, context: &Context) -> Outcome {
-        let folder = context.resolve_folder(self.cwd.as_deref())?;
-        let (survey, git) = tokio::join!(Survey::of(&folder, context), git(&folder, context));
+impl Description {
+    pub async fn of(folder: &Place, max_files: usize, context: &Context) -> Result<Self, Failure> {
+        let (survey, git) = tokio::join!(Survey::of(folder, context), git(folder, context));
         let Survey { names, stack, scripts, suites } = survey?;
-        let shown = &names[..names.len().min(self.max_files.unwrap_or(DEFAULT_FILES))];
-        let guide = ["AGENTS.md", "CLAUDE.md"].into_iter().find_map(|file| read_text(&folder, file, context));
-        let mut record = json!({
-            "project": folder.name(),
-            "path": folder.path().to_string_lossy(),
-            "stack": stack,
-            "root_files": shown,
-            "root_files_omitted": names.len() - shown.len(),
-            "git": git,
-            "package_scripts": scripts,
-            "verification_suites": suites,
-            "agents_md": guide.map(|guide| cut_middle(context.conceal(guide), MAX_GUIDE_BYTES)),
-        });
-        if stack.is_empty() && git.is_null() {
-            record["note"] = "No project is here. If one is among `root_files`, open it or pass it as `cwd`.".into();
-        }
-        Output::record(record)
+        Ok(Self {
+            path: folder.path().to_string_lossy().into_owned(),
+            stack,
+            root_files_omitted: names.len().saturating_sub(max_files),
+            root_files: names.into_iter().take(max_files).collect(),
+            git,
+            package_scripts: scripts,
+            verification_suites: suites,
+            agents_md: ["AGENTS.md", "CLAUDE.md"].into_iter().find_map(|file| read_text(folder, file, context)),
+        })
+    }
+
+    pub fn is_project(&self) -> bool {
+        !self.stack.is_empty() || !self.git.is_null()
     }
 }
 
@@ -111,10 +90,7 @@ pub(super) struct GetProjectInfo {}
 
 impl Tool for GetProjectInfo {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        starts_programs: false,
-        ..local("get_project_info", READ, Effect::ReadOnly, &[], Callers::WRITERS, &[])
-    };
+    const SPEC: Spec = READS.tool("get_project_info", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(None)?;
@@ -144,10 +120,11 @@ pub(super) struct EnvironmentInfo {}
 
 impl Tool for EnvironmentInfo {
     type Context = Context;
-    const SPEC: Spec = local("environment_info", RUN, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = RUNS.tool("environment_info", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let (present, missing): (Vec<&str>, Vec<&str>) = PROGRAMS.iter().partition(|name| context.has_program(name));
+        let (present, missing): (Vec<&str>, Vec<&str>) =
+            PROGRAMS.iter().partition(|name| context.environment().has_program(name));
         let asked: Vec<_> = present.iter().map(|name| version(name, context)).collect();
         let versions: Vec<_> = futures::stream::iter(asked).buffered(VERSIONS_AT_ONCE).collect().await;
         let programs: Map<_, _> =
@@ -169,11 +146,12 @@ pub(super) struct SelfImprovementReadiness {}
 
 impl Tool for SelfImprovementReadiness {
     type Context = Context;
-    const SPEC: Spec = local("self_improvement_readiness", READ, Effect::ReadOnly, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = READS.programs().tool("self_improvement_readiness", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(None)?;
-        let (survey, git) = (Survey::of(&folder, context).await?, git(&folder, context).await);
+        let survey = Survey::of(&folder, context).await?;
+        let git = git(&folder, context).await;
         let is_shared = |branch| git["default_branch"] == branch || ["main", "master"].contains(&branch);
         let needs = [
             (git["origin"].is_string(), "Clone the repository, and open it as the project."),

@@ -1,8 +1,8 @@
 //! Making sense of a project, and running its checks.
 
 mod allowed;
-mod describe;
-mod runs;
+pub(super) mod describe;
+pub(super) mod runs;
 pub(super) mod survey;
 mod verify;
 
@@ -11,7 +11,6 @@ use agentws_sandbox_core::Context;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools
-        .add::<describe::ProjectContext>()
         .add::<verify::ProjectVerify>()
         .add::<describe::GetProjectInfo>()
         .add::<describe::EnvironmentInfo>()

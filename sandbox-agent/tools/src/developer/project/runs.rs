@@ -4,29 +4,25 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Scope, Spec, Subject, Tool, cut_middle};
+use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Job, Launch, State};
-use agentws_sandbox_core::{Context, named};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::allowed::{self, Repository, VARIABLE};
 use super::survey::package_scripts;
+use crate::developer::DeveloperTools;
 use crate::developer::programs::{self, operand, words};
-use crate::developer::{RUN, local, outward};
 
-const REVIEWED: &[Profile] = &[Profile::Reviewed];
 const MAX_ACTIVE: usize = 2;
 const MAX_RUNS: usize = 30;
 /// All that a script inherits, besides what its repository lists.
 const BASE_VARIABLES: &[&str] = &["HOME", "LANG", "LC_ALL", "PATH", "TERM", "TMPDIR", "TZ"];
 
 /// The oldest comes first. It is lost when the agent restarts.
-static RUNS: Mutex<VecDeque<Arc<Run>>> = Mutex::const_new(VecDeque::new());
+pub(in crate::developer) type Runs = Mutex<VecDeque<Arc<Run>>>;
 
-struct Run {
+pub(in crate::developer) struct Run {
     repository: Repository,
     script: String,
     job: Arc<Job>,
@@ -56,24 +52,21 @@ impl Run {
     async fn report(&self, context: &Context) -> Outcome {
         self.job.wait(context, None, |_| false).await;
         let execution = &self.repository.execution;
-        let mut record = self.summary();
-        let mut truncated = false;
-        for (stream, mut text) in ["stdout", "stderr"].into_iter().zip(self.job.inspect(programs::whole_output)) {
-            for name in &execution.env_allowlist {
-                if let Some(value) = std::env::var(name).ok().filter(|value| !value.is_empty()) {
-                    text = text.replace(&value, &format!("[REDACTED:{name}]"));
-                }
+        let mut streams = self.job.inspect(State::whole_output);
+        for name in &execution.env_allowlist {
+            if let Some(value) = std::env::var(name).ok().filter(|value| !value.is_empty()) {
+                streams = streams.map(|text| text.replace(&value, &format!("[REDACTED:{name}]")));
             }
-            truncated |= text.len() > execution.max_output_bytes;
-            record[stream] = cut_middle(text, execution.max_output_bytes).into();
         }
+        let truncated = streams.iter().any(|text| text.len() > execution.max_output_bytes);
+        let [stdout, stderr] = streams.map(|text| cut_middle(text, execution.max_output_bytes));
+        context.jobs().note_result(&[&stdout, &stderr], self.job.origin().exit_code());
+        let mut record = self.summary();
+        record["stdout"] = stdout.into();
+        record["stderr"] = stderr.into();
         record["truncated"] = truncated.into();
         Output::record(record)
     }
-}
-
-const fn looks(name: &'static str, scopes: &'static [Scope], callers: Callers, subject: &'static [Subject]) -> Spec {
-    Spec { starts_programs: false, ..local(name, scopes, Effect::ReadOnly, REVIEWED, callers, subject) }
 }
 
 /// List the npm scripts that the administrator lets run_project_check run in each repository. Runs nothing.
@@ -86,7 +79,7 @@ pub(super) struct ListExecutionTasks {
 
 impl Tool for ListExecutionTasks {
     type Context = Context;
-    const SPEC: Spec = looks("list_execution_tasks", &[Scope::WorkspaceRead], Callers::WRITERS, &[]);
+    const SPEC: Spec = READS.tool("list_execution_tasks", ReadOnly, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repositories = match &self.repository {
@@ -129,24 +122,24 @@ pub(super) struct RunProjectCheck {
 
 impl RunProjectCheck {
     fn launch(&self, repository: &Repository, context: &Context) -> Result<Launch, Failure> {
-        let (execution, script) = (&repository.execution, operand("script", &self.script)?);
+        let execution = &repository.execution;
+        let script = operand("script", &self.script)?;
         if !execution.enabled {
             let id = &repository.id;
-            return Err(Failure::new(format!(
-                "Checks are off for `{id}`. An administrator turns them on in {VARIABLE}."
-            )));
+            bail!("Checks are off for `{id}`. An administrator turns them on in {VARIABLE}.");
         }
         if !execution.allowed_scripts.contains(&script) {
             return Err(named::unknown("allowed script", &script, &execution.allowed_scripts));
         }
         let folder = context.at_root().resolve_folder(Some(&repository.root))?;
         if !package_scripts(&folder, context).contains_key(&script) {
-            return Err(Failure::new(format!("`{script}` is allowed, but package.json has no such script.")));
+            bail!("`{script}` is allowed, but package.json has no such script.");
         }
         // Unsetting by name keeps the values that stay out of the command line.
         let is_withheld =
             |name: &String| !BASE_VARIABLES.contains(&name.as_str()) && !execution.env_allowlist.contains(name);
-        let unset = context.base_variables().into_keys().filter(is_withheld).flat_map(|name| ["-u".to_owned(), name]);
+        let unset =
+            context.environment().variables().into_keys().filter(is_withheld).flat_map(|name| ["-u".to_owned(), name]);
         let npm = words(["npm", "run", "--ignore-scripts", "--no-update-notifier", &script]);
         let mut launch = programs::launch([words(["env"]), unset.collect(), npm].concat(), &folder, context)?;
         launch.name = Some(format!("check {script}"));
@@ -157,23 +150,24 @@ impl RunProjectCheck {
 
 impl Tool for RunProjectCheck {
     type Context = Context;
-    const SPEC: Spec = outward("run_project_check", RUN, Effect::Destructive, REVIEWED, Callers::WRITERS, &[]);
+    const SPEC: Spec =
+        RUNS.network().tool("run_project_check", Destructive, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = allowed::find(&self.repository)?;
         let launch = self.launch(&repository, context)?;
-        let mut runs = RUNS.lock().await;
-        let is_active = |run: &&Arc<Run>| run.job.inspect(State::is_running);
+        let mut runs = context.family::<DeveloperTools>().runs.lock().await;
+        let is_active = |run: &&Arc<Run>| run.job.is_running();
         let active: Vec<_> = runs.iter().filter(is_active).collect();
         let in_the_way = active.iter().find(|run| run.repository.id == repository.id).or(active.get(MAX_ACTIVE - 1));
         if let Some(run) = in_the_way {
-            return Err(Failure::new(format!(
+            bail!(
                 "Nothing was run: one check may run in a repository, and {MAX_ACTIVE} in all. Wait for the run {} with \
                  get_execution_run.",
                 run.job.id()
-            )));
+            );
         }
-        let run = Arc::new(Run { repository, script: self.script, job: context.start(launch).await? });
+        let run = Arc::new(Run { repository, script: self.script, job: context.jobs().start(launch).await? });
         if runs.len() == MAX_RUNS
             && let Some(oldest) = runs.iter().position(|run| !is_active(&run))
         {
@@ -195,11 +189,20 @@ pub(super) struct GetExecutionRun {
 
 impl Tool for GetExecutionRun {
     type Context = Context;
-    const SPEC: Spec = looks("get_execution_run", RUN, Callers::WRITERS, &[]);
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead, Scope::CommandRun])
+        .tool("get_execution_run", ReadOnly, Callers::WRITERS, &[])
+        .profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let run = RUNS.lock().await.iter().find(|run| run.job.id() == self.run_id).cloned();
-        let gone = || Failure::new(format!("There is no such run. The last {MAX_RUNS} are kept, until a restart."));
+        let run = context
+            .family::<DeveloperTools>()
+            .runs
+            .lock()
+            .await
+            .iter()
+            .find(|run| run.job.id() == self.run_id)
+            .cloned();
+        let gone = || failure!("There is no such run. The last {MAX_RUNS} are kept, until a restart.");
         run.ok_or_else(gone)?.report(context).await
     }
 }
@@ -214,11 +217,13 @@ pub(super) struct ListExecutionRuns {
 
 impl Tool for ListExecutionRuns {
     type Context = Context;
-    const SPEC: Spec = looks("list_execution_runs", RUN, Callers::WRITERS, &[]);
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead, Scope::CommandRun])
+        .tool("list_execution_runs", ReadOnly, Callers::WRITERS, &[])
+        .profiles(&[Reviewed]);
 
-    async fn run(self, _: &Context) -> Outcome {
+    async fn run(self, context: &Context) -> Outcome {
         let wanted = self.repository.as_deref().map(allowed::find).transpose()?;
-        let runs = RUNS.lock().await;
+        let runs = context.family::<DeveloperTools>().runs.lock().await;
         let shown = runs.iter().rev().filter(|run| wanted.as_ref().is_none_or(|wanted| wanted.id == run.repository.id));
         Output::record(json!({"runs": shown.map(|run| run.summary()).collect::<Vec<_>>()}))
     }

@@ -1,14 +1,9 @@
 //! What a project is built with, and the commands that check it, told from its files alone.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::{Folder, Kind, Place};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use agentws_sandbox_core::paths::{Folder, Kind};
+use agentws_sandbox_core::prelude::*;
 
 pub(super) const COMPOSE_FILES: &[&str] = &["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const PYTHON_FILES: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "tox.ini"];
@@ -183,9 +178,7 @@ pub(in crate::developer) fn exists(folder: &Place, name: &str) -> bool {
 
 /// The start of a file in `folder`, if there is one that the call may read.
 pub(super) fn read_text(folder: &Place, name: &str, context: &Context) -> Option<String> {
-    let (file, _) = context.resolve(folder.path().join(name).to_str()?).ok()?.open_file().ok()?;
-    let mut bytes = Vec::new();
-    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
+    let bytes = context.resolve(folder.path().join(name).to_str()?).ok()?.read_start(MAX_TEXT_BYTES).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -4,16 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::process::{Launch, State};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, json};
+use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::{Job, Launch, State};
 
 use super::survey::{Suite, Survey};
 use crate::developer::programs::{self, quote};
-use crate::developer::{RUN, outward};
 
 const DEFAULT_SECONDS: u64 = 300;
 /// A command's own lines start with `| `, so none can pass for one of the script's. One that passes shows less.
@@ -46,32 +41,23 @@ pub(super) struct ProjectVerify {
 
 impl Tool for ProjectVerify {
     type Context = Context;
-    const SPEC: Spec = outward(
-        "project_verify",
-        RUN,
-        Effect::Destructive,
-        &[Profile::Chatgpt],
-        Callers::WRITERS,
-        &[Subject::Text("process_id")],
-    );
+    const SPEC: Spec =
+        RUNS.network().tool("project_verify", Destructive, Callers::WRITERS, about::PROCESS).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = match &self.process_id {
-            Some(id) => context.job(id)?,
-            None => context.start(self.launch(context).await?).await?,
+            Some(id) => context.jobs().process(id)?,
+            None => context.jobs().start(self.launch(context).await?).await?,
         };
         if job.origin().name.as_deref() != Some(Self::SPEC.name) {
-            return Err(Failure::new("project_verify did not start that process. Use get_process_output."));
+            bail!("project_verify did not start that process. Use get_process_output.");
         }
         job.wait(context, None, |_| false).await;
-        let mut record = job.inspect(summarize)?;
-        record.insert("project".to_owned(), job.origin().folder.clone().into());
-        if record["running"] == true {
-            record.insert("process_id".to_owned(), job.id().into());
-        } else if self.process_id.is_none() {
-            context.forget(&job);
+        let summary = job.inspect(|state| summarize(state, &job))?;
+        if !summary.running && self.process_id.is_none() {
+            context.jobs().forget(&job);
         }
-        Ok(Output::Record(record))
+        Output::record(summary)
     }
 }
 
@@ -111,9 +97,24 @@ struct Ran {
     output: String,
 }
 
-fn summarize(state: &State) -> Result<Map<String, serde_json::Value>, Failure> {
-    let [stdout, stderr] = programs::whole_output(state);
-    let (mut plan, mut ran) = (None::<Plan>, Vec::<Ran>::new());
+#[derive(Serialize)]
+struct Summary {
+    passed: Option<bool>,
+    running: bool,
+    timed_out: bool,
+    selected_suites: BTreeSet<Suite>,
+    results: BTreeMap<Suite, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    project: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process_id: Option<String>,
+}
+
+fn summarize(state: &State, job: &Job) -> Result<Summary, Failure> {
+    let [stdout, stderr] = state.whole_output();
+    let mut plan = None::<Plan>;
+    let mut ran = Vec::<Ran>::new();
     for line in stdout.lines() {
         match (line.split_once(' '), ran.last_mut()) {
             (Some(("plan", json)), _) => plan = serde_json::from_str(json).ok(),
@@ -125,8 +126,9 @@ fn summarize(state: &State) -> Result<Map<String, serde_json::Value>, Failure> {
     }
     let running = state.is_running();
     let plan = plan.or(running.then(Plan::default));
-    let plan = plan.ok_or_else(|| Failure::new(format!("The checks could not start: {stderr}")))?;
-    let (mut ran, mut results) = (ran.into_iter(), BTreeMap::new());
+    let plan = plan.ok_or_else(|| failure!("The checks could not start: {stderr}"))?;
+    let mut ran = ran.into_iter();
+    let mut results = BTreeMap::new();
     for (suite, commands) in &plan.suites {
         let commands: Vec<_> = commands.iter().map(|command| (command, ran.next().unwrap_or_default())).collect();
         let status = match commands.iter().map(|(_, ran)| ran.exit_code).find(|code| *code != Some(0)) {
@@ -142,15 +144,15 @@ fn summarize(state: &State) -> Result<Map<String, serde_json::Value>, Failure> {
     }
     let has_passed = |suite: &Suite| results.get(suite).is_some_and(|result| result["status"] == "passed");
     let passed = !plan.selected.is_empty() && plan.selected.iter().all(has_passed);
-    let mut record = Map::from_iter([
-        ("passed".to_owned(), json!((!running).then_some(passed))),
-        ("running".to_owned(), running.into()),
-        ("timed_out".to_owned(), state.timed_out.into()),
-        ("selected_suites".to_owned(), json!(plan.selected)),
-        ("results".to_owned(), json!(results)),
-    ]);
-    if !running && plan.selected.is_empty() {
-        record.insert("note".to_owned(), "No checks were found here. Is `cwd` the project's top folder?".into());
-    }
-    Ok(record)
+    let is_empty = !running && plan.selected.is_empty();
+    Ok(Summary {
+        passed: (!running).then_some(passed),
+        running,
+        timed_out: state.timed_out,
+        selected_suites: plan.selected,
+        results,
+        note: is_empty.then_some("No checks were found here. Is `cwd` the project's top folder?"),
+        project: job.origin().folder.clone(),
+        process_id: running.then(|| job.id().to_owned()),
+    })
 }

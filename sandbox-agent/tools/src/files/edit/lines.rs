@@ -2,15 +2,12 @@
 
 use std::ops::Range;
 
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::text::Edit;
 use agentws_sandbox_core::transaction::Draft;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::edit;
-use crate::files::{counted, writes};
+use crate::files::counted;
 
 /// Replace a range of lines. The numbers of later lines may change, so read again before the next edit. Returns a diff.
 #[derive(Deserialize, JsonSchema)]
@@ -31,13 +28,12 @@ pub(super) struct ReplaceLines {
 
 impl Tool for ReplaceLines {
     type Context = Context;
-    const SPEC: Spec =
-        writes("replace_lines", Effect::Destructive, &[], Callers::WRITERS, &[Subject::Path("file_path")]);
+    const SPEC: Spec = WRITES.tool("replace_lines", Destructive, Callers::WRITERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { file_path, start_line, end_line, new_content, expected_sha256 } = self;
         if end_line < start_line {
-            return Err(Failure::new(format!("`end_line` ({end_line}) is before `start_line` ({start_line}).")));
+            bail!("`end_line` ({end_line}) is before `start_line` ({start_line}).");
         }
         edit(context, &file_path, expected_sha256, move |draft| put_lines(draft, start_line - 1..end_line, new_content))
             .await
@@ -60,7 +56,7 @@ pub(super) struct InsertAtLine {
 
 impl Tool for InsertAtLine {
     type Context = Context;
-    const SPEC: Spec = writes("insert_at_line", Effect::Adds, &[], Callers::WRITERS, &[Subject::Path("file_path")]);
+    const SPEC: Spec = WRITES.tool("insert_at_line", Adds, Callers::WRITERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let before = self.line_number - 1;
@@ -70,11 +66,12 @@ impl Tool for InsertAtLine {
 }
 
 fn put_lines(draft: &mut Draft, lines: Range<usize>, text: String) -> Result<(), Failure> {
-    let (place, document) = (draft.place(), draft.document()?);
+    let place = draft.place();
+    let document = draft.document()?;
     let count = document.text().lines().count();
     if lines.end > count {
         let has = counted(count, "line");
-        return Err(Failure::new(format!("`{place}` has only {has}, so nothing was changed. Read it again.")));
+        bail!("`{place}` has only {has}, so nothing was changed. Read it again.");
     }
     let bytes = document.splice_lines(vec![Edit::new(lines, text)], None).map_err(|error| error.at(place))?;
     draft.write(bytes);
@@ -94,7 +91,7 @@ pub(super) struct AppendFile {
 
 impl Tool for AppendFile {
     type Context = Context;
-    const SPEC: Spec = writes("append_file", Effect::Adds, &[], Callers::WRITERS, &[Subject::Path("file_path")]);
+    const SPEC: Spec = WRITES.tool("append_file", Adds, Callers::WRITERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let append = move |draft: &mut Draft| {

@@ -4,10 +4,9 @@ mod lines;
 mod replace;
 mod write;
 
-use agentws_proto::tool::Profile::Semantic;
-use agentws_proto::tool::{Failure, Outcome, Toolbox, cut_middle};
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::Draft;
-use agentws_sandbox_core::{Context, hash, text};
+use agentws_sandbox_core::{hash, text};
 pub(super) use replace::Replacement;
 pub(super) use write::{Storage, write_text};
 

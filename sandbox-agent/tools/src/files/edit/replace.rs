@@ -1,14 +1,10 @@
 //! `replace_in_file`.
 
-use agentws_proto::tool::Profile::{Chatgpt, Minimal};
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::text::{Edit, line_list, nearest, with_line_feeds};
 use agentws_sandbox_core::transaction::{Draft, MAX_FILE_BYTES};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use crate::files::{counted, writes};
+use crate::files::counted;
 
 const MAX_REPLACEMENTS: usize = 100_000;
 
@@ -33,13 +29,8 @@ pub(super) struct ReplaceInFile {
 
 impl Tool for ReplaceInFile {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "replace_in_file",
-        Effect::Destructive,
-        &[Chatgpt, Minimal],
-        Callers::WRITERS,
-        &[Subject::Path("file_path")],
-    );
+    const SPEC: Spec =
+        WRITES.tool("replace_in_file", Destructive, Callers::WRITERS, about::FILE_PATH).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         let count = self.expected_replacements.or((self.replace_all != Some(true)).then_some(1));
@@ -58,13 +49,12 @@ pub(in crate::files) struct Replacement {
 
 impl Replacement {
     pub(in crate::files) fn apply(&self, draft: &mut Draft) -> Result<(), Failure> {
-        let (place, document) = (draft.place(), draft.document()?);
+        let place = draft.place();
+        let document = draft.document()?;
         let text = document.text();
         let old = with_line_feeds(self.old.strip_prefix('\u{FEFF}').unwrap_or(&self.old));
         if old.is_empty() {
-            return Err(Failure::new(
-                "`old_text` is empty. To insert text, replace a line next to the spot with both.",
-            ));
+            bail!("`old_text` is empty. To insert text, replace a line next to the spot with both.");
         }
         let mut starts: Vec<_> = text.match_indices(&*old).map(|(start, _)| start).take(MAX_REPLACEMENTS + 1).collect();
         if let ([only], Some(1)) = (&starts[..], self.count) {
@@ -73,24 +63,19 @@ impl Replacement {
             starts.extend(text[next..].find(&*old).map(|ahead| next + ahead));
         }
         if starts.is_empty() {
-            return Err(Failure::new(format!(
-                "`old_text` is not in `{place}`, so nothing was changed. {}",
-                nearest(text, &old)
-            )));
+            bail!("`old_text` is not in `{place}`, so nothing was changed. {}", nearest(text, &old));
         }
         if starts.len() > MAX_REPLACEMENTS || starts.len().saturating_mul(self.new.len()) as u64 > MAX_FILE_BYTES {
-            return Err(Failure::new(format!(
-                "`old_text` occurs too often in `{place}` for this tool. Use a command."
-            )));
+            bail!("`old_text` occurs too often in `{place}` for this tool. Use a command.");
         }
         if let Some(expected) = self.count.filter(|expected| *expected != starts.len()) {
             let line_of = |start: &usize| 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..*start]).count();
-            return Err(Failure::new(format!(
+            bail!(
                 "`old_text` occurs {} in `{place}`, not {expected} (lines: {}), so nothing was changed. Add \
                  neighbouring text to single one out, or pass expected_replacements to replace them all.",
                 counted(starts.len(), "time"),
                 line_list(starts.iter().map(line_of))
-            )));
+            );
         }
         let edits: Vec<_> =
             starts.iter().map(|start| Edit::new(*start..start + old.len(), self.new.as_str())).collect();

@@ -1,16 +1,12 @@
 //! Writing a whole file.
 
-use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Reach, Spec, Subject, Tool};
+use agentws_sandbox_core::hash;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::text::decode_base64;
 use agentws_sandbox_core::text::{Encoding, Style, with_line_feeds};
 use agentws_sandbox_core::transaction::Draft;
-use agentws_sandbox_core::{Context, hash};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 
-use crate::files::{resolve_file, writes};
+use crate::files::resolve_file;
 
 /// Create a text file, or replace all of one. Missing folders are made. An existing file keeps its mode, links, BOM,
 /// UTF-16 and CRLF unless you say otherwise.
@@ -70,16 +66,10 @@ impl From<EncodingName> for Encoding {
 
 impl Tool for WriteFile {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::WriteFiles,
-        ..writes(
-            "write_file",
-            Effect::Overwrites,
-            &[Chatgpt, Minimal, Semantic],
-            Callers::WRITERS,
-            &[Subject::Path("file_path")],
-        )
-    };
+    const SPEC: Spec = WRITES
+        .tool("write_file", Overwrites, Callers::WRITERS, about::FILE_PATH)
+        .profiles(&[Chatgpt, Minimal, Semantic])
+        .reach(Reach::WriteFiles);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.file_path)?;
@@ -137,10 +127,8 @@ pub(super) struct WriteBinaryFile {
 
 impl Tool for WriteBinaryFile {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::UploadFiles,
-        ..writes("write_binary_file", Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Path("file_path")])
-    };
+    const SPEC: Spec =
+        WRITES.tool("write_binary_file", Overwrites, Callers::WRITERS, about::FILE_PATH).reach(Reach::UploadFiles);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.file_path)?;

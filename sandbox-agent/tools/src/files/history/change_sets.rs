@@ -1,17 +1,11 @@
 //! Changes that are shown first, and applied once the user agrees.
 
-use agentws_proto::tool::Profile::Reviewed;
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Spec, Tool};
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::history::ChangeSet;
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::{Done, Transaction};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 
 use crate::files::edit::{Replacement, Storage, write_text};
-use crate::files::{FOOTER_BYTES, reads, resolve_file, writes};
+use crate::files::{FOOTER_BYTES, resolve_file};
 
 const MAX_OPERATIONS: usize = 1000;
 
@@ -61,17 +55,17 @@ enum Action {
 
 impl Tool for PrepareChanges {
     type Context = Context;
-    const SPEC: Spec = writes("prepare_changes", Effect::Adds, &[Reviewed], Callers::WRITERS, &[]);
+    const SPEC: Spec = WRITES.tool("prepare_changes", Adds, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
         if !(1..=MAX_OPERATIONS).contains(&self.operations.len()) {
-            return Err(Failure::new(format!("Give 1 to {MAX_OPERATIONS} operations.")));
+            bail!("Give 1 to {MAX_OPERATIONS} operations.");
         }
         let prepare = move |context: &Context| {
-            let prepared = context.prepare_changes(|transaction| {
+            let prepared = context.change_sets().prepare(|transaction| {
                 self.operations.into_iter().enumerate().try_for_each(|(index, operation)| {
                     let failed =
-                        |failure| Failure::new(format!("Nothing was prepared. Operation {}: {failure}", index + 1));
+                        |failure: Failure| failure.after(format!("Nothing was prepared. Operation {}: ", index + 1));
                     operation.plan(transaction, context).map_err(failed)
                 })
             })?;
@@ -83,8 +77,7 @@ impl Tool for PrepareChanges {
 
 impl Operation {
     fn plan(self, transaction: &mut Transaction, context: &Context) -> Result<(), Failure> {
-        let needed =
-            |value: Option<String>, name| value.ok_or_else(|| Failure::new(format!("This action needs `{name}`.")));
+        let needed = |value: Option<String>, name| value.ok_or_else(|| failure!("This action needs `{name}`."));
         let place = match self.action {
             Action::Delete | Action::Move => context.resolve_entry(&self.path)?,
             Action::Create | Action::Write | Action::Replace => resolve_file(context, &self.path)?,
@@ -97,7 +90,8 @@ impl Operation {
                 write_text(draft, &needed(self.contents, "contents")?, Storage::default()).map(drop)
             }
             Action::Replace => {
-                let (old, new) = (needed(self.old_text, "old_text")?, needed(self.new_text, "new_text")?);
+                let old = needed(self.old_text, "old_text")?;
+                let new = needed(self.new_text, "new_text")?;
                 Replacement { old, new, count: self.expected_replacements.or(Some(1)) }.apply(draft)
             }
             Action::Delete => transaction.remove(&place),
@@ -114,7 +108,7 @@ impl Operation {
 }
 
 fn exists(place: &Place) -> Failure {
-    Failure::new(format!("`{place}` exists already. Choose another name, or change that file with `write`."))
+    failure!("`{place}` exists already. Choose another name, or change that file with `write`.")
 }
 
 /// A diff is paged rather than cut in the middle, since all of it is what the user agrees to.
@@ -144,12 +138,16 @@ pub(super) struct GetChangeDiff {
 
 impl Tool for GetChangeDiff {
     type Context = Context;
-    const SPEC: Spec =
-        Spec { reach: Reach::ReadChangeSets, ..reads("get_change_diff", &[Reviewed], Callers::WRITERS, &[]) };
+    const SPEC: Spec = READS
+        .tool("get_change_diff", ReadOnly, Callers::WRITERS, &[])
+        .profiles(&[Reviewed])
+        .reach(Reach::ReadChangeSets);
 
     async fn run(self, context: &Context) -> Outcome {
         let offset = self.offset.unwrap_or(0);
-        context.blocking(move |context| Ok(show(&context.change_set(&self.change_set_id)?, offset, context))).await
+        context
+            .blocking(move |context| Ok(show(&context.change_sets().get(&self.change_set_id)?, offset, context)))
+            .await
     }
 }
 
@@ -164,20 +162,14 @@ pub(super) struct ApplyChanges {
 
 impl Tool for ApplyChanges {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ApplyChangeSets,
-        ..writes(
-            "apply_changes",
-            Effect::Overwrites,
-            &[Reviewed],
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-            &[],
-        )
-    };
+    const SPEC: Spec = WRITES
+        .tool("apply_changes", Overwrites, Callers::WRITERS.and_console(ConsoleUse::Action(&[])), &[])
+        .profiles(&[Reviewed])
+        .reach(Reach::ApplyChangeSets);
 
     async fn run(self, context: &Context) -> Outcome {
         let Done { value, warning } =
-            context.blocking(move |context| context.apply_changes(&self.change_set_id)).await?;
+            context.blocking(move |context| context.change_sets().apply(&self.change_set_id)).await?;
         let files: Vec<_> = value.files.iter().map(Place::to_string).collect();
         let value = json!({"applied": true, "files": files, "snapshot_id": value.snapshot.snapshot_id});
         Output::record(Done { value, warning })

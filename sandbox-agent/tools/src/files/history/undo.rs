@@ -1,13 +1,9 @@
 //! `undo_changes`.
 
-use agentws_proto::tool::Profile::{Chatgpt, Semantic};
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Reach, Spec, Tool};
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::history::Change;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
-use crate::files::{counted, writes};
+use crate::files::counted;
 
 const MAX_LISTED: usize = 50;
 
@@ -27,13 +23,9 @@ pub(super) struct UndoChanges {
 
 impl Tool for UndoChanges {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "undo_changes",
-        Effect::Destructive,
-        &[Chatgpt, Semantic],
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-        &[],
-    );
+    const SPEC: Spec = WRITES
+        .tool("undo_changes", Destructive, Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])), &[])
+        .profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.undo(context).map(Output::Text)).await
@@ -42,30 +34,26 @@ impl Tool for UndoChanges {
 
 impl UndoChanges {
     fn undo(&self, context: &Context) -> Result<String, Failure> {
-        let changes = context.changes()?;
+        let changes = context.changes().list()?;
         let chosen: Vec<_> = match (self.change_id.as_deref().map(str::trim), self.count.unwrap_or(0)) {
             (None, 0) => return Ok(list(&changes)),
             (None, count) => {
                 let last: Vec<_> = changes.iter().filter(|change| change.is_next_to_undo()).take(count).collect();
                 if last.len() < count {
                     let there_are = counted(last.len(), "change");
-                    return Err(Failure::new(format!(
-                        "Nothing was undone: you have {there_are} to undo here.\n{}",
-                        list(&changes)
-                    )));
+                    bail!(Invalid, "Nothing was undone: you have {there_are} to undo here.\n{}", list(&changes));
                 }
                 last
             }
             (Some(id), 0 | 1) => vec![changes.iter().find(|change| change.id() == id).ok_or_else(|| {
-                Failure::new(format!("There is no change `{id}`; it may have expired.\n{}", list(&changes)))
+                failure!(NotFound, "There is no change `{id}`; it may have expired.").advise(list(&changes))
             })?],
-            (Some(_), _) => return Err(Failure::new("Give either `change_id` or `count`, not both.")),
+            (Some(_), _) => bail!(Invalid, "Give either `change_id` or `count`, not both."),
         };
         let mut report = String::new();
         for change in chosen {
-            let done = context
-                .undo(change, self.force == Some(true))
-                .map_err(|failure| Failure::new(format!("{report}{failure}")))?;
+            let done =
+                context.changes().undo(change, self.force == Some(true)).map_err(|failure| failure.after(&report))?;
             report += &format!("Undid {change}\n");
             report.extend(done.warning.map(|warning| format!("[{warning}]\n")));
         }

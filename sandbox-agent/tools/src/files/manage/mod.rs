@@ -4,15 +4,9 @@ mod transfer;
 
 use std::path::PathBuf;
 
-use agentws_proto::tool::Profile::{Chatgpt, Semantic};
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Reach, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::Kind;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 use transfer::{CopyFile, CopyPath, MovePath};
-
-use super::writes;
 
 const MAX_MODE: u32 = 0o7777;
 
@@ -35,13 +29,14 @@ struct DeletePath {
 
 impl Tool for DeletePath {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "delete_path",
-        Effect::Overwrites,
-        &[Chatgpt],
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-        &[Subject::Path("path")],
-    );
+    const SPEC: Spec = WRITES
+        .tool(
+            "delete_path",
+            Overwrites,
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            about::PATH,
+        )
+        .profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve_entry(&self.path)?;
@@ -50,9 +45,8 @@ impl Tool for DeletePath {
             let kind = draft.require("delete")?;
             draft.expect_sha256(self.expected_sha256.as_deref())?;
             if kind == Kind::Folder && self.recursive != Some(true) && !transaction.is_emptied(&place) {
-                return Err(Failure::new(format!(
-                    "`{place}` is a folder that is not empty. Pass recursive=true to delete it with all that it holds."
-                )));
+                return Err(failure!(Conflict, "`{place}` is a folder that is not empty.")
+                    .advise("Pass recursive=true to delete it with all that it holds."));
             }
             transaction.remove(&place)?;
             Ok(format!("Deleted {}`{place}`.", if kind == Kind::Symlink { "the symlink " } else { "" }))
@@ -70,13 +64,14 @@ struct CreateDirectory {
 
 impl Tool for CreateDirectory {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "create_directory",
-        Effect::Ensures,
-        &[Semantic],
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-        &[Subject::Path("directory")],
-    );
+    const SPEC: Spec = WRITES
+        .tool(
+            "create_directory",
+            Ensures,
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            about::DIRECTORY,
+        )
+        .profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.directory)?;
@@ -86,7 +81,7 @@ impl Tool for CreateDirectory {
                 None => draft.make_folder(),
                 Some(Kind::Folder) => return Ok(format!("`{place}` exists already.")),
                 Some(_) => {
-                    return Err(Failure::new(format!("`{place}` exists, and is not a folder. Choose another name.")));
+                    bail!(Conflict, "`{place}` exists, and is not a folder. Choose another name.");
                 }
             }
             Ok(format!("Created `{place}`."))
@@ -106,14 +101,14 @@ struct ChmodPath {
 
 impl Tool for ChmodPath {
     type Context = Context;
-    const SPEC: Spec = writes("chmod_path", Effect::Overwrites, &[], Callers::WRITERS, &[Subject::Path("path")]);
+    const SPEC: Spec = WRITES.tool("chmod_path", Overwrites, Callers::WRITERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.path)?;
         let done = context.transact(vec![place.clone()], move |transaction| {
             let draft = transaction.entry(&place)?;
             draft.require("change")?;
-            let old = draft.mode().ok_or_else(|| Failure::new(format!("`{place}` is not a file or a folder.")))?;
+            let old = draft.mode().ok_or_else(|| failure!("`{place}` is not a file or a folder."))?;
             let new = parse_mode(self.mode.trim(), old)
                 .ok_or_else(|| Failure::new("`mode` must be octal, such as `644`, or symbolic, such as `u+x`."))?;
             draft.set_mode(new);
@@ -153,7 +148,7 @@ struct CreateSymlink {
 
 impl Tool for CreateSymlink {
     type Context = Context;
-    const SPEC: Spec = writes("create_symlink", Effect::Ensures, &[], Callers::WRITERS, &[]);
+    const SPEC: Spec = WRITES.tool("create_symlink", Ensures, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let link = context.resolve_entry(&self.link_path)?;
@@ -162,7 +157,7 @@ impl Tool for CreateSymlink {
         let done = context.transact(vec![link.clone()], move |transaction| {
             let draft = transaction.entry(&link)?;
             if draft.kind().is_some() && draft.link_target() != Some(&target) {
-                return Err(Failure::new(format!("`{link}` exists already. Delete it first, or choose another name.")));
+                bail!(Conflict, "`{link}` exists already. Delete it first, or choose another name.");
             }
             draft.link(target);
             let dangles = if resolved.stat().is_ok() { "" } else { ", which does not exist" };

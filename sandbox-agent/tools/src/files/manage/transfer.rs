@@ -1,14 +1,8 @@
 //! Moving and copying.
 
-use agentws_proto::tool::Profile::{Chatgpt, Semantic};
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Reach, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::{Kind, Place};
+use agentws_sandbox_core::paths::Kind;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::Transaction;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::files::writes;
 
 #[derive(Deserialize, JsonSchema)]
 struct Ends {
@@ -40,7 +34,7 @@ impl Ends {
             Some(_) if self.overwrite == Some(true) => return Ok(()),
             Some(_) => "Pass overwrite=true to replace it",
         };
-        Err(Failure::new(format!("`{target}` exists already, so nothing was changed. {advice}.")))
+        Err(failure!(Conflict, "`{target}` exists already, so nothing was changed.").advise(format!("{advice}.")))
     }
 }
 
@@ -55,13 +49,14 @@ pub(super) struct MovePath {
 
 impl Tool for MovePath {
     type Context = Context;
-    const SPEC: Spec = writes(
-        "move_path",
-        Effect::Overwrites,
-        &[Chatgpt],
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-        &[Subject::Text("source")],
-    );
+    const SPEC: Spec = WRITES
+        .tool(
+            "move_path",
+            Overwrites,
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
+            &[Subject::Text("source")],
+        )
+        .profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let source = context.resolve_entry(&self.ends.source)?;
@@ -86,7 +81,7 @@ pub(super) struct CopyPath {
 impl Tool for CopyPath {
     type Context = Context;
     const SPEC: Spec =
-        writes("copy_path", Effect::Overwrites, &[Chatgpt], Callers::WRITERS, &[Subject::Text("source")]);
+        WRITES.tool("copy_path", Overwrites, Callers::WRITERS, &[Subject::Text("source")]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         CopyFile { ends: self.ends, expected_source_sha256: None, expected_destination_sha256: None }.run(context).await
@@ -107,7 +102,7 @@ pub(super) struct CopyFile {
 impl Tool for CopyFile {
     type Context = Context;
     const SPEC: Spec =
-        writes("copy_file", Effect::Overwrites, &[Semantic], Callers::WRITERS, &[Subject::Text("source")]);
+        WRITES.tool("copy_file", Overwrites, Callers::WRITERS, &[Subject::Text("source")]).profiles(&[Semantic]);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let source = context.resolve(&self.ends.source)?;

@@ -2,14 +2,15 @@
 
 use std::io::{Cursor, Read};
 
-use agentws_proto::tool::{Failure, MAX_IMAGE_BYTES, Outcome, Output};
-use agentws_sandbox_core::{Context, hash};
+use agentws_proto::tool::MAX_IMAGE_BYTES;
+use agentws_sandbox_core::hash;
+use agentws_sandbox_core::prelude::*;
 use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits};
-use parking_lot::Mutex;
 
 use super::text::{Opened, Part};
+use crate::files::FileTools;
 
 /// Models' APIs refuse a longer side once a chat holds many images.
 const MAX_SIDE: u32 = 2000;
@@ -17,9 +18,6 @@ const MAX_SIDE: u32 = 2000;
 const MAX_DECODED_BYTES: u64 = 192 << 20;
 const JPEG_QUALITY: u8 = 85;
 const SNIFFED_BYTES: u64 = 32;
-
-/// One image is decoded at a time, so that parallel reads do not multiply the memory.
-static DECODING: Mutex<()> = Mutex::new(());
 
 impl Opened {
     /// The format that the file's first bytes claim, if it is one that can be decoded.
@@ -32,8 +30,8 @@ impl Opened {
 
 /// Text can begin as an image does, so a file that cannot be decoded is read like any other.
 pub(super) fn show(file: Opened, format: ImageFormat, part: Part, context: &Context) -> Outcome {
-    let Some(_turn) = DECODING.try_lock_until(context.deadline()) else {
-        return Err(Failure::new("Other images are being read. Try again."));
+    let Some(_lock) = context.family::<FileTools>().decoding.try_lock_until(context.deadline()) else {
+        bail!("Other images are being read. Try again.");
     };
     let prepared = file.place.read_whole().map_err(Into::into).and_then(|bytes| prepare(bytes, format, &file));
     prepared.or_else(|error| {
@@ -54,7 +52,8 @@ fn prepare(bytes: Vec<u8>, format: ImageFormat, file: &Opened) -> ImageResult<Ou
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder)?;
 
-    let (width, height) = (image.width(), image.height());
+    let width = image.width();
+    let height = image.height();
     let mut caption = format!("`{}`: {}, {width}x{height}, {} bytes", file.place, format.to_mime_type(), bytes.len());
     let sha256 = hash::sha256(&bytes);
     let fits = width.max(height) <= MAX_SIDE;

@@ -7,18 +7,13 @@ mod text;
 
 use std::io::Read;
 
-use agentws_proto::tool::Profile::{Chatgpt, Minimal, Reviewed, Semantic};
-use agentws_proto::tool::{Callers, ConsoleUse, Failure, Outcome, Output, Pace, Reach, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use page::Position;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
 use text::{Opened, Part};
 
-use super::{FOOTER_BYTES, reads};
+use super::FOOTER_BYTES;
 
 const DEFAULT_LINES: u64 = 300;
 const DEFAULT_TAIL_LINES: u64 = 100;
@@ -55,15 +50,15 @@ struct ReadFile {
 
 impl Tool for ReadFile {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ReadFiles,
-        ..reads(
+    const SPEC: Spec = READS
+        .tool(
             "read_file",
-            &[Chatgpt, Minimal, Reviewed, Semantic],
+            ReadOnly,
             Callers::READERS.and_console(ConsoleUse::View(&[Reach::ReadFiles], Pace::Lists)),
-            &[Subject::Path("file_path")],
+            about::FILE_PATH,
         )
-    };
+        .profiles(&[Chatgpt, Minimal, Reviewed, Semantic])
+        .reach(Reach::ReadFiles);
 
     async fn run(self, context: &Context) -> Outcome {
         let part = self.part()?;
@@ -84,9 +79,9 @@ impl ReadFile {
         let start = Position { line: self.start_line.unwrap_or(1).max(1), byte: self.start_byte.unwrap_or(0) };
         match (self.tail_lines.filter(|lines| *lines > 0), self.end_line) {
             (Some(lines), None) if start.line == 1 => Ok(Part::Tail(lines)),
-            (Some(_), _) => Err(Failure::new("Give either `tail_lines` or a range of lines, not both.")),
+            (Some(_), _) => Err(failure!(Invalid, "Give either `tail_lines` or a range of lines, not both.")),
             (None, Some(end)) if end < start.line => {
-                Err(Failure::new(format!("`end_line` ({end}) is before `start_line` ({}).", start.line)))
+                Err(failure!(Invalid, "`end_line` ({end}) is before `start_line` ({}).", start.line))
             }
             (None, Some(end)) => Ok(Part::From(start, (end - start.line + 1).min(self.max_lines.unwrap_or(u64::MAX)))),
             (None, None) => Ok(Part::From(start, self.max_lines.unwrap_or(DEFAULT_LINES))),
@@ -106,7 +101,7 @@ struct TailFile {
 
 impl Tool for TailFile {
     type Context = Context;
-    const SPEC: Spec = reads("tail_file", &[Semantic], Callers::READERS, &[Subject::Path("path")]);
+    const SPEC: Spec = READS.tool("tail_file", ReadOnly, Callers::READERS, about::PATH).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let tail_lines = self.lines.or(Some(DEFAULT_TAIL_LINES));
@@ -123,11 +118,11 @@ struct ReadFiles {
 
 impl Tool for ReadFiles {
     type Context = Context;
-    const SPEC: Spec = reads("read_files", &[Chatgpt], Callers::READERS, &[]);
+    const SPEC: Spec = READS.tool("read_files", ReadOnly, Callers::READERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         if !(1..=MAX_FILES).contains(&self.file_paths.len()) {
-            return Err(Failure::new(format!("Give 1 to {MAX_FILES} paths in `file_paths`.")));
+            bail!("Give 1 to {MAX_FILES} paths in `file_paths`.");
         }
         context.blocking(move |context| self.read(context)).await
     }
@@ -140,7 +135,8 @@ impl ReadFiles {
         let is_any_readable = files.iter().any(|(_, file)| file.is_ok());
         // The smallest go first, and leave the rest of their share to the others.
         files.sort_by_key(|(_, file)| file.as_ref().map_or(0, |file| file.size));
-        let (mut room, mut sections) = (context.max_result_bytes(), vec![String::new(); files.len()]);
+        let mut room = context.max_result_bytes();
+        let mut sections = vec![String::new(); files.len()];
         for (done, (index, file)) in files.into_iter().enumerate() {
             let title = format!("==> {} <==\n", self.file_paths[index].escape_debug());
             let share = (room / (sections.len() - done)).saturating_sub(title.len());
@@ -169,10 +165,8 @@ struct ReadBinaryFile {
 
 impl Tool for ReadBinaryFile {
     type Context = Context;
-    const SPEC: Spec = Spec {
-        reach: Reach::ReadFiles,
-        ..reads("read_binary_file", &[], Callers::READERS, &[Subject::Path("file_path")])
-    };
+    const SPEC: Spec =
+        READS.tool("read_binary_file", ReadOnly, Callers::READERS, about::FILE_PATH).reach(Reach::ReadFiles);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.file_path)?;

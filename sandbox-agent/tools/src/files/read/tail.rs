@@ -31,7 +31,8 @@ impl Tail {
     /// Where the lines were not counted, they are numbered from the end.
     pub(super) fn show(&self, wanted: u64, total_lines: Option<u64>, room: usize) -> String {
         let mut room = room.max(MIN_ROOM);
-        let (mut shown, mut note) = (Vec::new(), "");
+        let mut shown = Vec::new();
+        let mut note = "";
         for (back, line) in (1..=wanted).zip(self.0.lines().rev()) {
             let number = total_lines.map_or(format!("-{back}"), |total| (total + 1).saturating_sub(back).to_string());
             let numbered = format!("{number}: {line}\n");

@@ -3,10 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::hash::Hashing;
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::text::{Encoding, Style, whole_characters};
 
 use super::page::{Page, Pager, Position};
@@ -61,10 +59,10 @@ impl Opened {
     pub(super) fn read(mut self, part: Part, room: usize, context: &Context) -> Result<String, Failure> {
         let room = room.saturating_sub(FOOTER_BYTES).min(context.limits().max_read_bytes.unwrap_or(usize::MAX));
         self.show(part, room, context).map_err(|error| match error.kind() {
-            ErrorKind::TimedOut => Failure::new(format!(
-                "`{}` has {} bytes, and that line was not reached in time. `tail_lines` reads its end.",
-                self.place, self.size
-            )),
+            ErrorKind::TimedOut => {
+                failure!(TooLarge, "`{}` has {} bytes, and that line was not reached in time.", self.place, self.size)
+                    .advise("`tail_lines` reads its end.")
+            }
             _ => self.place.failure("read", &error),
         })
     }

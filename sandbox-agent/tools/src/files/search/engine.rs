@@ -9,9 +9,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use agentws_proto::tool::{Failure, Outcome, Output, cut_middle};
-use agentws_sandbox_core::Context;
-use agentws_sandbox_core::paths::{Kind, Opener, Place, Walk};
+use agentws_sandbox_core::paths::{Kind, Opener, Walk};
+use agentws_sandbox_core::prelude::*;
 use grep_matcher::LineTerminator;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
@@ -56,7 +55,7 @@ pub(super) fn search(query: &RegexSearch, context: &Context) -> Outcome {
 
 fn compile(query: &RegexSearch) -> Result<RegexMatcher, Failure> {
     if !(1..=MAX_PATTERN_BYTES).contains(&query.pattern.len()) {
-        return Err(Failure::new(format!("The text to search for has 1 to {MAX_PATTERN_BYTES} bytes.")));
+        bail!("The text to search for has 1 to {MAX_PATTERN_BYTES} bytes.");
     }
     let mut builder = RegexMatcherBuilder::new();
     builder.multi_line(true).crlf(true).size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES);
@@ -66,10 +65,7 @@ fn compile(query: &RegexSearch) -> Result<RegexMatcher, Failure> {
             grep_regex::ErrorKind::NotAllowed(_) => "Lines are searched one at a time, so search for one of them.",
             _ => "Put `\\` before a character such as `(` to mean it literally. Look-around is not supported.",
         };
-        Failure::new(format!(
-            "The pattern cannot be used: {}\n{advice}",
-            cut_middle(error.to_string(), MAX_ERROR_BYTES)
-        ))
+        failure!("The pattern cannot be used: {}\n{advice}", cut_middle(error.to_string(), MAX_ERROR_BYTES))
     })
 }
 
@@ -109,9 +105,11 @@ impl Search<'_> {
     }
 
     fn tree(&self, walk: Walk, globs: &Globs) -> Vec<Hit> {
-        let (source, found) = (Mutex::new((walk, 0)), Mutex::new(Vec::new()));
+        let source = Mutex::new((walk, 0));
+        let found = Mutex::new(Vec::new());
         let work = || {
-            let (mut worker, mut opener) = (self.worker(), Opener::default());
+            let mut worker = self.worker();
+            let mut opener = Opener::default();
             while let Some((number, batch)) = self.next_batch(&source, globs) {
                 let mut hits = Vec::new();
                 for place in &batch {
@@ -186,7 +184,8 @@ impl Search<'_> {
     }
 
     fn render(&self, hits: &[Hit], top: &Place) -> String {
-        let (mut text, mut taken) = (String::new(), Room::default());
+        let mut text = String::new();
+        let mut taken = Room::default();
         for hit in hits {
             if taken.with(hit).exceeds(self.room) {
                 let shown = taken.matches;

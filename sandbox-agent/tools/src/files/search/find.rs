@@ -1,16 +1,12 @@
 //! Finding files by name.
 
-use agentws_proto::tool::Profile::{Chatgpt, Minimal, Semantic};
-use agentws_proto::tool::{Callers, Failure, Outcome, Output, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::paths::{Kind, Walk};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
 use super::globs::{Globs, has_wildcards};
 use super::{DEFAULT_RESULTS, MANY_RESULTS};
+use crate::files::FOOTER_BYTES;
 use crate::files::list::line_for;
-use crate::files::{FOOTER_BYTES, reads};
 
 /// Find files and folders by name, sorted by path. Skips what ignore files exclude.
 #[derive(Deserialize, JsonSchema)]
@@ -31,12 +27,9 @@ pub(super) struct FindFile {
 
 impl Tool for FindFile {
     type Context = Context;
-    const SPEC: Spec = reads(
-        "find_file",
-        &[Chatgpt, Minimal],
-        Callers::READERS,
-        &[Subject::Text("pattern"), Subject::Path("directory")],
-    );
+    const SPEC: Spec = READS
+        .tool("find_file", ReadOnly, Callers::READERS, &[Subject::Text("pattern"), Subject::Path("directory")])
+        .profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.find(context).map(Output::Text)).await
@@ -58,7 +51,9 @@ impl FindFile {
         let mut walk = Walk::new(top.clone(), self.include_ignored == Some(true))
             .map_err(|error| top.failure("search", &error))?;
         let room = context.max_result_bytes().saturating_sub(FOOTER_BYTES);
-        let (mut text, mut count, mut is_any_ignored) = (String::new(), 0, false);
+        let mut text = String::new();
+        let mut count = 0;
+        let mut is_any_ignored = false;
         for entry in walk.by_ref() {
             if context.is_late() {
                 return Ok(text + "[Time ran out before the search ended. Search a smaller folder.]\n");
@@ -106,10 +101,12 @@ pub(super) struct FindFiles {
 
 impl Tool for FindFiles {
     type Context = Context;
-    const SPEC: Spec = reads("find_files", &[Semantic], Callers::READERS, &[Subject::Text("pattern")]);
+    const SPEC: Spec =
+        READS.tool("find_files", ReadOnly, Callers::READERS, &[Subject::Text("pattern")]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let (pattern, max_results) = (self.pattern.unwrap_or_default(), self.max_results.or(Some(MANY_RESULTS)));
+        let pattern = self.pattern.unwrap_or_default();
+        let max_results = self.max_results.or(Some(MANY_RESULTS));
         FindFile { pattern, directory: self.cwd, max_results, include_ignored: None, files_only: true }
             .run(context)
             .await

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::paths::Place;
+use agentws_sandbox_core::prelude::*;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 const MAX_GLOBS: usize = 100;
@@ -19,11 +18,11 @@ impl<'a> Globs<'a> {
     /// The globs are relative to `top`.
     pub(super) fn new(globs: &[String], top: &'a Place, ignore_case: bool) -> Result<Self, Failure> {
         if globs.len() > MAX_GLOBS || globs.iter().any(|glob| glob.len() > MAX_GLOB_BYTES) {
-            return Err(Failure::new(format!("Give at most {MAX_GLOBS} globs of at most {MAX_GLOB_BYTES} bytes.")));
+            bail!("Give at most {MAX_GLOBS} globs of at most {MAX_GLOB_BYTES} bytes.");
         }
-        let invalid =
-            |error| Failure::new(format!("The glob cannot be used: {error}. Write one such as `src/**/*.rs`."));
-        let (mut wanted, mut excluded) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        let invalid = |error| failure!("The glob cannot be used: {error}. Write one such as `src/**/*.rs`.");
+        let mut wanted = GlobSetBuilder::new();
+        let mut excluded = GlobSetBuilder::new();
         let shown_top = format!("{top}/");
         for glob in globs.iter().map(|glob| glob.trim()).filter(|glob| !glob.is_empty()) {
             let (set, glob) = glob.strip_prefix('!').map_or((&mut wanted, glob), |rest| (&mut excluded, rest));

@@ -6,13 +6,7 @@ mod globs;
 mod hits;
 mod symbol;
 
-use agentws_proto::tool::Profile::{Chatgpt, Minimal, Reviewed, Semantic};
-use agentws_proto::tool::{Callers, Outcome, Spec, Subject, Tool, Toolbox};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use super::reads;
+use agentws_sandbox_core::prelude::*;
 
 const DEFAULT_RESULTS: usize = 200;
 /// The default of the tools that promise every match.
@@ -57,12 +51,9 @@ struct RegexSearch {
 
 impl Tool for RegexSearch {
     type Context = Context;
-    const SPEC: Spec = reads(
-        "regex_search",
-        &[Chatgpt, Minimal],
-        Callers::READERS,
-        &[Subject::Text("pattern"), Subject::Path("directory")],
-    );
+    const SPEC: Spec = READS
+        .tool("regex_search", ReadOnly, Callers::READERS, &[Subject::Text("pattern"), Subject::Path("directory")])
+        .profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| engine::search(&self, context)).await
@@ -91,11 +82,12 @@ struct Rg {
 
 impl Tool for Rg {
     type Context = Context;
-    const SPEC: Spec = reads("rg", &[Semantic], Callers::READERS, &[Subject::Text("query")]);
+    const SPEC: Spec = READS.tool("rg", ReadOnly, Callers::READERS, &[Subject::Text("query")]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { query: pattern, cwd: directory, glob, ignore_case, max_results } = self;
-        let (case_sensitive, max_results) = (ignore_case.map(|ignore| !ignore), max_results.or(Some(MANY_RESULTS)));
+        let case_sensitive = ignore_case.map(|ignore| !ignore);
+        let max_results = max_results.or(Some(MANY_RESULTS));
         RegexSearch { pattern, directory, glob, case_sensitive, max_results, ..RegexSearch::default() }
             .run(context)
             .await
@@ -124,12 +116,17 @@ struct SearchAllMatches {
 
 impl Tool for SearchAllMatches {
     type Context = Context;
-    const SPEC: Spec =
-        reads("search_all_matches", &[], Callers::READERS, &[Subject::Text("query"), Subject::Path("directory")]);
+    const SPEC: Spec = READS.tool(
+        "search_all_matches",
+        ReadOnly,
+        Callers::READERS,
+        &[Subject::Text("query"), Subject::Path("directory")],
+    );
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { query: pattern, directory, glob, case_sensitive, max_results } = self;
-        let (literal, max_results) = (Some(true), max_results.or(Some(MANY_RESULTS)));
+        let literal = Some(true);
+        let max_results = max_results.or(Some(MANY_RESULTS));
         let search =
             RegexSearch { pattern, directory, glob, case_sensitive, max_results, literal, ..RegexSearch::default() };
         search.run(context).await

@@ -1,12 +1,8 @@
 //! `find_symbol`: definitions, told from uses by the shape of their line.
 
-use agentws_proto::tool::{Callers, Failure, Outcome, Spec, Subject, Tool};
-use agentws_sandbox_core::Context;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use agentws_sandbox_core::prelude::*;
 
 use super::RegexSearch;
-use crate::files::reads;
 
 const DEFAULT_RESULTS: usize = 100;
 const MAX_NAME_BYTES: usize = 200;
@@ -51,19 +47,20 @@ pub(super) struct FindSymbol {
 
 impl Tool for FindSymbol {
     type Context = Context;
-    const SPEC: Spec = reads("find_symbol", &[], Callers::READERS, &[Subject::Path("directory")]);
+    const SPEC: Spec = READS.tool("find_symbol", ReadOnly, Callers::READERS, about::DIRECTORY);
 
     async fn run(self, context: &Context) -> Outcome {
         let name = self.name.trim().trim_end_matches("()").rsplit(['.', ':', '#']).next().unwrap_or_default();
         let is_allowed = |character: char| character.is_alphanumeric() || "_$-?!".contains(character);
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(is_allowed) {
-            return Err(Failure::new("`name` must be one identifier, such as `parse_config`."));
+            bail!("`name` must be one identifier, such as `parse_config`.");
         }
         // Classes of ASCII alone keep the expression small enough to compile in a moment.
         let shapes = format!(r"^\s*(?:{})|{TOP_LEVEL}", SHAPES.join("|")).replace("WORDS", WORDS);
         let pattern = shapes.replace(r"\w", "[[:word:]]").replace(r"\s", "[[:blank:]]").replace(r"\b", r"(?-u:\b)");
         let pattern = pattern.replace("NAME", &name.replace('$', r"\$").replace('?', r"\?"));
-        let (glob, max_results) = (vec![SOURCE_FILES.to_owned()], self.max_results.or(Some(DEFAULT_RESULTS)));
+        let glob = vec![SOURCE_FILES.to_owned()];
+        let max_results = self.max_results.or(Some(DEFAULT_RESULTS));
         RegexSearch {
             pattern,
             directory: self.directory,

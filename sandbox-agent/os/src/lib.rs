@@ -1,0 +1,62 @@
+//! Every call that differs between operating systems. The rest of the agent, and of `agentws`, is portable.
+//!
+//! `unix` and `windows` each provide the names below. Only Linux has Landlock, and a `/proc` in which to find the
+//! processes that have left a command's process group.
+
+mod landlock;
+mod memory;
+mod types;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use self::landlock::{Enforcement, confine_writes};
+pub use memory::MemoryWatch;
+pub use system::files::{
+    Flush, copy_owner, create_file, create_private_file, create_private_folder, entry_metadata, is_absent,
+    make_executable, may_write, misleads, open_file, open_folder, open_subfolder, path_from_bytes, real_path,
+    set_file_mode, set_mode, shared_id, symlink, sync_folder,
+};
+pub use system::host::{
+    DEFAULT_PATH, SYSTEM_CA_BUNDLES, disk, find_program, hostname, is_root, kernel_release, online_cpus,
+    open_in_browser, shell, stop_signal, sync_file_system, variables,
+};
+pub use system::init::{become_init_if_first, run_as_service_if_asked};
+pub use system::link::{Link, start_linked, take_stdin_socket};
+pub use system::piped::Piped;
+pub use system::procfs::{listeners, process_table};
+pub use system::pty::{MAX_LINE_BYTES, foreground_group, is_in_line_mode, resize, without_echo};
+pub use system::signal::Signal;
+pub use system::spawn::{Child, Input, Output, has_writers, pipe, spawn, withhold_inherited_descriptors, write_now};
+pub use system::tree::Tree;
+pub use types::{Disk, FileId, Kind, Listener, Pipes, ProcessEntry, Size, Spawned, Stat, Wiring};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+/// Each command has its job's id in this variable.
+pub const MARK_VARIABLE: &str = "AGENTWS_PROCESS_ID";
+
+static ARE_PROGRAMS_FORBIDDEN: AtomicBool = AtomicBool::new(false);
+
+/// From now on nothing here starts a program, whatever a tool has declared of itself. It cannot be undone.
+pub fn forbid_programs() {
+    ARE_PROGRAMS_FORBIDDEN.store(true, Ordering::Relaxed);
+}
+
+fn may_start_programs() -> io::Result<()> {
+    match ARE_PROGRAMS_FORBIDDEN.load(Ordering::Relaxed) {
+        true => Err(io::Error::other("this machine was attached without --allow-commands")),
+        false => Ok(()),
+    }
+}
+
+/// Whether Kubernetes started this process.
+pub fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}

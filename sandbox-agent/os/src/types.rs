@@ -1,0 +1,142 @@
+//! What every system's calls take and give.
+
+use std::net::IpAddr;
+use std::num::NonZeroU16;
+use std::time::SystemTime;
+
+use cap_std::fs::Metadata;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+
+use super::system::files;
+use super::{Child, Input, Output};
+
+/// What an entry is. A symlink is never followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A regular file.
+    File,
+    /// A folder.
+    Folder,
+    /// A symbolic link.
+    Symlink,
+    /// A FIFO, a socket or a device.
+    Special,
+}
+
+/// Tells files apart, whatever names they go by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId(pub(crate) u64, pub(crate) u64);
+
+/// What is known of a file, a folder or a symlink itself without opening it.
+#[derive(Clone, Copy, Debug)]
+pub struct Stat {
+    /// What it is.
+    pub kind: Kind,
+    /// In bytes.
+    pub size: u64,
+    /// The permission bits.
+    pub mode: u32,
+    /// When its contents last changed.
+    pub modified: SystemTime,
+    pub id: FileId,
+    pub has_other_names: bool,
+    #[cfg_attr(windows, expect(dead_code))]
+    pub(crate) owner: (u32, u32),
+}
+
+impl Stat {
+    pub fn shares_device_with(&self, other: &Self) -> bool {
+        self.id.0 == other.id.0
+    }
+}
+
+impl From<&Metadata> for Stat {
+    fn from(metadata: &Metadata) -> Self {
+        let kind = match metadata.file_type() {
+            kind if kind.is_file() => Kind::File,
+            kind if kind.is_dir() => Kind::Folder,
+            kind if kind.is_symlink() => Kind::Symlink,
+            _ => Kind::Special,
+        };
+        Self {
+            kind,
+            size: metadata.len(),
+            mode: files::mode(metadata),
+            modified: metadata.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std()),
+            id: metadata.into(),
+            has_other_names: kind == Kind::File && files::links(metadata) > 1,
+            owner: files::owner(metadata),
+        }
+    }
+}
+
+/// The size of a file system.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Disk {
+    /// All of it.
+    pub total_bytes: u64,
+    /// What an ordinary user can still fill.
+    pub available_bytes: u64,
+}
+
+/// A process of this machine or container.
+#[derive(Debug)]
+pub struct ProcessEntry {
+    /// Its number.
+    pub pid: u32,
+    /// Its parent's number, or 0.
+    pub parent: u32,
+    /// Its resident memory.
+    pub memory_bytes: u64,
+    /// Its command line.
+    pub command: String,
+    /// The job that it descends from.
+    pub job_id: Option<String>,
+}
+
+/// A socket that waits on a port.
+#[derive(Debug)]
+pub struct Listener {
+    /// `tcp` or `udp`.
+    pub protocol: &'static str,
+    /// The address that it is bound to.
+    pub address: IpAddr,
+    /// The oldest process that has it open, unless that is another user's.
+    pub owner: Option<ProcessEntry>,
+}
+
+/// A terminal's size.
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    /// Its height.
+    pub rows: NonZeroU16,
+    /// Its width.
+    pub columns: NonZeroU16,
+}
+
+/// What a program's standard streams are joined to.
+#[derive(Clone, Copy)]
+pub enum Wiring {
+    /// Without a pipe for `stdin`, it reads `/dev/null`.
+    Pipes { stdin: bool },
+    /// A new terminal, which becomes its controlling one.
+    Terminal(Size),
+}
+
+/// A running program and the agent's ends of its streams. A terminal has one stream of output.
+pub struct Spawned {
+    pub child: Child,
+    pub stdin: Option<Input>,
+    pub stdout: Output,
+    pub stderr: Option<Output>,
+}
+
+/// The agent's ends of a [`Piped`](super::Piped) program's streams.
+pub struct Pipes {
+    /// What it reads from the agent.
+    pub input: ChildStdin,
+    /// What it writes to the agent.
+    pub output: ChildStdout,
+    /// What it prints.
+    pub log: ChildStderr,
+}
