@@ -38,12 +38,10 @@ pub fn not_started(reason: &str) -> Status {
     status
 }
 
-/// The HTTP/2 handshake with an agent failed.
 #[derive(Debug, thiserror::Error)]
 #[error("the agent did not answer in HTTP/2: {0}")]
 pub struct ConnectError(hyper::Error);
 
-/// Why a call has no result.
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     /// The agent did not begin the call, so sending it again is safe.
@@ -151,12 +149,10 @@ impl Client {
         Ok(start(incoming.into_inner()))
     }
 
-    /// Asks the agent about itself.
     pub async fn describe(&self) -> Result<v1::DescribeResponse, CallError> {
         Ok(self.grpc().describe(v1::DescribeRequest::default()).await?.into_inner())
     }
 
-    /// Asks whether the sandbox is in use.
     pub async fn activity(&self) -> Result<v1::Activity, CallError> {
         Ok(self.grpc().get_activity(v1::GetActivityRequest::default()).await?.into_inner())
     }

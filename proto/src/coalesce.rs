@@ -16,7 +16,6 @@ pub struct Coalesced<S> {
 }
 
 impl<S: AsyncWrite> Coalesced<S> {
-    /// Wraps `stream`.
     pub fn new(stream: S) -> Self {
         Self { stream: BufWriter::new(stream), has_waited: false }
     }

@@ -16,7 +16,6 @@ use crate::{AGENT_PORT, CallError, Client, ConnectError, tls};
 /// A new pod's first packets can be dropped while its network is set up; dialling again beats TCP's back-off.
 const TCP_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Why there is no connection to an agent.
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
     /// Nothing listens there.

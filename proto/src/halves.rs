@@ -7,9 +7,7 @@ use serde_json::{Map, Value};
 
 /// The arguments of a tool that only the gateway calls.
 pub trait Half: Serialize {
-    /// The tool's name.
     const NAME: &'static str;
-    /// The record that it returns.
     type Reply: DeserializeOwned + Serialize;
 }
 
@@ -69,7 +67,6 @@ pub struct FileSnapshots {
     pub snapshots: Vec<FileSnapshot>,
 }
 
-/// A file snapshot, as a result shows it.
 #[derive(Serialize, Deserialize)]
 pub struct FileSnapshot {
     pub snapshot_id: String,
@@ -77,7 +74,6 @@ pub struct FileSnapshot {
     pub kind: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The folder that it is of.
     pub project: String,
     pub created_at: String,
     pub files: usize,

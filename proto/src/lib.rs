@@ -24,12 +24,10 @@ pub use client::{CallError, Client, ConnectError, not_started};
 pub use coalesce::Coalesced;
 pub use dial::{DialError, dial};
 
-/// The generated gRPC contract.
 pub mod v1 {
     tonic::include_proto!("agentws.sandbox.v1");
 }
 
-/// The port on which an agent listens in its pod.
 pub const AGENT_PORT: u16 = 7070;
 
 /// Set for an agent whose pod has a Docker engine of its own, to the folder where that leaves its client programs.

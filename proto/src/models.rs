@@ -20,15 +20,12 @@ pub enum ModelUse {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Models {
-    /// For subagents and summaries.
     pub language: Option<LanguageModel>,
-    /// For scanned pages.
     pub ocr: Ocr,
     /// Tesseract's languages, such as `eng+deu`.
     pub ocr_languages: Option<String>,
 }
 
-/// Whose format an endpoint speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Provider {
@@ -42,27 +39,20 @@ pub enum Provider {
     Compat,
 }
 
-/// A model at a server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Endpoint {
     /// What the API's paths follow.
     pub url: String,
-    /// The model's name there.
     pub model: String,
-    /// The secret that holds the key.
     pub key_secret: String,
 }
 
-/// A model that is prompted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LanguageModel {
-    /// Its format.
     pub provider: Provider,
-    /// Where it is.
     pub endpoint: Endpoint,
-    /// How long one run may take.
     pub timeout_seconds: u64,
     /// How many times one run may ask it.
     pub max_steps: u32,
@@ -83,25 +73,20 @@ pub struct McpServer {
     pub token_secret: Option<String>,
     /// A program in the workspace that speaks MCP on its standard streams.
     pub command: Option<String>,
-    /// Its arguments.
     pub args: Vec<String>,
-    /// Its variables.
     pub env: BTreeMap<String, String>,
     /// The secrets that it gets as variables.
     pub secret_refs: Vec<String>,
-    /// One line on what it is for.
     #[serde(alias = "short_descriptions")]
     pub description: Option<String>,
 }
 
-/// What reads scanned pages.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ocr {
     /// The program, in the workspace.
     #[default]
     Tesseract,
-    /// Mistral's OCR.
     Mistral(Endpoint),
     /// The language model, which must take images.
     Model,
@@ -120,7 +105,6 @@ impl Models {
         serde_json::to_string(&models).unwrap_or_default()
     }
 
-    /// The secrets that a tool may need.
     pub fn secrets_for(&self, usage: ModelUse) -> Vec<&str> {
         match (usage, &self.ocr, &self.language) {
             (ModelUse::Ocr, Ocr::Mistral(endpoint), _) => vec![&endpoint.key_secret],

@@ -18,7 +18,6 @@ pub use crate::v1::open::Target;
 use crate::v1::{self, Frame};
 use crate::wire::decode_failure;
 
-/// The most data in one frame.
 pub const CHUNK_BYTES: usize = 64 * 1024;
 /// A transfer in which nothing moves for this long is given up.
 pub const MAX_STALL: Duration = Duration::from_secs(300);
@@ -57,7 +56,6 @@ impl From<Kind> for Frame {
 }
 
 impl v1::TerminalSize {
-    /// A size in characters.
     pub fn new(rows: u16, columns: u16) -> Self {
         Self { rows: rows.into(), columns: columns.into() }
     }
@@ -88,7 +86,6 @@ pub struct Outlet {
     is_over: watch::Receiver<bool>,
 }
 
-/// The receiving half.
 pub struct Inlet {
     frames: mpsc::Receiver<Result<Kind, Failure>>,
     ungranted: usize,
@@ -156,7 +153,6 @@ impl Outlet {
         self.send(Frame { kind: Some(Kind::Failure(failure.to_string())), failure_detail }).await
     }
 
-    /// Sends any amount of data.
     pub async fn write(&self, data: &[u8]) -> Result<(), Broken> {
         for chunk in data.chunks(CHUNK_BYTES) {
             self.send(Kind::Data(chunk.to_vec())).await?;

@@ -61,12 +61,10 @@ impl fmt::Debug for v1::Secret {
 }
 
 impl v1::CallEvent {
-    /// An event that says how a call is getting on.
     pub fn progress(message: String) -> Self {
         Self { event: Some(Event::Progress(v1::Progress { message })) }
     }
 
-    /// The event that ends a call.
     pub fn result(outcome: Outcome) -> Self {
         let failure_detail = outcome.as_ref().err().map(v1::FailureDetail::of);
         let outcome = match outcome {

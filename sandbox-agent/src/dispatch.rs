@@ -164,7 +164,6 @@ impl Dispatcher {
     }
 }
 
-/// A call whose result has not been sent.
 struct Pending {
     task: JoinHandle<Outcome>,
     progress: Option<mpsc::Receiver<String>>,

@@ -29,7 +29,6 @@ pub use secret::{SecretAction, SecretError};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-/// Every tool that this agent can run.
 pub fn catalogue() -> Vec<Definition> {
     toolbox().definitions().to_vec()
 }
@@ -83,7 +82,6 @@ fn families() -> Vec<Box<dyn Family>> {
     ]
 }
 
-/// Why the agent stopped before it served anything.
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error(transparent)]

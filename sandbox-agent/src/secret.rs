@@ -25,16 +25,12 @@ pub enum SecretAction {
     },
 }
 
-/// Why the secrets were left as they were.
 #[derive(Debug, thiserror::Error)]
 pub enum SecretError {
-    /// The state folder cannot be used.
     #[error(transparent)]
     OpenState(#[from] StartError),
-    /// Standard input cannot be read.
     #[error("cannot read the value from standard input: {0}")]
     ReadValue(io::Error),
-    /// The store has refused.
     #[error(transparent)]
     Store(#[from] Failure),
 }

@@ -4,7 +4,6 @@ use serde_json::{Map, Value};
 
 use super::{Failure, FailureKind, cut_middle};
 
-/// The arguments of a call.
 pub type Arguments = Map<String, Value>;
 
 /// One client adds this to every call, to say why it is calling.
@@ -31,21 +30,16 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ("workspace", &["agent_id"]),
 ];
 
-/// Why arguments were refused.
 #[derive(Debug, thiserror::Error)]
 pub enum ArgumentError {
-    /// A name that the tool does not have.
     #[error("There is no argument `{name}`. The valid ones are: {valid}.")]
     Unknown {
         /// The name as it was sent.
         name: String,
-        /// The names that the tool has.
         valid: String,
     },
-    /// A required argument is absent.
     #[error("The argument `{name}` is required. {description}")]
     Missing {
-        /// The argument.
         name: String,
         /// What to put in it.
         description: String,
@@ -53,10 +47,8 @@ pub enum ArgumentError {
     /// Two spellings of one argument have different values.
     #[error("The argument `{0}` was given twice, under different names and with different values. Give it once.")]
     Conflicting(String),
-    /// A value does not fit its field.
     #[error("The argument `{name}` must be {expected}, but it is {found}.")]
     Invalid {
-        /// The argument.
         name: String,
         /// What would fit.
         expected: String,

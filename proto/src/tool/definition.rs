@@ -10,7 +10,6 @@ use crate::models::ModelUse;
 /// The argument that picks which workspace a sandbox tool runs in. The gateway adds it and takes it off again.
 pub const WORKSPACE_ARGUMENT: &str = "workspace";
 
-/// A tool's name, description, schema and needs.
 #[derive(Clone, Debug)]
 pub struct Definition {
     spec: Spec,
@@ -32,7 +31,6 @@ struct Derived {
 }
 
 impl Definition {
-    /// Derives the definition from the tool's type.
     pub fn of<T: Tool>() -> Self {
         Self {
             spec: T::SPEC,
@@ -72,17 +70,14 @@ impl Definition {
         Self { takes_workspace: true, derived: OnceLock::new(), ..self }
     }
 
-    /// The name that a model calls.
     pub fn name(&self) -> &'static str {
         self.spec.name
     }
 
-    /// The tool's declared facts.
     pub fn spec(&self) -> &Spec {
         &self.spec
     }
 
-    /// The tool that this is another name for.
     pub fn alias_of(&self) -> Option<&'static str> {
         self.alias_of
     }
@@ -92,7 +87,6 @@ impl Definition {
         &self.derived().description
     }
 
-    /// The JSON Schema that clients are given.
     pub fn input_schema(&self) -> Value {
         schema::published(self.derived().schema.clone())
     }
@@ -123,7 +117,6 @@ impl Definition {
         fields.filter(|(_, field)| field["x-attachment"] == true).map(|(name, _)| name.as_str()).collect()
     }
 
-    /// Whether `profile` holds the tool.
     pub fn is_in(&self, profile: Profile) -> bool {
         match profile {
             _ if !self.spec.callers.models => false,

@@ -27,11 +27,9 @@ pub struct Failure {
 /// What code may decide by. Nothing reads a failure's words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
-    /// Anything else.
     Other,
     /// The request makes no sense.
     Invalid,
-    /// What it names is not there.
     NotFound,
     /// Something is in the way, and would be lost.
     Conflict,
@@ -93,7 +91,6 @@ impl Failure {
         Self { kind: self.kind, cause: change(self.cause), advice: change(self.advice) }
     }
 
-    /// Its kind.
     pub fn kind(&self) -> FailureKind {
         self.kind
     }

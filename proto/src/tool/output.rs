@@ -11,7 +11,6 @@ use crate::{bail, failure};
 pub const MAX_IMAGE_BYTES: usize = 3_750_000;
 const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-/// How a call ended.
 pub type Outcome = Result<Output, Failure>;
 
 /// A result. Each form is complete by itself, because some clients show a model only one.
@@ -21,13 +20,11 @@ pub enum Output {
     Text(String),
     /// Named fields, sent as structured content and as the same JSON in text.
     Record(Map<String, Value>),
-    /// An image with a line of text.
     Image {
         /// PNG, JPEG, GIF or WebP.
         mime_type: String,
         /// At most [`MAX_IMAGE_BYTES`].
         data: Vec<u8>,
-        /// What the image shows.
         caption: String,
     },
 }

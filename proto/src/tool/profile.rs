@@ -3,29 +3,24 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// A selection of tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Profile {
     /// The default: one tool for each job, within ChatGPT's limits on a tool list.
     Chatgpt,
     /// Read, edit, search and run.
     Minimal,
-    /// Everything.
     Full,
-    /// The read-only tools.
     Readonly,
     /// Reads and previewed changes, with no shell.
     Reviewed,
     /// Files, and one tool for each git, npm and Gradle operation.
     Semantic,
-    /// Project notes.
     Notes,
     /// One command tool.
     Exec,
 }
 
 impl Profile {
-    /// Every profile.
     pub const ALL: &[Self] = &[
         Self::Chatgpt,
         Self::Minimal,
@@ -58,7 +53,6 @@ impl fmt::Display for Profile {
     }
 }
 
-/// A name that is not a profile.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "`{0}` is not a tool profile; the profiles are: {all}",

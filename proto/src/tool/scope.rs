@@ -6,25 +6,15 @@ use std::str::FromStr;
 /// One right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
-    /// Read files and the workspace's state.
     WorkspaceRead,
-    /// Change files.
     WorkspaceWrite,
-    /// Run programs.
     CommandRun,
-    /// Drive the browser.
     BrowserUse,
-    /// Make network requests.
     NetworkFetch,
-    /// Pass secrets to programs.
     SecretsUse,
-    /// Query databases.
     DatabaseUse,
-    /// Install packages.
     AdminInstall,
-    /// Deploy.
     DeployRun,
-    /// Write to GitHub.
     GithubWrite,
 }
 
@@ -64,7 +54,6 @@ impl Scope {
     }
 }
 
-/// A name that is not a scope.
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a scope; the scopes are: {all}", all = Scopes::all())]
 pub struct UnknownScope(String);
@@ -82,28 +71,23 @@ impl FromStr for Scope {
 pub struct Scopes(u32);
 
 impl Scopes {
-    /// Every scope.
     pub fn all() -> Self {
         Scope::ALL.iter().copied().collect()
     }
 
-    /// Whether there are none.
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
 
-    /// Whether `scope` is one of them.
     pub fn contains(self, scope: Scope) -> bool {
         self.0 & scope.bit() != 0
     }
 
-    /// Those in either set.
     #[must_use]
     pub fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
-    /// Those in both sets.
     #[must_use]
     pub fn within(self, other: Self) -> Self {
         Self(self.0 & other.0)

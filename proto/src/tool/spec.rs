@@ -15,11 +15,9 @@ pub struct Spec {
     pub effect: Effect,
     /// Whether it can reach anything outside the workspace.
     pub open_world: bool,
-    /// Whether it starts a program.
     pub starts_programs: bool,
     /// The profiles that hold it, besides [`Profile::Full`] and [`Profile::Readonly`], which are derived.
     pub profiles: &'static [Profile],
-    /// Who may call it.
     pub callers: Callers,
     /// What an install opens by publishing it.
     pub reach: Reach,
@@ -57,7 +55,6 @@ pub struct Callers {
     pub models: bool,
     /// Whether the gateway's own tools and routes call it.
     pub gateway: bool,
-    /// How the console uses it.
     pub console: ConsoleUse,
     /// Which guests may, from the same origins as the owner.
     pub guests: Guests,
@@ -66,7 +63,6 @@ pub struct Callers {
 /// The guests of a workspace who may call a tool, if their share gives its scopes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guests {
-    /// No guest.
     None,
     /// Those who may write in the whole workspace.
     Writers,
@@ -74,14 +70,12 @@ pub enum Guests {
     Readers,
     /// Writers, and the guests of the project that the call is about.
     OfProject,
-    /// Every guest.
     All,
 }
 
 /// How the console uses a tool. It has the tool where the install publishes it, or another with one of these reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConsoleUse {
-    /// Not at all.
     Never,
     /// When a person asks.
     Action(&'static [Reach]),
@@ -91,7 +85,6 @@ pub enum ConsoleUse {
     Input(&'static [Reach]),
 }
 
-/// How often a view is refreshed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// As fast as someone types.
@@ -109,7 +102,6 @@ pub enum Pace {
 pub enum Reach {
     /// Only its own job.
     Itself,
-    /// The names of the projects.
     ListProjects,
     /// The names in any folder.
     ListFiles,
@@ -119,19 +111,13 @@ pub enum Reach {
     UploadFiles,
     /// Any change to files and notes.
     WriteFiles,
-    /// The diffs of change sets.
     ReadChangeSets,
     /// Deciding on a change set.
     ApplyChangeSets,
-    /// The list of snapshots.
     ListSnapshots,
-    /// Keeping snapshots.
     TakeSnapshots,
-    /// Keeping forks.
     Forks,
-    /// A project's notes.
     ReadNotes,
-    /// A project's documents.
     ReadDocuments,
     /// What processes and terminals print.
     ProcessOutput,
@@ -166,12 +152,10 @@ impl Needs {
         Self { scopes, open_world: false, starts_programs: false }
     }
 
-    /// See [`Spec::open_world`].
     pub const fn network(self) -> Self {
         Self { open_world: true, ..self }
     }
 
-    /// See [`Spec::starts_programs`].
     pub const fn programs(self) -> Self {
         Self { starts_programs: true, ..self }
     }
@@ -193,7 +177,6 @@ impl Spec {
         Self { reach, ..self }
     }
 
-    /// The path that a call is about.
     pub fn path_in<'a>(&self, arguments: &'a Arguments) -> Option<&'a str> {
         let mut paths = self.subject.iter().filter(|subject| matches!(subject, Subject::Path(_)));
         paths.find_map(|path| arguments.get(path.argument())?.as_str())
@@ -221,7 +204,6 @@ impl Effect {
 }
 
 impl Callers {
-    /// The owner's model.
     pub const OWNER: Self = Self::models(Guests::None);
     /// The models of the owner and of [`Guests::Writers`].
     pub const WRITERS: Self = Self::models(Guests::Writers);
@@ -253,7 +235,6 @@ impl Callers {
 }
 
 impl Subject {
-    /// The argument's name.
     pub fn argument(self) -> &'static str {
         let (Self::Path(name) | Self::Project(name) | Self::Text(name)) = self;
         name

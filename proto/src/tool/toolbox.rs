@@ -39,12 +39,10 @@ impl<C: Send + Sync + 'static> Toolbox<C> {
         self
     }
 
-    /// Every tool.
     pub fn definitions(&self) -> &[Definition] {
         &self.definitions
     }
 
-    /// One tool.
     pub fn get(&self, name: &str) -> Option<&Definition> {
         self.handlers.get(name).map(|(index, _)| &self.definitions[*index])
     }

@@ -17,7 +17,6 @@ const MAX_FRAMES: usize = 50;
 pub(crate) const CHILD_FRAME_TIME: Duration = Duration::from_secs(4);
 const RETRY_INTERVAL: Duration = Duration::from_millis(25);
 
-/// An element, and what our script said of it.
 pub(crate) struct Found {
     pub(crate) frame: Frame,
     pub(crate) facts: Value,

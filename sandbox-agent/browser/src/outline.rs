@@ -36,7 +36,6 @@ pub(crate) struct Shown {
     lines: Vec<String>,
 }
 
-/// Which part of a page to describe.
 #[derive(Default)]
 pub(crate) struct View {
     pub(crate) text_limit: usize,

@@ -21,7 +21,6 @@ const MAX_ACTIONS: usize = 100;
 const ASSERTION_TIME: Duration = Duration::from_secs(5);
 const DEFAULT_WAIT_MS: u32 = 1000;
 
-/// What a list of actions came to.
 pub(crate) struct Performed {
     /// One line for each result worth telling, then one for the failure or the count.
     pub(crate) account: String,
@@ -188,7 +187,6 @@ impl Visit<'_> {
         self.wait_for(self.until, |state| state.tabs.iter().all(|tab| tab.id != id)).await
     }
 
-    /// Dismisses dialogs until none is open.
     pub(crate) async fn dismiss_dialogs(&self) -> Result<(), Stop> {
         while self.read(|state| state.dialog().is_some()) && Instant::now() < self.until {
             self.act(&Action { action: Verb::DismissDialog, ..Action::default() }).await?;

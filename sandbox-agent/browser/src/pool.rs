@@ -33,7 +33,6 @@ pub struct Pool {
 }
 
 impl Family for Pool {
-    /// Ends the browser and removes its files.
     fn shut_down(&self) -> BoxFuture<'_, ()> {
         self.named.lock().clear();
         // One that is still starting ends when its pipe closes.

@@ -46,7 +46,6 @@ pub(crate) struct State {
     pub(crate) downloads: VecDeque<Download>,
     /// The pop-ups that pages have asked for, less those that have arrived.
     pub(crate) awaited_popups: i32,
-    /// Why the session can no longer be used.
     pub(crate) lost: Option<&'static str>,
     pub(crate) is_loss_told: bool,
     /// Whether it has shown a `file:` page, which can go on to any other file.
@@ -114,7 +113,6 @@ impl Tab {
 }
 
 impl Session {
-    /// A new session with one blank tab.
     pub(crate) async fn open(context: &Context, viewport: Viewport) -> Result<Arc<Self>, Failure> {
         let mut may_retry = true;
         loop {

@@ -14,7 +14,6 @@ use crate::session::Frame;
 use crate::text;
 use crate::visit::{Stop, Visit};
 
-/// How many nodes are handed over at once.
 const BATCH_NODES: usize = 500;
 const OBJECT_GROUP: &str = "agentws-tree";
 const STATES: &[&str] = &["checked", "disabled", "expanded", "pressed", "selected", "invalid"];

@@ -1,4 +1,4 @@
-//! One call's turn at a session, and the bounds on all that it waits for.
+//! One call's use of a session, and the bounds on all that it waits for.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -77,7 +77,7 @@ impl<'a> Visit<'a> {
         Ok(visit)
     }
 
-    /// Takes a turn at a named session. One that has crashed is opened again where it was.
+    /// Waits until a named session is free. One that has crashed is opened again where it was.
     pub(crate) async fn resume(context: &'a Context, id: &str, seconds: u32) -> Result<Self, Failure> {
         let old = Self::enter(context, context.family::<Pool>().find(id)?, seconds).await?;
         let (lost, url) = old.read(|state| (state.lost, state.url().to_owned()));
@@ -121,7 +121,7 @@ impl<'a> Visit<'a> {
             Ok(Output::Image { mime_type, data, caption }) => {
                 Ok(Output::Image { mime_type, data, caption: format!("{loss}\n{caption}") })
             }
-            Err(failure) => Err(failure!("{loss}\n{failure}")),
+            Err(failure) => Err(failure.after(format!("{loss}\n"))),
         }
     }
 
@@ -134,12 +134,10 @@ impl<'a> Visit<'a> {
         self.read(|state| state.tabs.last().map(look).unwrap_or_default())
     }
 
-    /// The current tab's address.
     pub(crate) fn url(&self) -> String {
         self.read(|state| state.url().to_owned())
     }
 
-    /// The current tab's own channel.
     pub(crate) fn channel(&self) -> String {
         self.tab(|tab| tab.channel().to_owned())
     }
@@ -153,7 +151,6 @@ impl<'a> Visit<'a> {
         self.until.min(Instant::now() + time)
     }
 
-    /// Sends a command to the current tab.
     pub(crate) async fn tell(&self, method: &str, params: Value) -> Result<Value, Stop> {
         self.command(&self.channel(), method, params).await
     }

@@ -4,15 +4,12 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use agentws_proto::bail;
-use agentws_proto::tool::Failure;
 use tar::{Builder, EntryType, Header};
 
-use crate::paths::{Folder, Kind, Place};
+use crate::paths::{Folder, Kind};
+use crate::prelude::*;
 
-/// Which paths below the top of a tree are wanted.
 pub trait Selection {
-    /// Whether it is left out.
     fn excludes(&self, relative: &Path) -> bool;
 
     /// Whether something in an excluded folder could be wanted after all.
@@ -68,7 +65,6 @@ fn add(archive: &mut Builder<impl Write>, place: &Place, path: &Path) -> io::Res
     }
 }
 
-/// The header of an entry that belongs to root.
 pub fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);

@@ -5,29 +5,24 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use agentws_proto::models::Models;
-use agentws_proto::tool::Failure;
 use agentws_proto::v1::{Caller, PathPolicy, Secret};
-use agentws_proto::{bail, failure};
 use tokio::sync::mpsc;
 
 use crate::history::{ChangeSets, Changes, Snapshots};
-use crate::paths::{Place, Policy, View};
+use crate::paths::{Policy, View};
+use crate::prelude::*;
 use crate::process::{BaseEnvironment, Jobs};
 use crate::projects::Projects;
 use crate::secrets::Secrets;
 use crate::transaction::{Done, Transaction};
-use crate::{Family, Limits, Sandbox, StateFolder};
+use crate::{Limits, Sandbox, StateFolder};
 
-/// The terms of one call.
 #[derive(Debug)]
 pub struct Call {
-    /// The name by which the tool was called.
     pub tool: String,
-    /// Who is calling.
     pub caller: Caller,
     /// When the tool should answer, with a handle if its work goes on.
     pub deadline: Instant,
-    /// The room for the result.
     pub max_result_bytes: usize,
     /// Where progress goes, if anyone reads it.
     pub progress: Option<mpsc::Sender<String>>,
@@ -95,7 +90,6 @@ impl Context {
         Ok(Self { sandbox, call: Arc::new(call), view, effects: Arc::default() })
     }
 
-    /// Who is calling.
     pub fn caller(&self) -> &Caller {
         &self.call.caller
     }
@@ -114,7 +108,6 @@ impl Context {
             .map_err(|error| Failure::older_agent(format!("The model's settings cannot be read: {error}.")))
     }
 
-    /// The name by which the tool was called.
     pub fn tool(&self) -> &str {
         &self.call.tool
     }
@@ -124,7 +117,6 @@ impl Context {
         self.call.deadline
     }
 
-    /// Whether the deadline has passed.
     pub fn is_late(&self) -> bool {
         Instant::now() >= self.call.deadline
     }
@@ -134,7 +126,6 @@ impl Context {
         self.call.max_result_bytes
     }
 
-    /// The administrator's limits.
     pub fn limits(&self) -> &Limits {
         &self.sandbox.limits
     }

@@ -17,7 +17,6 @@ pub fn sha256_of(reader: impl Read) -> io::Result<String> {
     Ok(hashing.finish())
 }
 
-/// Whether `text` has the form of a hash.
 pub(crate) fn is_sha256(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
@@ -29,7 +28,6 @@ pub struct Hashing<R> {
 }
 
 impl<R> Hashing<R> {
-    /// Wraps `reader`.
     pub fn new(reader: R) -> Self {
         Self { reader, hasher: Context::new(&SHA256) }
     }

@@ -4,12 +4,10 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Response, Url};
 
-use crate::Context;
+use crate::prelude::*;
 
 /// Shorter than the usual timeouts, so that an address that drops packets is told from a slow server.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -28,11 +28,8 @@ pub struct Limits {
     pub(crate) terminal_log_bytes: Option<usize>,
     pub(crate) finished_process_retention: Option<Duration>,
     pub(crate) cleanup_interval: Option<Duration>,
-    /// How many browser sessions may be open.
     pub max_browser_sessions: Option<usize>,
-    /// How long an unused one stays open.
     pub browser_idle_ttl: Option<Duration>,
-    /// How many log entries of each kind one keeps.
     pub browser_log_entries: Option<usize>,
     /// How long a scratchpad lasts after its last change.
     pub scratchpad_ttl: Option<Duration>,

@@ -5,12 +5,10 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use agentws_proto::failure;
 use agentws_proto::format::{Format, FormatError};
-use agentws_proto::tool::Failure;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
+use crate::prelude::*;
 use crate::{StateFolder, os};
 
 const MAX_FILE_BYTES: usize = 1024 * 1024;
@@ -42,7 +40,6 @@ impl<T: Serialize + DeserializeOwned> Named<T> {
         self.state.path().join(self.file)
     }
 
-    /// All of them.
     pub fn read(&self) -> Result<BTreeMap<String, T>, Failure> {
         let bytes = match fs::read(self.path()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),

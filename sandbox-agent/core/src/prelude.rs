@@ -19,7 +19,6 @@ pub const WRITES: Needs = Needs::scopes(&[Scope::WorkspaceRead, Scope::Workspace
 /// To run a program in the project.
 pub const RUNS: Needs = Needs::scopes(&[Scope::WorkspaceRead, Scope::CommandRun]).programs();
 
-/// The subjects that many tools have.
 pub mod about {
     use super::Subject;
 

@@ -7,14 +7,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentws_proto::failure;
 use agentws_proto::format::Format;
-use agentws_proto::tool::Failure;
 use agentws_proto::v1::Caller;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use crate::paths::Place;
+use crate::prelude::*;
 use crate::state::StateFolder;
 use crate::store::{StoredPath, tag};
 
@@ -130,15 +127,12 @@ fn conversation_key(caller: &Caller) -> Option<String> {
     (!caller.conversation.is_empty()).then(|| tag(&[caller.conversation.as_bytes()]))
 }
 
-/// A project that a caller has opened.
 pub struct Project {
-    /// What they call it.
     pub name: String,
     /// Where it was when they opened it.
     pub path: PathBuf,
 }
 
-/// One caller's projects.
 pub struct Projects<'a> {
     pub(crate) caller: &'a Caller,
     pub(crate) all: &'a Arc<OpenProjects>,

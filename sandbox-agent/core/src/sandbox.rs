@@ -17,7 +17,6 @@ use crate::store::Store;
 use crate::transaction::Locks;
 use crate::{Context, Limits, os};
 
-/// Where a sandbox lives, and how far it may reach.
 #[derive(Debug)]
 pub struct Settings {
     /// The folder that holds the projects.
@@ -34,35 +33,28 @@ pub struct Settings {
     pub files_only: bool,
 }
 
-/// Why a sandbox cannot start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    /// A limit's variable is not a number.
     #[error("{name} must be a whole number, or 0 for no limit, but it is `{value}`")]
     Limit { name: &'static str, value: String },
-    /// A folder cannot be made or opened.
     #[error("cannot use the folder {}: {source}", path.display())]
     Folder { path: PathBuf, source: io::Error },
     /// File tools could not both use the root and be kept out of the state.
     #[error("{} cannot be both the root and the state folder; give the state a folder of its own", path.display())]
     RootIsState { path: PathBuf },
-    /// A later version has used the state folder.
     #[error(
         "the state in {} has format {found}, but this agent knows only format {}; run the newer agentws that wrote it",
         path.display(),
         state::FORMAT
     )]
     NewerState { path: PathBuf, found: u32 },
-    /// The state folder's format cannot be told.
     #[error("{} does not hold a format number; if this is the agent's state folder, delete that file", path.display())]
     DamagedState { path: PathBuf },
-    /// The extra authorities cannot be read.
     #[error("cannot read certificates from {}, which AGENTWS_EXTRA_CA_FILE names: {source}", path.display())]
     ExtraAuthorities { path: PathBuf, source: io::Error },
     /// The kernel has Landlock, but refused the rules.
     #[error("cannot confine commands with Landlock: {0}; --unrestricted runs without it")]
     Confine(io::Error),
-    /// The system gave no random bytes.
     #[error("cannot make a boot id: {0}")]
     BootId(getrandom::Error),
 }
@@ -151,7 +143,6 @@ impl Sandbox {
         &self.boot_id
     }
 
-    /// The folder that holds the projects.
     pub fn root(&self) -> &Path {
         self.roots.root()
     }

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use agentws_proto::tool::Failure;
 use agentws_sandbox_core::named;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Console;
 use bollard::container::LogOutput;
 use bollard::errors::Error;
 use bollard::models::{ContainerInspectResponse, ContainerSummary, PortSummary};
 use bollard::query_parameters::{ListContainersOptions, LogsOptions, StopContainerOptions};
 use futures::{Stream, StreamExt};
-use serde::Serialize;
 
 use crate::engine::{Engine, cannot, has_status};
 
@@ -22,7 +21,6 @@ const MAX_LISTED: i32 = 200;
 const MAX_SUGGESTED: usize = 20;
 const SHORT_ID_BYTES: usize = 12;
 
-/// A container, as a result shows it.
 #[derive(Serialize)]
 pub(crate) struct Container {
     pub(crate) name: String,
@@ -59,7 +57,6 @@ impl From<ContainerSummary> for Container {
     }
 }
 
-/// One of this workspace's workers.
 pub(crate) struct Worker {
     pub(crate) id: String,
     pub(crate) name: String,

@@ -19,7 +19,6 @@ use agentws_sandbox_core::prelude::*;
 
 #[derive(Default)]
 pub struct DockerTools {
-    /// The folders that are being deployed.
     deploying: KeyedLock,
 }
 

@@ -11,7 +11,7 @@ use agentws_sandbox_core::transaction::Transaction;
 use crate::history::Change;
 use crate::project::{Notes, Which};
 use crate::store::Result;
-use crate::{NOTES, RESULT_MARGIN_BYTES};
+use crate::{EDITORS, NOTES, RESULT_MARGIN_BYTES, VIEWERS};
 
 pub(crate) const KIND: &str = "agents_md";
 const FILE: &str = "AGENTS.md";
@@ -54,7 +54,6 @@ pub(crate) fn read(notes: &Notes) -> Result<Option<String>, Failure> {
     }
 }
 
-/// Whether the file differs from the last copy.
 pub(crate) fn is_edited(notes: &Notes) -> Result<bool> {
     let seen: Option<String> = notes.entry(KIND, FILE)?;
     Ok(read(notes).is_ok_and(|text| text != seen))
@@ -142,14 +141,7 @@ struct ReadAgent {
 
 impl Tool for ReadAgent {
     type Context = Context;
-    const SPEC: Spec = READS
-        .tool(
-            "read_agent",
-            ReadOnly,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
-            about::PROJECT,
-        )
-        .profiles(NOTES);
+    const SPEC: Spec = READS.tool("read_agent", ReadOnly, VIEWERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let Some(text) = self.project.read(context, |notes| Ok(read(notes)?)).await? else {
@@ -199,14 +191,7 @@ struct WriteAgent {
 
 impl Tool for WriteAgent {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool(
-            "write_agent",
-            Destructive,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            about::PROJECT,
-        )
-        .profiles(NOTES);
+    const SPEC: Spec = WRITES.tool("write_agent", Destructive, EDITORS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let save = move |notes: &Notes| {

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::project::{Notes, Which};
 use crate::store::Result;
-use crate::{NOTES, RESULT_MARGIN_BYTES, agents_md, json_bytes, now, one_line, random_digits};
+use crate::{EDITORS, NOTES, RESULT_MARGIN_BYTES, VIEWERS, agents_md, json_bytes, now, one_line, random_digits};
 
 const MAX_COMMITS: i64 = 1000;
 const MAX_MESSAGE_CHARS: usize = 300;
@@ -174,14 +174,7 @@ struct ListProjectLogs {
 
 impl Tool for ListProjectLogs {
     type Context = Context;
-    const SPEC: Spec = READS
-        .tool(
-            "list_project_logs",
-            ReadOnly,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists)),
-            about::PROJECT,
-        )
-        .profiles(NOTES);
+    const SPEC: Spec = READS.tool("list_project_logs", ReadOnly, VIEWERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let list = move |notes: &Notes| {
@@ -217,14 +210,7 @@ struct RevertProject {
 
 impl Tool for RevertProject {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool(
-            "revert_project",
-            Overwrites,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            about::PROJECT,
-        )
-        .profiles(NOTES);
+    const SPEC: Spec = WRITES.tool("revert_project", Overwrites, EDITORS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.project.write(context, move |notes| revert(notes, &self.hash)).await?)

@@ -27,6 +27,9 @@ use agentws_sandbox_core::KeyedLock;
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::text::shorten;
 
+const VIEWERS: Callers = Callers::PROJECT_GUESTS.and_console(ConsoleUse::View(&[Reach::ReadNotes], Pace::Lists));
+const EDITORS: Callers = Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles]));
+
 #[derive(Default)]
 pub struct NoteTools {
     /// SQLite's own lock is polled, which lets a writer starve. That one is left for other processes.
@@ -75,12 +78,10 @@ fn random_digits(base: u32, count: usize) -> String {
     std::iter::repeat_with(|| fastrand::digit(base)).take(count).collect()
 }
 
-/// The size of a value in a result.
 fn json_bytes(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
-/// `text` on one line, and cut to `max_chars`.
 fn one_line(text: &str, max_chars: usize) -> String {
     shorten(&text.split_whitespace().collect::<Vec<_>>().join(" "), max_chars)
 }

@@ -10,7 +10,6 @@ use crate::{agents_md, memory, one_line};
 
 const MAX_LINE_CHARS: usize = 600;
 
-/// Where the work on a project stands.
 #[derive(Serialize)]
 pub struct Summary {
     #[serde(skip)]

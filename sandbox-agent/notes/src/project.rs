@@ -27,7 +27,6 @@ pub(crate) struct Project {
     pub folder: Place,
 }
 
-/// One project's notes, during a transaction.
 pub(crate) struct Notes<'a> {
     pub db: &'a Connection,
     pub context: &'a Context,

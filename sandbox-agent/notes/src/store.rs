@@ -17,7 +17,6 @@ const VERSION: i64 = 1;
 const SCHEMA: &str = include_str!("schema.sql");
 const MAX_WAIT: Duration = Duration::from_secs(40);
 
-/// Why a transaction was rolled back.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(transparent)]

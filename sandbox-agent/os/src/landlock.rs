@@ -2,7 +2,6 @@
 //!
 //! The rules bind the agent itself and are inherited, so starting a command costs nothing more.
 
-/// How much of the confinement the kernel applies.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Enforcement {
     Full,

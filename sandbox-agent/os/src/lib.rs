@@ -56,7 +56,6 @@ fn may_start_programs() -> io::Result<()> {
     }
 }
 
-/// Whether Kubernetes started this process.
 pub fn is_in_pod() -> bool {
     std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
 }

@@ -13,11 +13,8 @@ use super::{Child, Input, Output};
 /// What an entry is. A symlink is never followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// A regular file.
     File,
-    /// A folder.
     Folder,
-    /// A symbolic link.
     Symlink,
     /// A FIFO, a socket or a device.
     Special,
@@ -30,13 +27,11 @@ pub struct FileId(pub(crate) u64, pub(crate) u64);
 /// What is known of a file, a folder or a symlink itself without opening it.
 #[derive(Clone, Copy, Debug)]
 pub struct Stat {
-    /// What it is.
     pub kind: Kind,
     /// In bytes.
     pub size: u64,
     /// The permission bits.
     pub mode: u32,
-    /// When its contents last changed.
     pub modified: SystemTime,
     pub id: FileId,
     pub has_other_names: bool,
@@ -70,47 +65,36 @@ impl From<&Metadata> for Stat {
     }
 }
 
-/// The size of a file system.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Disk {
-    /// All of it.
     pub total_bytes: u64,
     /// What an ordinary user can still fill.
     pub available_bytes: u64,
 }
 
-/// A process of this machine or container.
 #[derive(Debug)]
 pub struct ProcessEntry {
-    /// Its number.
     pub pid: u32,
     /// Its parent's number, or 0.
     pub parent: u32,
-    /// Its resident memory.
     pub memory_bytes: u64,
-    /// Its command line.
     pub command: String,
     /// The job that it descends from.
     pub job_id: Option<String>,
 }
 
-/// A socket that waits on a port.
 #[derive(Debug)]
 pub struct Listener {
     /// `tcp` or `udp`.
     pub protocol: &'static str,
-    /// The address that it is bound to.
     pub address: IpAddr,
     /// The oldest process that has it open, unless that is another user's.
     pub owner: Option<ProcessEntry>,
 }
 
-/// A terminal's size.
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
-    /// Its height.
     pub rows: NonZeroU16,
-    /// Its width.
     pub columns: NonZeroU16,
 }
 
@@ -137,6 +121,5 @@ pub struct Pipes {
     pub input: ChildStdin,
     /// What it writes to the agent.
     pub output: ChildStdout,
-    /// What it prints.
     pub log: ChildStderr,
 }

@@ -6,9 +6,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use agentws_proto::stream::{Broken, Inlet, Kind, Outlet};
-use agentws_proto::tool::Failure;
 use agentws_proto::v1;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{self, Job, Launch, Program, Size, Stdin};
 use tokio::sync::mpsc;
 use tokio::time::timeout;

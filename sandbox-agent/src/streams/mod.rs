@@ -6,8 +6,7 @@ mod port;
 mod upload;
 
 use agentws_proto::stream::{Inlet, Outlet, Target};
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 
 pub(crate) async fn serve(target: Target, context: &Context, outlet: &Outlet, inlet: Inlet) -> Result<(), Failure> {
     match target {

@@ -20,18 +20,17 @@ pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<ViewSessions>().add::<ViewPage>().add::<Input>();
 }
 
+const fn viewers(pace: Pace) -> Callers {
+    Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::WatchBrowser], pace))
+}
+
 /// The open sessions.
 #[derive(Deserialize, JsonSchema)]
 struct ViewSessions {}
 
 impl Tool for ViewSessions {
     type Context = Context;
-    const SPEC: Spec = WATCHES.tool(
-        "view_browser_sessions",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::WatchBrowser], Pace::Lines)),
-        &[],
-    );
+    const SPEC: Spec = WATCHES.tool("view_browser_sessions", ReadOnly, viewers(Pace::Lines), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let sessions = context.family::<Pool>().named().into_iter().map(|(id, session)| {
@@ -47,7 +46,7 @@ impl Tool for ViewSessions {
     }
 }
 
-/// What a session's tab shows. It takes no turn, so it neither waits for a model's call nor keeps the session open.
+/// What a session's tab shows. It takes no lock, so it neither waits for a model's call nor keeps the session open.
 #[derive(Deserialize, JsonSchema)]
 struct ViewPage {
     /// From view_browser_sessions.
@@ -56,12 +55,7 @@ struct ViewPage {
 
 impl Tool for ViewPage {
     type Context = Context;
-    const SPEC: Spec = WATCHES.tool(
-        "view_browser_page",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::WatchBrowser], Pace::Frames)),
-        about::SESSION,
-    );
+    const SPEC: Spec = WATCHES.tool("view_browser_page", ReadOnly, viewers(Pace::Frames), about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let session = context.family::<Pool>().find(&self.session_id)?;

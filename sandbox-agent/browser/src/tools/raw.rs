@@ -43,7 +43,7 @@ impl Line {
             return Ok(channel.clone());
         }
         let attached = self.call(BROWSER, "Target.attachToTarget", json!({"targetId": target, "flatten": true})).await;
-        let attached = attached.map_err(|failure| failure!("{failure} cdp_list_targets gives the ids."))?;
+        let attached = attached.map_err(|failure| failure.advise("cdp_list_targets gives the ids."))?;
         let channel = text(&attached["sessionId"]).to_owned();
         self.connection.raw_channels.lock().insert(target.to_owned(), channel.clone());
         Ok(channel)

@@ -10,6 +10,8 @@ use crate::screenshot::Area;
 use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Visit};
 use crate::{Pool, navigate};
 
+const WITH_CONSOLE: Callers = Callers::WRITERS.and_console(ConsoleUse::Action(&[]));
+
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<Open>().add::<Interact>().add::<Inspect>().add::<Screenshot>();
     tools.add::<Evaluate>().add::<Logs>().add::<Close>();
@@ -33,24 +35,22 @@ struct Open {
 
 impl Tool for Open {
     type Context = Context;
-    const SPEC: Spec = BROWSES
-        .tool("browser_session_open", Adds, Callers::WRITERS.and_console(ConsoleUse::Action(&[])), about::URL)
-        .profiles(&[Chatgpt]);
+    const SPEC: Spec = BROWSES.tool("browser_session_open", Adds, WITH_CONSOLE, about::URL).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let id = self.session_id.unwrap_or_else(|| context.family::<Pool>().unused_name());
+        let pool = context.family::<Pool>();
+        let id = self.session_id.unwrap_or_else(|| pool.unused_name());
         named::check_name("session_id", &id)?;
         navigate::address(context, &self.opening.url, "")?;
-        let mut visit = if context.family::<Pool>().find(&id).is_ok_and(|session| session.state.borrow().lost.is_none())
-        {
+        let mut visit = if pool.find(&id).is_ok_and(|session| session.state.borrow().lost.is_none()) {
             let visit = Visit::resume(context, &id, self.opening.timeout_seconds).await?;
             visit.dismiss_dialogs().await?;
             self.opening.load(&visit).await?;
             visit
         } else {
-            context.family::<Pool>().check_room(context, &id)?;
+            pool.check_room(context, &id)?;
             let visit = self.opening.visit(context).await?;
-            context.family::<Pool>().keep(context, &id, &visit.session)?;
+            pool.keep(context, &id, &visit.session)?;
             visit
         };
         let view = View { search: self.search, ..View::within(self.text_limit) };
@@ -207,14 +207,8 @@ struct Close {
 
 impl Tool for Close {
     type Context = Context;
-    const SPEC: Spec = WATCHES
-        .tool(
-            "browser_session_close",
-            Overwrites,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-            about::SESSION,
-        )
-        .profiles(&[Chatgpt]);
+    const SPEC: Spec =
+        WATCHES.tool("browser_session_close", Overwrites, WITH_CONSOLE, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let id = self.session.session_id;

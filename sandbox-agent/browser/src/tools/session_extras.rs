@@ -13,6 +13,7 @@ use crate::visit::{DEFAULT_TIMEOUT_SECONDS, Stop};
 use crate::{Pool, transfer};
 
 const TRACE_VERSION: u32 = 1;
+const UPLOADS: Needs = Needs::scopes(&[Scope::BrowserUse, Scope::WorkspaceRead]).programs().network();
 const SAVES: Needs =
     Needs::scopes(&[Scope::BrowserUse, Scope::WorkspaceRead, Scope::WorkspaceWrite]).programs().network();
 
@@ -58,12 +59,7 @@ struct Upload {
 
 impl Tool for Upload {
     type Context = Context;
-    const SPEC: Spec = Needs::scopes(&[Scope::BrowserUse, Scope::WorkspaceRead]).programs().network().tool(
-        "browser_session_upload",
-        Destructive,
-        Callers::WRITERS,
-        about::SESSION,
-    );
+    const SPEC: Spec = UPLOADS.tool("browser_session_upload", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let upload =

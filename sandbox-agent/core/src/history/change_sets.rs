@@ -1,15 +1,14 @@
 //! Change sets: transactions that are planned now, shown, and made later.
 
-use agentws_proto::failure;
 use agentws_proto::halves::FileSnapshot;
-use agentws_proto::tool::Failure;
 
 use super::state::{Difference, State};
 use super::{diff_of_contents, kept_contents, lease, name_some, records, unusable};
-use crate::paths::{Place, Policy};
+use crate::paths::Policy;
+use crate::prelude::*;
 use crate::store::{Record, Shelf, StoredPath};
+use crate::text;
 use crate::transaction::{Done, MAX_FILE_BYTES, Node, Transaction};
-use crate::{Context, text};
 
 const CHANGE_SETS: Shelf = Shelf { folder: "change-sets", id_prefix: "set", kept: 50 };
 const MAX_SHELF_BYTES: u64 = 4 * MAX_FILE_BYTES;
@@ -27,15 +26,12 @@ const STANDARD: Bounds = Bounds { files: 200, file_bytes: 16 << 20, total_bytes:
 
 /// A change set that waits to be applied.
 pub struct ChangeSet {
-    /// What names it.
     pub id: String,
     /// A unified diff of all its files.
     pub diff: String,
 }
 
-/// What applying a change set did.
 pub struct Applied {
-    /// The files that changed.
     pub files: Vec<Place>,
     /// The state before.
     pub snapshot: FileSnapshot,
@@ -70,7 +66,6 @@ impl ChangeSets<'_> {
         Ok(ChangeSet { diff: self.diff_of(&differences)?, id: record.id })
     }
 
-    /// A change set that was prepared earlier.
     pub fn get(&self, id: &str) -> Result<ChangeSet, Failure> {
         let _lease = lease(self.context)?;
         let (record, differences) = self.pending(id)?;

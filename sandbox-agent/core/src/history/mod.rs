@@ -12,20 +12,17 @@ mod undo;
 use std::io;
 use std::sync::Arc;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
 pub use change_sets::{Applied, ChangeSet, ChangeSets};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use snapshots::{Restored, Snapshots};
 use state::State;
 pub(crate) use undo::Recording;
 pub use undo::{Change, Changes};
 
-use crate::paths::Place;
+use crate::prelude::*;
 use crate::store::{Lease, Record, Shelf};
+use crate::text;
 use crate::transaction::Body;
-use crate::{Context, text};
 
 const MAX_NAMED_PATHS: usize = 5;
 const CONTEXT_LINES: usize = 3;

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use agentws_proto::tool::Failure;
-
 use super::state::{Difference, State};
 use super::{diff_of_contents, kept_contents};
-use crate::paths::Place;
+use crate::hash;
+use crate::prelude::*;
 use crate::store::StoredPath;
-use crate::{Context, hash};
 
 pub(super) fn of(
     moved: Option<&[StoredPath; 2]>,

@@ -4,16 +4,13 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use agentws_proto::failure;
 use agentws_proto::halves::FileSnapshot;
-use agentws_proto::tool::Failure;
-use serde::{Deserialize, Serialize};
 
 use super::state::State;
 use super::{lease, records, unusable};
-use crate::Context;
 use crate::limits::MAX_SNAPSHOT_BYTES;
-use crate::paths::{Kind, Place, Walk};
+use crate::paths::{Kind, Walk};
+use crate::prelude::*;
 use crate::store::{Record, Shelf, StoredPath};
 use crate::transaction::{Done, Draft, MAX_FILE_BYTES, Transaction};
 
@@ -65,7 +62,6 @@ impl From<&Record<Summary>> for FileSnapshot {
     }
 }
 
-/// What a restore did.
 #[derive(Serialize)]
 pub struct Restored {
     snapshot_id: String,
@@ -150,7 +146,6 @@ impl Snapshots<'_> {
         Ok(records.iter().map(FileSnapshot::from).collect())
     }
 
-    /// One snapshot. `wanted` is as for a restore.
     pub fn get(&self, wanted: &str) -> Result<FileSnapshot, Failure> {
         Ok(FileSnapshot::from(&self.find(wanted)?))
     }
@@ -241,7 +236,6 @@ impl Snapshots<'_> {
         })
     }
 
-    /// The snapshot that a change set leaves.
     pub(super) fn before_change_set(
         &self,
         change_set: &str,

@@ -2,10 +2,8 @@
 
 use std::io;
 
-use agentws_proto::tool::Failure;
-use serde::{Deserialize, Serialize};
-
-use crate::paths::{Kind, Place};
+use crate::paths::Kind;
+use crate::prelude::*;
 use crate::store::{Lease, Store, StoredPath};
 use crate::transaction::{Body, Draft, Node, Transaction};
 
@@ -25,7 +23,6 @@ pub(super) enum State {
     Mode(u32),
 }
 
-/// What a change does to one path.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Difference {
     pub path: StoredPath,

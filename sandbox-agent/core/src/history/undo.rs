@@ -4,14 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 
-use agentws_proto::tool::Failure;
-use agentws_proto::{bail, failure};
-use serde::{Deserialize, Serialize};
-
 use super::state::{Difference, State};
 use super::{MAX_NAMED_PATHS, lease, name_some, past_diff, records, unusable};
-use crate::Context;
-use crate::paths::{Kind, Place};
+use crate::paths::Kind;
+use crate::prelude::*;
 use crate::projects::caller_key;
 use crate::store::{Lease, Record, Shelf, StoredPath};
 use crate::transaction::{Done, Draft, Staged, Transaction};
@@ -122,7 +118,6 @@ pub struct Change {
 }
 
 impl Change {
-    /// What names it.
     pub fn id(&self) -> &str {
         &self.record.id
     }
@@ -169,7 +164,6 @@ pub struct Changes<'a> {
 }
 
 impl Changes<'_> {
-    /// The recorded changes in this root, newest first.
     pub fn list(&self) -> Result<Vec<Change>, Failure> {
         let project = self.context.view.project();
         let caller = caller_key(self.context.caller());
@@ -193,7 +187,6 @@ impl Changes<'_> {
         Ok(changes)
     }
 
-    /// What a change did, as a unified diff.
     pub fn diff(&self, change: &Change) -> Result<String, Failure> {
         let _lease = lease(self.context)?;
         let Steps { moved, differences } = change.record.body().map_err(unusable)?;

@@ -1,10 +1,7 @@
 //! Turning a file's hunks into edits. Context lines always come from the file, never from the patch.
 
-use crate::Context;
-use crate::paths::Place;
+use crate::prelude::*;
 use crate::text::{Document, Edit, line_list, nearest};
-use agentws_proto::tool::Failure;
-use agentws_proto::{bail, failure};
 
 use super::locate::{Locator, Miss};
 use super::parse::{FilePatch, Hunk, Line, Sign};

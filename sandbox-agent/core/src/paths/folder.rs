@@ -19,14 +19,11 @@ const ALWAYS_IGNORED: &[&str] = &[".git", "node_modules"];
 /// A later file overrides an earlier one.
 const IGNORE_FILES: &[&str] = &[".git/info/exclude", ".gitignore", ".ignore"];
 
-/// One name in a folder.
 #[derive(Debug)]
 pub struct Entry {
     /// The entry itself, even if it is a symlink.
     pub place: Place,
-    /// What it is.
     pub kind: Kind,
-    /// Whether ignore files exclude it.
     pub ignored: bool,
 }
 
@@ -37,7 +34,6 @@ pub struct Entries {
     pub entries: Vec<Entry>,
     /// False if the folder holds too many to read them all.
     pub complete: bool,
-    /// The names that the policy withholds.
     pub withheld: Vec<OsString>,
 }
 
@@ -58,18 +54,15 @@ impl Folder {
         Self { place, rules }
     }
 
-    /// Goes down into one of this folder's entries.
     #[must_use]
     pub fn enter(&self, place: Place) -> Self {
         Self { rules: rules_in(self.rules.clone(), &place), place }
     }
 
-    /// Where it is.
     pub fn place(&self) -> &Place {
         &self.place
     }
 
-    /// Reads it.
     pub fn entries(&self) -> io::Result<Entries> {
         let mut listing = read(&self.place, MAX_FOLDER_ENTRIES)?;
         for entry in &mut listing.entries {

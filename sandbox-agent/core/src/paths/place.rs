@@ -8,12 +8,11 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
 use cap_std::fs::Dir;
 
 use super::{View, suggest};
 use crate::os::{self, FileId, Stat};
+use crate::prelude::*;
 
 /// An absolute path that has passed a call's policy. It is never opened through a symlink, and may not exist.
 ///
@@ -68,7 +67,6 @@ impl Place {
         Ok(Stat::from(&metadata?))
     }
 
-    /// What the symlink here says.
     pub fn read_link(&self) -> io::Result<PathBuf> {
         let (folder, name) = self.open_parent()?;
         folder.read_link_contents(name)
@@ -155,7 +153,6 @@ impl Place {
         self.make(&self.path)
     }
 
-    /// The folder that holds this, and its name there.
     pub(crate) fn open_parent(&self) -> io::Result<(Dir, &OsStr)> {
         let (parent, name) = split(&self.path)?;
         Ok((os::open_folder(parent)?, name))

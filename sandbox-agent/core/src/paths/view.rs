@@ -5,11 +5,9 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use agentws_proto::tool::Failure;
-use agentws_proto::{bail, failure};
-
 use super::{Place, reviewed};
 use crate::os::{self, FileId};
+use crate::prelude::*;
 
 /// Both as in Linux.
 const MAX_PATH_BYTES: usize = 4096;
@@ -61,7 +59,6 @@ pub(crate) struct View {
     is_project_lost: bool,
 }
 
-/// Which symlinks in a path are followed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Follow {
     All,
@@ -69,7 +66,6 @@ enum Follow {
     None,
 }
 
-/// The end of a walk along a path.
 #[derive(Default)]
 struct Walked {
     path: PathBuf,

@@ -1,9 +1,8 @@
 //! Visiting a whole tree in a stable order.
 
 use std::fs::{File, Metadata};
-use std::io;
 use std::path::PathBuf;
-use std::vec;
+use std::{io, vec};
 
 use cap_std::fs::Dir;
 

@@ -90,7 +90,6 @@ impl BaseEnvironment {
         Ok(Self { variables, shell, shell_options })
     }
 
-    /// The variables that every command starts with.
     pub fn variables(&self) -> Variables {
         let variables = self.variables_for(Kind::Process).into_iter();
         variables.map(|(name, value)| (name.display().to_string(), value.display().to_string())).collect()
@@ -100,7 +99,6 @@ impl BaseEnvironment {
         self.find_program(name).is_some()
     }
 
-    /// Where commands find a program of this name.
     pub fn find_program(&self, name: &str) -> Option<PathBuf> {
         os::find_program(name, self.variables.get(OsStr::new("PATH"))?)
     }

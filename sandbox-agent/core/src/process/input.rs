@@ -4,13 +4,12 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::Failure;
-use agentws_proto::{bail, failure};
 use parking_lot::Mutex;
 use tokio::time::timeout_at;
 
 use super::{Job, Kind, Signal, Size};
-use crate::{Context, os};
+use crate::os;
+use crate::prelude::*;
 
 /// How long a program may take none of its input before the caller is told.
 const STALL: Duration = Duration::from_secs(3);
@@ -81,7 +80,6 @@ impl Job {
         self.inlet.end.lock().take();
     }
 
-    /// Whether it takes input.
     pub fn has_input(&self) -> bool {
         self.inlet.end.lock().is_some()
     }

@@ -20,7 +20,6 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub struct Origin {
     pub(super) id: String,
-    /// Whether it has a terminal.
     pub kind: Kind,
     /// The number of its first process. A task has none.
     pub pid: Option<u32>,
@@ -28,7 +27,6 @@ pub struct Origin {
     pub name: Option<String>,
     /// Its command line, without its middle if that is long.
     pub command: String,
-    /// The folder that it started in.
     pub folder: String,
     pub(super) started_at: SystemTime,
     pub(super) exit_code: OnceLock<i32>,
@@ -40,31 +38,25 @@ impl Origin {
         self.name.as_deref().filter(|_| self.kind == Kind::Terminal).unwrap_or(&self.id)
     }
 
-    /// When it started, in seconds since 1970.
     pub fn started_at_unix(&self) -> u64 {
         self.started_at.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs())
     }
 
-    /// How it ended, if it has.
     pub fn exit_code(&self) -> Option<i32> {
         self.exit_code.get().copied()
     }
 }
 
-/// What is known about a job at one moment.
 #[derive(Default)]
 pub struct State {
     /// Its standard output, or all that its terminal was sent.
     pub stdout: Log,
-    /// Its standard error.
     pub stderr: Log,
     /// Set once it has finished. If a signal ended it, 128 and the signal's number.
     pub exit_code: Option<i32>,
-    /// Whether it ran into its timeout.
     pub timed_out: bool,
     /// Whether, when it finished, processes of its own were seen to go on.
     pub left_children: bool,
-    /// Its screen, if it has a terminal.
     pub screen: Option<Screen>,
     /// What the agent has to say about it, such as why it stopped it.
     pub note: Option<String>,
@@ -91,7 +83,6 @@ impl State {
     }
 }
 
-/// A program that is running or has run.
 pub struct Job {
     origin: Arc<Origin>,
     pub(super) state: watch::Sender<State>,
@@ -108,17 +99,14 @@ impl Job {
         Self { origin, state, inlet, stop_asked: Notify::new(), last_active: Mutex::new(Instant::now()) }
     }
 
-    /// The id that later calls name it by.
     pub fn id(&self) -> &str {
         &self.origin.id
     }
 
-    /// See [`Origin::handle`].
     pub fn handle(&self) -> &str {
         self.origin.handle()
     }
 
-    /// What it was started as.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
@@ -186,7 +174,6 @@ impl Job {
         self.origin.kind == kind && (self.id() == handle || self.handle() == handle)
     }
 
-    /// Restarts its idle time.
     pub(super) fn touch(&self) {
         *self.last_active.lock() = Instant::now();
     }

@@ -8,14 +8,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
-
 use super::{BaseEnvironment, Kind, Size, check_variables};
 use crate::os;
-use crate::paths::Place;
+use crate::prelude::*;
 
-/// A program with its arguments.
 #[derive(Clone, Debug)]
 pub enum Program {
     /// A command line for the shell: bash if there is one, else sh.
@@ -23,20 +19,13 @@ pub enum Program {
     /// That shell with no command line, for a terminal.
     InteractiveShell,
     /// A program that is looked up in `PATH` unless it is a path, and arguments that no shell sees.
-    Direct {
-        /// Its name or path.
-        name: String,
-        /// Its arguments.
-        arguments: Vec<OsString>,
-    },
+    Direct { name: String, arguments: Vec<OsString> },
 }
 
-/// What a program reads.
 #[derive(Clone, Debug)]
 pub enum Stdin {
     /// `/dev/null`, since some programs search an empty pipe instead of files.
     Nothing,
-    /// These bytes.
     Bytes(Vec<u8>),
     /// A pipe that stays open for [`Job::send`](super::Job::send).
     Open,
@@ -44,18 +33,14 @@ pub enum Stdin {
     Terminal(Size),
 }
 
-/// Where output goes as the frames of a stream.
 pub type Tap = tokio::sync::mpsc::Sender<agentws_proto::stream::Kind>;
 
 /// All that is needed to start a job. Start from [`Launch::new`]. It is not `Debug`, since it may hold secrets.
 pub struct Launch {
-    /// What to run.
     pub program: Program,
-    /// The folder to run it in.
     pub folder: Place,
     /// Variables on top of the sandbox's own.
     pub environment: BTreeMap<String, String>,
-    /// What it reads.
     pub stdin: Stdin,
     /// When to end it and all that it has started. See [`Limits::command_timeout`](crate::Limits::command_timeout).
     pub timeout: Option<Duration>,
@@ -119,7 +104,6 @@ impl Launch {
         })
     }
 
-    /// Opens the file for the copy, as it is.
     pub(super) fn open_copy(&self) -> Result<Option<File>, Failure> {
         let open = |place: &Place| {
             let (folder, name) = place.make_parent()?;
@@ -153,7 +137,6 @@ impl Program {
         Ok(Self::Direct { name, arguments: words.map(OsString::from).collect() })
     }
 
-    /// Its command line, for people to read.
     pub(super) fn line(&self, base: &BaseEnvironment) -> Cow<'_, str> {
         match self {
             Self::Shell(line) => line.trim().into(),

@@ -11,26 +11,20 @@ const MAX_LAST_LINE_BYTES: usize = 200;
 const BYTES_BEFORE_MATCH: usize = 60;
 const BYTES_FROM_MATCH: usize = 100;
 
-/// Which part of the output to read.
 #[derive(Clone, Copy, Debug)]
 pub enum Window {
     /// All of it, without its middle if it is too long.
     Ends,
-    /// The latest lines.
     Latest {
-        /// How many.
         lines: usize,
     },
     /// The lines from an offset on.
     From {
-        /// Where to start.
         offset: u64,
-        /// How many.
         lines: usize,
     },
 }
 
-/// Some output, as text.
 #[derive(Debug)]
 pub struct Excerpt {
     /// The text, with a note wherever bytes were left out.
@@ -51,7 +45,6 @@ pub(super) struct Capacity {
     pub(super) lines: Option<usize>,
 }
 
-/// One stream's output.
 #[derive(Debug, Default)]
 pub struct Log {
     capacity: Capacity,

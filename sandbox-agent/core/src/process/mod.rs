@@ -38,5 +38,4 @@ pub use task::{Console, Task};
 
 pub use crate::os::{Signal, Size};
 
-/// Environment variables, by name.
 pub type Variables = std::collections::BTreeMap<String, String>;

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
 use tokio::sync::Semaphore;
 
 use super::Job;
 use super::log::Capacity;
+use crate::prelude::*;
 use crate::{Limits, limits};
 
 const PROCESS_LOG_BYTES: usize = 1024 * 1024;
@@ -18,12 +17,9 @@ const MAX_TERMINAL_LOG_BYTES: usize = 64 * 1024 * 1024;
 const MAX_NAMED_IN_REFUSAL: usize = 10;
 const MAX_SUMMARY_CHARS: usize = 60;
 
-/// How a job is joined to the agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// By pipes.
     Process,
-    /// By a terminal.
     Terminal,
 }
 
@@ -83,7 +79,6 @@ impl Pool {
         Self { kind, size, idle_ttl, slots: Arc::new(Semaphore::new(size)), log }
     }
 
-    /// Why there is no room beside `jobs`.
     pub(super) fn refusal(&self, jobs: &[Arc<Job>]) -> Failure {
         let Words { plural, stop_tool, count_variable, .. } = self.kind.words();
         let running = jobs.iter().filter(|job| job.is_running());

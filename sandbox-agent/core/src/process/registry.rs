@@ -4,8 +4,6 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use agentws_proto::tool::{Failure, cut_middle};
-use agentws_proto::{bail, failure};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -14,7 +12,7 @@ use super::pool::Pool;
 use super::supervisor::Supervisor;
 use super::task::Runner;
 use super::{BaseEnvironment, Job, Kind, Launch, Origin, State, Stdin, Task};
-use crate::paths::Place;
+use crate::prelude::*;
 use crate::secrets::KnownSecrets;
 use crate::{Limits, os};
 

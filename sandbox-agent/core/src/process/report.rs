@@ -4,12 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use agentws_proto::tool::{Failure, Outcome, Output};
-use serde::Serialize;
-use serde_json::{Map, Value};
-
 use super::{Job, State, Window};
-use crate::Context;
+use crate::prelude::*;
 
 /// Room for a report's other fields, and for the notes that mark cuts.
 const OVERHEAD_BYTES: usize = 512;
@@ -18,7 +14,6 @@ pub const MIN_STREAM_BYTES: usize = 16;
 
 const LEFT_CHILDREN: &str = "It left processes in the background. They have no timeout; stop_process ends them.";
 
-/// How far a caller has read in both streams.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cursor {
     pub stdout: u64,
@@ -42,7 +37,6 @@ impl FromStr for Cursor {
     }
 }
 
-/// A job's state and some of its output.
 #[derive(Serialize)]
 pub struct Report {
     pub exit_code: Option<i32>,

@@ -9,7 +9,6 @@ const FOREGROUND: &str = "10;rgb:ffff/ffff/ffff";
 const BACKGROUND: &str = "11;rgb:0000/0000/0000";
 const CELL_PIXELS: (u32, u32) = (16, 8);
 
-/// A terminal's screen.
 pub struct Screen {
     size: Size,
     contents: Contents,
@@ -27,7 +26,6 @@ impl Screen {
         Self { size, contents: Contents::Live(Box::new(emulator)) }
     }
 
-    /// Its size.
     pub fn size(&self) -> Size {
         self.size
     }

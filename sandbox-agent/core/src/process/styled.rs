@@ -1,9 +1,7 @@
 //! A screen with its colours, for a person. Whoever shows it needs no emulator, and never sees an escape sequence.
 
-use serde::Serialize;
-use serde_json::Value;
-
 use super::Screen;
+use crate::prelude::*;
 
 /// Cells in a row that look alike.
 #[derive(Serialize)]
@@ -25,7 +23,6 @@ struct Look {
 }
 
 impl Run {
-    /// Rows with no colours.
     pub fn plain_rows(text: &str) -> Vec<Vec<Self>> {
         text.lines().map(|line| vec![Self { text: line.to_owned(), look: Look::default() }]).collect()
     }

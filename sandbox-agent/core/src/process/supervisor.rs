@@ -144,7 +144,6 @@ async fn feed(pipe: Option<os::Input>, input: Vec<u8>) {
 
 type Framing = fn(Vec<u8>) -> stream::Kind;
 
-/// Takes one stream of output to where it goes.
 pub(super) struct Collector<'a> {
     job: Weak<Job>,
     log: fn(&mut State) -> &mut Log,

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentws_proto::tool::Failure;
 use futures::future::{BoxFuture, FutureExt, OptionFuture};
 use parking_lot::Mutex;
 use tokio::io::AsyncRead;
@@ -13,9 +12,9 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use super::job::STOP_GRACE;
 use super::supervisor::{Collector, finish};
 use super::{Job, Launch, State, Window};
-use crate::paths::Place;
+use crate::os;
+use crate::prelude::*;
 use crate::secrets::KnownSecrets;
-use crate::{Context, os};
 
 /// How long a task that is stopped has to end what it began.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(6);
@@ -26,13 +25,10 @@ const FAILED_EXIT_CODE: i32 = 125;
 /// As if by TERM.
 const STOPPED_EXIT_CODE: i32 = 143;
 
-/// What a task is started as.
 pub struct Task {
     /// What stands for its command line.
     pub label: String,
-    /// The folder that it is about.
     pub folder: Place,
-    /// When to stop it.
     pub timeout: Option<Duration>,
     /// Whether [`Job::send`] reaches it.
     pub takes_input: bool,
@@ -46,7 +42,6 @@ impl Task {
     }
 }
 
-/// A task's output and input.
 #[derive(Clone)]
 pub struct Console {
     /// Each chunk with the index of its stream.
@@ -73,7 +68,6 @@ impl Console {
         Self { is_merged: true, ..self.clone() }
     }
 
-    /// What callers send, if the task takes input.
     pub fn take_input(&self) -> Option<impl AsyncRead + Send + Unpin + use<>> {
         self.input.lock().take()
     }
@@ -112,7 +106,6 @@ impl Console {
     }
 }
 
-/// What sees one task through.
 pub(super) struct Runner {
     pub(super) job: Arc<Job>,
     pub(super) input: Option<os::Output>,

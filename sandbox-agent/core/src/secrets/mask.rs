@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use agentws_proto::tool::{Outcome, Output};
 use aho_corasick::{AhoCorasick, MatchKind};
-use serde_json::{Map, Value};
+
+use crate::prelude::*;
 
 /// Anything shorter occurs by chance all over ordinary output.
 const MIN_VALUE_BYTES: usize = 4;
@@ -18,7 +18,6 @@ const MAX_KNOWN_BYTES: usize = 4 * 1024 * 1024;
 /// much of one, and never more than a quarter.
 const MAX_SHOWN_BYTES: usize = 3;
 
-/// The texts to hide.
 #[derive(Default)]
 pub(crate) struct Mask {
     /// Each with what stands for it, the newest first.

@@ -12,17 +12,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use agentws_proto::tool::{Failure, Scope};
 use agentws_proto::v1::Secret;
-use agentws_proto::{bail, failure};
 pub(crate) use mask::{Mask, MaskedStream};
 pub use own::OwnSecrets;
 use parking_lot::Mutex;
 
+use crate::prelude::*;
 use crate::state::StateFolder;
 use crate::{Call, named, os};
 
-/// What the agent knows of secrets.
 pub(crate) struct KnownSecrets {
     own: OwnSecrets,
     /// The version of the user's store whose values are in the mask.
@@ -59,7 +57,6 @@ impl KnownSecrets {
     }
 }
 
-/// The secrets that one call may use.
 pub struct Secrets<'a> {
     pub(crate) call: &'a Call,
     pub(crate) known: &'a KnownSecrets,
@@ -110,7 +107,6 @@ impl<'a> Secrets<'a> {
         self.known.remember(secrets.iter().map(|(name, value)| (name, value)));
     }
 
-    /// The store of the user's own secrets.
     pub fn own(&self) -> &'a OwnSecrets {
         &self.known.own
     }

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::SystemTime;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
 use agentws_proto::v1::Secret;
 
 use crate::named::{self, Named};
+use crate::prelude::*;
 use crate::state::StateFolder;
 use crate::{StartError, os};
 
@@ -53,7 +52,6 @@ impl OwnSecrets {
         })
     }
 
-    /// Removes one.
     pub fn delete(&self, name: &str) -> Result<(), Failure> {
         self.0.change(|secrets| {
             secrets.remove(name).map(drop).ok_or_else(|| named::unknown("secret", name, secrets.keys()))
@@ -69,7 +67,6 @@ impl OwnSecrets {
         self.0.read()
     }
 
-    /// Differs after every change.
     pub(super) fn version(&self) -> Option<(os::FileId, SystemTime)> {
         let metadata = self.0.path().metadata().ok()?;
         Some((os::FileId::at(&self.0.path(), &metadata).ok()?, metadata.modified().ok()?))

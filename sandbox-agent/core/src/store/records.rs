@@ -18,7 +18,6 @@ use crate::{hash, os};
 /// On one shelf, over all roots and projects.
 const MAX_RECORDS: usize = 1000;
 
-/// One kind of record.
 pub(crate) struct Shelf {
     pub folder: &'static str,
     pub id_prefix: &'static str,
@@ -26,7 +25,6 @@ pub(crate) struct Shelf {
     pub kept: usize,
 }
 
-/// What a record is.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record<S> {
     pub id: String,

@@ -1,9 +1,9 @@
 //! Bytes that come as text.
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
+
+use crate::prelude::*;
 
 /// Takes either alphabet, with or without padding, line breaks and the start of a data URL.
 pub fn decode_base64(argument: &str, text: &str) -> Result<Vec<u8>, Failure> {

@@ -3,17 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
 use similar::DiffTag;
 
 use super::{Encoding, diff};
-use crate::paths::Place;
+use crate::prelude::*;
 
-/// Why a file cannot be edited as text.
 #[derive(Debug, thiserror::Error)]
 pub enum TextError {
-    /// It is not text.
     #[error("is a binary file, so nothing was written. Use a command to change it")]
     Binary,
     /// Its UTF-16 would not survive being decoded.
@@ -30,18 +26,14 @@ pub enum TextError {
 }
 
 impl TextError {
-    /// The failure of an edit of `place`.
     pub fn at(self, place: &Place) -> Failure {
         failure!(Invalid, "`{place}` {self}.")
     }
 }
 
-/// New text for a range.
 #[derive(Debug)]
 pub struct Edit<'a> {
-    /// What is replaced.
     pub range: Range<usize>,
-    /// What takes its place.
     pub text: Cow<'a, str>,
     /// Whether the text keeps its own line endings, instead of taking those of the lines around it.
     pub verbatim: bool,
@@ -61,7 +53,6 @@ pub struct Document<'a> {
     text: String,
 }
 
-/// `text` with every CRLF as LF.
 pub fn with_line_feeds(text: &str) -> Cow<'_, str> {
     if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text.into() }
 }
@@ -85,7 +76,6 @@ impl<'a> Document<'a> {
         &self.text
     }
 
-    /// For each line, whether it ends in CRLF.
     pub fn crlf_lines(&self) -> impl Iterator<Item = bool> {
         self.body.split_inclusive(|byte| *byte == b'\n').map(|line| line.ends_with(b"\r\n"))
     }

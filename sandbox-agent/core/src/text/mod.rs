@@ -22,17 +22,13 @@ pub use nearest::{line_list, nearest};
 /// As in git, a NUL this near the start marks a file as binary.
 const SNIFFED_BYTES: usize = 8000;
 
-/// How a text file is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
     /// UTF-8 with no byte order mark, perhaps with a few stray bytes.
     #[default]
     Utf8,
-    /// UTF-8 after a byte order mark.
     Utf8Bom,
-    /// Little-endian UTF-16 after a byte order mark.
     Utf16Le,
-    /// Big-endian UTF-16 after a byte order mark.
     Utf16Be,
     /// Some older encoding. It is taken as Windows-1252, in which every byte survives the round trip.
     Legacy,
@@ -129,7 +125,6 @@ impl fmt::Display for Encoding {
 /// The conventions of a text file, which new text for it should follow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
-    /// How it is stored.
     pub encoding: Encoding,
     /// Whether most of its lines end in CRLF.
     pub crlf: bool,

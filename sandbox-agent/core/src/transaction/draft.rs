@@ -4,12 +4,10 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentws_proto::tool::Failure;
-use agentws_proto::{bail, failure};
-
 use crate::hash;
 use crate::os::{self, Stat};
-use crate::paths::{Kind, Place, irregular};
+use crate::paths::{Kind, irregular};
+use crate::prelude::*;
 use crate::store::{self, Store};
 use crate::text::Document;
 
@@ -28,7 +26,6 @@ pub(crate) enum Node {
     Special,
 }
 
-/// Where a file's contents are.
 #[derive(Clone)]
 pub(crate) enum Body {
     Memory(Arc<Vec<u8>>),
@@ -172,7 +169,6 @@ impl Draft {
         Ok(size)
     }
 
-    /// Where it is.
     pub fn place(&self) -> &Place {
         &self.place
     }
@@ -247,12 +243,10 @@ impl Draft {
         self.after = Node::File { body: Body::Memory(Arc::new(contents)), mode: mode.and_then(Node::mode) };
     }
 
-    /// Plans for it to be a symlink.
     pub fn link(&mut self, target: PathBuf) {
         self.after = Node::Link(target);
     }
 
-    /// Plans for it to be a folder.
     pub fn make_folder(&mut self) {
         let is_folder = self.before.kind() == Some(Kind::Folder);
         self.after = Node::Folder { mode: self.before.mode().filter(|_| is_folder) };

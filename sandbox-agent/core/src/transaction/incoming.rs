@@ -19,9 +19,7 @@ pub struct Incoming {
 /// A file that has arrived in full.
 pub struct Received {
     place: Place,
-    /// Its length.
     pub size: u64,
-    /// Its hash.
     pub sha256: String,
 }
 
@@ -45,7 +43,6 @@ impl Incoming {
         Ok(Received { place, size, sha256: source.into_inner().finish() })
     }
 
-    /// How many files have been received.
     pub fn files(&self) -> usize {
         self.files
     }

@@ -4,12 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agentws_proto::bail;
-use agentws_proto::tool::Failure;
 use parking_lot::{Condvar, Mutex};
 
 use crate::os::{self, FileId};
-use crate::paths::Place;
+use crate::prelude::*;
 
 /// Even a call with no time left may wait for another's write, which takes a few milliseconds.
 const MIN_WAIT: Duration = Duration::from_millis(100);

@@ -17,8 +17,6 @@ use std::collections::{BTreeMap, HashMap, btree_map};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use agentws_proto::bail;
-use agentws_proto::tool::{Failure, Output};
 pub(crate) use draft::{Body, Node};
 pub use draft::{Draft, MAX_FILE_BYTES};
 pub use incoming::{Incoming, Received};
@@ -26,9 +24,8 @@ pub(crate) use locks::Locks;
 use publish::Journal;
 pub(crate) use stage::Staged;
 
-use crate::Context;
 use crate::history::Recording;
-use crate::paths::Place;
+use crate::prelude::*;
 
 /// What one transaction may read into memory.
 const MAX_LOADED_BYTES: u64 = 4 * MAX_FILE_BYTES;
@@ -49,10 +46,8 @@ pub struct Transaction<'a> {
     loaded_bytes: u64,
 }
 
-/// A transaction that is on disk.
 #[derive(serde::Serialize)]
 pub struct Done<T> {
-    /// What the plan returned.
     #[serde(flatten)]
     pub value: T,
     /// A sentence for the caller, if the change cannot be undone.
@@ -110,7 +105,6 @@ impl<'a> Transaction<'a> {
         Self::new(self.context)
     }
 
-    /// Whether the plan does anything.
     pub fn has_changes(&self) -> bool {
         self.moved.is_some() || self.changed().next().is_some()
     }

@@ -7,14 +7,11 @@ use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agentws_proto::failure;
-use agentws_proto::tool::Failure;
-
 use super::{Body, Draft, Node, Staged, Transaction};
 use crate::os;
-use crate::paths::{Kind, Place};
+use crate::paths::Kind;
+use crate::prelude::*;
 
-/// Something that was done to a place.
 enum Step {
     Made,
     SetAside(Place),

@@ -3,11 +3,9 @@
 use std::io;
 use std::ops::Bound;
 
-use agentws_proto::bail;
-use agentws_proto::tool::Failure;
-
 use super::{Draft, Node, Transaction};
-use crate::paths::{Kind, Place, Policy, read_folder};
+use crate::paths::{Kind, Policy, read_folder};
+use crate::prelude::*;
 
 /// The most entries that a copy takes, and that undo brings back of a deleted folder.
 const MAX_TREE_ENTRIES: usize = 20_000;

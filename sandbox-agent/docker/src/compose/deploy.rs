@@ -196,7 +196,6 @@ struct Deployment {
     watched: Vec<String>,
     health_url: Option<Url>,
     snapshot_id: String,
-    /// What to do if it fails.
     advice: String,
     _lock: KeyGuard,
 }

@@ -5,8 +5,7 @@ mod project;
 mod readiness;
 mod services;
 
-use agentws_proto::tool::Toolbox;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 
 pub(crate) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<services::Status>().add::<services::Logs>().add::<services::Restart>();

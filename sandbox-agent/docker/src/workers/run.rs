@@ -163,7 +163,6 @@ impl Run {
     }
 }
 
-/// A container's life, from its image to its end.
 struct Start {
     engine: Engine,
     /// Within the folder to mount.

@@ -5,10 +5,9 @@ use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::{hash, text};
 
 use super::pdf::{Pdf, is_pdf};
-use super::{Document, MAX_BYTES, MAX_DESCRIPTION_CHARS, ocr};
+use super::{Document, EXTRACTS, MAX_BYTES, MAX_DESCRIPTION_CHARS, ocr};
 use crate::project::{Notes, Which};
-use crate::store;
-use crate::{NOTES, check_length, now, one_line, random_digits};
+use crate::{EDITORS, NOTES, check_length, now, one_line, random_digits, store};
 
 const MAX_DOCUMENTS: usize = 500;
 const MAX_PROJECT_BYTES: usize = 1024 * 1024 * 1024;
@@ -37,15 +36,8 @@ pub(super) struct AddProjectFile {
 
 impl Tool for AddProjectFile {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .programs()
-        .network()
-        .tool(
-            "add_project_file",
-            Ensures,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            &[Subject::Path("path"), Subject::Project("project_id")],
-        )
+    const SPEC: Spec = EXTRACTS
+        .tool("add_project_file", Ensures, EDITORS, &[Subject::Path("path"), Subject::Project("project_id")])
         .profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Ocr;
     const WORKS_ON_FILES_ALONE: bool = true;
@@ -120,7 +112,6 @@ pub(crate) fn read_file(path: &str, folder: &Place, context: &Context) -> Result
     Ok((place.name().into_owned(), within_limit(contents)?))
 }
 
-/// The text of each page.
 pub(crate) async fn text_of(filename: &str, contents: &[u8], context: &Context) -> Result<Vec<String>, Failure> {
     let contents = contents.to_vec();
     if is_pdf(filename, &contents) {

@@ -12,7 +12,10 @@ use rusqlite::OptionalExtension;
 
 use crate::project::{Notes, Which};
 use crate::store::Result;
-use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes};
+use crate::{EDITORS, NOTES, RESULT_MARGIN_BYTES, json_bytes};
+
+const SHOWN: ConsoleUse = ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists);
+const EXTRACTS: Needs = WRITES.programs().network();
 
 const MAX_BYTES: usize = 20 * 1024 * 1024;
 pub(crate) const MAX_DESCRIPTION_CHARS: usize = 4000;
@@ -33,7 +36,6 @@ pub(crate) struct Document {
     sha256: String,
     added_by: String,
     created_at: String,
-    /// Why the last OCR failed.
     ocr_error: Option<String>,
 }
 
@@ -45,7 +47,6 @@ impl Document {
         rows.map(|about| Ok(serde_json::from_str(&about?)?)).collect()
     }
 
-    /// By its id or its name.
     pub fn find(notes: &Notes, wanted: &str) -> Result<Self> {
         let query = "SELECT about FROM documents WHERE project = ?1 AND (id = ?2 OR about ->> 'filename' = ?2) ORDER BY id != ?2";
         match notes.db.query_row(query, (notes.id(), wanted.trim()), |row| row.get::<_, String>(0)).optional()? {
@@ -106,15 +107,8 @@ struct ListFile {
 
 impl Tool for ListFile {
     type Context = Context;
-    const SPEC: Spec = READS
-        .tool(
-            "list_file",
-            ReadOnly,
-            Callers::PROJECT_GUESTS
-                .and_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
-            about::PROJECT,
-        )
-        .profiles(NOTES);
+    const SPEC: Spec =
+        READS.tool("list_file", ReadOnly, Callers::PROJECT_GUESTS.and_console(SHOWN), about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let list = move |notes: &Notes| {
@@ -147,14 +141,7 @@ struct DeleteProjectFile {
 
 impl Tool for DeleteProjectFile {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool(
-            "delete_project_file",
-            Overwrites,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            about::PROJECT,
-        )
-        .profiles(NOTES);
+    const SPEC: Spec = WRITES.tool("delete_project_file", Overwrites, EDITORS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |notes: &Notes| {

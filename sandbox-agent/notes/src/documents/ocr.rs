@@ -6,11 +6,11 @@ use agentws_proto::models::{ModelUse, Ocr};
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Task;
 
-use super::Document;
 use super::pdf::Pdf;
+use super::{Document, EXTRACTS};
 use crate::model::{Attachment, Mistral, Model, Prompt};
 use crate::project::{Notes, Which};
-use crate::{NOTES, one_line};
+use crate::{EDITORS, NOTES, one_line};
 
 const MAX_PAGE_BYTES: usize = 100_000;
 const MAX_ERROR_CHARS: usize = 600;
@@ -130,16 +130,7 @@ pub(super) struct OcrProjectFiles {
 
 impl Tool for OcrProjectFiles {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .programs()
-        .network()
-        .tool(
-            "ocr_project_files",
-            Overwrites,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            about::PROJECT,
-        )
-        .profiles(NOTES);
+    const SPEC: Spec = EXTRACTS.tool("ocr_project_files", Overwrites, EDITORS, about::PROJECT).profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Ocr;
 
     async fn run(self, context: &Context) -> Outcome {

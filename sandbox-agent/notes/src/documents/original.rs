@@ -4,7 +4,7 @@ use agentws_sandbox_core::prelude::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::Document;
+use super::{Document, SHOWN};
 use crate::project::{Notes, Which};
 
 /// A part of a document's bytes.
@@ -20,12 +20,8 @@ pub(super) struct ViewDocument {
 
 impl Tool for ViewDocument {
     type Context = Context;
-    const SPEC: Spec = READS.tool(
-        "view_document",
-        ReadOnly,
-        Callers::PROJECT_GUESTS.only_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
-        about::PROJECT,
-    );
+    const SPEC: Spec =
+        READS.tool("view_document", ReadOnly, Callers::PROJECT_GUESTS.only_console(SHOWN), about::PROJECT);
 
     async fn run(self, context: &Context) -> Outcome {
         let read = move |notes: &Notes| {

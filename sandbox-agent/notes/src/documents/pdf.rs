@@ -38,7 +38,6 @@ impl Pdf {
         context.blocking(|_| write().map_err(unusable)).await
     }
 
-    /// The text of each page.
     pub async fn pages(&self, context: &Context) -> Result<Vec<String>, Failure> {
         let input = self.path("in.pdf");
         let output = self.path("out.txt");
@@ -61,7 +60,6 @@ impl Pdf {
         Ok(pages)
     }
 
-    /// A page as a PNG.
     pub async fn image(&self, page: i64, context: &Context) -> Result<Vec<u8>, Failure> {
         self.draw(page, context).await?;
         self.read("page.png", context).await

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use agentws_sandbox_core::prelude::*;
 
-use super::Document;
+use super::{Document, SHOWN};
 use crate::project::{Notes, Which};
-use crate::store;
-use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes};
+use crate::{NOTES, RESULT_MARGIN_BYTES, json_bytes, store};
 
 const DEFAULT_CHARS: usize = 10_000;
 const MAX_CHARS: usize = 100_000;
@@ -67,13 +66,7 @@ pub(super) struct ReadProjectFile {
 impl Tool for ReadProjectFile {
     type Context = Context;
     const SPEC: Spec = READS
-        .tool(
-            "read_project_file",
-            ReadOnly,
-            Callers::PROJECT_GUESTS
-                .and_console(ConsoleUse::View(&[Reach::ReadNotes, Reach::ReadDocuments], Pace::Lists)),
-            about::PROJECT,
-        )
+        .tool("read_project_file", ReadOnly, Callers::PROJECT_GUESTS.and_console(SHOWN), about::PROJECT)
         .profiles(NOTES)
         .reach(Reach::ReadDocuments);
 

@@ -17,7 +17,6 @@ const BACKOFF: ExponentialBuilder =
 const MAX_REPLY_BYTES: usize = 16 * 1024 * 1024;
 const MAX_COMPLAINT_CHARS: usize = 500;
 
-/// How a provider takes its key.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Key {
     Bearer,
@@ -32,7 +31,6 @@ pub(super) struct Client {
     headers: HeaderMap,
 }
 
-/// Why one attempt has no answer.
 struct Attempt {
     failure: Failure,
     may_retry: bool,

@@ -27,7 +27,6 @@ const BUILTINS: &[(Builtin, &[&str])] = &[
     (Builtin::Code, &["code_execution", "code", "code_interpreter"]),
 ];
 
-/// A tool that runs at the provider.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Builtin {
     Search,

@@ -19,7 +19,6 @@ fn image_type(contents: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// What is to be attached, and to what.
 pub(super) struct Attaching<'a> {
     pub prompt: &'a mut Prompt,
     pub model: &'a Model,

@@ -7,8 +7,7 @@ use agentws_sandbox_core::process::Task;
 
 use crate::model::{Model, Prompt};
 use crate::project::{Notes, Which};
-use crate::store;
-use crate::{now, random_id};
+use crate::{now, random_id, store};
 
 const KIND: &str = "run";
 const PATIENCE: Duration = Duration::from_secs(25);

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use agentws_sandbox_core::prelude::*;
 
 use super::board::{MAX_DEPTH, Task};
-use super::{Board, State, check_texts, normal_id, parent_id, save, some_of};
+use super::{Board, PLANNERS, State, check_texts, normal_id, parent_id, save, some_of};
 use crate::history::Change;
 use crate::project::{Notes, Which};
 use crate::store::Result;
@@ -130,9 +130,7 @@ pub(super) struct ProgressAdd {
 
 impl Tool for ProgressAdd {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool("progress_add", Adds, Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])), about::PROJECT)
-        .profiles(DEFAULT);
+    const SPEC: Spec = WRITES.tool("progress_add", Adds, PLANNERS, about::PROJECT).profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
         let add_all = move |notes: &Notes| {

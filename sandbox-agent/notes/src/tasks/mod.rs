@@ -14,6 +14,8 @@ use crate::check_length;
 use crate::history::Change;
 use crate::store::Result;
 
+const PLANNERS: Callers = Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[]));
+
 const MAX_TASKS: usize = 50_000;
 /// The whole board is read for each call.
 const MAX_BOARD_BYTES: usize = 16 * 1024 * 1024;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use agentws_sandbox_core::prelude::*;
 
 use super::board::{MAX_DEPTH, Task};
-use super::{Board, State, check_texts, normal_id, parent_id, save, some_of};
+use super::{Board, PLANNERS, State, check_texts, normal_id, parent_id, save, some_of};
 use crate::project::{Notes, Which};
 use crate::store::Result;
 use crate::{DEFAULT, now};
@@ -38,14 +38,7 @@ pub(super) struct ProgressSetNewState {
 
 impl Tool for ProgressSetNewState {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool(
-            "progress_set_new_state",
-            Overwrites,
-            Callers::PROJECT_GUESTS.and_console(ConsoleUse::Action(&[])),
-            about::PROJECT,
-        )
-        .profiles(DEFAULT);
+    const SPEC: Spec = WRITES.tool("progress_set_new_state", Overwrites, PLANNERS, about::PROJECT).profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
         check_texts(self.task_info.as_deref(), self.extra_note.as_deref())?;

@@ -101,7 +101,6 @@ pub fn create_file(folder: &Dir, name: &OsStr, private: bool) -> io::Result<File
     Ok(rustix::fs::openat(folder, name, ALWAYS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?.into())
 }
 
-/// Gives `file` the owner and group in `model`.
 pub fn copy_owner(model: &Stat, file: &File) -> io::Result<()> {
     let own = file.metadata()?;
     if (own.uid(), own.gid()) == model.owner {

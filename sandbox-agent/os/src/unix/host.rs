@@ -10,7 +10,6 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Disk;
 
-/// For an image that sets no `PATH`.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Where Debian and Alpine, Red Hat, SUSE and macOS keep the authorities that they trust.
@@ -21,7 +20,6 @@ pub const SYSTEM_CA_BUNDLES: &[&str] = &[
     "/etc/ssl/cert.pem",
 ];
 
-/// The file system that holds `path`.
 pub fn disk(path: &Path) -> io::Result<Disk> {
     let sizes = rustix::fs::statvfs(path)?;
     Ok(Disk {
@@ -40,7 +38,6 @@ pub fn sync_file_system(path: &Path) -> io::Result<()> {
     folder.sync_all()
 }
 
-/// This machine's name.
 #[allow(unsafe_code)]
 pub fn hostname() -> String {
     let mut name = [0_u8; 256];
@@ -49,7 +46,6 @@ pub fn hostname() -> String {
     std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The kernel's version.
 #[allow(unsafe_code)]
 pub fn kernel_release() -> String {
     // SAFETY: the record is arrays of characters, so zeroes are a valid one, and `uname` leaves each terminated.
@@ -67,7 +63,6 @@ pub fn online_cpus() -> usize {
     usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(1)
 }
 
-/// This process's environment.
 pub fn variables() -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os()
 }
@@ -105,7 +100,6 @@ pub fn stop_signal(on_hangup: bool) -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Whether this process may change the system.
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

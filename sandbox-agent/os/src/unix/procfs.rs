@@ -13,13 +13,11 @@ const MAX_COMMAND_BYTES: u64 = 128 * 1024;
 /// The socket tables, each with the state that means "listening" in it.
 const SOCKET_TABLES: &[(&str, &str)] = &[("tcp", "0A"), ("tcp6", "0A"), ("udp", "07"), ("udp6", "07")];
 
-/// Every live process but the kernel's own.
 pub fn process_table() -> io::Result<impl Iterator<Item = ProcessEntry>> {
     require()?;
     Ok(processes().map(|process| process.entry()).filter(|entry| !entry.command.is_empty()))
 }
 
-/// The sockets that wait on `port`.
 pub fn listeners(port: u16) -> io::Result<Vec<Listener>> {
     require()?;
     let mut found = Vec::new();

@@ -16,11 +16,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A process that outlasts this after KILL is stuck in the kernel, or is another user's.
 const KILL_WAIT: Duration = Duration::from_secs(1);
 
-/// The processes of some jobs.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Tree {
     leaders: Vec<Pid>,
-    /// The leaders that have a terminal.
     terminals: Vec<Pid>,
     mark: Option<String>,
     /// Whether only processes that are younger than the agent can belong, which spares reading the others.
@@ -69,12 +67,10 @@ impl Tree {
         })
     }
 
-    /// Says which of the leaders have a terminal.
     pub fn terminals(&mut self, leaders: impl IntoIterator<Item = u32>) {
         self.terminals = pids(leaders);
     }
 
-    /// Whether any of them is alive.
     pub fn is_alive(&mut self) -> bool {
         self.survey().0
     }

@@ -33,7 +33,6 @@ const POWERSHELL_OPTIONS: &[&str] = &[
     "$OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new();",
 ];
 
-/// The file system that holds `path`.
 pub fn disk(path: &Path) -> io::Result<Disk> {
     let path = path.as_os_str().encode_wide().chain([0]).collect::<Vec<_>>();
     let mut disk = Disk::default();
@@ -49,12 +48,10 @@ pub fn sync_file_system(_: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// This machine's name.
 pub fn hostname() -> String {
     env::var("COMPUTERNAME").unwrap_or_default()
 }
 
-/// The version of Windows.
 pub fn kernel_release() -> String {
     let mut version = OSVERSIONINFOW { dwOSVersionInfoSize: size_of::<OSVERSIONINFOW>() as u32, ..Default::default() };
     // SAFETY: the record is live, and says how long it is.
@@ -105,7 +102,6 @@ pub fn stop_signal(_on_hangup: bool) -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Whether this process may change the system.
 pub fn is_root() -> bool {
     let mut token = ptr::null_mut();
     let mut elevation = TOKEN_ELEVATION::default();

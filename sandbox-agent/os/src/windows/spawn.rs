@@ -20,7 +20,6 @@ use super::named_pipe::{self, Use, watch};
 use super::pty::{self, Console};
 use crate::{MARK_VARIABLE, Spawned, Wiring, may_start_programs};
 
-/// The agent's end of a program's input.
 pub struct Input {
     pipe: Output,
     pub(super) console: Weak<Console>,

@@ -16,7 +16,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A process that outlasts this is stuck in a driver.
 const KILL_WAIT: Duration = Duration::from_secs(2);
 
-/// The processes of some jobs.
 pub enum Tree {
     Job(String),
     Jobs {

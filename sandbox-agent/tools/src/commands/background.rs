@@ -3,9 +3,9 @@
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Program, Stdin};
 
-use super::MANAGES;
 use super::listing::describe;
 use super::surroundings::{Surroundings, shell};
+use super::{CONTROLLERS, MANAGES, STARTS};
 
 /// Start a server or watcher in the background, with no timeout. Returns a `process_id` at once; get_process_output
 /// can wait for it to be ready.
@@ -40,10 +40,8 @@ impl Terms {
 
 impl Tool for StartProcess {
     type Context = Context;
-    const SPEC: Spec = RUNS
-        .network()
-        .tool("start_process", Destructive, Callers::WRITERS, about::COMMAND)
-        .profiles(&[Chatgpt, Minimal]);
+    const SPEC: Spec =
+        STARTS.tool("start_process", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(shell(self.command)?, context).await?)
@@ -61,8 +59,7 @@ pub(super) struct StartProcessAdvanced {
 
 impl Tool for StartProcessAdvanced {
     type Context = Context;
-    const SPEC: Spec =
-        RUNS.network().tool("start_process_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
+    const SPEC: Spec = STARTS.tool("start_process_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(Program::from_words(self.argv)?, context).await?)
@@ -87,12 +84,7 @@ impl Tool for SendProcessInput {
     type Context = Context;
     const SPEC: Spec = MANAGES
         .network()
-        .tool(
-            "send_process_input",
-            Destructive,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-            about::PROCESS,
-        )
+        .tool("send_process_input", Destructive, CONTROLLERS, about::PROCESS)
         .profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {

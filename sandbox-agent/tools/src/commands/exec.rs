@@ -3,6 +3,7 @@
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Excerpt, Launch, Log, Window};
 
+use super::STARTS;
 use super::surroundings::shell;
 
 const MAX_STREAM_BYTES: usize = 1024 * 1024;
@@ -25,8 +26,7 @@ pub(super) struct ExecVps {
 
 impl Tool for ExecVps {
     type Context = Context;
-    const SPEC: Spec = RUNS
-        .network()
+    const SPEC: Spec = STARTS
         .tool("exec_vps", Destructive, Callers::WRITERS, about::COMMAND)
         .profiles(&[Profile::Exec])
         .reach(Reach::Commands);

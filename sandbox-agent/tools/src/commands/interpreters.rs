@@ -3,7 +3,7 @@
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Launch, Program};
 
-use super::background;
+use super::{STARTS, background};
 
 #[derive(Deserialize, JsonSchema)]
 struct Invocation {
@@ -41,14 +41,11 @@ pub(super) struct RunPython {
 
 impl Tool for RunPython {
     type Context = Context;
-    const SPEC: Spec = RUNS.network().tool("run_python", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const SPEC: Spec = STARTS.tool("run_python", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let name = if context.environment().has_program("python3") || !context.environment().has_program("python") {
-            "python3"
-        } else {
-            "python"
-        };
+        let installed = ["python3", "python"].into_iter().find(|name| context.environment().has_program(name));
+        let name = installed.unwrap_or("python3");
         if self.in_background != Some(true) {
             return self.invocation.run(name, context).await;
         }
@@ -69,7 +66,7 @@ pub(super) struct RunNode {
 
 impl Tool for RunNode {
     type Context = Context;
-    const SPEC: Spec = RUNS.network().tool("run_node", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const SPEC: Spec = STARTS.tool("run_node", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         self.invocation.run("node", context).await
@@ -89,7 +86,7 @@ pub(super) struct ExecutePowershell {
 impl Tool for ExecutePowershell {
     type Context = Context;
     const SPEC: Spec =
-        RUNS.network().tool("execute_powershell", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Semantic]);
+        STARTS.tool("execute_powershell", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         if !context.environment().has_program("pwsh") {

@@ -8,7 +8,6 @@ use super::MANAGES;
 
 const DEFAULT_HISTORY: usize = 50;
 
-/// A job without its output.
 pub(super) fn describe(job: &Job) -> Value {
     let origin = job.origin();
     let own = job.inspect(|state| match &state.screen {

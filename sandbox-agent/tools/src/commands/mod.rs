@@ -56,6 +56,8 @@ pub fn register(tools: &mut Toolbox<Context>) {
 
 /// To look after processes. A tool that gives one input also has the network, since the program may do anything.
 const MANAGES: Needs = Needs::scopes(&[Scope::CommandRun]);
+const CONTROLLERS: Callers = Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes]));
+const STARTS: Needs = RUNS.network();
 
 fn signal(name: &str) -> Result<Signal, Failure> {
     name.parse().map_err(|error| failure!(Invalid, "{error}"))

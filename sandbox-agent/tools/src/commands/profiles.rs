@@ -15,7 +15,6 @@ fn saved(context: &Context) -> Named<Variables> {
     Named::new(context.state(), "environment-profiles.json")
 }
 
-/// The variables of the profile, if one is named.
 pub(super) fn variables(profile: Option<&str>, context: &Context) -> Result<Variables, Failure> {
     let Some(name) = profile else { return Ok(Variables::new()) };
     let mut profiles = saved(context).read()?;

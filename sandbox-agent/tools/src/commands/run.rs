@@ -3,6 +3,7 @@
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Launch, Program, Stdin};
 
+use super::STARTS;
 use super::surroundings::{Surroundings, shell};
 use crate::files::resolve_file;
 
@@ -37,8 +38,7 @@ impl Terms {
 
 impl Tool for RunCommand {
     type Context = Context;
-    const SPEC: Spec = RUNS
-        .network()
+    const SPEC: Spec = STARTS
         .tool("run_command", Destructive, Callers::WRITERS, about::COMMAND)
         .profiles(&[Chatgpt, Minimal])
         .reach(Reach::Processes);
@@ -62,8 +62,7 @@ pub(super) struct RunCommandAdvanced {
 
 impl Tool for RunCommandAdvanced {
     type Context = Context;
-    const SPEC: Spec =
-        RUNS.network().tool("run_command_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
+    const SPEC: Spec = STARTS.tool("run_command_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let mut launch = self.terms.launch(Program::from_words(self.argv)?, context)?;

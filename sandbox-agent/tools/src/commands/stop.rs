@@ -4,7 +4,7 @@ use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Window;
 use agentws_sandbox_core::process::report::{Report, status};
 
-use super::MANAGES;
+use super::{CONTROLLERS, MANAGES};
 
 const LAST_LINES: usize = 20;
 
@@ -20,14 +20,8 @@ pub(super) struct StopProcess {
 
 impl Tool for StopProcess {
     type Context = Context;
-    const SPEC: Spec = MANAGES
-        .tool(
-            "stop_process",
-            Overwrites,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-            about::PROCESS,
-        )
-        .profiles(&[Chatgpt, Minimal, Semantic]);
+    const SPEC: Spec =
+        MANAGES.tool("stop_process", Overwrites, CONTROLLERS, about::PROCESS).profiles(&[Chatgpt, Minimal, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().process(&self.process_id)?;

@@ -31,7 +31,6 @@ impl Surroundings {
     }
 }
 
-/// A command line for the shell.
 pub(super) fn shell(command: String) -> Result<Program, Failure> {
     if command.trim().is_empty() {
         bail!("`command` is empty. Give the command line to run.");

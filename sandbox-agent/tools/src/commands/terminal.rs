@@ -9,7 +9,7 @@ use agentws_sandbox_core::process::{Program, Screen, Size, Stdin};
 
 use super::listing::describe;
 use super::surroundings::Surroundings;
-use super::{MANAGES, keys};
+use super::{CONTROLLERS, MANAGES, STARTS, keys};
 
 const DEFAULT_ROWS: NonZeroU16 = NonZeroU16::new(40).unwrap();
 const DEFAULT_COLUMNS: NonZeroU16 = NonZeroU16::new(120).unwrap();
@@ -38,14 +38,8 @@ pub(super) struct TerminalOpen {
 
 impl Tool for TerminalOpen {
     type Context = Context;
-    const SPEC: Spec = RUNS
-        .network()
-        .tool(
-            "terminal_open",
-            Destructive,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-            &[Subject::Text("argv"), Subject::Text("session_id")],
-        )
+    const SPEC: Spec = STARTS
+        .tool("terminal_open", Destructive, CONTROLLERS, &[Subject::Text("argv"), Subject::Text("session_id")])
         .profiles(&[Chatgpt])
         .reach(Reach::Terminals);
 
@@ -127,12 +121,7 @@ pub(super) struct TerminalResize {
 
 impl Tool for TerminalResize {
     type Context = Context;
-    const SPEC: Spec = MANAGES.tool(
-        "terminal_resize",
-        Ensures,
-        Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-        about::SESSION,
-    );
+    const SPEC: Spec = MANAGES.tool("terminal_resize", Ensures, CONTROLLERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().terminal(&self.session_id)?;
@@ -175,14 +164,7 @@ pub(super) struct TerminalClose {
 
 impl Tool for TerminalClose {
     type Context = Context;
-    const SPEC: Spec = MANAGES
-        .tool(
-            "terminal_close",
-            Overwrites,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-            about::SESSION,
-        )
-        .profiles(&[Chatgpt]);
+    const SPEC: Spec = MANAGES.tool("terminal_close", Overwrites, CONTROLLERS, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().terminal(&self.session_id)?;

@@ -21,18 +21,17 @@ fn find(context: &Context, id: &str) -> Result<Arc<Job>, Failure> {
         .ok_or_else(|| failure!(NotFound, "It has ended, and its output is not kept."))
 }
 
+const fn viewers(pace: Pace) -> Callers {
+    Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], pace))
+}
+
 /// The terminals and processes.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ViewJobs {}
 
 impl Tool for ViewJobs {
     type Context = Context;
-    const SPEC: Spec = MANAGES.tool(
-        "view_jobs",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Lists)),
-        &[],
-    );
+    const SPEC: Spec = MANAGES.tool("view_jobs", ReadOnly, viewers(Pace::Lists), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let shown = |job: Arc<Job>| {
@@ -57,12 +56,7 @@ pub(super) struct ViewScreen {
 
 impl Tool for ViewScreen {
     type Context = Context;
-    const SPEC: Spec = MANAGES.tool(
-        "view_screen",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Keystrokes)),
-        &[],
-    );
+    const SPEC: Spec = MANAGES.tool("view_screen", ReadOnly, viewers(Pace::Keystrokes), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         find(context, &self.id)?.inspect(|state| {
@@ -86,12 +80,7 @@ pub(super) struct ViewOutput {
 
 impl Tool for ViewOutput {
     type Context = Context;
-    const SPEC: Spec = MANAGES.tool(
-        "view_output",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ProcessOutput], Pace::Lines)),
-        &[],
-    );
+    const SPEC: Spec = MANAGES.tool("view_output", ReadOnly, viewers(Pace::Lines), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let latest = |log: &Log| log.read(LATEST, MAX_STREAM_BYTES).text;

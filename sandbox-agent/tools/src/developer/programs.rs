@@ -6,7 +6,6 @@ use agentws_sandbox_core::process::{Launch, Program};
 
 use super::advice;
 
-/// A program, then its arguments.
 pub(super) type Words = Vec<String>;
 
 pub(super) fn words(items: impl IntoIterator<Item = impl AsRef<str>>) -> Words {
@@ -62,7 +61,6 @@ pub(super) async fn run(launch: Launch, context: &Context) -> Result<Report, Fai
     Ok(report)
 }
 
-/// All that a short program printed.
 pub(super) struct Captured {
     pub(super) succeeded: bool,
     pub(super) stdout: String,

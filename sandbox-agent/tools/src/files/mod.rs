@@ -12,6 +12,8 @@ mod views;
 
 use agentws_sandbox_core::prelude::*;
 
+const EDITORS: Callers = Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles]));
+
 #[derive(Default)]
 pub struct FileTools {
     /// One image is decoded at a time, so that parallel reads do not multiply the memory.
@@ -37,7 +39,6 @@ pub fn register(tools: &mut Toolbox<Context>) {
     views::register(tools);
 }
 
-/// Where a file that is to be written lies.
 pub(crate) fn resolve_file(context: &Context, path: &str) -> Result<Place, Failure> {
     let place = context.resolve(path)?;
     if path.ends_with(std::path::is_separator) {

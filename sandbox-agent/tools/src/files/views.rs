@@ -12,6 +12,10 @@ pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools.add::<ViewChangeSets>().add::<ViewChangeSet>().add::<DiscardChanges>();
 }
 
+const fn viewers(reaches: &'static [Reach]) -> Callers {
+    Callers::WRITERS.only_console(ConsoleUse::View(reaches, Pace::Lists))
+}
+
 /// What a folder holds, its folders first.
 #[derive(Deserialize, JsonSchema)]
 struct ViewFolder {
@@ -70,12 +74,7 @@ struct ViewChange {
 
 impl Tool for ViewChange {
     type Context = Context;
-    const SPEC: Spec = READS.tool(
-        "view_change",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadFiles], Pace::Lists)),
-        &[],
-    );
+    const SPEC: Spec = READS.tool("view_change", ReadOnly, viewers(&[Reach::ReadFiles]), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let diff = move |context: &Context| {
@@ -92,12 +91,7 @@ struct ViewSnapshots {}
 
 impl Tool for ViewSnapshots {
     type Context = Context;
-    const SPEC: Spec = READS.tool(
-        "view_snapshots",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ListSnapshots], Pace::Lists)),
-        &[],
-    );
+    const SPEC: Spec = READS.tool("view_snapshots", ReadOnly, viewers(&[Reach::ListSnapshots]), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let snapshots = context.at_root().blocking(|context| context.snapshots().list()).await?;
@@ -111,12 +105,8 @@ struct ViewChangeSets {}
 
 impl Tool for ViewChangeSets {
     type Context = Context;
-    const SPEC: Spec = READS.tool(
-        "view_change_sets",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadChangeSets, Reach::ApplyChangeSets], Pace::Lists)),
-        &[],
-    );
+    const SPEC: Spec =
+        READS.tool("view_change_sets", ReadOnly, viewers(&[Reach::ReadChangeSets, Reach::ApplyChangeSets]), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let pending = context.blocking(|context| context.change_sets().list()).await?.into_iter().take(MAX_CHANGE_SETS);
@@ -134,12 +124,8 @@ struct ViewChangeSet {
 
 impl Tool for ViewChangeSet {
     type Context = Context;
-    const SPEC: Spec = READS.tool(
-        "view_change_set",
-        ReadOnly,
-        Callers::WRITERS.only_console(ConsoleUse::View(&[Reach::ReadChangeSets, Reach::ApplyChangeSets], Pace::Lists)),
-        &[],
-    );
+    const SPEC: Spec =
+        READS.tool("view_change_set", ReadOnly, viewers(&[Reach::ReadChangeSets, Reach::ApplyChangeSets]), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
         let diff =

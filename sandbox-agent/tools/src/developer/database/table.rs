@@ -21,7 +21,6 @@ pub(super) struct Query {
     pub timeout: Duration,
 }
 
-/// One statement's result.
 #[derive(Default, Serialize)]
 pub(super) struct Table {
     pub columns: Vec<String>,

@@ -4,8 +4,7 @@ mod api;
 mod commands;
 mod pulls;
 
-use agentws_proto::tool::Toolbox;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools

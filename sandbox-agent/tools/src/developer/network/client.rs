@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use agentws_proto::tool::Failure;
-use agentws_sandbox_core::Context;
 use agentws_sandbox_core::http::{is_loopback, root_cause};
+use agentws_sandbox_core::prelude::*;
 use url::Url;
 
 use crate::developer::advice;

@@ -28,7 +28,6 @@ pub(super) enum Manager {
     Sdkman,
 }
 
-/// Whose packages they are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Owner {
     User,

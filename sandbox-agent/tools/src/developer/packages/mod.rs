@@ -7,8 +7,7 @@ mod managers;
 mod project;
 pub(super) mod which;
 
-use agentws_proto::tool::Toolbox;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 pub use apt::restore_system_packages;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {

@@ -62,7 +62,6 @@ impl Execution {
     }
 }
 
-/// Those that are enabled.
 pub(super) fn repositories() -> Result<Vec<Repository>, Failure> {
     let text = std::env::var(VARIABLE).unwrap_or_default();
     if text.trim().is_empty() {

@@ -6,8 +6,7 @@ pub(super) mod runs;
 pub(super) mod survey;
 mod verify;
 
-use agentws_proto::tool::Toolbox;
-use agentws_sandbox_core::Context;
+use agentws_sandbox_core::prelude::*;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
     tools

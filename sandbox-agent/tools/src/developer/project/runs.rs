@@ -14,6 +14,7 @@ use super::survey::package_scripts;
 use crate::developer::DeveloperTools;
 use crate::developer::programs::{self, operand, words};
 
+const READS_RUNS: Needs = Needs::scopes(&[Scope::WorkspaceRead, Scope::CommandRun]);
 const MAX_ACTIVE: usize = 2;
 const MAX_RUNS: usize = 30;
 /// All that a script inherits, besides what its repository lists.
@@ -189,19 +190,11 @@ pub(super) struct GetExecutionRun {
 
 impl Tool for GetExecutionRun {
     type Context = Context;
-    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead, Scope::CommandRun])
-        .tool("get_execution_run", ReadOnly, Callers::WRITERS, &[])
-        .profiles(&[Reviewed]);
+    const SPEC: Spec = READS_RUNS.tool("get_execution_run", ReadOnly, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
-        let run = context
-            .family::<DeveloperTools>()
-            .runs
-            .lock()
-            .await
-            .iter()
-            .find(|run| run.job.id() == self.run_id)
-            .cloned();
+        let runs = &context.family::<DeveloperTools>().runs;
+        let run = runs.lock().await.iter().find(|run| run.job.id() == self.run_id).cloned();
         let gone = || failure!("There is no such run. The last {MAX_RUNS} are kept, until a restart.");
         run.ok_or_else(gone)?.report(context).await
     }
@@ -217,9 +210,7 @@ pub(super) struct ListExecutionRuns {
 
 impl Tool for ListExecutionRuns {
     type Context = Context;
-    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead, Scope::CommandRun])
-        .tool("list_execution_runs", ReadOnly, Callers::WRITERS, &[])
-        .profiles(&[Reviewed]);
+    const SPEC: Spec = READS_RUNS.tool("list_execution_runs", ReadOnly, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
         let wanted = self.repository.as_deref().map(allowed::find).transpose()?;

@@ -2,8 +2,7 @@
 
 use agentws_sandbox_core::hash;
 use agentws_sandbox_core::prelude::*;
-use agentws_sandbox_core::text::decode_base64;
-use agentws_sandbox_core::text::{Encoding, Style, with_line_feeds};
+use agentws_sandbox_core::text::{Encoding, Style, decode_base64, with_line_feeds};
 use agentws_sandbox_core::transaction::Draft;
 
 use crate::files::resolve_file;

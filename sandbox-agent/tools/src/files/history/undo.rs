@@ -3,7 +3,7 @@
 use agentws_sandbox_core::history::Change;
 use agentws_sandbox_core::prelude::*;
 
-use crate::files::counted;
+use crate::files::{EDITORS, counted};
 
 const MAX_LISTED: usize = 50;
 
@@ -23,9 +23,7 @@ pub(super) struct UndoChanges {
 
 impl Tool for UndoChanges {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool("undo_changes", Destructive, Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])), &[])
-        .profiles(&[Chatgpt, Semantic]);
+    const SPEC: Spec = WRITES.tool("undo_changes", Destructive, EDITORS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.undo(context).map(Output::Text)).await

@@ -8,6 +8,8 @@ use agentws_sandbox_core::paths::Kind;
 use agentws_sandbox_core::prelude::*;
 use transfer::{CopyFile, CopyPath, MovePath};
 
+use crate::files::EDITORS;
+
 const MAX_MODE: u32 = 0o7777;
 
 pub(super) fn register(tools: &mut Toolbox<Context>) {
@@ -29,14 +31,7 @@ struct DeletePath {
 
 impl Tool for DeletePath {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool(
-            "delete_path",
-            Overwrites,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            about::PATH,
-        )
-        .profiles(&[Chatgpt]);
+    const SPEC: Spec = WRITES.tool("delete_path", Overwrites, EDITORS, about::PATH).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve_entry(&self.path)?;
@@ -64,14 +59,7 @@ struct CreateDirectory {
 
 impl Tool for CreateDirectory {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool(
-            "create_directory",
-            Ensures,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            about::DIRECTORY,
-        )
-        .profiles(&[Semantic]);
+    const SPEC: Spec = WRITES.tool("create_directory", Ensures, EDITORS, about::DIRECTORY).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.directory)?;

@@ -4,6 +4,8 @@ use agentws_sandbox_core::paths::Kind;
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::transaction::Transaction;
 
+use crate::files::EDITORS;
+
 #[derive(Deserialize, JsonSchema)]
 struct Ends {
     /// The existing path.
@@ -49,14 +51,7 @@ pub(super) struct MovePath {
 
 impl Tool for MovePath {
     type Context = Context;
-    const SPEC: Spec = WRITES
-        .tool(
-            "move_path",
-            Overwrites,
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::WriteFiles])),
-            &[Subject::Text("source")],
-        )
-        .profiles(&[Chatgpt]);
+    const SPEC: Spec = WRITES.tool("move_path", Overwrites, EDITORS, &[Subject::Text("source")]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let source = context.resolve_entry(&self.ends.source)?;

@@ -11,7 +11,6 @@ const MIN_LINE_BYTES: usize = 16;
 /// This much is scanned even by a call that has no time left.
 const ALWAYS_SCANNED_BYTES: u64 = 1024 * 1024;
 
-/// A place in a text.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Position {
     /// Counted from 1.

@@ -28,12 +28,10 @@ const SIGNATURES: &[(&[u8], &str)] = &[
     (b"SQLite format 3", "SQLite database"),
 ];
 
-/// The lines that are wanted.
 #[derive(Clone, Copy)]
 pub(super) enum Part {
     /// At most so many, from a position.
     From(Position, u64),
-    /// The last so many.
     Tail(u64),
 }
 

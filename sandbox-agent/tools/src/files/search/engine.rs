@@ -77,7 +77,6 @@ struct Search<'a> {
     tally: Tally,
 }
 
-/// What all the threads have come across.
 #[derive(Default)]
 struct Tally {
     files: AtomicUsize,

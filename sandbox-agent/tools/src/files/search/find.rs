@@ -4,7 +4,7 @@ use agentws_sandbox_core::paths::{Kind, Walk};
 use agentws_sandbox_core::prelude::*;
 
 use super::globs::{Globs, has_wildcards};
-use super::{DEFAULT_RESULTS, MANY_RESULTS};
+use super::{DEFAULT_RESULTS, MANY_RESULTS, PATTERN};
 use crate::files::FOOTER_BYTES;
 use crate::files::list::line_for;
 
@@ -27,9 +27,7 @@ pub(super) struct FindFile {
 
 impl Tool for FindFile {
     type Context = Context;
-    const SPEC: Spec = READS
-        .tool("find_file", ReadOnly, Callers::READERS, &[Subject::Text("pattern"), Subject::Path("directory")])
-        .profiles(&[Chatgpt, Minimal]);
+    const SPEC: Spec = READS.tool("find_file", ReadOnly, Callers::READERS, PATTERN).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.find(context).map(Output::Text)).await

@@ -40,7 +40,6 @@ impl Room {
     }
 }
 
-/// Takes the lines of one file.
 pub(super) struct Collector<'a> {
     pub place: &'a Place,
     pub matcher: &'a RegexMatcher,

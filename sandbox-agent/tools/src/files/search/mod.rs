@@ -8,6 +8,8 @@ mod symbol;
 
 use agentws_sandbox_core::prelude::*;
 
+const PATTERN: &[Subject] = &[Subject::Text("pattern"), Subject::Path("directory")];
+
 const DEFAULT_RESULTS: usize = 200;
 /// The default of the tools that promise every match.
 const MANY_RESULTS: usize = 500;
@@ -51,9 +53,7 @@ struct RegexSearch {
 
 impl Tool for RegexSearch {
     type Context = Context;
-    const SPEC: Spec = READS
-        .tool("regex_search", ReadOnly, Callers::READERS, &[Subject::Text("pattern"), Subject::Path("directory")])
-        .profiles(&[Chatgpt, Minimal]);
+    const SPEC: Spec = READS.tool("regex_search", ReadOnly, Callers::READERS, PATTERN).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| engine::search(&self, context)).await
