@@ -1,4 +1,4 @@
-//! Mutual TLS between the control plane and a sandbox.
+//! Mutual TLS between the control plane and a sandbox, and between the gateway's replicas.
 //!
 //! Each side has a folder with a certificate, its key and the authorities that it trusts. The operator renews those
 //! files in place, so build a configuration for each new connection.
@@ -17,6 +17,9 @@ pub const CERTIFICATE_FILE: &str = "tls.crt";
 pub const KEY_FILE: &str = "tls.key";
 /// The trusted authorities, in PEM. There are two while one replaces the other.
 pub const AUTHORITIES_FILE: &str = "ca.crt";
+
+/// The one name in the gateway's certificate. No [`server_name`] is ever this.
+pub const GATEWAY_NAME: &str = "gateway.agentws.internal";
 
 const HTTP2: &[u8] = b"h2";
 const VERSIONS: &[&rustls::SupportedProtocolVersion] = &[&rustls::version::TLS13];
@@ -54,17 +57,9 @@ pub enum Error {
     Unusable(String),
 }
 
-/// For a sandbox: admits only clients with a client certificate from a trusted authority.
+/// For a sandbox or a replica: admits only clients with a client certificate from a trusted authority.
 pub fn server_config(folder: &Path) -> Result<ServerConfig, Error> {
-    configure_server(Files::read(folder)?)
-}
-
-/// As [`server_config`], for a holder that has no folder. `contents` gives each file by its name.
-pub fn server_config_from(contents: impl Fn(&str) -> Vec<u8>) -> Result<ServerConfig, Error> {
-    configure_server(Files::parse(Path::new(""), |path| Ok(contents(&path.to_string_lossy())))?)
-}
-
-fn configure_server(Files { chain, key, authorities }: Files) -> Result<ServerConfig, Error> {
+    let Files { chain, key, authorities } = Files::read(folder)?;
     let provider = Arc::new(provider());
     let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(authorities), provider.clone())
         .build()

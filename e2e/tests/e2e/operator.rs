@@ -2,6 +2,7 @@
 
 use agentws_api::{AgentWorkspace, Identity, READY, UP_TO_DATE, keys};
 use agentws_e2e::{Cluster, eventually, kubectl, setting, try_kubectl, unique};
+use agentws_proto::format::Format;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -162,7 +163,7 @@ async fn a_repeated_invitation_does_not_hand_the_files_to_another_subject() {
         let open = apply_until(&cluster, &name, invitation, before_the_pin).await;
         assert!(status(&open)["podIP"].is_null());
 
-        let pin = Identity::new(setting("AGENTWS_E2E_ISSUER"), format!("{subject}-{name}")).to_pin();
+        let pin = Identity::new(setting("AGENTWS_E2E_ISSUER"), format!("{subject}-{name}")).to_json();
         kubectl(&["annotate", "agentws", &name, &format!("{}={pin}", keys::PINNED_OWNER_ANNOTATION)]).await;
         cluster
             .workspace_when(&name, |now| status(now)["phase"] == "Running" && status(now)["podIP"].is_string())

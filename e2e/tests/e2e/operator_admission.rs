@@ -2,6 +2,7 @@
 
 use agentws_api::{Identity, keys};
 use agentws_e2e::{Cluster, RELEASE_NAMESPACE, Ran, eventually, kubectl, setting, try_kubectl, unique};
+use agentws_proto::format::Format;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
@@ -130,7 +131,7 @@ async fn the_gateway_may_only_pin_an_invitation_once() {
     apply_until(&cluster, &assigned, json!({"suspended": true}), "Suspended").await;
     kubectl(&["label", "agentws", &invited, "team=a"]).await;
     let annotate = |value: Value| json!({"metadata": {"annotations": {keys::PINNED_OWNER_ANNOTATION: value}}});
-    let pin = |subject: &str| annotate(json!(Identity::new("https://id.example.com", subject).to_pin()));
+    let pin = |subject: &str| annotate(json!(Identity::new("https://id.example.com", subject).to_json()));
 
     for (patch, message) in [
         (json!({"spec": {"suspended": false}}), "may not change a workspace's spec"),

@@ -1,26 +1,22 @@
 //! Who may use a workspace besides its owner, and the records that sign-in keeps.
 
-#![allow(clippy::duplicated_attributes, reason = "it takes two print columns of one type for a repetition")]
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A guest, at the owner's identity provider.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.subject) != has(self.email)", "message": "set exactly one of subject and email"},
 ]))]
-#[non_exhaustive]
 pub struct Share {
     /// The guest's stable id.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub subject: Option<String>,
 
     /// Whoever has this verified address at the time of a call.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 320), pattern(r"^[^@\s]+@[^@\s]+$"))]
     pub email: Option<String>,
 
@@ -33,11 +29,8 @@ impl Share {
     pub const MAX_PER_WORKSPACE: usize = 64;
 }
 
-/// The guest of one project. These are a list of their own, since a gateway or a CRD that knew no `project` would
-/// take one among the other shares for a share of the whole workspace.
+/// The guest of one project, at the owner's identity provider.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[schemars(description = "The guest of one project, at the owner's identity provider.")]
-#[non_exhaustive]
 pub struct ProjectShare {
     /// A folder under `~/workspace`, such as `shop`.
     #[schemars(length(min = 1, max = 255), pattern(r"^[^/~]"))]
@@ -49,7 +42,6 @@ pub struct ProjectShare {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum ShareAccess {
     #[default]
     ReadOnly,
@@ -72,7 +64,6 @@ pub enum ShareAccess {
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct AgentAccessRecordSpec {
     /// What it records.
     #[serde(rename = "type")]
@@ -91,15 +82,7 @@ pub struct AgentAccessRecordSpec {
     pub record: String,
 }
 
-impl AgentAccessRecordSpec {
-    /// One that does not expire.
-    pub fn new(type_: AccessRecordType, subject: String, record: String) -> Self {
-        Self { type_, subject, expires_at: None, record }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum AccessRecordType {
     SignIn,
     Revocation,

@@ -1,7 +1,5 @@
 //! AgentWorkspaceClass: defaults for workspaces, and who may have one without asking.
 
-#![allow(clippy::duplicated_attributes, reason = "it takes two print columns of one type for a repetition")]
-
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +13,7 @@ const DEFAULT_MAX_MACHINES: u16 = 5;
 const DEFAULT_MAX_SNAPSHOTS: u16 = 10;
 
 /// The defaults that workspaces of this class inherit, and who gets one on their first call.
+#[serde_with::skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "agentws.dev",
@@ -30,23 +29,18 @@ const DEFAULT_MAX_SNAPSHOTS: u16 = 10;
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct AgentWorkspaceClassSpec {
     /// Who gets a workspace of this class on their first call; nobody if unset. One match is enough. The class must
     /// also be in the install's `selfServiceClasses`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub self_service: Option<SelfService>,
 
     /// Sandboxes that are started in advance, so that a new workspace need not wait for one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub warm_pool: Option<WarmPool>,
 
     /// How much each workspace may have.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub quotas: Option<Quotas>,
 
     /// How volume snapshots are taken, kept and restored.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshots: Option<Snapshots>,
 
     #[serde(flatten)]
@@ -55,7 +49,6 @@ pub struct AgentWorkspaceClassSpec {
 
 /// Sandboxes that wait for a new workspace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct WarmPool {
     /// How many running pods to keep, each with an empty volume.
     #[schemars(range(max = 1000))]
@@ -63,32 +56,28 @@ pub struct WarmPool {
 }
 
 /// Limits for each workspace.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Quotas {
     /// How many forks it may have; 3 by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 100))]
     pub forks: Option<u16>,
 
     /// How many volume snapshots it may have, besides those that schedules keep; 10 by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 100))]
     pub snapshots: Option<u16>,
 
     /// How many machines its owner may attach; 5 by default. 0 forbids attaching, and disconnects those that are.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 100))]
     pub machines: Option<u16>,
 }
 
 /// How volume snapshots are taken, kept and restored.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Snapshots {
     /// The VolumeSnapshotClass; the default one of the volume's driver if unset.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub volume_snapshot_class_name: Option<String>,
 
@@ -99,21 +88,17 @@ pub struct Snapshots {
 
     /// How long a snapshot that was asked for is kept; until it is deleted if unset or `0s`. It reaches only
     /// snapshots that are taken while it is set.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_for: Option<Period>,
 
     /// How long the volume that a restore replaces is kept, as the way back; `1d` by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_replaced_for: Option<Period>,
 
     /// How long a restore may take before it is given up; `10m` by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_timeout: Option<Period>,
 }
 
 /// A series of snapshots.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Schedule {
     /// What its snapshots are called, such as `daily`.
     #[schemars(length(min = 1, max = 32), pattern(r"^[a-z0-9-]+$"))]
@@ -130,7 +115,6 @@ pub struct Schedule {
 /// Who gets a workspace on their first call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct SelfService {
     /// Everyone whose token the gateway accepts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -1,12 +1,14 @@
 //! The workloads that a workspace may roll out to, and the bounds on what it may do to each.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use k8s_openapi::jiff::SignedDuration;
+use derive_more::Display;
+use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Identity, Period, workspace::OBJECT_NAME};
+use crate::schema::OBJECT_NAME;
+use crate::{Identity, Period};
 
 const DEFAULT_MAX_REPLICAS: u16 = 20;
 const DEFAULT_APPROVAL_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
@@ -15,16 +17,15 @@ const DEFAULT_HEALTH_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
 const DNS_LABEL: &str = "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$";
 
 /// A workload that the workspace's owner may change from the chat.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct DeployTarget {
     /// What tool calls name it by, such as `staging`.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
 
     /// The workload's kind; `Deployment` by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<WorkloadKind>,
 
     /// The workload's namespace, which must be in the install's `rollouts.namespaces`.
@@ -32,50 +33,40 @@ pub struct DeployTarget {
     pub namespace: String,
 
     /// The workload's name; the target's by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub workload: Option<String>,
 
     /// What a new image must start with, such as `registry.example.com/shop/`. A prefix matches whole parts of a name,
     /// or the start of a tag. Any image if unset, and none if empty.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32), inner(length(min = 1, max = 512)))]
     pub image_prefixes: Option<Vec<String>>,
 
     /// The most replicas that a rollout may ask for; 20 by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_replicas: Option<u16>,
 
     /// `Human` (the default): an approver agrees on a web page. `Phrase`: the call repeats a fixed phrase, which a
     /// model can do unaided. `None`: nothing is asked.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
 
     /// Who may approve; the workspace's owner if unset. One match is enough.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approvers: Option<Approvers>,
 
     /// How long a plan waits for its approval, and then how long the approval lasts; `1h` by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_timeout: Option<Period>,
 
     /// How long the workload may take to become ready before it is restored; `10m` by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout_timeout: Option<Period>,
 
     /// A URL that must answer the operator's GET with a 2xx status once the workload is ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2048), pattern(r"^https?://[^\s/@]+(/\S*)?$"))]
     pub health_url: Option<String>,
 
     /// How long `healthUrl` may take to pass; `1m` by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub health_timeout: Option<Period>,
 }
 
 /// The kinds of workload that can be rolled out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum WorkloadKind {
     #[default]
     Deployment,
@@ -85,7 +76,6 @@ pub enum WorkloadKind {
 
 /// What a rollout needs before it is applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum Approval {
     #[default]
     Human,
@@ -95,7 +85,6 @@ pub enum Approval {
 
 /// People of the install's identity provider.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Approvers {
     /// These subjects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -115,7 +104,6 @@ pub struct Approvers {
 
 /// A person, with what the identity provider has vouched for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Person {
     #[serde(flatten)]
     pub identity: Identity,
@@ -125,24 +113,13 @@ pub struct Person {
     pub groups: Vec<String>,
 }
 
-impl Person {
-    pub fn new(identity: Identity, verified_email: Option<String>, groups: Vec<String>) -> Self {
-        Self { identity, email: verified_email, groups }
-    }
-}
-
 /// Where a workload is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
+#[display("{kind:?} {namespace}/{name}")]
 pub struct WorkloadRef {
     pub kind: WorkloadKind,
     pub namespace: String,
     pub name: String,
-}
-
-impl fmt::Display for WorkloadRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}/{}", self.kind, self.namespace, self.name)
-    }
 }
 
 impl DeployTarget {
@@ -197,9 +174,9 @@ fn is_under(image: &str, prefix: &str) -> bool {
 }
 
 /// A deploy target as the operator sees it. The gateway has no right to look for itself.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct DeployTargetStatus {
     /// The target's name.
     pub name: String,
@@ -208,15 +185,12 @@ pub struct DeployTargetStatus {
     /// What a rollout to it needs.
     pub approval: Approval,
     /// Who may approve.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approvers: Option<Approvers>,
     /// What a new image must start with.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub image_prefixes: Option<Vec<String>>,
     /// The image of each of the workload's containers.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, String>,
     /// Why nothing can be rolled out to it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }

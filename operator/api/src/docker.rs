@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "!has(self.socketPath) || self.mode == 'Socket'", "message": "socketPath needs mode: Socket"},
 ]))]
-#[non_exhaustive]
 pub struct Docker {
     /// `Sidecar` runs an engine in the pod, whose images and containers end with the pod. `Socket` uses the node's.
     /// `None` gives no engine.
@@ -23,7 +22,6 @@ pub struct Docker {
 
 /// Where the engine runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum DockerMode {
     #[default]
     None,

@@ -31,7 +31,7 @@ pub const CREATE_SNAPSHOT_ANNOTATION: &str = "agentws.dev/create-snapshot";
 pub const DELETE_SNAPSHOT_ANNOTATION: &str = "agentws.dev/delete-snapshot";
 /// Annotation on a VolumeSnapshot: versioned JSON that says whose files it holds.
 pub const SNAPSHOT_RECORD_ANNOTATION: &str = "agentws.dev/snapshot";
-/// Annotation on a workspace with an `email` owner: who accepted the invitation. See [`crate::Identity::to_pin`].
+/// Annotation on a workspace with an `email` owner: who accepted the invitation.  It is a [`crate::Identity`].
 pub const PINNED_OWNER_ANNOTATION: &str = "agentws.dev/pinned-owner";
 /// Annotation on a claim: versioned JSON that says whose files it holds.
 pub const VOLUME_RECORD_ANNOTATION: &str = "agentws.dev/volume";
@@ -59,3 +59,6 @@ pub const DELETE_VOLUME_FINALIZER: &str = "agentws.dev/delete-volume";
 pub const POOLS_SECRET: &str = "agentws-warm-pools";
 /// The key in [`POOLS_SECRET`] of a JSON object that has the number of ready members for each class.
 pub const POOLS_KEY: &str = "ready-v1.json";
+
+/// The Secret in the release namespace that holds the certificate authority.
+pub const AUTHORITY_SECRET: &str = "agentws-authority";

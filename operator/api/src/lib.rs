@@ -1,4 +1,4 @@
-//! The `agentws.dev` custom resources, with their conditions and labels.
+//! Internal to agentws: the `agentws.dev` custom resources, with their conditions and labels.
 //!
 //! ```text
 //! AgentWorkspace ── className ──▶ AgentWorkspaceClass
@@ -8,8 +8,8 @@
 //! ```
 //!
 //! [`Settings`] are the fields that a workspace inherits from its class. An [`Identity`] is who a workspace belongs to.
-//! Structs that will grow are `#[non_exhaustive]`: start from their constructor or `Default` and assign fields.
-//! A program that picks its own version feature of `k8s-openapi` depends on this crate with `default-features = false`.
+
+#![allow(clippy::duplicated_attributes, reason = "it takes two print columns of one type for a repetition")]
 
 mod access;
 mod class;
@@ -19,12 +19,14 @@ pub mod keys;
 mod machine;
 mod owner;
 mod period;
+mod reason;
 mod request;
 pub mod rollout;
 mod schema;
 mod settings;
 pub mod snapshot;
 mod status;
+pub mod watch;
 mod workspace;
 
 pub use access::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec, ProjectShare, Share, ShareAccess};
@@ -36,9 +38,10 @@ pub use docker::{Docker, DockerMode};
 pub use machine::{MACHINE_CLASS, Machine};
 pub use owner::{EffectiveOwner, Identity, Owner, OwnerError};
 pub use period::Period;
+pub use reason::Reason;
 pub use request::{Answer, Answers, Request};
 pub use settings::{
     Egress, EgressMode, EnvVar, HostMount, Mode, Resources, Scheduling, SecretGrant, SecretKeyRef, Settings, Storage,
 };
-pub use status::{AgentWorkspaceStatus, LastExit, Phase, READY, Reason, ReplacedClaim, UP_TO_DATE};
+pub use status::{AgentWorkspaceStatus, LastExit, Phase, READY, ReplacedClaim, UP_TO_DATE};
 pub use workspace::{AgentWorkspace, AgentWorkspaceSpec, Restore, Source};

@@ -4,17 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{AgentWorkspace, AgentWorkspaceSpec, Identity};
+use crate::Identity;
 
-/// The `className` of every machine. No class can have it, so a release that does not know machines makes no pod or
-/// volume for one and gives it no secrets.
+/// The `className` of every machine. No class can have it, so nothing makes a pod or a volume for one.
 pub const MACHINE_CLASS: &str = "_machine";
 const OWNER_DIGEST_BYTES: usize = 5;
 
 /// An attached machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Machine {
     /// The class whose `quotas.machines` applies while the owner has no default workspace; `default` if unset.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,15 +25,5 @@ impl Machine {
     pub fn workspace_name(owner: &Identity, name: &str) -> String {
         let digest = Sha256::digest(owner.workspace_name());
         format!("machine-{name}-{}", hex::encode(&digest[..OWNER_DIGEST_BYTES]))
-    }
-}
-
-impl AgentWorkspace {
-    /// The workspace of a machine that `owner` attaches, with only the fields that the gateway may set.
-    pub fn for_machine(owner: &Identity, name: &str, quota_class_name: &str) -> Self {
-        let mut spec = AgentWorkspaceSpec::new(owner.clone().into());
-        spec.class_name = Some(MACHINE_CLASS.to_owned());
-        spec.machine = Some(Machine { quota_class_name: Some(quota_class_name.to_owned()) });
-        Self::new(&Machine::workspace_name(owner, name), spec)
     }
 }

@@ -1,35 +1,32 @@
 //! Who a workspace belongs to.
 
+use agentws_proto::format::{Format, FormatError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::keys::PINNED_OWNER_ANNOTATION;
 
-const PIN_VERSION: u32 = 1;
 const NAME_SLUG_CHARS: usize = 20;
 const NAME_HASH_BYTES: usize = 12;
 
 /// A workspace's owner, as its spec gives it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.subject) != has(self.email)", "message": "set exactly one of subject and email"},
     {"rule": "self == oldSelf", "message": "the owner cannot be changed; create another workspace instead"},
 ]))]
-#[non_exhaustive]
 pub struct Owner {
     /// The identity provider, as in its tokens' `iss` claim. Defaults to the install's issuer.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 2048))]
     pub issuer: Option<String>,
 
     /// The owner's stable id at the identity provider: the token's `sub` claim, unless the install names another.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub subject: Option<String>,
 
     /// An invitation. The first person to call with this verified address becomes the owner for good.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 320), extend("x-kubernetes-validations" = [
         {"rule": "self.matches('^[^@ ]+@[^@ ]+$')", "message": "must be an email address"},
     ]))]
@@ -37,22 +34,14 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// This subject of the install's issuer.
-    pub fn subject(subject: impl Into<String>) -> Self {
-        Self { issuer: None, subject: Some(subject.into()), email: None }
-    }
-
-    /// An invitation to whoever first proves this address at the install's issuer.
-    pub fn email(email: impl Into<String>) -> Self {
-        Self { issuer: None, subject: None, email: Some(email.into()) }
-    }
-
     pub(crate) fn resolve(&self, pin: Option<&str>, default_issuer: &str) -> Result<EffectiveOwner, OwnerError> {
         let issuer = plain_issuer(self.issuer.as_deref().unwrap_or(default_issuer));
         match (&self.subject, &self.email, pin) {
             (Some(subject), None, _) => Ok(EffectiveOwner::Identity(Identity::new(issuer, subject))),
-            (None, Some(_), Some(pin)) => Identity::from_pin(pin).map(EffectiveOwner::Identity),
-            (None, Some(email), None) => Ok(EffectiveOwner::Invitation { issuer: issuer.into(), email: email.clone() }),
+            (None, Some(_), Some(pin)) => Ok(EffectiveOwner::Identity(Identity::from_json(pin)?)),
+            (None, Some(email), None) => {
+                Ok(EffectiveOwner::Invitation { issuer: issuer.into(), email: email.to_ascii_lowercase() })
+            }
             _ => Err(OwnerError::Ambiguous),
         }
     }
@@ -65,8 +54,7 @@ impl From<Identity> for Owner {
 }
 
 /// A person: an identity provider, and their stable id there. Both are compared exactly.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Identity {
     /// Without a trailing slash, which providers and administrators write or omit at will.
     #[serde(deserialize_with = "deserialize_issuer")]
@@ -82,9 +70,9 @@ fn deserialize_issuer<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Stri
     String::deserialize(deserializer).map(|issuer| plain_issuer(&issuer).to_owned())
 }
 
-#[derive(Deserialize)]
-struct PinVersion {
-    version: u32,
+/// As [`PINNED_OWNER_ANNOTATION`] holds it, to give an invitation to this person.
+impl Format for Identity {
+    const VERSION: u32 = 1;
 }
 
 impl Identity {
@@ -112,18 +100,6 @@ impl Identity {
             slug => format!("ws-{slug}-{hash}"),
         }
     }
-
-    /// The value of [`PINNED_OWNER_ANNOTATION`] that gives an invitation to this person.
-    pub fn to_pin(&self) -> String {
-        serde_json::json!({"version": PIN_VERSION, "issuer": self.issuer, "subject": self.subject}).to_string()
-    }
-
-    fn from_pin(pin: &str) -> Result<Self, OwnerError> {
-        match serde_json::from_str(pin).map_err(OwnerError::UnreadablePin)? {
-            PinVersion { version: PIN_VERSION } => serde_json::from_str(pin).map_err(OwnerError::UnreadablePin),
-            PinVersion { version } => Err(OwnerError::UnknownPinVersion(version)),
-        }
-    }
 }
 
 /// Who a workspace belongs to now.
@@ -131,7 +107,7 @@ impl Identity {
 pub enum EffectiveOwner {
     /// A subject owner, or the person that an invitation is pinned to.
     Identity(Identity),
-    /// An invitation that nobody has accepted.
+    /// An invitation that nobody has accepted. The address is in lower case.
     Invitation { issuer: String, email: String },
 }
 
@@ -143,22 +119,13 @@ impl EffectiveOwner {
             Self::Invitation { .. } => None,
         }
     }
-
-    /// Whether this is an open invitation to a person who has proved `verified_email` at `issuer`.
-    pub fn invites(&self, issuer: &str, verified_email: &str) -> bool {
-        matches!(self, Self::Invitation { issuer: own, email } if own == plain_issuer(issuer)
-            && email.eq_ignore_ascii_case(verified_email))
-    }
 }
 
 /// Why a workspace's owner cannot be told.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum OwnerError {
     #[error("spec.owner must have exactly one of subject and email")]
     Ambiguous,
     #[error("the annotation {PINNED_OWNER_ANNOTATION} cannot be read: {0}")]
-    UnreadablePin(serde_json::Error),
-    #[error("the annotation {PINNED_OWNER_ANNOTATION} has version {0}, which this release of agentws does not know")]
-    UnknownPinVersion(u32),
+    UnreadablePin(#[from] FormatError),
 }

@@ -3,15 +3,13 @@
 //! A request is a token: an annotation's value, or `spec.restore.id`. It is open until the status repeats it. Nothing
 //! is ever taken back out of the object, so a GitOps tool has nothing to undo.
 
-use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentWorkspace, Restore, Source, keys};
+use crate::keys;
 
 /// What can be asked of the operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Request {
     Wake,
     Restart,
@@ -40,30 +38,23 @@ impl Request {
 }
 
 /// The latest answer to each kind of request.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Answers {
     /// To the annotation `agentws.dev/wake`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wake: Option<Answer>,
     /// To the annotation `agentws.dev/restart`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<Answer>,
     /// To the annotation `agentws.dev/create-snapshot`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub create_snapshot: Option<Answer>,
     /// To the annotation `agentws.dev/delete-snapshot`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub delete_snapshot: Option<Answer>,
     /// To `spec.restore`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<Answer>,
     /// To `spec.source`, once the fork has its volume.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub fork: Option<Answer>,
     /// To the annotation `agentws.dev/sleep`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sleep: Option<Answer>,
 }
 
@@ -86,19 +77,16 @@ impl Answers {
 }
 
 /// How a request ended.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Answer {
     /// The request's token.
     pub token: String,
     /// The VolumeSnapshot that it made, if it made one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
     /// If it was not carried out, why not, in a word.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// If it was not carried out, why not, and what to do.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
 
@@ -109,37 +97,5 @@ impl Answer {
 
     pub fn refused(token: impl Into<String>, reason: crate::Reason, message: impl Into<String>) -> Self {
         Self { reason: Some(reason.to_string()), message: Some(message.into()), ..Self::done(token) }
-    }
-}
-
-impl AgentWorkspace {
-    /// The token of the latest request of this kind, answered or not.
-    pub fn token(&self, request: Request) -> Option<&str> {
-        match request {
-            Request::Restore => self.spec.restore.as_ref().map(|restore| restore.id.as_str()),
-            Request::Fork => self.spec.source.as_ref().and(self.metadata.name.as_deref()),
-            _ => self.annotations().get(request.annotation()?).map(String::as_str),
-        }
-    }
-
-    /// The token of a request of this kind that has no answer yet.
-    pub fn open_request(&self, request: Request) -> Option<&str> {
-        let answer = self.status.as_ref().and_then(|status| status.answers.get(request));
-        self.token(request).filter(|token| answer.is_none_or(|answer| answer.token != *token))
-    }
-
-    /// `spec.restore`, until it has an answer.
-    pub fn open_restore(&self) -> Option<&Restore> {
-        self.open_request(Request::Restore).and(self.spec.restore.as_ref())
-    }
-
-    /// `spec.source`, until the fork has its volume.
-    pub fn open_fork(&self) -> Option<&Source> {
-        self.open_request(Request::Fork).and(self.spec.source.as_ref())
-    }
-
-    /// Whether a wake or a restart has no answer yet. Either one ends sleep.
-    pub fn is_asked_to_run(&self) -> bool {
-        self.open_request(Request::Wake).is_some() || self.open_request(Request::Restart).is_some()
     }
 }

@@ -3,20 +3,21 @@
 //! The gateway writes the spec, the operator answers with `status.plan`, and neither can change afterwards. A person's
 //! decision and the request to apply are annotations, each written once.
 
-#![allow(clippy::duplicated_attributes, reason = "it takes two print columns of one type for a repetition")]
+use std::collections::BTreeMap;
+use std::fmt;
 
-use std::{collections::BTreeMap, fmt};
-
+use agentws_proto::format::Format;
+use derive_more::Display;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DeployTarget, Identity, Person, keys, workspace::OBJECT_NAME};
-
-const DECISION_VERSION: u32 = 1;
+use crate::schema::OBJECT_NAME;
+use crate::{DeployTarget, Identity, Person, keys};
 
 /// What is asked for. It cannot be changed.
+#[serde_with::skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "agentws.dev",
@@ -40,7 +41,6 @@ const DECISION_VERSION: u32 = 1;
     {"rule": "self == oldSelf", "message": "a rollout cannot be changed; create another"},
     {"rule": "has(self.change) != has(self.rollbackOf)", "message": "set exactly one of change and rollbackOf"},
 ]))]
-#[non_exhaustive]
 pub struct AgentRolloutSpec {
     /// The AgentWorkspace that has the target.
     #[schemars(length(max = 63), pattern(OBJECT_NAME))]
@@ -54,17 +54,14 @@ pub struct AgentRolloutSpec {
     pub target: String,
 
     /// What to change.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
 
     /// An earlier rollout to the same target, whose previous values are to come back.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub rollback_of: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Requester {
     /// The identity provider.
     #[schemars(length(min = 1, max = 2048))]
@@ -85,17 +82,15 @@ impl Requester {
 }
 
 /// All that a rollout can do to a workload.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Change {
     /// The container that `image` and `env` are for; by default the only one, or the one that the annotation
     /// `kubectl.kubernetes.io/default-container` names.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub container: Option<String>,
 
     /// That container's new image.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512))]
     pub image: Option<String>,
 
@@ -110,7 +105,6 @@ pub struct Change {
     pub env: BTreeMap<String, String>,
 
     /// The number of replicas.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u16>,
 
     /// Whether to replace the pods even if nothing else changes.
@@ -119,44 +113,33 @@ pub struct Change {
 }
 
 /// How far a rollout has come.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct AgentRolloutStatus {
     /// Where it stands. From `Succeeded` on, the phases are final.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<RolloutPhase>,
     /// What it waits for, or how it ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// What would be done. It cannot be changed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<RolloutPlan>,
     /// When it lapses, unless it has started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
     /// The address or subject of the person who approved it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<String>,
     /// When the workload was patched.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
     /// Since when all the new pods have been available.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub available_since: Option<Time>,
     /// Why the previous values are restored.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<RolloutFailure>,
     /// When they were.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restored_at: Option<Time>,
     /// When it reached a final phase.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RolloutPhase {
     AwaitingApproval,
     Ready,
@@ -184,19 +167,12 @@ impl RolloutPhase {
     }
 }
 
-impl fmt::Display for RolloutPhase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
 /// What the operator would do, after a dry run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self == oldSelf", "message": "a rollout's plan cannot be changed"},
 ]))]
-#[non_exhaustive]
 pub struct RolloutPlan {
     /// The deploy target as it was defined then.
     pub target: DeployTarget,
@@ -228,22 +204,18 @@ impl RolloutPlan {
 }
 
 /// One field of a workload, before and after.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Edit {
     /// Which field.
     pub field: Field,
     /// The container of an image or a variable.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     /// The variable's name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The previous value, if there is one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
     /// The new value, unless the field is removed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
 }
 
@@ -277,46 +249,31 @@ impl fmt::Display for Edit {
     }
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct RolloutFailure {
     /// What went wrong.
     pub cause: String,
     /// The new pod that shows it best.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
     /// That pod's latest events.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<String>,
     /// The last lines of its log.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
 }
 
 /// A person's answer to a plan, as [`keys::DECISION_ANNOTATION`] holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Decision {
-    version: u32,
     pub approved: bool,
     /// Of the plan that they were shown.
     pub digest: String,
     pub by: Person,
 }
 
-impl Decision {
-    pub fn new(approved: bool, digest: impl Into<String>, by: Person) -> Self {
-        Self { version: DECISION_VERSION, approved, digest: digest.into(), by }
-    }
-
-    pub fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
-    }
-
-    /// `None` also for an unknown version.
-    pub fn from_json(text: &str) -> Option<Self> {
-        serde_json::from_str(text).ok().filter(|decision: &Self| decision.version == DECISION_VERSION)
-    }
+impl Format for Decision {
+    const VERSION: u32 = 1;
 }
 
 impl AgentRollout {

@@ -4,6 +4,9 @@
 
 use schemars::{Schema, SchemaGenerator, json_schema};
 
+/// The operator puts these names into URLs and selectors.
+pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
+
 pub(crate) fn volume_size(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "string",

@@ -2,36 +2,34 @@
 //!
 //! None has a schema default: the API server would write it into the workspace, where it would mask the class.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::api::resource::Quantity};
+use derive_more::Display;
+use k8s_openapi::api::core::v1::Toleration;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{DeployTarget, Docker, Period, schema};
 
 /// What a sandbox is made of. Every field may be set on a workspace or on its class.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Settings {
     /// `Restricted` (the default) runs as an ordinary user on a read-only root. `Privileged` runs as root and can
     /// reach everything on its node; the install must allow it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
 
     /// The volume that is mounted at /home.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
 
     /// The container image. Any image with a shell works, since the agent is copied in. Defaults to the install's
     /// sandbox image.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub image: Option<String>,
 
     /// Compute resources. Each entry replaces the inherited entry of the same name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
 
     /// Environment variables. Each replaces the inherited variable of the same name.
@@ -52,44 +50,35 @@ pub struct Settings {
     pub deploy_targets: Vec<DeployTarget>,
 
     /// The RuntimeClass of the pod, for example one for gVisor or Kata Containers.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub runtime_class_name: Option<String>,
 
     /// Where the pod may run.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduling: Option<Scheduling>,
 
     /// What the sandbox may connect to. A change applies at once, without a restart.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub egress: Option<Egress>,
 
     /// Paths of the node to mount, in `Privileged` mode only. Replaces the inherited list.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16))]
     pub host_mounts: Option<Vec<HostMount>>,
 
     /// The engine for the Docker and Compose tools, in `Privileged` mode only. Replaces the inherited setting.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub docker: Option<Docker>,
 
     /// How long the sandbox may be idle before it sleeps; `30m` by default, and `0s` for never.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_timeout: Option<Period>,
 
     /// How long a pod may run before it is put to sleep even if it is busy. No limit if unset or `0s`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_uptime: Option<Period>,
 
     /// How long after its creation the workspace is deleted; never if unset or `0s`. Its files go with it only if
     /// `storage.retain` is false. A class's value reaches only workspaces that get a new volume while it is set.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expire_after: Option<Period>,
 }
 
 /// How much a sandbox is trusted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Display, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Mode {
     #[default]
     Restricted,
@@ -97,29 +86,26 @@ pub enum Mode {
 }
 
 /// A workspace's volume.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Storage {
     /// The size of the volume; 10Gi by default. It can grow if the storage class allows that, and cannot shrink.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     #[schemars(schema_with = "schema::volume_size")]
     pub size: Option<Quantity>,
 
     /// The StorageClass of a new volume; the cluster's default if unset. An existing volume keeps its own.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub storage_class_name: Option<String>,
 
     /// Whether the volume outlives the workspace; true by default. A class's `false` reaches only volumes that are
     /// made while it is set.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retain: Option<bool>,
 }
 
 /// Requests and limits, as on a container.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Resources {
     /// What is reserved for the sandbox, such as `cpu: 500m`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -134,7 +120,6 @@ pub struct Resources {
 
 /// An environment variable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct EnvVar {
     /// The variable's name. `HOME` and names that start with `AGENTWS_` are reserved.
     #[schemars(length(max = 253), extend("x-kubernetes-validations" = [
@@ -154,16 +139,9 @@ pub struct EnvVar {
     pub value: String,
 }
 
-impl EnvVar {
-    pub fn new(name: impl Into<String>, value: impl Into<String>) -> Self {
-        Self { name: name.into(), value: value.into() }
-    }
-}
-
 /// A value that the workspace's programs may be given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct SecretGrant {
     /// The name that calls use, and the variable that a program gets it in, such as `GITHUB_TOKEN`.
     #[schemars(length(max = 253), pattern(r"^[A-Za-z_][A-Za-z0-9_]*$"))]
@@ -175,7 +153,6 @@ pub struct SecretGrant {
 
 /// One key of a Secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct SecretKeyRef {
     /// A Secret in the workspace namespace. The operator's own, registry credentials and service account tokens are
     /// refused when they are used.
@@ -188,28 +165,25 @@ pub struct SecretKeyRef {
 }
 
 /// Where a pod may run.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Scheduling {
     /// Labels that the node must have. Each replaces the inherited label of the same name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
 
     /// Taints that the pod tolerates, written as on a pod. Replaces the inherited list.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub tolerations: Option<Vec<Toleration>>,
 
     /// The PriorityClass of the pod.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub priority_class_name: Option<String>,
 }
 
 /// What a sandbox may connect to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Egress {
     /// `Internet` (the default) allows DNS and public addresses. `None` allows nothing, not even DNS. `Unrestricted`
     /// allows everything, the cluster's own network included.
@@ -223,8 +197,7 @@ pub struct Egress {
 }
 
 /// The addresses that a sandbox may connect to, before any extra CIDRs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Display, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum EgressMode {
     #[default]
     Internet,
@@ -235,7 +208,6 @@ pub enum EgressMode {
 /// A path of the node, mounted in a privileged sandbox.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct HostMount {
     /// The absolute path on the node.
     #[schemars(length(max = 1024), extend("x-kubernetes-validations" = [
@@ -252,12 +224,6 @@ pub struct HostMount {
     /// Whether to mount it read-only; false by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_only: Option<bool>,
-}
-
-impl HostMount {
-    pub fn new(host_path: impl Into<String>, mount_path: impl Into<String>) -> Self {
-        Self { host_path: host_path.into(), mount_path: mount_path.into(), read_only: None }
-    }
 }
 
 impl Settings {
@@ -309,16 +275,4 @@ fn merge_by_name<T>(own: Vec<T>, mut base: Vec<T>, name: impl Fn(&T) -> &str) ->
     base.retain(|inherited| own.iter().all(|entry| name(entry) != name(inherited)));
     base.extend(own);
     base
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-impl fmt::Display for EgressMode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }

@@ -2,16 +2,14 @@
 //!
 //! Their CRDs are the cluster's, and may be absent.
 
-use k8s_openapi::{
-    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Time},
-    jiff::Timestamp,
-};
+use agentws_proto::format::Format;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use crate::{Identity, keys};
-
-const RECORD_VERSION: u32 = 1;
 
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize)]
 #[kube(
@@ -67,57 +65,33 @@ impl VolumeSnapshot {
     }
 
     /// `None` also for a record of an unknown version, which makes the snapshot nobody's.
-    pub fn record(&self) -> Option<Record> {
-        let record = serde_json::from_str(self.annotations().get(keys::SNAPSHOT_RECORD_ANNOTATION)?).ok();
-        record.filter(|record: &Record| record.version == RECORD_VERSION)
+    pub fn record(&self) -> Option<SnapshotRecord> {
+        SnapshotRecord::from_json(self.annotations().get(keys::SNAPSHOT_RECORD_ANNOTATION)?).ok()
     }
 }
 
 /// Whose files a snapshot holds. It outlasts the claim, whose record said the same.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Record {
-    version: u32,
+pub struct SnapshotRecord {
     #[serde(flatten)]
     pub owner: Identity,
     /// The workspace object that it was taken for. Absent if somebody else than the operator took it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace_uid: Option<String>,
     /// What its owner calls it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The schedule that took it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
     /// Whether it exists only to fill a fork's volume.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub temporary: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_until: Option<Timestamp>,
     /// Of the volume, since some drivers report no `restoreSize`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Quantity>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
 }
 
-impl Record {
-    pub fn new(owner: Identity) -> Self {
-        Self {
-            version: RECORD_VERSION,
-            owner,
-            workspace_uid: None,
-            name: None,
-            schedule: None,
-            temporary: false,
-            keep_until: None,
-            capacity: None,
-            storage_class_name: None,
-        }
-    }
-
-    pub fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
-    }
+impl Format for SnapshotRecord {
+    const VERSION: u32 = 1;
 }

@@ -5,16 +5,17 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::machine::MACHINE_CLASS;
+use crate::request::Request;
+use crate::schema::OBJECT_NAME;
 use crate::{
     AgentWorkspaceStatus, DEFAULT_CLASS, EffectiveOwner, Identity, Machine, Owner, OwnerError, ProjectShare, Settings,
     Share, keys,
 };
 
-/// The operator puts these names into URLs and selectors.
-pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
-
 /// What the workspace should be. Only `owner` is required; what is unset comes from the class.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde_with::skip_serializing_none]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "agentws.dev",
     version = "v1alpha1",
@@ -22,6 +23,7 @@ pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
     shortname = "agentws",
     namespaced,
     status = "AgentWorkspaceStatus",
+    derive = "Default",
     derive = "PartialEq",
     doc = "A persistent, isolated computer for one person's AI agents: a pod and the volume that outlives it.",
     validation = Rule::new("self.metadata.name.size() <= 63")
@@ -74,13 +76,11 @@ pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
         "fieldPath": ".machine",
     },
 ]))]
-#[non_exhaustive]
 pub struct AgentWorkspaceSpec {
     /// Who the workspace belongs to: exactly one of `subject` and `email`. It cannot be changed.
     pub owner: Owner,
 
     /// The AgentWorkspaceClass to inherit from; if unset, that of `source.workspace`, or else `default`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub class_name: Option<String>,
 
@@ -101,16 +101,13 @@ pub struct AgentWorkspaceSpec {
     pub shared_projects: Vec<ProjectShare>,
 
     /// Makes this a fork: its volume starts as a copy of the same owner's files. It cannot be changed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
 
     /// Replaces the workspace's files, once for each `id`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
 
     /// Set by `agentws attach`: the workspace is its owner's own machine, and has no pod or volume. Of the other
     /// fields only `suspended`, `sharedWith` and `secrets` then apply.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<Machine>,
 
     #[serde(flatten)]
@@ -118,24 +115,23 @@ pub struct AgentWorkspaceSpec {
 }
 
 /// Where a fork comes from.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.workspace) || has(self.snapshot)", "message": "set workspace, snapshot or both"},
 ]))]
-#[non_exhaustive]
 pub struct Source {
     /// The parent, which is not a fork itself. The fork follows its class, its settings and its suspension.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(OBJECT_NAME))]
     pub workspace: Option<String>,
 
     /// The VolumeSnapshot to copy. If unset, the parent's files are copied as they are now.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub snapshot: Option<String>,
 }
 
 /// A request to replace a workspace's files.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.snapshot) != has(self.claim)", "message": "set exactly one of snapshot and claim"},
@@ -144,19 +140,16 @@ pub struct Source {
         "message": "a restore runs once for each id; give this one a new id",
     },
 ]))]
-#[non_exhaustive]
 pub struct Restore {
     /// Any text that no earlier restore of this workspace has had.
     #[schemars(length(min = 1, max = 64))]
     pub id: String,
 
     /// The VolumeSnapshot to restore, which must hold the same owner's files.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub snapshot: Option<String>,
 
     /// One of `status.replacedClaims` to go back to, which undoes an earlier restore.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub claim: Option<String>,
 }
@@ -169,25 +162,18 @@ impl AgentWorkspaceSpec {
 
     /// A spec that inherits everything from the default class.
     pub fn new(owner: Owner) -> Self {
-        Self {
-            owner,
-            class_name: None,
-            suspended: false,
-            shared_with: Vec::new(),
-            shared_projects: Vec::new(),
-            source: None,
-            restore: None,
-            machine: None,
-            settings: Settings::default(),
-        }
+        Self { owner, ..Self::default() }
     }
 }
 
 impl AgentWorkspace {
     /// The workspace that `owner` gets on their first call, with only the fields that the gateway may set.
     pub fn for_first_call(owner: &Identity, class_name: &str) -> Self {
-        let mut spec = AgentWorkspaceSpec::new(Owner::from(owner.clone()));
-        spec.class_name = Some(class_name.to_owned());
+        let spec = AgentWorkspaceSpec {
+            owner: owner.clone().into(),
+            class_name: Some(class_name.into()),
+            ..Default::default()
+        };
         Self::new(&owner.workspace_name(), spec)
     }
 
@@ -217,5 +203,43 @@ impl AgentWorkspace {
     /// The condition of the given type, such as [`crate::READY`].
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+
+    /// The workspace of a machine that `owner` attaches, with only the fields that the gateway may set.
+    pub fn for_machine(owner: &Identity, name: &str, quota_class_name: &str) -> Self {
+        let class_name = Some(MACHINE_CLASS.to_owned());
+        let machine = Some(Machine { quota_class_name: Some(quota_class_name.to_owned()) });
+        let spec = AgentWorkspaceSpec { owner: owner.clone().into(), class_name, machine, ..Default::default() };
+        Self::new(&Machine::workspace_name(owner, name), spec)
+    }
+
+    /// The token of the latest request of this kind, answered or not.
+    pub fn token(&self, request: Request) -> Option<&str> {
+        match request {
+            Request::Restore => self.spec.restore.as_ref().map(|restore| restore.id.as_str()),
+            Request::Fork => self.spec.source.as_ref().and(self.metadata.name.as_deref()),
+            _ => self.annotations().get(request.annotation()?).map(String::as_str),
+        }
+    }
+
+    /// The token of a request of this kind that has no answer yet.
+    pub fn open_request(&self, request: Request) -> Option<&str> {
+        let answer = self.status.as_ref().and_then(|status| status.answers.get(request));
+        self.token(request).filter(|token| answer.is_none_or(|answer| answer.token != *token))
+    }
+
+    /// `spec.restore`, until it has an answer.
+    pub fn open_restore(&self) -> Option<&Restore> {
+        self.open_request(Request::Restore).and(self.spec.restore.as_ref())
+    }
+
+    /// `spec.source`, until the fork has its volume.
+    pub fn open_fork(&self) -> Option<&Source> {
+        self.open_request(Request::Fork).and(self.spec.source.as_ref())
+    }
+
+    /// Whether a wake or a restart has no answer yet. Either one ends sleep.
+    pub fn is_asked_to_run(&self) -> bool {
+        self.open_request(Request::Wake).is_some() || self.open_request(Request::Restart).is_some()
     }
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use agentws_audit::{self as audit, Event, User, rfc3339, scopes_in};
+use agentws_keys::{Purpose, digest, now, random_hex, same};
 use agentws_proto::tool::Scopes;
 use serde::Serialize;
 
-use crate::audit::{self, Event, rfc3339};
+use crate::Refusal;
 use crate::records::{Key, Kind, Known, Record, Records, StoreError};
-use crate::secret::same;
-use crate::user::scopes_in;
-use crate::{Purpose, Refusal, User, digest, now, random_hex};
 
 pub(crate) const PREFIX: Purpose = Purpose("key");
 const MAX_KEYS: usize = 20;
@@ -30,7 +29,7 @@ pub enum KeyError {
 
 /// A key as its owner sees it.
 #[derive(Serialize)]
-pub struct Shown {
+pub struct KeySummary {
     id: String,
     name: String,
     owner: String,
@@ -42,15 +41,15 @@ pub struct Shown {
     key: Option<String>,
 }
 
-struct Stored {
+struct StoredKey {
     id: String,
     record: Arc<Record>,
     key: Key,
 }
 
-impl Stored {
-    fn shown(self, secret: Option<String>) -> Shown {
-        Shown {
+impl StoredKey {
+    fn shown(self, secret: Option<String>) -> KeySummary {
+        KeySummary {
             id: self.id,
             name: self.key.name,
             owner: self.record.person.subject.clone(),
@@ -67,10 +66,10 @@ fn record_name(id: &str) -> String {
 }
 
 /// Oldest first.
-fn stored(known: &Known, is_wanted: impl Fn(&Record) -> bool) -> Vec<Stored> {
+fn stored(known: &Known, is_wanted: impl Fn(&Record) -> bool) -> Vec<StoredKey> {
     let live = known.matching(|record| is_wanted(record) && !record.has_expired());
     let keys = live.into_iter().filter_map(|(name, record)| match record.kind.clone() {
-        Kind::ApiKey(key) => Some(Stored { id: name.strip_prefix("key-")?.to_owned(), record, key }),
+        Kind::ApiKey(key) => Some(StoredKey { id: name.strip_prefix("key-")?.to_owned(), record, key }),
         _ => None,
     });
     let mut keys: Vec<_> = keys.collect();
@@ -79,7 +78,7 @@ fn stored(known: &Known, is_wanted: impl Fn(&Record) -> bool) -> Vec<Stored> {
 }
 
 /// The user's own, or everyone's for an administrator who asks for that.
-pub fn list(records: &Records, user: &User, everyones: bool) -> Vec<Shown> {
+pub fn list(records: &Records, user: &User, everyones: bool) -> Vec<KeySummary> {
     let keys = stored(&records.known, |record| (everyones && user.is_admin) || record.person.is(user));
     keys.into_iter().map(|key| key.shown(None)).collect()
 }
@@ -90,8 +89,9 @@ pub async fn create(
     name: &str,
     scopes: Scopes,
     seconds: u64,
-) -> Result<Shown, KeyError> {
-    let (name, own) = (name.trim(), stored(&records.known, |record| record.person.is(user)));
+) -> Result<KeySummary, KeyError> {
+    let name = name.trim();
+    let own = stored(&records.known, |record| record.person.is(user));
     let problem = if name.is_empty() || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
         format!("A key's name is one line of 1 to {MAX_NAME_CHARS} characters.")
     } else if own.iter().any(|other| other.key.name == name) {
@@ -110,8 +110,8 @@ pub async fn create(
 }
 
 /// Gives a key a new secret and as long a life as it first had. The old secret stops working.
-pub async fn rotate(records: &Records, user: &User, wanted: &str) -> Result<Shown, KeyError> {
-    let Stored { id, record, key } = find(records, user, wanted, false)?;
+pub async fn rotate(records: &Records, user: &User, wanted: &str) -> Result<KeySummary, KeyError> {
+    let StoredKey { id, record, key } = find(records, user, wanted, false)?;
     // Read live, so that a key which another replica has just revoked does not come back.
     let (_, version) = records.get(&record_name(&id)).await?.ok_or(KeyError::Unknown)?;
     let seconds = record.expires_at.unwrap_or_default().saturating_sub(key.created_at);
@@ -119,7 +119,7 @@ pub async fn rotate(records: &Records, user: &User, wanted: &str) -> Result<Show
 }
 
 /// An administrator can revoke anyone's, by its id.
-pub async fn revoke(records: &Records, user: &User, wanted: &str) -> Result<Shown, KeyError> {
+pub async fn revoke(records: &Records, user: &User, wanted: &str) -> Result<KeySummary, KeyError> {
     let found = find(records, user, wanted, user.is_admin)?;
     records.delete(&record_name(&found.id)).await?;
     let mut event = Event::by(user, "key_revoked").with_detail(record_name(&found.id));
@@ -128,7 +128,7 @@ pub async fn revoke(records: &Records, user: &User, wanted: &str) -> Result<Show
     Ok(found.shown(None))
 }
 
-fn find(records: &Records, user: &User, wanted: &str, anyones: bool) -> Result<Stored, KeyError> {
+fn find(records: &Records, user: &User, wanted: &str, anyones: bool) -> Result<StoredKey, KeyError> {
     let wanted = wanted.trim();
     let mut keys = stored(&records.known, |record| anyones || record.person.is(user)).into_iter();
     keys.find(|key| key.id == wanted || (key.key.name == wanted && key.record.person.is(user))).ok_or(KeyError::Unknown)
@@ -141,17 +141,19 @@ async fn issue(
     mut key: Key,
     seconds: u64,
     replaced: Option<String>,
-) -> Result<Shown, KeyError> {
+) -> Result<KeySummary, KeyError> {
     let secret = PREFIX.prefixed(&format!("{id}_{}", random_hex::<32>()));
-    (key.digest, key.created_at) = (digest(&secret), now());
+    key.digest = digest(&secret);
+    key.created_at = now();
     let record = Record::new(user.person.clone(), Some(key.created_at + seconds), Kind::ApiKey(key.clone()));
-    let (name, event) = (record_name(&id), if replaced.is_some() { "key_rotated" } else { "key_created" });
+    let name = record_name(&id);
+    let event = if replaced.is_some() { "key_rotated" } else { "key_created" };
     if !records.put(&name, &record, replaced).await? {
         return Err(KeyError::Invalid("The key was changed meanwhile. Try again.".to_owned()));
     }
     records.await_echo(&name, Some(&record)).await;
     audit::record(Event::by(user, event).with_detail(format!("{name} with {}", key.scopes)));
-    Ok(Stored { id, record: Arc::new(record), key }.shown(Some(secret)))
+    Ok(StoredKey { id, record: Arc::new(record), key }.shown(Some(secret)))
 }
 
 /// The record's name, the record, and the key in it.

@@ -1,6 +1,10 @@
 //! What a browser's request shows of its session and of the page that sent it.
 
-use cookie::Cookie;
+use std::sync::Arc;
+
+use agentws_audit::User;
+use agentws_keys::same;
+use cookie::{Cookie, CookieBuilder, SameSite};
 use http::{HeaderMap, header};
 
 /// The value of the first cookie of this name, unless that is empty.
@@ -13,4 +17,27 @@ pub(crate) fn cookie_value(headers: &HeaderMap, name: &str) -> Option<String> {
 /// Whether the request names this origin, or none.
 pub(crate) fn is_from(headers: &HeaderMap, origin: &str) -> bool {
     headers.get(header::ORIGIN).is_none_or(|named| named == origin)
+}
+
+/// A person who is signed in in this browser. No token can stand in for one.
+pub struct Session {
+    pub user: Arc<User>,
+    /// When they last proved who they are, in seconds since 1970; 0 if the provider did not say.
+    pub signed_in_at: u64,
+    /// What a form or a script of ours sends back with each change.
+    pub csrf: String,
+    pub(crate) origin: String,
+}
+
+impl Session {
+    /// Whether a request that changes something comes from one of our own pages.
+    pub fn is_own_request(&self, headers: &HeaderMap, csrf: &str) -> bool {
+        same(&self.csrf, csrf) && is_from(headers, &self.origin)
+    }
+}
+
+/// A cookie for all of `origin`, which no script can read and no other site's form can send.
+pub fn private_cookie(name: &str, value: &str, origin: &str) -> CookieBuilder<'static> {
+    let cookie = Cookie::build((name.to_owned(), value.to_owned())).path("/").http_only(true);
+    cookie.secure(origin.starts_with("https:")).same_site(SameSite::Lax)
 }

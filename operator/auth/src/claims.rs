@@ -1,10 +1,10 @@
 //! Reads a person out of a verified token's claims, which every provider lays out differently.
 
+use agentws_audit::{Person, scopes_in};
 use agentws_proto::tool::Scopes;
 use serde_json::Value;
 
-use crate::user::scopes_in;
-use crate::{OidcConfig, Person};
+use crate::{Preset, Rights};
 
 /// OpenID Connect's limit on `sub`.
 const MAX_SUBJECT_BYTES: usize = 255;
@@ -80,4 +80,18 @@ fn strings<'a>(claims: &'a Value, path: &str) -> impl Iterator<Item = &'a str> +
         None => &[],
     };
     values.iter().filter_map(Value::as_str)
+}
+
+#[derive(Clone, Debug)]
+pub struct OidcConfig {
+    pub issuer: String,
+    /// A token must be for one of these.
+    pub audiences: Vec<String>,
+    pub claims: ClaimNames,
+    pub preset: Preset,
+    pub rights: Rights,
+    /// Where the keys are, for a provider that the gateway reaches by another name than its users do.
+    pub jwks_url: Option<String>,
+    pub allow_http: bool,
+    pub extra_ca_pem: Option<Vec<u8>>,
 }

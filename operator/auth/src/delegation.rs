@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use agentws_audit::{Credential, Person, User, scopes_in};
+use agentws_keys::now;
 use agentws_proto::tool::Scopes;
 use serde::{Deserialize, Serialize};
 
 use crate::records::{Kind, Record};
-use crate::user::scopes_in;
-use crate::{Authenticator, Credential, Person, Refusal, User, now};
+use crate::{Authenticator, Refusal};
 
 /// Its fields have short names, since it ends up in URLs that a model repeats.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,7 +31,8 @@ impl Delegation {
         let mut person = Person { name: None, ..user.person.clone() };
         // A provider's own token may list hundreds, and has already been given its scopes.
         if user.credential_id.is_none() {
-            (person.groups, person.roles) = (Vec::new(), Vec::new());
+            person.groups = Vec::new();
+            person.roles = Vec::new();
         }
         Self {
             person,
@@ -45,7 +47,8 @@ impl Delegation {
 impl Authenticator {
     /// The user again, unless their sign-in, their key or their access has ended since.
     pub fn resume(&self, delegation: &Delegation) -> Result<Arc<User>, Refusal> {
-        let (person, scopes) = (&delegation.person, scopes_in(&delegation.scopes));
+        let person = &delegation.person;
+        let scopes = scopes_in(&delegation.scopes);
         let ended = || Refusal::withdrawn(person, "The sign-in or key that this came from has ended.");
         let known = match self {
             Self::Oidc(oidc) => Some(&oidc.records),

@@ -1,4 +1,4 @@
-//! Internal to agentws: decides who is calling, and keeps the record of what they did.
+//! Internal to agentws: from a credential to a user.
 //!
 //! ```text
 //! bearer token ─▶ Authenticator ─▶ User { issuer, subject, groups, scopes }
@@ -7,12 +7,11 @@
 //! ```
 
 pub mod api_keys;
-pub mod audit;
 mod browser;
 mod claims;
+pub mod cors;
 mod delegation;
-mod keyring;
-mod keys;
+mod fetch;
 pub mod machines;
 mod oidc;
 mod one_time_link;
@@ -20,77 +19,30 @@ pub mod page;
 mod preset;
 mod provider;
 pub mod records;
+mod refusal;
 mod rights;
-mod sealer;
-mod secret;
 mod shared_token;
 mod sign_in;
-mod user;
+mod signing_keys;
 
 use std::sync::Arc;
 
-pub use claims::ClaimNames;
+pub use agentws_audit::{Credential, Person, User};
+pub use browser::{Session, private_cookie};
+pub use claims::{ClaimNames, OidcConfig};
 pub use delegation::Delegation;
-pub use keyring::{Keyring, KeyringError};
-pub use oidc::{Oidc, OidcConfig};
+pub use fetch::{ConfigError, http_client, trusted_url, with_causes};
+pub use oidc::Oidc;
 pub use one_time_link::OneTimeLinks;
+pub use page::json_error;
 pub use preset::Preset;
-pub use provider::{ConfigError, http_client, trusted_url, with_causes};
+pub use refusal::Refusal;
 pub use rights::Rights;
-pub use sealer::{Purpose, Sealer};
-pub use secret::{digest, random_hex, write_private};
 pub use shared_token::{SharedToken, TokenFileError};
 pub use sign_in::{
-    API_PATH, CLI_CLIENT_ID, ClientsConfig, Login, Session, SignIn, SignInConfig, StaticClient, Totp, TotpError,
-    Upstream, UpstreamConfig, json_error,
+    API_PATH, CLI_CLIENT_ID, ClientsConfig, Login, SignIn, SignInConfig, StaticClient, Totp, TotpError, Upstream,
+    UpstreamConfig,
 };
-pub use user::{Credential, Person, User};
-
-/// Seconds since 1970.
-pub fn now() -> u64 {
-    jsonwebtoken::get_current_timestamp()
-}
-
-/// Why a request has no user. The texts go to the client, and never repeat anything from its token.
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error("Send an access token in the header `Authorization: Bearer TOKEN`.")]
-    NoToken,
-    #[error("{0}")]
-    InvalidToken(String),
-    /// A credential that was once good.
-    #[error("{reason}")]
-    Withdrawn { subject: String, reason: &'static str },
-    /// Signing in again would not help, so this is not a 401.
-    #[error("The gateway cannot get the identity provider's signing keys. Try again; its log has the cause.")]
-    KeysUnavailable,
-}
-
-impl Refusal {
-    fn invalid(reason: &str) -> Self {
-        Self::InvalidToken(reason.to_owned())
-    }
-
-    fn expired() -> Self {
-        Self::invalid("The token has expired. Refresh it, or sign in again.")
-    }
-
-    fn withdrawn(person: &Person, reason: &'static str) -> Self {
-        Self::Withdrawn { subject: person.subject.clone(), reason }
-    }
-
-    fn offboarded(person: &Person) -> Self {
-        Self::withdrawn(person, "An administrator has ended your access.")
-    }
-
-    pub fn event(&self) -> audit::Event {
-        let mut event = audit::Event::anonymous("request").refused(self.to_string());
-        if let Self::Withdrawn { subject, .. } = self {
-            event.subject = Some(subject.clone());
-        }
-        event.only_logged()
-    }
-}
 
 /// How a gateway checks credentials.
 pub enum Authenticator {

@@ -2,51 +2,13 @@
 //!
 //! The uid is that of its workspace, so no credential outlives the workspace or fits a later one of the same name.
 
-use std::net::SocketAddr;
+use agentws_audit::Person;
+use agentws_keys::{Purpose, digest, random_hex};
 
-use serde::{Deserialize, Serialize};
-
-use crate::records::{Kind, Known, MAX_WRITE_ATTEMPTS, Record, Records, StoreError};
-use crate::secret::same;
-use crate::{Person, Purpose, digest, now, random_hex};
+use crate::records::{Kind, Known, MAX_WRITE_ATTEMPTS, Machine, Record, Records, StoreError};
 
 const PREFIX: Purpose = Purpose("machine");
 const MAX_UID_BYTES: usize = 64;
-/// How often the replica that holds a machine says that it still does.
-pub const HEARTBEAT_SECONDS: u64 = 60;
-/// A replica that dies cannot say that its machines are offline.
-const STALE_SECONDS: u64 = 5 * HEARTBEAT_SECONDS / 2;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Machine {
-    pub workspace: String,
-    pub uid: String,
-    digest: String,
-    pub host: Option<String>,
-    pub platform: Option<String>,
-    pub last_seen: Option<u64>,
-    pub connected: bool,
-    /// Counts its connections, so that the replicas agree on which is the newest.
-    pub connection: u64,
-    /// Where other replicas reach the one that holds it.
-    pub replica: Option<SocketAddr>,
-}
-
-impl Machine {
-    pub fn is_online(&self) -> bool {
-        self.connected && self.last_seen.is_some_and(|seen| now() < seen + STALE_SECONDS)
-    }
-
-    /// Whether both are the record of one credential.
-    pub fn is(&self, other: &Self) -> bool {
-        self.digest == other.digest
-    }
-
-    fn has_credential(&self, offered: &str) -> bool {
-        same(&self.digest, &digest(offered))
-    }
-}
 
 fn record_name(uid: &str) -> String {
     format!("machine-{uid}")
@@ -91,7 +53,8 @@ pub async fn issue(
     uid: &str,
     replace: bool,
 ) -> Result<Option<String>, StoreError> {
-    let (name, credential) = (record_name(uid), format!("agentws_machine1_{uid}_{}", random_hex::<32>()));
+    let name = record_name(uid);
+    let credential = format!("agentws_machine1_{uid}_{}", random_hex::<32>());
     let machine = Machine {
         workspace: workspace.to_owned(),
         uid: uid.to_owned(),

@@ -3,36 +3,25 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use agentws_audit::{User, same_issuer};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Header, Validation, get_current_timestamp};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
-use crate::keys::{KeySet, Keys};
-use crate::provider::{ConfigError, Provider, same_issuer};
+use crate::Refusal;
+use crate::claims::OidcConfig;
+use crate::fetch::ConfigError;
+use crate::provider::Provider;
 use crate::records::Known;
-use crate::{ClaimNames, Preset, Refusal, Rights, User};
+use crate::signing_keys::{KeySet, Keys};
 
 /// Room for a token that lists a few hundred groups.
 const MAX_TOKEN_BYTES: usize = 32 * 1024;
 const MAX_CACHED_TOKENS: usize = 16 * 1024;
 /// How far a provider's clock may be ahead. Expiry gets no such grace: clients answer a 401 by refreshing.
 const CLOCK_SKEW_SECONDS: u64 = 60;
-
-#[derive(Clone, Debug)]
-pub struct OidcConfig {
-    pub issuer: String,
-    /// A token must be for one of these.
-    pub audiences: Vec<String>,
-    pub claims: ClaimNames,
-    pub preset: Preset,
-    pub rights: Rights,
-    /// Where the keys are, for a provider that the gateway reaches by another name than its users do.
-    pub jwks_url: Option<String>,
-    pub allow_http: bool,
-    pub extra_ca_pem: Option<Vec<u8>>,
-}
 
 struct Verified {
     user: Arc<User>,

@@ -5,12 +5,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use cookie::{Cookie, SameSite};
+use agentws_audit::{Credential, User};
+use agentws_keys::{digest, random_hex, same};
 use http::HeaderMap;
 use parking_lot::Mutex;
 
-use crate::secret::same;
-use crate::{Credential, Session, User, browser, digest, random_hex};
+use crate::{Session, browser};
 
 const MAX_SESSIONS: usize = 32;
 
@@ -28,7 +28,8 @@ impl OneTimeLinks {
 
     /// `announce` is given the next link each time that one has been used.
     pub fn new(origin: &str, announce: impl Fn(&str) + Send + Sync + 'static) -> Arc<Self> {
-        let (origin, code) = (origin.to_owned(), Mutex::new(random_hex::<24>()));
+        let origin = origin.to_owned();
+        let code = Mutex::new(random_hex::<24>());
         Arc::new(Self { origin, code, sessions: Mutex::default(), announce: Box::new(announce) })
     }
 
@@ -48,11 +49,11 @@ impl OneTimeLinks {
             same(&code, offered).then(|| *code = random_hex::<24>())?;
         }
         (self.announce)(&self.link());
-        let (value, mut sessions) = (random_hex::<32>(), self.sessions.lock());
+        let value = random_hex::<32>();
+        let mut sessions = self.sessions.lock();
         sessions.truncate(MAX_SESSIONS - 1);
         sessions.push_front((value.clone(), random_hex::<16>()));
-        let cookie = Cookie::build((self.cookie_name(), value)).path("/").http_only(true).same_site(SameSite::Lax);
-        Some(cookie.secure(self.origin.starts_with("https:")).to_string())
+        Some(browser::private_cookie(&self.cookie_name(), &value, &self.origin).to_string())
     }
 
     pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
@@ -63,12 +64,7 @@ impl OneTimeLinks {
             client: Some("browser".to_owned()),
             ..User::local().as_ref().clone()
         };
-        Some(Session { user: Arc::new(user), signed_in_at: 0, csrf })
-    }
-
-    /// Whether a request that changes something comes from one of our own pages.
-    pub fn is_own_request(&self, session: &Session, headers: &HeaderMap, csrf: &str) -> bool {
-        same(&session.csrf, csrf) && browser::is_from(headers, self.origin())
+        Some(Session { user: Arc::new(user), signed_in_at: 0, csrf, origin: self.origin.clone() })
     }
 
     pub fn end(&self, session: &Session) {

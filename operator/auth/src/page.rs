@@ -2,11 +2,13 @@
 
 use std::sync::LazyLock;
 
+use axum::Json;
 use axum::response::{Html, IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{StatusCode, header};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 const STYLE: &str = include_str!("page.css");
@@ -44,4 +46,9 @@ pub fn page(status: StatusCode, title: &str, body: Markup) -> Response {
 /// A page that says what went wrong and what to do.
 pub fn problem(status: StatusCode, title: &str, explanation: &str) -> Response {
     page(status, title, html! { p role="alert" { (explanation) } })
+}
+
+/// An error as OAuth spells it.
+pub fn json_error(status: StatusCode, code: &str, description: &str) -> Response {
+    (status, Json(json!({"error": code, "error_description": description}))).into_response()
 }

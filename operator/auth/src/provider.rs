@@ -1,31 +1,14 @@
 //! Fetches what an identity provider publishes: its metadata and signing keys.
 
-use std::error::Error;
-use std::time::Duration;
-
+use agentws_audit::same_issuer;
 use jsonwebtoken::jwk::Jwk;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use crate::OidcConfig;
+use crate::fetch::{ConfigError, http_client, trusted_url, with_causes};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
-
-/// Settings that could never work.
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error("`{0}` is not an http(s) URL; give the issuer as its tokens' `iss` claim spells it")]
-    NotUrl(String),
-    #[error("{0} is plain HTTP, so anyone on the path could forge sign-ins; use https, or pass --oidc-allow-http")]
-    PlainHttp(Url),
-    #[error("the extra certificate authorities hold no PEM certificate")]
-    NoCertificates,
-    #[error("cannot set up the HTTP client: {}", with_causes(.0))]
-    Client(reqwest::Error),
-    #[error("`{0}` names no single Entra tenant; give https://login.microsoftonline.com/TENANT_ID/v2.0")]
-    NoTenant(String),
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FetchError {
@@ -87,7 +70,7 @@ impl Provider {
                 (text("issuer").to_owned(), keys_url)
             }
         };
-        let document = self.get(keys_url.clone()).await?;
+        let document = read_json(self.http.get(keys_url.clone()), MAX_DOCUMENT_BYTES).await?;
         // One key of a kind that is not known here must not hide the others.
         let listed = document["keys"].as_array().into_iter().flatten();
         let keys: Vec<Jwk> = listed.filter_map(|key| serde_json::from_value(key.clone()).ok()).collect();
@@ -99,7 +82,7 @@ impl Provider {
         let at = |path: String| {
             let mut url = self.issuer_url.clone();
             url.set_path(&path);
-            self.get(url)
+            read_json(self.http.get(url), MAX_DOCUMENT_BYTES)
         };
         let metadata = match at(format!("{path}/.well-known/openid-configuration")).await {
             Err(FetchError::Request(error)) if error.is_status() => {
@@ -112,24 +95,6 @@ impl Provider {
         }
         Err(FetchError::OtherIssuer { configured: self.issuer.clone(), found: metadata["issuer"].clone() })
     }
-
-    async fn get(&self, url: Url) -> Result<Value, FetchError> {
-        read_json(self.http.get(url), MAX_DOCUMENT_BYTES).await
-    }
-}
-
-/// A client that also trusts these authorities.
-pub fn http_client(
-    extra_ca_pem: Option<&[u8]>,
-    adjust: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
-) -> Result<reqwest::Client, ConfigError> {
-    agentws_proto::tls::install_provider();
-    let mut http = adjust(reqwest::Client::builder().timeout(REQUEST_TIMEOUT).user_agent("agentws"));
-    if let Some(pem) = extra_ca_pem {
-        let authorities = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
-        http = http.tls_certs_merge(authorities.ok_or(ConfigError::NoCertificates)?);
-    }
-    http.build().map_err(ConfigError::Client)
 }
 
 pub(crate) async fn read_body(mut response: reqwest::Response, max_bytes: usize) -> Result<Vec<u8>, FetchError> {
@@ -147,35 +112,4 @@ pub(crate) async fn read_json(request: reqwest::RequestBuilder, max_bytes: usize
     let response = request.send().await?.error_for_status()?;
     let url = response.url().clone();
     serde_json::from_slice(&read_body(response, max_bytes).await?).map_err(|_| FetchError::NotJson(url, max_bytes))
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
-/// Administrators cannot be expected to know whether their provider ends its name with `/`.
-pub(crate) fn same_issuer(left: &str, right: &str) -> bool {
-    left.trim_end_matches('/') == right.trim_end_matches('/')
-}
-
-/// HTTPS, or plain HTTP to this machine.
-pub fn trusted_url(text: &str, allow_http: bool) -> Result<Url, ConfigError> {
-    let url = Url::parse(text).map_err(|_| ConfigError::NotUrl(text.to_owned()))?;
-    match url.scheme() {
-        "https" => Ok(url),
-        "http" if allow_http || is_loopback(&url) => Ok(url),
-        "http" => Err(ConfigError::PlainHttp(url)),
-        _ => Err(ConfigError::NotUrl(text.to_owned())),
-    }
-}
-
-/// reqwest's own message never says why; an unknown authority or a failed look-up is further down.
-pub fn with_causes(error: &dyn Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

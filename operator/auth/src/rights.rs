@@ -1,10 +1,8 @@
 //! The install's rules: who is admitted, and what they get.
 
+use agentws_audit::{Person, User, scopes_in};
 use agentws_proto::tool::{Scope, Scopes};
 use serde::{Deserialize, Deserializer};
-
-use crate::user::scopes_in;
-use crate::{Person, User};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::secret::{random_hex, same, staged_beside};
+use agentws_keys::{random_hex, same, staged_beside};
 
 /// Lets secret scanners recognise a token, and gives the format a version.
 const PREFIX: &str = "agentws_local1_";

@@ -5,6 +5,7 @@
 //!                        └▶ the one workspace of `agentws local`
 //! ```
 
+pub mod failure;
 mod machine;
 mod rollout;
 mod share;
@@ -12,6 +13,7 @@ mod snapshot;
 mod traits;
 mod workspace;
 
+pub use agentws_audit::User;
 pub use machine::{Barred, Enrolled, Presence};
 pub use rollout::{Approval, Change, DeployTarget, Proposal, Review, Rollout, RolloutFailure, Stage};
 pub use share::{Access, Guest, Share, Shared};

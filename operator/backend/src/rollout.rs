@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 /// A workload that a workspace may roll out to.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct DeployTarget {
     pub target: String,
@@ -12,9 +13,7 @@ pub struct DeployTarget {
     pub approval: Approval,
     /// By container.
     pub images: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub image_prefixes: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
 
@@ -58,11 +57,11 @@ pub enum Stage {
 }
 
 /// A rollout, as its requester and its approvers see it.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct Rollout {
     pub rollout_id: String,
     pub target: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
     /// The resource's own word, to show. Code decides by `stage`.
     pub phase: String,
@@ -72,24 +71,17 @@ pub struct Rollout {
     pub diff: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
     /// Only while an approval is awaited, and only where people can sign in.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_url: Option<String>,
     /// Only while an approval is awaited.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback_of: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_id: Option<String>,
     pub created_at: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<RolloutFailure>,
 }
 

@@ -1,22 +1,22 @@
 //! Copies of whole volumes.
 
-use agentws_proto::tool::{Failure, FailureKind, cut_middle};
+use agentws_proto::tool::{Failure, cut_middle};
 use serde::Serialize;
+
+use crate::failure;
 
 const MAX_QUOTED_ID_BYTES: usize = 128;
 
 /// A copy of a workspace's whole volume: a snapshot, or a volume that a restore replaced.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct VolumeSnapshot {
     pub snapshot_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub created_at: String,
     /// Whether it can be restored yet.
     pub ready: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_until: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
 
@@ -28,7 +28,7 @@ impl VolumeSnapshot {
         let found = by_id.or_else(|| snapshots.iter().position(|snapshot| snapshot.name.as_deref() == Some(wanted)));
         found.map(|position| snapshots.swap_remove(position)).ok_or_else(|| {
             let wanted = cut_middle(wanted.to_owned(), MAX_QUOTED_ID_BYTES);
-            Failure::of(FailureKind::NotFound, format!("This workspace has no volume snapshot `{wanted}`."))
+            failure::not_found(format!("This workspace has no volume snapshot `{wanted}`."))
                 .advise("list_snapshots shows those it has.")
         })
     }

@@ -1,6 +1,6 @@
 //! What a back end does. [`Workspaces`] is required, and hands out the parts that it has.
 
-use agentws_auth::User;
+use agentws_audit::User;
 use agentws_proto::Client;
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::Secret;
@@ -16,29 +16,23 @@ use crate::workspace::{Connection, Counts, Pool, Target, Workspace};
 /// The workspaces, and who may use which. Failures are worded for a model.
 ///
 /// Where a user has no workspace and names none, each method first makes one for them if they may have one.
-/// All of them return by `deadline`.
+/// All of them return by the deadline.
 #[async_trait]
 pub trait Workspaces: Send + Sync {
     /// Those that `user` may use, the default first.
     async fn list(&self, user: &User, deadline: Instant) -> Result<Vec<Workspace>, Failure>;
 
     /// The one named, or the default.
-    async fn find(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Workspace, Failure>;
+    async fn find(&self, target: Target<'_>) -> Result<Workspace, Failure>;
 
     /// A connection to its agent, once it is running. It wakes one that is asleep.
-    async fn connect(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<Connection, Failure>;
+    async fn connect(&self, target: Target<'_>) -> Result<Connection, Failure>;
 
     /// The secrets that the administrator gives it. Those in `wanted` are read now, and the others only named.
-    async fn secrets(
-        &self,
-        user: &User,
-        name: Option<&str>,
-        wanted: &[String],
-        deadline: Instant,
-    ) -> Result<Vec<Secret>, Failure>;
+    async fn secrets(&self, target: Target<'_>, wanted: &[String]) -> Result<Vec<Secret>, Failure>;
 
     /// Ends its processes and starts it again. Returns once calls can no longer reach the old agent.
-    async fn restart(&self, user: &User, name: Option<&str>, deadline: Instant) -> Result<(), Failure>;
+    async fn restart(&self, target: Target<'_>) -> Result<(), Failure>;
 
     /// `None` where there is only one user.
     fn sharing(&self) -> Option<&dyn Sharing> {

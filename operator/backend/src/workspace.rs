@@ -1,6 +1,6 @@
 //! A workspace, and how a call names and reaches it.
 
-use agentws_auth::User;
+use agentws_audit::User;
 use agentws_proto::Client;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -23,34 +23,26 @@ pub enum Phase {
 }
 
 /// A workspace, as its user sees it.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Workspace {
     pub name: String,
     /// Whether calls that name no workspace go here.
     pub default: bool,
     pub phase: Phase,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub created_at: Option<String>,
     /// Why it is not running.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
     /// When and how its previous sandbox ended, such as for lack of memory.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_exit: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub fork_of: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
     /// What a running workspace would get, or run into, at its next start.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_change: Option<String>,
     /// Why the latest restore left the files as they were.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_restore_failure: Option<String>,
     /// Set for an attached machine.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<Presence>,
     /// Set where the user is a guest.
     #[serde(flatten)]

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::records::Known;
-use agentws_auth::{Keyring, Sealer};
 use agentws_cluster::ClusterWorkspaces;
-use agentws_gateway::machines::{Door, Switchboard};
+use agentws_gateway::machines::{MachineListener, MachineRouter};
 use agentws_gateway::{Peers, PublicUrl};
+use agentws_keys::{Keyring, Sealer};
+use agentws_runtime::{Log, probes, process, read_yaml, server, tidy_list};
 use anyhow::{Context, Result};
 
-use crate::options::{Links, Log, Oidc, SignIn, Sites, Tools, read_yaml, tidy_list};
-use crate::{probes, process, server};
+use crate::options::{Links, Oidc, SignIn, Sites, Tools};
 
 /// Added to the wait limit, for the last answers to leave.
 const DRAIN_MARGIN: Duration = Duration::from_secs(5);
@@ -69,7 +69,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<()> {
     let oidc = options.oidc.config(&options.public_url)?;
-    let approvals_url = format!("{}{}", options.public_url.origin(), agentws_console::APPROVALS_PATH);
+    let approvals_url = format!("{}{}", options.public_url.origin(), agentws_web::APPROVALS_PATH);
     let config = agentws_cluster::Config {
         namespace: options.workspace_namespace,
         default_issuer: oidc.issuer.clone(),
@@ -89,29 +89,30 @@ pub async fn run(options: Options) -> Result<()> {
     let mut registry = probes::registry();
     agentws_gateway::register_metrics(&mut registry);
     let own_address = options.peer_ip.map(|ip| SocketAddr::new(ip, options.probes.admin_listen.port()));
-    let peers = Peers::new(options.peers, own_address, sealer.clone())?;
-    let switchboard = Switchboard::new(peers.clone(), known.clone());
-    let readiness = probes::start(&options.probes, registry, peers.router(switchboard.clone())).await?;
-    let (client, namespace) = (process::kubernetes().await?, config.namespace.clone());
+    let peers = Peers::new(options.peers, own_address, config.tls_dir.clone())?;
+    let machine_router = MachineRouter::new(peers.clone(), known.clone());
+    let set_ready = probes::start(&options.probes, registry, machine_router.peer_routes()).await?;
+    let client = process::kubernetes().await?;
+    let namespace = config.namespace.clone();
     let starting = async {
         tokio::join!(
-            ClusterWorkspaces::start(client.clone(), config, switchboard.clone()),
+            ClusterWorkspaces::start(client.clone(), config, machine_router.clone()),
             agentws_cluster::follow_records(client, &namespace, known)
         )
     };
     let Some((workspaces, records)) = shutdown.run_until_cancelled(starting).await else { return Ok(()) };
     let workspaces = Arc::new(workspaces);
-    let door = Door::new(switchboard, records.clone(), workspaces.clone(), shutdown.clone());
+    let attaching = MachineListener::new(machine_router, records.clone(), workspaces.clone(), shutdown.clone());
     let classes = workspaces.clone();
-    let authenticator = planned.start(|| Ok((sealer.clone(), records)), move |group| classes.names_group(group))?;
+    let authenticator = planned.start(sealer.clone(), || Ok(records), move |group| classes.names_group(group))?;
 
     let listener = server::bind(options.listen, "--listen").await?;
     tracing::info!(url = %options.public_url, "serving MCP");
     let drain = server::Drain { idle: DRAIN_IDLE, busy: tools.limits.max_wait + DRAIN_MARGIN };
     let http = options.sites.http_config(options.public_url, authenticator, &options.oidc, DEFAULT_LIMITS);
-    let gateway = tools.gateway(workspaces).with_links(options.links.load(sealer.clone(), &http, &options.oidc)?);
-    let routes = server::public_routes(Arc::new(gateway.with_peers(peers)), http, None, door.router());
-    readiness.set_ready();
-    tokio::join!(server::serve(listener, routes, shutdown, drain), door.emptied(drain.busy));
+    let gateway = tools.gateway(workspaces).with_links(options.links.load(sealer, &http, &options.oidc)?);
+    let routes = agentws_web::router(Arc::new(gateway.with_peers(peers)), http, None, attaching.router());
+    set_ready();
+    tokio::join!(server::serve(listener, routes, shutdown, drain), attaching.emptied(drain.busy));
     Ok(())
 }

@@ -1,23 +1,19 @@
 //! The `agentws` binary: wires the other crates together.
 
-mod admin;
-mod attach;
-mod doctor;
 mod gateway;
 mod local;
 mod operator;
 mod options;
-mod output;
-mod probes;
-mod process;
-mod remote;
-mod secret;
-mod server;
-mod traces;
 
 use std::process::ExitCode;
 
+use agentws_client::{
+    Remote, attach, copy, doctor, exec, forward, keys, login, machines, secret, shares, tools, workspaces,
+};
+use agentws_runtime::{output, process};
 use clap::{CommandFactory, Parser};
+
+use options::ToolSelection;
 
 /// A persistent, isolated computer for ChatGPT, Claude or Codex.
 #[derive(Parser)]
@@ -28,46 +24,51 @@ enum Command {
     /// Make this machine one more workspace of an install, with no inbound port.
     Attach(attach::Options),
     /// Remove an attached machine, and revoke its credential.
-    Detach(remote::machines::Detach),
+    Detach(machines::Detach),
     /// Sign in to an install, for the commands below.
-    Login(remote::login::Options),
+    Login(login::Options),
     /// End that sign-in.
     Logout,
     /// List the workspaces that you can use.
-    List(remote::workspaces::List),
+    List(workspaces::List),
     /// Wake a workspace, and show its state, disk and problems.
-    Status(remote::workspaces::Status),
+    Status(workspaces::Status),
     /// Open a shell in a workspace.
-    Shell(remote::exec::Shell),
+    Shell(exec::Shell),
     /// Run a command in a workspace, and exit with its code.
-    Exec(remote::exec::Exec),
+    Exec(exec::Exec),
     /// Copy files and folders to or from a workspace.
-    Cp(remote::copy::Options),
+    Cp(copy::Options),
     /// Reach a workspace's ports on this machine's localhost.
-    Forward(remote::forward::Options),
+    Forward(forward::Options),
     /// Take a snapshot of a workspace, or list those it has.
-    Snapshot(remote::workspaces::Snapshot),
+    Snapshot(workspaces::Snapshot),
     /// Put a workspace back as it was in a snapshot.
-    Restore(remote::workspaces::Restore),
+    Restore(workspaces::Restore),
     /// Call a tool, as a model would.
-    Call(remote::tools::Call),
+    Call(tools::Call),
     /// Manage your API keys, for scripts.
     #[command(subcommand)]
-    Key(remote::keys::Action),
+    Key(keys::Action),
     /// Let others use a workspace of yours.
-    Share(remote::shares::Options),
+    Share(shares::Options),
     /// Keep secrets of your own in your workspace.
     Secret(secret::Options),
     /// Follow an install's discovery chain as an MCP client would, and say what is wrong.
     Doctor(doctor::Options),
     /// Offboard people and look after their volumes, with your kubeconfig.
-    Admin(admin::Options),
+    Admin(agentws_admin::Options),
     /// Serve MCP for a cluster's workspaces. The Helm chart runs this.
     Gateway(gateway::Options),
     /// Reconcile a cluster's workspaces. The Helm chart runs this.
     Operator(operator::Options),
     /// List the install's tools. With --profile, or when signed out, print a profile's reference in Markdown.
-    Tools(remote::tools::Tools),
+    Tools {
+        #[command(flatten)]
+        options: tools::List,
+        #[command(flatten)]
+        selection: ToolSelection,
+    },
     /// Print a shell's completion script.
     Completions {
         /// The shell.
@@ -80,9 +81,7 @@ enum Command {
 
 fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
-        Some(command) if command == "attach" || command == "local" => {
-            agentws_sandbox_core::os::run_as_service_if_asked(run)
-        }
+        Some(command) if command == "attach" || command == "local" => agentws_sandbox_os::run_as_service_if_asked(run),
         _ => run(),
     }
 }
@@ -91,26 +90,29 @@ fn run() -> ExitCode {
     let ended = match Command::parse() {
         Command::Local(options) => process::run("agentws-local", options.log.format, local::run(options)),
         Command::Attach(options) => process::run("agentws-attach", options.log.format, attach::run(options)),
-        Command::Detach(options) => process::run_quietly(remote::machines::detach(options)),
-        Command::Login(options) => process::run_quietly(remote::login::run(options)),
-        Command::Logout => process::run_quietly(remote::logout()),
-        Command::Key(action) => process::run_quietly(remote::keys::run(action)),
-        Command::Share(options) => process::run_quietly(remote::shares::run(options)),
+        Command::Detach(options) => process::run_quietly(machines::detach(options)),
+        Command::Login(options) => process::run_quietly(login::run(options)),
+        Command::Logout => process::run_quietly(agentws_client::logout()),
+        Command::Key(action) => process::run_quietly(keys::run(action)),
+        Command::Share(options) => process::run_quietly(shares::run(options)),
         Command::Secret(options) => process::run_quietly(secret::run(options)),
         Command::Doctor(options) => process::run_quietly(doctor::run(options)),
-        Command::Admin(options) => process::run_quietly(admin::run(options)),
+        Command::Admin(options) => process::run_quietly(agentws_admin::run(options)),
         Command::Gateway(options) => process::run("agentws-gateway", options.log.format, gateway::run(options)),
         Command::Operator(options) => process::run("agentws-operator", options.log.format, operator::run(options)),
-        Command::List(options) => process::run_quietly(remote::workspaces::list(options)),
-        Command::Status(options) => process::run_quietly(remote::workspaces::status(options)),
-        Command::Snapshot(options) => process::run_quietly(remote::workspaces::snapshot(options)),
-        Command::Restore(options) => process::run_quietly(remote::workspaces::restore(options)),
-        Command::Cp(options) => process::run_quietly(remote::copy::run(options)),
-        Command::Forward(options) => process::run_quietly(remote::forward::run(options)),
-        Command::Tools(options) => process::run_quietly(remote::tools::list(options)),
-        Command::Shell(options) => return exit(process::run_quietly(remote::exec::shell(options))),
-        Command::Exec(options) => return exit(process::run_quietly(remote::exec::exec(options))),
-        Command::Call(options) => return exit(process::run_quietly(remote::tools::call(options))),
+        Command::List(options) => process::run_quietly(workspaces::list(options)),
+        Command::Status(options) => process::run_quietly(workspaces::status(options)),
+        Command::Snapshot(options) => process::run_quietly(workspaces::snapshot(options)),
+        Command::Restore(options) => process::run_quietly(workspaces::restore(options)),
+        Command::Cp(options) => process::run_quietly(copy::run(options)),
+        Command::Forward(options) => process::run_quietly(forward::run(options)),
+        Command::Tools { options, selection } => process::run_quietly(async {
+            let is_own = selection.is_given() || !Remote::is_signed_in();
+            tools::list(options, is_own.then(|| selection.catalogue()).transpose()?).await
+        }),
+        Command::Shell(options) => return exit(process::run_quietly(exec::shell(options))),
+        Command::Exec(options) => return exit(process::run_quietly(exec::exec(options))),
+        Command::Call(options) => return exit(process::run_quietly(tools::call(options))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "agentws", &mut script);

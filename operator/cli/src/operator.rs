@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
+use agentws_runtime::{Log, probes, process, read_yaml};
 use anyhow::Result;
-
-use crate::options::{Log, read_yaml};
-use crate::{probes, process};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -24,7 +22,8 @@ pub async fn run(options: Options) -> Result<()> {
     let client = process::kubernetes().await?;
     let mut registry = probes::registry();
     agentws_controller::register_metrics(&mut registry);
+    let set_ready = probes::start(&options.probes, registry, axum::Router::new()).await?;
     // A replica that waits for the lease is ready too, or a rolling upgrade could never replace the leader.
-    probes::start(&options.probes, registry, axum::Router::new()).await?.set_ready();
+    set_ready();
     Ok(agentws_controller::run(client, config, shutdown).await?)
 }

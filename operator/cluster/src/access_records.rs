@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use agentws_api::{AccessRecordType, AgentAccessRecord, AgentAccessRecordSpec, AgentWorkspace};
 use agentws_auth::records::{Kind, Known, Record, Records, Store, StoreError};
+use agentws_proto::format::Format;
 use async_trait::async_trait;
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
-use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, PostParams};
 use kube::{Api, Resource, ResourceExt};
 
@@ -17,7 +18,7 @@ struct Objects(Api<AgentAccessRecord>);
 /// Returns once `known` has every record. Serving sooner would accept what has been revoked.
 pub async fn follow_records(client: kube::Client, namespace: &str, known: Arc<Known>) -> Arc<Records> {
     let records = Records::new(Objects(Api::namespaced(client.clone(), namespace)), known.clone());
-    watch::follow(Api::namespaced(client, namespace), move |name, object: Option<AgentAccessRecord>| {
+    watch::follow(Api::namespaced(client, namespace), move |name, object: Option<&AgentAccessRecord>| {
         known.set(name, object.and_then(|object| Record::from_json(&object.spec.record)));
     })
     .await;
@@ -47,8 +48,9 @@ impl Store for Objects {
             Kind::Offboarding => AccessRecordType::Offboarding,
             Kind::Machine(_) => AccessRecordType::Machine,
         };
-        let mut spec = AgentAccessRecordSpec::new(type_, record.person.subject.clone(), record.to_json());
-        spec.expires_at = record.expires_at.and_then(|time| Timestamp::from_second(time as i64).ok()).map(Time);
+        let subject = record.person.subject.clone();
+        let expires_at = record.expires_at.and_then(|time| Timestamp::from_second(time as i64).ok()).map(Time);
+        let spec = AgentAccessRecordSpec { type_, subject, expires_at, record: record.to_json() };
         let mut object = AgentAccessRecord::new(name, spec);
         object.metadata.resource_version = version;
         if let Kind::Machine(machine) = &record.kind {

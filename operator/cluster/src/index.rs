@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, Phase};
-use agentws_auth::User;
-use agentws_backend::{Counts, Shared};
+use agentws_backend::{Counts, Shared, User};
 
 use crate::Config;
-use crate::record::{Holder, Record};
+use crate::entry::{Holder, IndexEntry};
 
 #[derive(Default)]
 pub(crate) struct Index {
-    by_name: HashMap<String, Arc<Record>>,
-    by_holder: HashMap<Holder, Vec<Arc<Record>>>,
-    by_guest: HashMap<Holder, Vec<Arc<Record>>>,
+    by_name: HashMap<String, Arc<IndexEntry>>,
+    by_holder: HashMap<Holder, Vec<Arc<IndexEntry>>>,
+    by_guest: HashMap<Holder, Vec<Arc<IndexEntry>>>,
     running: usize,
     pub classes: HashMap<String, AgentWorkspaceClassSpec>,
 }
@@ -23,7 +22,7 @@ impl Index {
     /// Replaces what is known under `name`, or forgets it.
     pub fn set_workspace(&mut self, name: &str, workspace: Option<&AgentWorkspace>, default_issuer: &str) {
         let earlier = self.remove(name);
-        let record = workspace.and_then(|workspace| Record::new(workspace, default_issuer, earlier.as_deref()));
+        let record = workspace.and_then(|workspace| IndexEntry::new(workspace, default_issuer, earlier.as_deref()));
         if let Some(record) = record.map(Arc::new) {
             self.running += usize::from(record.phase == Phase::Running);
             self.by_holder.entry(record.holder.clone()).or_default().push(record.clone());
@@ -34,7 +33,7 @@ impl Index {
         }
     }
 
-    fn remove(&mut self, name: &str) -> Option<Arc<Record>> {
+    fn remove(&mut self, name: &str) -> Option<Arc<IndexEntry>> {
         let record = self.by_name.remove(name)?;
         self.running -= usize::from(record.phase == Phase::Running);
         unlist(&mut self.by_holder, &record.holder, name);
@@ -43,21 +42,21 @@ impl Index {
     }
 
     /// The workspaces that `user` owns or is invited to, oldest first, and then their forks and machines.
-    pub fn usable_by(&self, user: &User) -> Vec<Arc<Record>> {
+    pub fn usable_by(&self, user: &User) -> Vec<Arc<IndexEntry>> {
         self.held_by(Holder::proved_by(user))
     }
 
     /// The same for holders.
-    pub fn held_by(&self, holders: impl Iterator<Item = Holder>) -> Vec<Arc<Record>> {
+    pub fn held_by(&self, holders: impl Iterator<Item = Holder>) -> Vec<Arc<IndexEntry>> {
         let held = holders.filter_map(|holder| self.by_holder.get(&holder));
         let mut records: Vec<_> = held.flatten().cloned().collect();
-        let rank = |record: &Record| (!record.may_be_default(), record.created);
+        let rank = |record: &IndexEntry| (!record.may_be_default(), record.created);
         records.sort_by(|left, right| (rank(left), &left.name).cmp(&(rank(right), &right.name)));
         records
     }
 
     /// Other people's workspaces that `user` may use, by name.
-    pub fn shared_with(&self, user: &User) -> Vec<(Arc<Record>, Shared)> {
+    pub fn shared_with(&self, user: &User) -> Vec<(Arc<IndexEntry>, Shared)> {
         let listed = Holder::proved_by(user).filter_map(|guest| self.by_guest.get(&guest)).flatten();
         let mut shared: Vec<_> =
             listed.filter_map(|record| Some((record.clone(), record.shared_with(user)?))).collect();
@@ -66,7 +65,7 @@ impl Index {
         shared
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Arc<Record>> {
+    pub fn all(&self) -> impl Iterator<Item = &Arc<IndexEntry>> {
         self.by_name.values()
     }
 
@@ -74,12 +73,8 @@ impl Index {
         self.classes.get(name).or((name == DEFAULT_CLASS).then_some(&config.default_class))
     }
 
-    pub fn get(&self, name: &str) -> Option<&Arc<Record>> {
+    pub fn get(&self, name: &str) -> Option<&Arc<IndexEntry>> {
         self.by_name.get(name)
-    }
-
-    pub fn has_workspace(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
     }
 
     pub fn counts(&self) -> Counts {
@@ -87,7 +82,7 @@ impl Index {
     }
 }
 
-fn unlist(lists: &mut HashMap<Holder, Vec<Arc<Record>>>, holder: &Holder, name: &str) {
+fn unlist(lists: &mut HashMap<Holder, Vec<Arc<IndexEntry>>>, holder: &Holder, name: &str) {
     let Some(list) = lists.get_mut(holder) else { return };
     list.retain(|record| record.name != name);
     if list.is_empty() {

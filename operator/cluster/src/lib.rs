@@ -10,13 +10,14 @@
 //! call that names secrets asks it for those.
 
 mod access_records;
+mod entry;
 mod forks;
 mod index;
 mod machines;
 mod overview;
 mod provision;
-mod record;
 mod request;
+mod resolve;
 mod rollouts;
 mod sandbox;
 mod secrets;
@@ -30,7 +31,7 @@ use std::path::PathBuf;
 use agentws_api::AgentWorkspaceClassSpec;
 
 pub use access_records::follow_records;
-pub use workspaces::ClusterWorkspaces;
+pub use resolve::ClusterWorkspaces;
 
 pub struct Config {
     pub namespace: String,

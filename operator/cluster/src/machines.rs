@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use agentws_api::{AgentWorkspace, DEFAULT_CLASS, Machine, Phase};
-use agentws_auth::User;
-use agentws_backend::{Barred, Enrolled, Machines, Shared, Target, Workspace};
+use agentws_backend::{Barred, Enrolled, Machines, Shared, Target, User, Workspace, failure};
 use agentws_proto::Client;
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use kube::api::PostParams;
 use tokio::time::{Instant, timeout_at};
 
-use crate::forks::{confirm, unconfirmed};
+use crate::entry::{IndexEntry, identity};
 use crate::index::Index;
-use crate::record::{Record, identity};
+use crate::request::{confirm, unconfirmed};
 use crate::{ClusterWorkspaces, provision};
 
 const FORBIDDEN: &str = "The administrator does not allow attaching machines.";
@@ -23,13 +22,13 @@ impl ClusterWorkspaces {
     pub(crate) fn summary(
         &self,
         index: &Index,
-        record: &Record,
+        record: &IndexEntry,
         is_default: bool,
         shared: Option<Shared>,
     ) -> Workspace {
         let mut summary = record.summary(is_default, shared);
         if let Some(uid) = record.machine.as_ref().and(record.uid.as_ref()) {
-            let presence = summary.machine.insert(self.switchboard.presence(uid));
+            let presence = summary.machine.insert(self.machine_connections.presence(uid));
             summary.problem = self.pause(index, record);
             presence.online &= summary.problem.is_none();
             if record.phase != Phase::Suspended {
@@ -40,25 +39,26 @@ impl ClusterWorkspaces {
         summary
     }
 
-    pub(crate) async fn reach_machine(&self, record: &Record, deadline: Instant) -> Result<Client, Failure> {
-        if let Some(reason) = self.pause(&self.seen.index.read(), record) {
-            return Err(Failure::new(format!("`{}` cannot be used, so nothing was run. {reason}", record.name)));
+    pub(crate) async fn reach_machine(&self, record: &IndexEntry, deadline: Instant) -> Result<Client, Failure> {
+        if let Some(reason) = self.pause(&self.cache.index.read(), record) {
+            return Err(failure::denied(format!("`{}` cannot be used, so nothing was run. {reason}", record.name)));
         }
-        self.switchboard.client(&record.name, record.uid.as_deref().unwrap_or_default(), deadline).await
+        self.machine_connections.client(&record.name, record.uid.as_deref().unwrap_or_default(), deadline).await
     }
 
-    pub(crate) async fn restart_machine(&self, record: &Record, deadline: Instant) -> Result<(), Failure> {
+    pub(crate) async fn restart_machine(&self, record: &IndexEntry, deadline: Instant) -> Result<(), Failure> {
         let client = self.reach_machine(record, deadline).await?;
         let cause = match timeout_at(deadline, client.restart_agent()).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer in time".to_owned(),
         };
-        Err(Failure::new(format!("The machine did not confirm the restart ({cause}). See workspace_status shortly.")))
+        Err(failure::unavailable(format!("The machine did not confirm the restart ({cause})."))
+            .advise("See workspace_status shortly."))
     }
 
     /// What keeps a machine from being connected, if anything.
-    fn pause(&self, index: &Index, machine: &Record) -> Option<String> {
+    fn pause(&self, index: &Index, machine: &IndexEntry) -> Option<String> {
         if machine.phase == Phase::Suspended {
             return Some("An administrator has suspended this machine.".to_owned());
         }
@@ -74,21 +74,22 @@ impl ClusterWorkspaces {
 
     /// The workspace for the machine, whether or not it exists yet.
     fn plan_machine(&self, user: &User, name: &str) -> Result<AgentWorkspace, Failure> {
-        let index = self.seen.index.read();
+        let index = self.cache.index.read();
         let own = index.usable_by(user);
         let class =
             default_class(&own).or_else(|| provision::first_class(&self.config, &index, user).map(String::as_str));
-        let class = class.ok_or_else(|| Failure::new("Only someone who may have a workspace can attach a machine."))?;
+        let class =
+            class.ok_or_else(|| failure::denied("Only someone who may have a workspace can attach a machine."))?;
         let wanted = Machine::workspace_name(&identity(user), name);
         let machines = own.iter().filter(|record| record.machine.is_some());
         let (same, others): (Vec<_>, Vec<_>) =
             machines.map(|record| record.name.as_str()).partition(|other| *other == wanted);
         match self.quota(&index, class) {
-            0 => Err(Failure::new(FORBIDDEN)),
-            _ if same.is_empty() && index.has_workspace(&wanted) => {
-                Err(Failure::new(format!("Another workspace is named `{wanted}`. Choose another name.")))
+            0 => Err(failure::denied(FORBIDDEN)),
+            _ if same.is_empty() && index.get(&wanted).is_some() => {
+                Err(failure::conflict(format!("Another workspace is named `{wanted}`. Choose another name.")))
             }
-            limit if same.is_empty() && others.len() >= limit => Err(Failure::new(format!(
+            limit if same.is_empty() && others.len() >= limit => Err(failure::conflict(format!(
                 "The limit of {limit} machines is reached. Remove one with `agentws detach`: {}.",
                 others.join(", ")
             ))),
@@ -98,7 +99,7 @@ impl ClusterWorkspaces {
 }
 
 /// The class of the default one among someone's workspaces.
-fn default_class(own: &[Arc<Record>]) -> Option<&str> {
+fn default_class(own: &[Arc<IndexEntry>]) -> Option<&str> {
     own.first().filter(|first| first.may_be_default()).map(|first| first.class_name.as_str())
 }
 
@@ -107,31 +108,31 @@ impl Machines for ClusterWorkspaces {
     async fn enrol(&self, user: &User, name: &str, deadline: Instant) -> Result<Enrolled, Failure> {
         let planned = self.plan_machine(user, name)?;
         // That it exists already is as good as making it.
-        confirm(timeout_at(deadline, self.api.create(&PostParams::default(), &planned)).await.ok(), "attach")?;
-        let (target, workspace) =
-            (Target { user, workspace: None, deadline }, planned.metadata.name.unwrap_or_default());
+        confirm(timeout_at(deadline, self.api().create(&PostParams::default(), &planned)).await.ok(), "attach")?;
+        let target = Target { user, workspace: None, deadline };
+        let workspace = planned.metadata.name.unwrap_or_default();
         let seen = self.await_record(target, &workspace, |seen| seen.is_some()).await;
         let uid = seen.filter(|seen| seen.machine.is_some()).and_then(|seen| seen.uid.clone());
         Ok(Enrolled { workspace, uid: uid.ok_or_else(unconfirmed)? })
     }
 
     async fn remove(&self, user: &User, name: &str, deadline: Instant) -> Result<String, Failure> {
-        let mut machines = self.seen.index.read().usable_by(user);
+        let mut machines = self.cache.index.read().usable_by(user);
         machines.retain(|record| record.machine.is_some());
         let Some(machine) = machines.iter().find(|record| record.is_named(name)) else {
             let names: Vec<_> = machines.iter().map(|record| record.name.as_str()).collect();
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            return Err(Failure::new(format!("You have no machine of that name. You have: {names}.")));
+            return Err(failure::not_found(format!("You have no machine of that name. You have: {names}.")));
         };
         // Or its owner could attach it again, and be rid of the suspension.
         if machine.phase == Phase::Suspended {
-            return Err(Failure::new("An administrator has suspended this machine, so only they can remove it."));
+            return Err(failure::denied("An administrator has suspended this machine, so only they can remove it."));
         }
         self.delete(machine, Target { user, workspace: None, deadline }).await.map(|()| machine.name.clone())
     }
 
     fn admit(&self, workspace: &str, uid: &str) -> Result<(), Barred> {
-        let index = self.seen.index.read();
+        let index = self.cache.index.read();
         let record = index.get(workspace).filter(|record| record.machine.is_some());
         let record = record.filter(|record| record.uid.as_deref() == Some(uid)).ok_or(Barred::Revoked)?;
         self.pause(&index, record).map_or(Ok(()), |reason| Err(Barred::Paused(reason)))

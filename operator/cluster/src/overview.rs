@@ -3,22 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agentws_api::{DEFAULT_CLASS, Request, keys};
-use agentws_auth::User;
-use agentws_backend::{Connection, Overview, Pool, Target, Workspace};
+use agentws_backend::{Connection, Overview, Pool, Target, User, Workspace, failure};
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
 use tokio::time::{Instant, timeout_at};
 
 use crate::ClusterWorkspaces;
 use crate::request::Reply;
-use crate::workspaces::unless_suspended;
+use crate::resolve::{Usable, unless_suspended};
 
 #[async_trait]
 impl Overview for ClusterWorkspaces {
     fn existing(&self, user: &User) -> Vec<Workspace> {
-        let index = self.seen.index.read();
+        let index = self.cache.index.read();
         let own = index.usable_by(user).into_iter().enumerate();
         let own =
             own.map(|(position, record)| self.summary(&index, &record, position == 0 && record.may_be_default(), None));
@@ -28,7 +26,7 @@ impl Overview for ClusterWorkspaces {
     }
 
     async fn connect_if_running(&self, target: Target<'_>) -> Result<Option<Connection>, Failure> {
-        let (record, shared) = self.usable(target).await?;
+        let Usable { record, shared, .. } = self.resolve(target).await?;
         let client = match &record.sandbox {
             _ if record.machine.is_some() => self.reach_machine(&record, target.deadline).await.ok(),
             Some(sandbox) => {
@@ -41,23 +39,26 @@ impl Overview for ClusterWorkspaces {
 
     async fn sleep(&self, target: Target<'_>) -> Result<(), Failure> {
         if unless_suspended(self.writable(target).await?)?.machine.is_some() {
-            return Err(Failure::new("An attached machine does not sleep. Its owner can stop `agentws attach` there."));
+            return Err(failure::conflict(
+                "An attached machine does not sleep. Its owner can stop `agentws attach` there.",
+            ));
         }
         match self.ask(target, Request::Sleep, None).await? {
-            Reply::Answered(answer, _) => answer.message.map_or(Ok(()), |why| Err(Failure::new(why))),
-            Reply::Waiting(record) => {
-                Err(Failure::new(format!("Sleep has been asked for, but {}. Do not ask again.", record.obstacle())))
-            }
+            Reply::Answered(answer, _) => answer.message.map_or(Ok(()), |why| Err(failure::conflict(why))),
+            Reply::Waiting(record) => Err(failure::unavailable(format!(
+                "Sleep has been asked for, but {}. Do not ask again.",
+                record.obstacle()
+            ))),
         }
     }
 
     async fn pools(&self, deadline: Instant) -> Vec<Pool> {
-        let api = Api::<Secret>::namespaced(self.api.clone().into_client(), &self.config.namespace);
+        let api = self.api::<Secret>();
         let report = timeout_at(deadline, api.get(keys::POOLS_SECRET)).await.ok().and_then(Result::ok);
         let report = report.and_then(|report| report.data?.remove(keys::POOLS_KEY));
         let ready: BTreeMap<String, u32> =
             report.and_then(|json| serde_json::from_slice(&json.0).ok()).unwrap_or_default();
-        let index = self.seen.index.read();
+        let index = self.cache.index.read();
         let names: BTreeSet<_> = index.classes.keys().map(String::as_str).chain([DEFAULT_CLASS]).collect();
         let pool = |name: &str| {
             let size = index.class(name, &self.config)?.warm_pool.as_ref()?.size;

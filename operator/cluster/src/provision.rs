@@ -1,16 +1,12 @@
-//! Making a user's first workspace, and pinning an invitation to them.
+//! Making a user's first workspace, and what comes of a write.
 
 use agentws_api::AgentWorkspace;
-use agentws_api::keys::PINNED_OWNER_ANNOTATION;
-use agentws_auth::User;
+use agentws_backend::{User, failure};
 use agentws_proto::tool::Failure;
-use kube::Api;
-use kube::api::{Patch, PatchParams, PostParams};
-use serde_json::json;
 
 use crate::Config;
+use crate::entry::identity;
 use crate::index::Index;
-use crate::record::{Record, identity};
 
 /// The class in which a user may have a workspace made for them.
 pub(crate) fn first_class<'a>(config: &'a Config, index: &Index, user: &'a User) -> Option<&'a String> {
@@ -27,28 +23,16 @@ pub(crate) fn first_workspace(config: &Config, index: &Index, user: &User) -> Re
     let ask =
         format!("Ask the administrator to create an AgentWorkspace whose owner has the subject `{}`.", user.subject);
     let Some(class) = first_class(config, index, user) else {
-        return Err(Failure::new(format!("You have no workspace, and may not create one yourself. {ask}")));
+        return Err(failure::denied(format!("You have no workspace, and may not create one yourself. {ask}")));
     };
     let owner = identity(user);
     let name = owner.workspace_name();
-    if index.has_workspace(&name) {
-        return Err(Failure::new(format!("The name for your workspace, `{name}`, is used by someone else's. {ask}")));
+    if index.get(&name).is_some() {
+        return Err(failure::conflict(format!(
+            "The name for your workspace, `{name}`, is used by someone else's. {ask}"
+        )));
     }
     Ok(AgentWorkspace::for_first_call(&owner, class))
-}
-
-/// Replicas race to create the same object, and losing is as good as winning.
-pub(crate) async fn create(api: &Api<AgentWorkspace>, workspace: &AgentWorkspace) -> Result<(), WriteError> {
-    settle(api.create(&PostParams::default(), workspace).await)
-}
-
-/// The version makes this a compare-and-swap: of two subjects with one address, one wins.
-pub(crate) async fn pin(api: &Api<AgentWorkspace>, invitation: &Record, user: &User) -> Result<(), WriteError> {
-    let patch = json!({"metadata": {
-        "resourceVersion": invitation.resource_version,
-        "annotations": {PINNED_OWNER_ANNOTATION: identity(user).to_pin()},
-    }});
-    settle(api.patch(&invitation.name, &PatchParams::default(), &Patch::Merge(patch)).await)
 }
 
 pub(crate) enum WriteError {

@@ -4,28 +4,32 @@
 //! room was free, so no replica overwrites another's request, and writing again after a lost reply is safe.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use agentws_api::{Answer, Request, keys};
-use agentws_backend::Target;
+use agentws_api::{AgentWorkspace, Answer, Request, keys};
+use agentws_backend::{Target, failure};
+use agentws_keys::random_hex;
 use agentws_proto::tool::Failure;
-use kube::api::{Patch, PatchParams};
+use backon::{ExponentialBackoff, ExponentialBuilder};
+use futures::future::OptionFuture;
+use kube::api::{DeleteParams, Preconditions};
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::ClusterWorkspaces;
+use crate::entry::IndexEntry;
 use crate::provision::{WriteError, settle};
-use crate::record::Record;
-use crate::workspaces::REWRITE_PAUSE;
+use crate::resolve::REWRITE_PAUSE;
 
 pub(crate) enum Reply {
-    Answered(Answer, Arc<Record>),
+    Answered(Answer, Arc<IndexEntry>),
     /// The request stands, and the call's time is up.
-    Waiting(Arc<Record>),
+    Waiting(Arc<IndexEntry>),
 }
 
 impl ClusterWorkspaces {
     /// The token is the version that was seen asleep, so every call that sees it asks for the same thing.
-    pub(crate) async fn wake(&self, record: &Record) -> Result<(), WriteError> {
+    pub(crate) async fn wake(&self, record: &IndexEntry) -> Result<(), WriteError> {
         let patch = json!({"metadata": {"annotations": {keys::WAKE_ANNOTATION: record.resource_version}}});
         settle(self.patch(record, patch).await)
     }
@@ -37,7 +41,7 @@ impl ClusterWorkspaces {
         request: Request,
         subject: Option<&str>,
     ) -> Result<Reply, Failure> {
-        let token = subject.into_iter().fold(random_token()?, |token, subject| format!("{token}/{subject}"));
+        let token = random_hex::<8>() + &subject.map(|subject| format!("/{subject}")).unwrap_or_default();
         let patch = json!({"metadata": {"annotations": {request.annotation().unwrap_or_default(): token}}});
         self.ask_with(target, request, &token, patch).await
     }
@@ -52,7 +56,7 @@ impl ClusterWorkspaces {
         let mut is_made = false;
         let mut tried_version = None;
         loop {
-            let changed = self.seen.changed.notified();
+            let changed = self.cache.changed.notified();
             let record = self.writable(target).await?;
             if let Some(answer) = record.answers.get(request).filter(|answer| answer.token == token) {
                 return Ok(Reply::Answered(answer.clone(), record));
@@ -77,30 +81,80 @@ impl ClusterWorkspaces {
         }
     }
 
-    pub(crate) async fn patch(&self, record: &Record, mut patch: Value) -> kube::Result<()> {
-        patch["metadata"]["resourceVersion"] = record.resource_version.as_str().into();
-        self.api.patch(&record.name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    /// Deletes this very workspace, and returns once this replica has seen it go.
+    pub(crate) async fn delete(&self, doomed: &IndexEntry, target: Target<'_>) -> Result<(), Failure> {
+        let mut version = doomed.resource_version.clone();
+        loop {
+            let only_this = Preconditions { uid: doomed.uid.clone(), resource_version: Some(version.clone()) };
+            let only_this = DeleteParams::default().preconditions(only_this);
+            match timeout_at(target.deadline, self.api::<AgentWorkspace>().delete(&doomed.name, &only_this)).await {
+                Ok(Err(kube::Error::Api(status))) if status.code == 404 => {}
+                deleted => confirm(deleted.ok(), "delete")?,
+            }
+            // It was deleted or it had changed, and either way the watch is about to show that.
+            let is_news = |seen: Option<&IndexEntry>| seen.is_none_or(|seen| seen.resource_version != version);
+            match self.await_record(target, &doomed.name, is_news).await.filter(|seen| seen.uid == doomed.uid) {
+                None => return Ok(()),
+                Some(_) if Instant::now() >= target.deadline => return Err(unconfirmed()),
+                Some(changed) => version.clone_from(&changed.resource_version),
+            }
+        }
+    }
+
+    /// The caller's workspace of this name, once it is as wanted or the time is up.
+    pub(crate) async fn await_record(
+        &self,
+        target: Target<'_>,
+        name: &str,
+        is_wanted: impl Fn(Option<&IndexEntry>) -> bool,
+    ) -> Option<Arc<IndexEntry>> {
+        loop {
+            let changed = self.cache.changed.notified();
+            let record = self.cache.index.read().usable_by(target.user).into_iter().find(|record| record.name == name);
+            if is_wanted(record.as_deref()) || Instant::now() >= target.deadline {
+                return record;
+            }
+            timeout_at(target.deadline, changed).await.ok();
+        }
     }
 }
 
-pub(crate) fn random_token() -> Result<String, Failure> {
-    let number =
-        getrandom::u64().map_err(|error| Failure::new(format!("The gateway has no random numbers: {error}.")))?;
-    Ok(format!("{number:016x}"))
-}
-
 pub(crate) fn refused(verb: &str, cause: &str) -> Failure {
-    Failure::new(format!("The cluster refused to {verb} the workspace: {cause}. Tell the administrator."))
+    failure::denied(format!("The cluster refused to {verb} the workspace: {cause}. Tell the administrator."))
 }
 
-fn not_made(is_behind_another: bool, record: &Record) -> Failure {
-    Failure::new(match is_behind_another {
-        true => format!(
+fn not_made(is_behind_another: bool, record: &IndexEntry) -> Failure {
+    failure::unavailable(if is_behind_another {
+        format!(
             "Nothing was done: an earlier request of this kind is not over ({}). Try again shortly.",
             record.obstacle()
-        ),
-        false => {
-            "The cluster's API server did not confirm the request. Check its effect before you repeat it.".to_owned()
-        }
+        )
+    } else {
+        "The cluster's API server did not confirm the request. Check its effect before you repeat it.".to_owned()
     })
+}
+
+/// `None` is a write that was not answered in time.
+pub(crate) fn confirm<T>(written: Option<kube::Result<T>>, verb: &str) -> Result<(), Failure> {
+    match written.map(settle) {
+        Some(Ok(())) => Ok(()),
+        Some(Err(WriteError::Refused(cause))) => Err(refused(verb, &cause)),
+        Some(Err(WriteError::Unavailable(_))) | None => Err(unconfirmed()),
+    }
+}
+
+pub(crate) fn unconfirmed() -> Failure {
+    failure::unavailable("The cluster's API server did not confirm this in time.")
+        .advise("See workspace_list before you repeat it.")
+}
+
+/// Pauses that double from the first to the longest.
+pub(crate) const fn backoff(first: Duration, longest: Duration) -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times()
+}
+
+/// Takes the next pause, unless it would last until `give_up`.
+pub(crate) async fn pause(pauses: &mut ExponentialBackoff, give_up: Instant) -> bool {
+    let next = pauses.next().filter(|pause| Instant::now() + *pause < give_up);
+    OptionFuture::from(next.map(sleep)).await.is_some()
 }

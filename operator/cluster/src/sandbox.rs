@@ -7,8 +7,8 @@ use agentws_proto::{Client, DialError, dial, tls};
 use tokio::sync::Mutex;
 
 pub(crate) struct Sandbox {
-    id: String,
-    ip: IpAddr,
+    pub id: String,
+    pub ip: IpAddr,
     /// Locked while dialling, so that simultaneous calls share one connection.
     client: Mutex<Option<Client>>,
 }
@@ -16,10 +16,6 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     pub fn new(id: String, ip: IpAddr) -> Self {
         Self { id, ip, client: Mutex::new(None) }
-    }
-
-    pub fn is(&self, id: &str, ip: IpAddr) -> bool {
-        self.id == id && self.ip == ip
     }
 
     /// The caller bounds the time.

@@ -10,8 +10,8 @@ use kube::{Api, ResourceExt};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Config;
+use crate::entry::IndexEntry;
 use crate::index::Index;
-use crate::record::Record;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// What the cluster itself uses, whoever made the Secret.
@@ -19,10 +19,9 @@ const WITHHELD_TYPES: &[&str] =
     &["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg", "kubernetes.io/service-account-token"];
 
 /// The workspace's secrets, with those that it inherits. A fork inherits none.
-pub(crate) fn granted(record: &Record, index: &Index, config: &Config) -> Vec<SecretGrant> {
+pub(crate) fn granted(record: &IndexEntry, index: &Index, config: &Config) -> Vec<SecretGrant> {
     let class = index.class(&record.class_name, config).filter(|_| record.parent.is_none());
-    let mut own = Settings::default();
-    own.secrets.clone_from(&record.secrets);
+    let own = Settings { secrets: record.secrets.clone(), ..Default::default() };
     own.inherit(class.map(|class| class.settings.clone()).unwrap_or_default()).secrets
 }
 

@@ -4,21 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_api::{Answer, Reason, ReplacedClaim, Request, keys, snapshot};
-use agentws_backend::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace};
+use agentws_backend::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, failure};
+use agentws_keys::random_hex;
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use crate::ClusterWorkspaces;
-use crate::record::Record;
-use crate::request::{Reply, random_token};
-use crate::workspaces::unless_suspended;
+use crate::entry::IndexEntry;
+use crate::request::{Reply, backoff, pause};
+use crate::resolve::unless_suspended;
 
-const FIRST_POLL_PAUSE: Duration = Duration::from_millis(50);
-const LAST_POLL_PAUSE: Duration = Duration::from_secs(1);
+const POLL_PAUSES: ExponentialBuilder = backoff(Duration::from_millis(50), Duration::from_secs(1));
 /// Once a snapshot's contents are fixed, work can go on. A cloud may take minutes more to store it.
 const READY_PATIENCE: Duration = Duration::from_secs(3);
 /// Time to read the outcome, after the wait for it has run out.
@@ -31,20 +32,23 @@ impl ClusterWorkspaces {
     async fn list_snapshots(
         &self,
         target: Target<'_>,
-        record: &Record,
+        record: &IndexEntry,
     ) -> Result<Vec<snapshot::VolumeSnapshot>, Failure> {
         let of_workspace =
             ListParams::default().labels(&format!("{}={}", keys::WORKSPACE_LABEL, record.name)).limit(MAX_LISTED);
-        let mut snapshots = match timeout_at(target.deadline + READ_GRACE, self.snapshots.list(&of_workspace)).await {
-            Ok(Ok(listed)) => listed.items,
-            // The cluster has no such kind.
-            Ok(Err(kube::Error::Api(status))) if status.code == 404 => vec![],
-            failed => {
-                tracing::warn!(error = ?failed.map(Result::err), "cannot list snapshots");
-                return Err(Failure::new("The cluster's API server did not list the snapshots. Try again shortly."));
-            }
-        };
-        let is_owners = |taken: snapshot::Record| Some(&taken.owner) == record.owner() && !taken.temporary;
+        let mut snapshots: Vec<snapshot::VolumeSnapshot> =
+            match timeout_at(target.deadline + READ_GRACE, self.api().list(&of_workspace)).await {
+                Ok(Ok(listed)) => listed.items,
+                // The cluster has no such kind.
+                Ok(Err(kube::Error::Api(status))) if status.code == 404 => vec![],
+                failed => {
+                    tracing::warn!(error = ?failed.map(Result::err), "cannot list snapshots");
+                    return Err(failure::unavailable(
+                        "The cluster's API server did not list the snapshots. Try again shortly.",
+                    ));
+                }
+            };
+        let is_owners = |taken: snapshot::SnapshotRecord| Some(&taken.owner) == record.owner() && !taken.temporary;
         snapshots.retain(|snapshot| {
             snapshot.metadata.deletion_timestamp.is_none() && snapshot.record().is_some_and(is_owners)
         });
@@ -56,35 +60,40 @@ impl ClusterWorkspaces {
     }
 
     /// Waits until the snapshot is ready, or nearly so, or the call's time is up.
-    async fn await_snapshot(&self, target: Target<'_>, record: &Record, name: &str) -> Result<VolumeSnapshot, Failure> {
-        let (mut pause, mut give_up) = (FIRST_POLL_PAUSE, target.deadline);
+    async fn await_snapshot(
+        &self,
+        target: Target<'_>,
+        record: &IndexEntry,
+        name: &str,
+    ) -> Result<VolumeSnapshot, Failure> {
+        let mut pauses = POLL_PAUSES.build();
+        let mut give_up = target.deadline;
         loop {
             let found =
                 self.list_snapshots(target, record).await?.into_iter().find(|snapshot| snapshot.name_any() == name);
-            let snapshot = found.ok_or_else(|| Failure::new(format!("The snapshot `{name}` was deleted at once.")))?;
+            let snapshot =
+                found.ok_or_else(|| failure::not_found(format!("The snapshot `{name}` was deleted at once.")))?;
             if snapshot.is_cut() || snapshot.error().is_some() {
                 give_up = give_up.min(Instant::now() + READY_PATIENCE);
             }
-            if !snapshot.is_ready() && Instant::now() + pause < give_up {
-                sleep(pause).await;
-                pause = LAST_POLL_PAUSE.min(pause * 2);
+            if !snapshot.is_ready() && pause(&mut pauses, give_up).await {
+                continue;
             } else if snapshot.is_cut() {
                 return Ok(summary(&snapshot));
-            } else {
-                let cause = snapshot.error().unwrap_or("the storage has not answered");
-                return Err(Failure::new(format!(
-                    "The snapshot `{name}` has not been taken yet ({cause}). The cluster keeps trying for ten minutes. \
-                     Do not rely on it until list_snapshots shows it as ready."
-                )));
             }
+            let cause = snapshot.error().unwrap_or("the storage has not answered");
+            return Err(failure::unavailable(format!(
+                "The snapshot `{name}` has not been taken yet ({cause}). The cluster keeps trying for ten minutes."
+            ))
+            .advise("Do not rely on it until list_snapshots shows it as ready."));
         }
     }
 
     /// A workspace that the caller owns, and that has a volume and is not suspended.
-    pub(crate) async fn changeable(&self, target: Target<'_>) -> Result<Arc<Record>, Failure> {
+    pub(crate) async fn changeable(&self, target: Target<'_>) -> Result<Arc<IndexEntry>, Failure> {
         let record = self.record(target).await?;
         if record.machine.is_some() {
-            return Err(Failure::new(format!(
+            return Err(failure::conflict(format!(
                 "Nothing was done: `{}` is an attached machine, which has no volume to fork, restore or delete. Its \
                  owner can remove it with `agentws detach`.",
                 record.name
@@ -120,14 +129,15 @@ impl Volumes for ClusterWorkspaces {
             Reply::Answered(answer, _) if answer.reason == Some(Reason::NoSnapshotClass.to_string()) => {
                 Ok(Taken::Unsupported(answer.message.unwrap_or_default()))
             }
-            Reply::Answered(answer, _) => Err(Failure::new(format!(
-                "No snapshot was taken. {} A snapshot with `kind: files` may do instead.",
-                answer.message.unwrap_or_default()
-            ))),
-            Reply::Waiting(record) => Err(Failure::new(format!(
-                "The snapshot has been asked for, but not taken yet ({}). Do not rely on it until list_snapshots shows it.",
+            Reply::Answered(answer, _) => {
+                Err(failure::conflict(format!("No snapshot was taken. {}", answer.message.unwrap_or_default()))
+                    .advise("A snapshot with `kind: files` may do instead."))
+            }
+            Reply::Waiting(record) => Err(failure::unavailable(format!(
+                "The snapshot has been asked for, but not taken yet ({}).",
                 record.obstacle()
-            ))),
+            ))
+            .advise("Do not rely on it until list_snapshots shows it.")),
         }
     }
 
@@ -136,16 +146,17 @@ impl Volumes for ClusterWorkspaces {
         let VolumeSnapshot { snapshot_id: name, ready, problem, .. } = self.find_snapshot(target, snapshot_id).await?;
         if !ready {
             let cause = problem.as_deref().unwrap_or("it is still being stored");
-            return Err(Failure::new(format!(
+            return Err(failure::conflict(format!(
                 "Nothing was changed: `{name}` is not ready ({cause}). Try again later."
             )));
         }
-        let (id, is_claim) = (random_token()?, before.replaced_claims.iter().any(|claim| claim.name == name));
+        let id = random_hex::<8>();
+        let is_claim = before.replaced_claims.iter().any(|claim| claim.name == name);
         let restore = json!({"id": id, "snapshot": (!is_claim).then_some(&name), "claim": is_claim.then_some(&name)});
         match self.ask_with(target, Request::Restore, &id, json!({"spec": {"restore": restore}})).await? {
-            Reply::Answered(Answer { message: Some(cause), .. }, _) => {
-                Err(Failure::new(format!("The restore failed, and the workspace has the files that it had. {cause}")))
-            }
+            Reply::Answered(Answer { message: Some(cause), .. }, _) => Err(failure::conflict(format!(
+                "The restore failed, and the workspace has the files that it had. {cause}"
+            ))),
             Reply::Answered(_, record) => Ok(Restored::Finished { undo: record.replaced_claims.first().map(replaced) }),
             Reply::Waiting(_) => Ok(Restored::UnderWay),
         }
@@ -156,12 +167,13 @@ impl Volumes for ClusterWorkspaces {
         let name = self.find_snapshot(target, snapshot_id).await?.snapshot_id;
         match self.ask(target, Request::DeleteSnapshot, Some(&name)).await? {
             Reply::Answered(Answer { message: Some(cause), .. }, _) => {
-                Err(Failure::new(format!("Nothing was deleted. {cause}")))
+                Err(failure::conflict(format!("Nothing was deleted. {cause}")))
             }
             Reply::Answered(..) => Ok(()),
-            Reply::Waiting(_) => Err(Failure::new(
-                "The deletion has been asked for, but the operator has not answered. See list_snapshots later.",
-            )),
+            Reply::Waiting(_) => {
+                Err(failure::unavailable("The deletion has been asked for, but the operator has not answered.")
+                    .advise("See list_snapshots later."))
+            }
         }
     }
 

@@ -1,68 +1,27 @@
 //! Watches that fill a cache.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt::Debug,
-    hash::Hash,
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+use std::sync::Arc;
 
-use futures::{
-    Stream, StreamExt, TryStreamExt,
-    future::ready,
-    stream::{self, BoxStream},
-};
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    core::{DeserializeGuard, NamespaceResourceScope},
-    runtime::{
-        WatchStreamExt,
-        reflector::{self, Store},
-        watcher::{self, Event},
-    },
-};
+use agentws_api::watch::{self, Events, Watchable};
+use futures::future::ready;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use kube::core::DeserializeGuard;
+use kube::runtime::reflector::{self, Store};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
-
-/// Shorter than the idle limits of load balancers, which drop a quiet watch without closing it.
-/// The client gives up on a silent watch just after this.
-const WATCH_TIMEOUT_SECONDS: u32 = 50;
-/// How often to look whether a kind that the cluster lacks has been installed.
-const ABSENT_KIND_RETRY: Duration = Duration::from_secs(30);
-
-/// A kind that can be watched in one namespace.
-pub(crate) trait Watchable:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
-}
-
-impl<K> Watchable for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
-}
 
 /// Objects that were added, changed or deleted, each announced after the cache has it.
 pub(crate) type Changes<K> = BoxStream<'static, Result<K, watcher::Error>>;
 
 /// A watch that an object which cannot be parsed does not stall. Such an object is logged and skipped.
-pub(crate) fn guarded<K: Watchable>(
-    client: &Client,
-    namespace: &str,
-    filter: watcher::Config,
-) -> impl Stream<Item = Result<Event<K>, watcher::Error>> + Send + use<K> {
+pub(crate) fn guarded<K: Watchable>(client: &Client, namespace: &str, filter: watcher::Config) -> Events<K> {
     let api = Api::<DeserializeGuard<K>>::namespaced(client.clone(), namespace);
-    events(api, filter).try_filter_map(|event| {
-        let parsed = |guard: DeserializeGuard<K>| {
-            let name = guard.name_any();
-            guard.0.inspect_err(|error| tracing::warn!(kind = %K::kind(&()), name, %error, "cannot parse")).ok()
-        };
+    let parsed = |guard: DeserializeGuard<K>| watch::parsed(&guard).is_some().then(|| guard.0.ok()).flatten();
+    let events = watch::events(api, filter).try_filter_map(move |event| {
         ready(Ok(match event {
             Event::Init => Some(Event::Init),
             Event::InitApply(guard) => parsed(guard).map(Event::InitApply),
@@ -70,36 +29,8 @@ pub(crate) fn guarded<K: Watchable>(
             Event::Apply(guard) => parsed(guard).map(Event::Apply),
             Event::Delete(guard) => parsed(guard).map(Event::Delete),
         }))
-    })
-}
-
-/// A watch that retries for ever, of objects without their bulky `managedFields`.
-pub(crate) fn events<K>(
-    api: Api<K>,
-    filter: watcher::Config,
-) -> impl Stream<Item = Result<Event<K>, watcher::Error>> + Send + use<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    watcher::watcher(api, filter.timeout(WATCH_TIMEOUT_SECONDS))
-        .default_backoff()
-        .modify(|object| object.meta_mut().managed_fields = None)
-}
-
-/// A watch of a kind that the cluster may not have. While it does not, there are no such objects.
-pub(crate) fn optional<K: Send + 'static>(
-    events: impl Stream<Item = Result<Event<K>, watcher::Error>> + Send + 'static,
-) -> impl Stream<Item = Result<Event<K>, watcher::Error>> + Send + 'static {
-    use watcher::Error::{InitialListFailed, WatchStartFailed};
-    events.flat_map(|event| match event {
-        Err(InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)))
-            if status.code == 404 =>
-        {
-            let pause = stream::once(tokio::time::sleep(ABSENT_KIND_RETRY)).filter_map(|()| ready(None));
-            stream::iter([Ok(Event::Init), Ok(Event::InitDone)]).chain(pause).boxed()
-        }
-        event => stream::iter([event]).boxed(),
-    })
+    });
+    events.boxed()
 }
 
 /// A cache in which the objects of one group can be found without looking at the rest.
@@ -131,20 +62,15 @@ impl Groups {
 
 impl<K: Watchable> Grouped<K> {
     pub(crate) fn fill(
-        events: impl Stream<Item = Result<Event<K>, watcher::Error>> + Send + 'static,
+        events: Events<K>,
         namespace: &str,
         group_of: fn(&K) -> Option<&str>,
     ) -> (Arc<Self>, Changes<K>) {
         let groups = Arc::new(Mutex::new(Groups::default()));
-        let (own, mut listed) = (groups.clone(), Groups::default());
+        let filled = groups.clone();
         // From the events and not the changes, so that the groups are complete by the time that the store is ready.
-        let events = events.inspect_ok(move |event| match event {
-            Event::Init => listed = Groups::default(),
-            Event::InitApply(object) => listed.set(object.name_any(), group_of(object)),
-            Event::InitDone => *own.lock() = std::mem::take(&mut listed),
-            Event::Apply(object) => own.lock().set(object.name_any(), group_of(object)),
-            Event::Delete(object) => own.lock().set(object.name_any(), None),
-        });
+        let events =
+            watch::indexed(events, move |name, object| filled.lock().set(name.into(), object.and_then(group_of)));
         let (store, changes) = fill(events);
         (Arc::new(Self { store, groups, namespace: namespace.into() }), changes)
     }
@@ -164,17 +90,12 @@ impl<K: Watchable> Grouped<K> {
 }
 
 /// The cache that `events` fill while the returned stream is polled.
-pub(crate) fn fill<K: Watchable>(
-    events: impl Stream<Item = Result<Event<K>, watcher::Error>> + Send + 'static,
-) -> (Store<K>, Changes<K>) {
+pub(crate) fn fill<K: Watchable>(events: Events<K>) -> (Store<K>, Changes<K>) {
     fill_kind(events, ())
 }
 
 /// The same for a kind that has no Rust type.
-pub(crate) fn fill_kind<K>(
-    events: impl Stream<Item = Result<Event<K>, watcher::Error>> + Send + 'static,
-    kind: K::DynamicType,
-) -> (Store<K>, Changes<K>)
+pub(crate) fn fill_kind<K>(events: Events<K>, kind: K::DynamicType) -> (Store<K>, Changes<K>)
 where
     K: Resource<DynamicType: Clone + Eq + Hash + Send + Sync> + Clone + Send + Sync + 'static,
 {

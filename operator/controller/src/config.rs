@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use agentws_api::{AgentWorkspaceClassSpec, Resources};
 use ipnet::IpNet;
-use k8s_openapi::{api::core::v1::Toleration, apimachinery::pkg::api::resource::Quantity, jiff::SignedDuration};
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Toleration;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
 use crate::Error;

@@ -2,7 +2,6 @@
 
 /// Why a step of the operator failed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("the operator's configuration is not usable: {0}")]
     Config(String),
@@ -16,15 +15,13 @@ pub enum Error {
     Lease(#[from] Box<kube_lease_manager::LeaseManagerError>),
     #[error(
         "the Secret {secret} cannot be used: {0}; restore it, or delete it to have every certificate issued anew",
-        secret = crate::authority::AUTHORITY_SECRET
+        secret = agentws_api::keys::AUTHORITY_SECRET
     )]
     StoredAuthority(String),
     #[error(transparent)]
-    SignInKeys(#[from] agentws_auth::KeyringError),
+    SignInKeys(#[from] agentws_keys::KeyringError),
     #[error("cannot issue a certificate: {0}")]
     Issue(String),
-    #[error("cannot get random bytes: {0}")]
-    Random(getrandom::Error),
 }
 
 impl Error {

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use k8s_openapi::{
-    api::coordination::v1::Lease,
-    jiff::{SignedDuration, Timestamp},
-};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client};
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder};
 use tokio::time::{sleep, timeout};
@@ -23,16 +21,12 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const SAFETY_MARGIN: SignedDuration = SignedDuration::from_secs(8);
 
 pub(crate) struct Election {
-    client: Client,
-    namespace: String,
-    identity: String,
+    pub client: Client,
+    pub namespace: String,
+    pub identity: String,
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, namespace: &str, identity: String) -> Self {
-        Self { client, namespace: namespace.into(), identity }
-    }
-
     /// Runs `work` whenever this replica leads, and drops it when that is in doubt. Releases the lease on `shutdown`.
     pub(crate) async fn run<F: Future<Output = ()>>(&self, work: impl Fn() -> F, shutdown: CancellationToken) {
         let terms = async {

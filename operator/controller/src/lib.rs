@@ -33,16 +33,16 @@ pub use telemetry::register_metrics;
 /// Runs the operator until `shutdown`, reconciling whenever this replica holds the lease.
 pub async fn run(client: Client, config: Config, shutdown: CancellationToken) -> Result<(), Error> {
     config.validate()?;
-    let identity = std::env::var("POD_NAME").unwrap_or(objects::random_id()?);
+    let identity = std::env::var("POD_NAME").unwrap_or(objects::random_id());
     let config = Arc::new(config);
-    let election = leader::Election::new(client.clone(), &config.namespace, identity);
+    let election = leader::Election { client: client.clone(), namespace: config.namespace.clone(), identity };
     election.run(|| lead(client.clone(), config.clone()), shutdown).await;
     Ok(())
 }
 
 async fn lead(client: Client, config: Arc<Config>) {
     let keeper = authority::Keeper::new(client.clone(), config.clone());
-    let shared = shared::Keeper::new(client.clone(), config.clone());
+    let shared = shared::Keeper { client: client.clone(), config: config.clone() };
     // The first pod needs both.
     let (authorities, ()) = tokio::join!(keeper.load(), shared.sync());
     let (publish, authorities) = tokio::sync::watch::channel(Arc::new(authorities));

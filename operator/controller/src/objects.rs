@@ -1,17 +1,13 @@
 //! Small things that every builder and writer of Kubernetes objects needs.
 
-use std::fmt::Debug;
-
 use agentws_api::keys;
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use kube::{
-    Api, Resource, ResourceExt,
-    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
-};
-use serde::{Serialize, de::DeserializeOwned};
+use agentws_api::watch::Watchable;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
 use sha2::{Digest, Sha256};
-
-use crate::Error;
 
 const DIGEST_BYTES: usize = 12;
 const ID_BYTES: usize = 16;
@@ -57,10 +53,8 @@ pub(crate) fn digest(content: &str) -> String {
     hex::encode(&Sha256::digest(content)[..DIGEST_BYTES])
 }
 
-pub(crate) fn random_id() -> Result<String, Error> {
-    let mut bytes = [0; ID_BYTES];
-    getrandom::fill(&mut bytes).map_err(Error::Random)?;
-    Ok(hex::encode(bytes))
+pub(crate) fn random_id() -> String {
+    agentws_keys::random_hex::<ID_BYTES>()
 }
 
 /// As the API server will give it back, so that an unchanged status compares equal.
@@ -73,18 +67,12 @@ pub(crate) fn post_params() -> PostParams {
 }
 
 /// Creates or updates an object by server-side apply.
-pub(crate) async fn apply<K>(api: &Api<K>, object: &K) -> kube::Result<()>
-where
-    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
-{
+pub(crate) async fn apply<K: Watchable + Serialize>(api: &Api<K>, object: &K) -> kube::Result<()> {
     api.patch(&object.name_any(), &PatchParams::apply(keys::MANAGER).force(), &Patch::Apply(object)).await.map(drop)
 }
 
 /// Creates or replaces an object. Unlike [`apply`], this removes fields that others have added.
-pub(crate) async fn overwrite<K>(api: &Api<K>, object: &K) -> kube::Result<()>
-where
-    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
-{
+pub(crate) async fn overwrite<K: Watchable + Serialize>(api: &Api<K>, object: &K) -> kube::Result<()> {
     let name = object.name_any();
     match api.create(&post_params(), object).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => api.replace(&name, &post_params(), object).await,
@@ -95,19 +83,19 @@ where
 
 /// One object as it was read. A write through it fails if the object has changed or been replaced since.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Seen {
+pub struct ObjectVersion {
     pub name: String,
     pub uid: Option<String>,
     pub resource_version: Option<String>,
 }
 
-impl Seen {
+impl ObjectVersion {
     pub(crate) fn of(object: &impl Resource) -> Self {
         Self { name: object.name_any(), uid: object.uid(), resource_version: object.resource_version() }
     }
 
     /// Deletes the object. That it is gone already is success.
-    pub(crate) async fn delete<K: Clone + Debug + DeserializeOwned>(&self, api: &Api<K>) -> kube::Result<()> {
+    pub(crate) async fn delete<K: Watchable>(&self, api: &Api<K>) -> kube::Result<()> {
         let preconditions = Preconditions { uid: self.uid.clone(), resource_version: self.resource_version.clone() };
         match api.delete(&self.name, &DeleteParams::default().preconditions(preconditions)).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
@@ -116,10 +104,7 @@ impl Seen {
     }
 
     /// Merges `patch` into the object by compare-and-swap.
-    pub(crate) async fn patch<K>(&self, api: &Api<K>, mut patch: serde_json::Value) -> kube::Result<K>
-    where
-        K: Clone + Debug + DeserializeOwned,
-    {
+    pub(crate) async fn patch<K: Watchable>(&self, api: &Api<K>, mut patch: serde_json::Value) -> kube::Result<K> {
         patch["metadata"]["resourceVersion"] = self.resource_version.clone().into();
         let params = PatchParams { field_manager: Some(keys::MANAGER.into()), ..Default::default() };
         api.patch(&self.name, &params, &Patch::Merge(patch)).await

@@ -1,26 +1,18 @@
 //! The operator's metrics, and a trace for each reconcile.
 
-use std::{
-    collections::HashMap,
-    sync::LazyLock,
-    time::{Duration, Instant},
-};
+use std::collections::HashMap;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use agentws_api::{AgentWorkspace, Phase};
 use kube::runtime::reflector::Store;
-use opentelemetry::{
-    Context, KeyValue, global,
-    trace::{Span, Status, Tracer},
-};
-use prometheus_client::{
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
-    },
-    registry::{Registry, Unit},
-};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Registry, Unit};
+use tracing::field::Empty;
+use tracing::info_span;
 
 use crate::Error;
 
@@ -48,15 +40,17 @@ pub(crate) async fn reconcile<T>(
     name: String,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    let mut span = global::tracer("agentws").start_with_context(format!("reconcile {kind}"), &Context::new());
-    span.set_attribute(KeyValue::new("k8s.object.name", name));
+    let span = info_span!(
+        target: "spans", parent: None, "reconcile", otel.name = format!("reconcile {kind}"),
+        k8s.object.name = name, otel.status_description = Empty,
+    );
     let began = Instant::now();
     let result = tokio::time::timeout(RECONCILE_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut("reconciling")));
     let outcome = match &result {
         Ok(_) => "ok",
         Err(error) if error.lost_a_race() => "conflict",
         Err(error) => {
-            span.set_status(Status::error(error.to_string()));
+            span.record("otel.status_description", error.to_string());
             "failed"
         }
     };

@@ -39,7 +39,8 @@ impl Attachments {
     }
 
     async fn client_for(&self, url: &Url) -> Result<reqwest::Client, String> {
-        let (authority, host) = (&url[Position::BeforeHost..Position::AfterPort], url.host_str().unwrap_or_default());
+        let authority = &url[Position::BeforeHost..Position::AfterPort];
+        let host = url.host_str().unwrap_or_default();
         let is_named = self.hosts.iter().any(|listed| listed.eq_ignore_ascii_case(authority));
         let mut pinned = None;
         if !is_named {

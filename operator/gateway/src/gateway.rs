@@ -71,8 +71,12 @@ impl Gateway {
     pub async fn connect_if_running(&self, target: Target<'_>) -> Result<Option<Connection>, Failure> {
         match self.workspaces.overview() {
             Some(overview) => overview.connect_if_running(target).await,
-            None => self.workspaces.connect(target.user, target.workspace, target.deadline).await.map(Some),
+            None => self.workspaces.connect(target).await.map(Some),
         }
+    }
+
+    pub fn target<'a>(&self, user: &'a User, workspace: Option<&'a str>) -> Target<'a> {
+        Target { user, workspace, deadline: self.deadline() }
     }
 
     /// When a call that begins now must have its workspace.

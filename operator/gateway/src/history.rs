@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use agentws_auth::audit::{self, Entry, Query, rfc3339};
-use serde_json::{Map, Value, json};
+use agentws_audit::{self as audit, Entry, Query, rfc3339};
+use serde_json::{Value, json};
 
 use crate::gateway::Gateway;
 
@@ -18,7 +18,7 @@ impl Gateway {
     pub async fn history(&self, query: &Query) -> History {
         let mut answers = vec![Some(audit::recent(query))];
         if let Some(peers) = &self.peers {
-            answers.extend(peers.ask(query).await);
+            answers.extend(peers.recent_events(query).await);
         }
         let silent_replicas = answers.iter().filter(|answer| answer.is_none()).count();
         // This replica is among its own peers, and each may have two addresses.
@@ -27,9 +27,9 @@ impl Gateway {
         answers.dedup_by(|left, right| left.replica == right.replica);
         let mut since_ms = answers.iter().map(|answer| answer.since_ms).max().unwrap_or_default();
         let mut events: Vec<_> = answers.into_iter().flat_map(|answer| answer.events).collect();
-        events.sort_by_key(|entry| std::cmp::Reverse(entry.time_ms));
+        events.sort_by_key(|entry| std::cmp::Reverse(entry.time_ms()));
         if let Some(left_out) = events.get(query.most) {
-            since_ms = since_ms.max(left_out.time_ms + 1);
+            since_ms = since_ms.max(left_out.time_ms() + 1);
         }
         events.truncate(query.most);
         History { events, since_ms, silent_replicas }
@@ -54,14 +54,12 @@ impl History {
 
     /// The newest events that fit in `max_bytes`, if that is not 0.
     pub fn to_record(mut self, max_bytes: usize) -> Value {
-        let (mut shown, mut room) = (Vec::new(), if max_bytes == 0 { usize::MAX } else { max_bytes });
+        let mut shown = Vec::new();
+        let mut room = if max_bytes == 0 { usize::MAX } else { max_bytes };
         for entry in &self.events {
-            let mut fields = Map::from_iter([("time".to_owned(), rfc3339(entry.time_ms).into())]);
-            let all = json!(entry).as_object().cloned().unwrap_or_default();
-            fields.extend(all.into_iter().filter(|(name, value)| name != "time_ms" && !value.is_null()));
-            let event = Value::Object(fields);
+            let event = json!(entry);
             let Some(left) = room.checked_sub(event.to_string().len() + 1) else {
-                self.since_ms = self.since_ms.max(entry.time_ms + 1);
+                self.since_ms = self.since_ms.max(entry.time_ms() + 1);
                 break;
             };
             room = left;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use agentws_auth::{Authenticator, Delegation, Purpose, Sealer, digest};
+use agentws_auth::{Authenticator, Delegation};
 use agentws_backend::Workspace;
+use agentws_keys::{Purpose, Sealer, digest};
 use serde::{Deserialize, Serialize};
 
 use crate::attachments::Attachments;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_auth::User;
-use agentws_backend::Connection;
+use agentws_backend::{Connection, Target};
 use agentws_proto::halves::Half;
 use agentws_proto::tool::{
     Arguments, Definition, Failure, FailureKind, Outcome, Output, Scope, WORKSPACE_ARGUMENT, cut_middle,
 };
-use agentws_proto::v1::Liveness;
-use agentws_proto::{CallError, Client, v1};
+use agentws_proto::v1::{self, Liveness};
+use agentws_proto::{CallError, Client};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -115,7 +115,7 @@ impl Call {
     async fn run_here(&self, origin: Origin, entry: &Entry, arguments: Arguments) -> Outcome {
         if entry.is_about_a_workspace() {
             let name = arguments.get(WORKSPACE_ARGUMENT).and_then(Value::as_str);
-            let workspace = self.gateway.workspaces.find(&self.user, name, self.deadlines.connect).await?;
+            let workspace = self.gateway.workspaces.find(self.target(name)).await?;
             self.record.note_workspace(&workspace.name, workspace.shared.as_ref());
             let request = request(origin, &self.user, &entry.definition, &arguments);
             authorise(&self.gateway.catalogue, request, workspace.shared.as_ref())?;
@@ -146,7 +146,10 @@ impl Call {
             let may_use_secrets = caller.granted().contains(Scope::SecretsUse);
             let mut message = v1::CallRequest::new(tool.name(), arguments, caller);
             if may_use_secrets && !secrets.is_empty() {
-                match workspaces.secrets(&self.user, workspace, secrets, self.deadlines.work).await {
+                match workspaces
+                    .secrets(Target { deadline: self.deadlines.work, ..self.target(workspace) }, secrets)
+                    .await
+                {
                     Ok(secrets) => message.secrets = secrets,
                     Err(failure) => return Ok(Err(failure)),
                 }
@@ -207,7 +210,7 @@ impl Call {
 
     async fn connect(&self, origin: Origin, workspace: Option<&str>) -> Result<Connection, Failure> {
         if !origin.is_live() {
-            return self.gateway.workspaces.connect(&self.user, workspace, self.deadlines.connect).await;
+            return self.gateway.workspaces.connect(self.target(workspace)).await;
         }
         // Always named, since a call that names none may make one.
         let connection = self.gateway.connect_if_running(self.target(workspace.or(Some("")))).await?;

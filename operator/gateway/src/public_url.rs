@@ -1,6 +1,5 @@
 //! The one URL that clients are given. Nothing about it is ever taken from a request.
 
-use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
@@ -10,7 +9,8 @@ pub(crate) const MCP_PATH: &str = "/mcp";
 pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// The MCP URL. It parses with or without `/mcp`, and always displays with it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{origin}{MCP_PATH}")]
 pub struct PublicUrl {
     origin: String,
     host: Host,
@@ -31,12 +31,6 @@ impl FromStr for PublicUrl {
         });
         url.and_then(|url| Some(Self { origin: url.origin().ascii_serialization(), host: url.host()?.to_owned() }))
             .ok_or_else(|| InvalidPublicUrl(text.to_owned()))
-    }
-}
-
-impl fmt::Display for PublicUrl {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{MCP_PATH}", self.origin)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use agentws_auth::audit::{self, Event};
+use agentws_audit::{self as audit, Event};
 use agentws_auth::{User, json_error};
 use axum::response::{IntoResponse, Response};
 use governor::clock::Clock;

@@ -4,26 +4,27 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-use agentws_auth::audit::{self, Event, Outcome};
-use agentws_auth::{User, digest};
+use agentws_audit::{self as audit, Event, Outcome};
+use agentws_auth::User;
 use agentws_backend::Shared;
+use agentws_keys::digest;
 use agentws_proto::tool::Failure;
-use opentelemetry::global::{self, BoxedTracer};
-use opentelemetry::trace::{Span, SpanKind, Status, TraceContextExt, Tracer};
-use opentelemetry::{Context, KeyValue};
+use opentelemetry::trace::{Span as _, SpanKind, Status, TraceContextExt, Tracer};
+use opentelemetry::{Context, global};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
+use tracing::{Span, info_span};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 const TRACEPARENT: &str = "traceparent";
 const SESSION_DIGEST_CHARS: usize = 16;
 
 type Labels<const COUNT: usize> = [(&'static str, &'static str); COUNT];
 
-static TRACER: LazyLock<BoxedTracer> = LazyLock::new(|| global::tracer("agentws"));
 static CALLS: LazyLock<Family<Labels<2>, Counter>> = LazyLock::new(Family::default);
 static IN_FLIGHT: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 /// From a millisecond to a minute.
@@ -47,9 +48,16 @@ pub(crate) fn session(user: &User, conversation: Option<&str>) -> Option<String>
 #[derive(Default)]
 pub(crate) struct CallRecord {
     tool: &'static str,
-    trace: Context,
-    /// With when it began. Taken when it is recorded.
-    event: Mutex<Option<(Event, Instant)>>,
+    /// The caller's trace, which is passed on as it is where nothing is exported.
+    passed_on: Option<Context>,
+    /// Taken when it is recorded.
+    open: Mutex<Option<OpenRecord>>,
+}
+
+struct OpenRecord {
+    event: Event,
+    began: Instant,
+    span: Span,
 }
 
 impl CallRecord {
@@ -58,33 +66,37 @@ impl CallRecord {
             let fields = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
             global::get_text_map_propagator(|propagator| propagator.extract(&fields))
         });
-        let span = TRACER.span_builder(format!("tools/call {tool}")).with_kind(SpanKind::Server);
-        let trace = parent.with_span(span.start_with_context(&*TRACER, &parent));
+        let span = info_span!(
+            target: "spans", parent: None, "call", otel.name = format!("tools/call {tool}"), otel.kind = "server",
+            mcp.method.name = "tools/call", gen_ai.tool.name = tool,
+        );
+        let passed_on = span.set_parent(parent.clone()).is_err().then_some(parent);
+        let trace = passed_on.clone().unwrap_or_else(|| span.context());
         let mut event = Event::by(user, "call");
         event.tool = Some(tool.to_owned());
         event.session = session(user, conversation);
         event.trace_id =
             Some(trace.span().span_context()).filter(|ids| ids.is_valid()).map(|ids| ids.trace_id().to_string());
         IN_FLIGHT.inc();
-        Self { tool, trace, event: Mutex::new(Some((event, Instant::now()))) }
+        Self { tool, passed_on, open: Mutex::new(Some(OpenRecord { event, began: Instant::now(), span })) }
     }
 
     pub fn note_detail(&self, detail: &str) {
-        let mut event = self.event.lock();
-        *event = event.take().map(|(event, began)| (event.with_detail(detail), began));
+        let mut open = self.open.lock();
+        *open = open.take().map(|open| OpenRecord { event: open.event.with_detail(detail), ..open });
     }
 
     pub fn note_workspace(&self, name: &str, shared: Option<&Shared>) {
-        if let Some((event, _)) = &mut *self.event.lock() {
+        if let Some(OpenRecord { event, .. }) = &mut *self.open.lock() {
             event.workspace = Some(name.to_owned());
             event.owner = shared.map(|shared| shared.shared_by.clone());
         }
     }
 
     pub fn end(&self, failure: Option<&Failure>) {
-        let Some((mut event, began)) = self.event.lock().take() else { return };
+        let Some(OpenRecord { mut event, began, span }) = self.open.lock().take() else { return };
         let elapsed = began.elapsed();
-        let span = self.trace.span();
+
         match failure {
             Some(refusal) if refusal.is_refusal() => event = event.refused(refusal.cause()),
             Some(_) => event.outcome = Outcome::Failed,
@@ -94,28 +106,21 @@ impl CallRecord {
         IN_FLIGHT.dec();
         CALLS.get_or_create(&[("tool", self.tool), ("outcome", event.outcome.name())]).inc();
         DURATIONS.get_or_create(&[("tool", self.tool)]).observe(elapsed.as_secs_f64());
-        if span.is_recording() {
-            span.set_attributes([
-                KeyValue::new("mcp.method.name", "tools/call"),
-                KeyValue::new("gen_ai.tool.name", self.tool),
-                KeyValue::new("agentws.workspace", event.workspace.clone().unwrap_or_default()),
-            ]);
-            if event.outcome != Outcome::Ok {
-                span.set_status(Status::error(event.outcome.name()));
-            }
-            span.end();
+        span.set_attribute("agentws.workspace", event.workspace.clone().unwrap_or_default());
+        if event.outcome != Outcome::Ok {
+            span.set_status(Status::error(event.outcome.name()));
         }
         audit::record(event);
     }
 
     /// A request to the agent.
     pub fn sandbox_span(&self, tool: &'static str) -> SandboxSpan {
-        let span = TRACER.span_builder("agentws.sandbox.v1.Sandbox/Call").with_kind(SpanKind::Client);
-        let trace = match self.trace.has_active_span() {
-            true => self.trace.with_span(span.start_with_context(&*TRACER, &self.trace)),
-            false => Context::new(),
-        };
-        SandboxSpan { tool, began: SystemTime::now(), trace }
+        let span = self.open.lock().as_ref().map_or_else(Span::none, |call| {
+            let name = "agentws.sandbox.v1.Sandbox/Call";
+            info_span!(target: "spans", parent: &call.span, "send", otel.name = name, otel.kind = "client")
+        });
+        let trace = self.passed_on.clone().unwrap_or_else(|| span.context());
+        SandboxSpan { tool, began: SystemTime::now(), trace, _span: span }
     }
 }
 
@@ -129,6 +134,7 @@ pub(crate) struct SandboxSpan {
     tool: &'static str,
     began: SystemTime,
     trace: Context,
+    _span: Span,
 }
 
 impl SandboxSpan {
@@ -145,8 +151,10 @@ impl SandboxSpan {
             let whole = self.began.elapsed().unwrap_or_default();
             let run = run.min(whole);
             let start = self.began + (whole - run) / 2;
-            let span = TRACER.span_builder(format!("sandbox-agent {}", self.tool)).with_kind(SpanKind::Server);
-            span.with_start_time(start).start_with_context(&*TRACER, &self.trace).end_with_timestamp(start + run);
+            // A `tracing` span cannot be given its times.
+            let tracer = global::tracer("agentws");
+            let span = tracer.span_builder(format!("sandbox-agent {}", self.tool)).with_kind(SpanKind::Server);
+            span.with_start_time(start).start_with_context(&tracer, &self.trace).end_with_timestamp(start + run);
         }
     }
 }

@@ -122,7 +122,7 @@ impl Gateway {
             if let Some(Err(refusal)) = self.links().ok().map(|links| links.authenticator.resume(&delegation)) {
                 return refusal.to_string();
             }
-            match self.workspaces.find(user, Some(workspace), self.deadline()).await.map(|found| found.shared) {
+            match self.workspaces.find(self.target(user, Some(workspace))).await.map(|found| found.shared) {
                 Ok(Some(shared)) if shared.access < Some(access) => {
                     return shared.owners_only().to_string();
                 }

@@ -14,9 +14,13 @@ use hyper_tungstenite::HyperWebsocketStream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_tungstenite::WebSocketStream;
-pub use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+
+/// What may wait between a WebSocket and the gRPC that it carries, in each direction.
+pub const PIPE_BYTES: usize = 256 * 1024;
+
+pub use tokio_tungstenite::tungstenite::Message;
 
 /// Proxies close a connection that has been quiet for a minute.
 pub const PING_INTERVAL: Duration = Duration::from_secs(15);
@@ -73,7 +77,9 @@ pub async fn carry(
     let (mut reader, mut writer) = tokio::io::split(stream);
     let (received_all, mut has_received_all) = tokio::sync::watch::channel(false);
     let sending = async {
-        let (mut pings, mut chunk, mut sent_all) = (interval(PING_INTERVAL), BytesMut::new(), false);
+        let mut pings = interval(PING_INTERVAL);
+        let mut chunk = BytesMut::new();
+        let mut sent_all = false;
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             chunk.reserve(CHUNK_BYTES);

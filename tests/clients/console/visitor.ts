@@ -72,7 +72,7 @@ export class Visitor {
     // Chromium does not read the file of the tests' authority.
     const page = await (await browser.newContext({ viewport: DESKTOP, ignoreHTTPSErrors: true })).newPage();
     if (process.env.AGENTWS_ASSETS_FROM_DISK) {
-      const assets = `${import.meta.dirname}/../../../operator/console/assets/`;
+      const assets = `${import.meta.dirname}/../../../operator/web/assets/`;
       await page.route("**/ui/assets/**", (route) => route.fulfill({ path: assets + route.request().url().split("/ui/assets/")[1] }));
     }
     return new Visitor(page, origin);

@@ -1,3 +1,4 @@
+use agentws_proto::format::Format;
 use std::collections::BTreeSet;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceSpec, EffectiveOwner, Identity, Owner, keys};
@@ -52,8 +53,8 @@ fn a_first_call_sets_only_the_owner_and_class() {
 
 #[test]
 fn a_subject_owner_defaults_to_the_installs_issuer_and_ignores_a_pin() {
-    let pin = Identity::new(ISSUER, "bob").to_pin();
-    let owner = workspace(Owner::subject("alice"), Some(&pin)).effective_owner(ISSUER).unwrap();
+    let pin = Identity::new(ISSUER, "bob").to_json();
+    let owner = workspace(by_subject("alice"), Some(&pin)).effective_owner(ISSUER).unwrap();
     assert_eq!(owner, EffectiveOwner::Identity(Identity::new(ISSUER, "alice")));
 
     let elsewhere = Identity::new("https://other.example.com", "alice");
@@ -61,18 +62,23 @@ fn a_subject_owner_defaults_to_the_installs_issuer_and_ignores_a_pin() {
     assert_eq!(owner.identity(), Some(&elsewhere));
 }
 
+/// As the gateway looks one up for a caller.
+fn invitation_to(issuer: &str, email: &str) -> EffectiveOwner {
+    EffectiveOwner::Invitation { issuer: Identity::new(issuer, "").issuer, email: email.to_owned() }
+}
+
 #[test]
 fn an_invitation_is_open_until_it_is_pinned() {
-    let open = workspace(Owner::email("Alice@example.com"), None).effective_owner(ISSUER).unwrap();
-    assert!(open.invites(ISSUER, "alice@example.com"));
-    assert!(!open.invites(ISSUER, "bob@example.com"));
-    assert!(!open.invites("https://other.example.com", "alice@example.com"));
+    let open = workspace(by_email("Alice@example.com"), None).effective_owner(ISSUER).unwrap();
+    assert_eq!(open, invitation_to(ISSUER, "alice@example.com"));
+    assert_ne!(open, invitation_to(ISSUER, "bob@example.com"));
+    assert_ne!(open, invitation_to("https://other.example.com", "alice@example.com"));
 
     let alice = Identity::new(ISSUER, "alice");
-    assert_eq!(alice.to_pin(), r#"{"version":1,"issuer":"https://id.example.com","subject":"alice"}"#);
-    let pinned = workspace(Owner::email("alice@example.com"), Some(&alice.to_pin())).effective_owner(ISSUER).unwrap();
+    assert_eq!(alice.to_json(), r#"{"version":1,"issuer":"https://id.example.com","subject":"alice"}"#);
+    let pinned = workspace(by_email("alice@example.com"), Some(&alice.to_json())).effective_owner(ISSUER).unwrap();
     assert_eq!(pinned.identity(), Some(&alice));
-    assert!(!pinned.invites(ISSUER, "alice@example.com"));
+    assert_ne!(pinned, invitation_to(ISSUER, "alice@example.com"));
 }
 
 #[test]
@@ -80,7 +86,7 @@ fn an_unreadable_pin_does_not_reopen_the_invitation() {
     for (pin, cause) in
         [("", "cannot be read"), (r#"{"version":1}"#, "cannot be read"), (r#"{"version":2}"#, "version 2")]
     {
-        let error = workspace(Owner::email("alice@example.com"), Some(pin)).effective_owner(ISSUER).unwrap_err();
+        let error = workspace(by_email("alice@example.com"), Some(pin)).effective_owner(ISSUER).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
@@ -92,7 +98,15 @@ fn a_trailing_slash_on_the_issuer_makes_no_difference() {
     assert_eq!(Identity::new(&slashed, "alice"), alice);
     assert_eq!(serde_json::from_value::<Identity>(json!({"issuer": slashed, "subject": "alice"})).unwrap(), alice);
 
-    let invitation = workspace(Owner::email("alice@example.com"), None);
-    assert!(invitation.effective_owner(&slashed).unwrap().invites(ISSUER, "alice@example.com"));
-    assert!(invitation.effective_owner(ISSUER).unwrap().invites(&slashed, "alice@example.com"));
+    let invitation = workspace(by_email("alice@example.com"), None);
+    assert_eq!(invitation.effective_owner(&slashed).unwrap(), invitation_to(ISSUER, "alice@example.com"));
+    assert_eq!(invitation.effective_owner(ISSUER).unwrap(), invitation_to(&slashed, "alice@example.com"));
+}
+
+fn by_subject(subject: &str) -> Owner {
+    Owner { subject: Some(subject.into()), ..Owner::default() }
+}
+
+fn by_email(email: &str) -> Owner {
+    Owner { email: Some(email.into()), ..Owner::default() }
 }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
 
+use agentws_keys::write_private;
+use agentws_proto::format::Format;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{Known, Record, Store, StoreError};
-use crate::write_private;
 
 pub struct Files {
     folder: PathBuf,

@@ -5,9 +5,13 @@
 mod files;
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentws_audit::Person;
+use agentws_keys::{digest, now, same};
+use agentws_proto::format::Format;
 use async_trait::async_trait;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
@@ -15,11 +19,13 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+/// How often the replica that holds a machine says that it still does.
+pub const HEARTBEAT_SECONDS: u64 = 60;
+/// A replica that dies cannot say that its machines are offline.
+const STALE_SECONDS: u64 = 5 * HEARTBEAT_SECONDS / 2;
+
 pub use files::Files;
 
-use crate::{Person, now};
-
-const FORMAT_VERSION: u32 = 1;
 const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a write waits to be seen by its own replica.
 const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
@@ -46,7 +52,7 @@ pub enum Kind {
     Revocation,
     ApiKey(Key),
     Offboarding,
-    Machine(crate::machines::Machine),
+    Machine(Machine),
 }
 
 /// What a person has allowed one client.
@@ -74,18 +80,18 @@ pub struct Key {
     pub(crate) created_at: u64,
 }
 
+impl Format for Record {
+    const VERSION: u32 = 1;
+}
+
 impl Record {
     pub fn new(person: Person, expires_at: Option<u64>, kind: Kind) -> Self {
-        Self { version: FORMAT_VERSION, person, expires_at, kind }
+        Self { version: Self::VERSION, person, expires_at, kind }
     }
 
     /// Nothing for a version that this release does not know.
     pub fn from_json(json: &str) -> Option<Self> {
-        serde_json::from_str(json).ok().filter(|record: &Self| record.version == FORMAT_VERSION)
-    }
-
-    pub fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
+        <Self as Format>::from_json(json).ok()
     }
 
     pub(crate) fn has_expired(&self) -> bool {
@@ -271,4 +277,35 @@ impl Records {
 
 async fn in_time<T>(request: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
     timeout(STORE_TIMEOUT, request).await.unwrap_or_else(|_| Err(StoreError("no answer in time".to_owned())))
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Machine {
+    pub workspace: String,
+    pub uid: String,
+    pub(crate) digest: String,
+    pub host: Option<String>,
+    pub platform: Option<String>,
+    pub last_seen: Option<u64>,
+    pub connected: bool,
+    /// Counts its connections, so that the replicas agree on which is the newest.
+    pub connection: u64,
+    /// Where other replicas reach the one that holds it.
+    pub replica: Option<SocketAddr>,
+}
+
+impl Machine {
+    pub fn is_online(&self) -> bool {
+        self.connected && self.last_seen.is_some_and(|seen| now() < seen + STALE_SECONDS)
+    }
+
+    /// Whether both are the record of one credential.
+    pub fn is(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+
+    pub(crate) fn has_credential(&self, offered: &str) -> bool {
+        same(&self.digest, &digest(offered))
+    }
 }

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use agentws_audit::{self as audit, Event, scopes_in};
+use agentws_keys::digest;
 use agentws_proto::tool::Scopes;
 use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use http::{HeaderMap, StatusCode};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use url::Url;
 
+use super::client::Authorization;
 use super::consent::Goal;
 use super::{API_PATH, SignIn, parameters};
-use crate::audit::{self, Event};
-use crate::user::scopes_in;
-use crate::{digest, page};
+use crate::page;
 
 /// It comes back through the provider's URLs, which proxies limit.
 const MAX_STATE_BYTES: usize = 1024;
@@ -34,17 +35,6 @@ struct Parameters {
     resource: Vec<String>,
 }
 
-/// A client's request, once it is known to be in order.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Authorization {
-    pub client_digest: String,
-    pub client_name: String,
-    pub redirect_uri: Url,
-    pub state: Option<String>,
-    pub challenge: String,
-    pub scopes: String,
-}
-
 pub(super) async fn authorize(
     State(sign_in): State<Arc<SignIn>>,
     headers: HeaderMap,
@@ -59,7 +49,7 @@ pub(super) async fn authorize(
         ));
     }
     let redirect_uri = Some(asked.redirect_uri.as_str()).filter(|uri| !uri.is_empty());
-    let (client_name, redirect_uri) = match sign_in.check_client(&asked.client_id, redirect_uri).await {
+    let (client_name, redirect_uri) = match sign_in.clients.check_client(&asked.client_id, redirect_uri).await {
         Ok(checked) => checked,
         Err(reason) => return unanswerable(&reason),
     };

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use agentws_audit::{self as audit, Credential, Event};
+use agentws_keys::{Purpose, now};
 use agentws_proto::tool::Scopes;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -10,17 +12,16 @@ use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use super::consent::{Flow, Goal, STEP_SECONDS, not_this_browser};
-use super::upstream::{Attempt, Fault, Vouched, Wanted};
+use super::upstream::{Attempt, Fault, ProviderClaims, Wanted};
 use super::{Login, SignIn, Upstream};
-use crate::audit::{self, Event};
-use crate::{Credential, Purpose, now, page};
+use crate::page;
 
 const STATE: Purpose = Purpose("state");
 const CLOCK_SKEW_SECONDS: u64 = 60;
 const MAX_PROVIDER_ERROR_CHARS: usize = 300;
 
 #[derive(Serialize, Deserialize)]
-struct Trip {
+struct ProviderState {
     flow: Flow,
     attempt: Attempt,
     began_at: u64,
@@ -43,16 +44,16 @@ impl SignIn {
             Goal::Session { fresh: true, .. } => Wanted::Fresh,
             Goal::Session { fresh: false, .. } => Wanted::Once,
         };
-        let trip = Trip { flow, attempt: Attempt::new(), began_at: now() };
-        let state = self.config.sealer.seal(STATE, STEP_SECONDS, &trip);
-        match upstream.sign_in_url(&trip.attempt, state, wanted).await {
+        let state = ProviderState { flow, attempt: Attempt::new(), began_at: now() };
+        let sealed = self.sealer.seal(STATE, STEP_SECONDS, &state);
+        match upstream.sign_in_url(&state.attempt, sealed, wanted).await {
             Ok(url) => Redirect::to(url.as_str()).into_response(),
             Err(fault) => failed(fault),
         }
     }
 
-    pub(super) async fn finish(&self, goal: Goal, mut vouched: Vouched) -> Response {
-        self.config.rights.trim(&mut vouched.person, &self.config.is_group_named);
+    pub(super) async fn finish(&self, goal: Goal, mut vouched: ProviderClaims) -> Response {
+        self.config.rights.trim(&mut vouched.person, &self.is_group_named);
         let mut event = Event::about(&vouched.person, "sign_in");
         if let Goal::Client(authorization) = &goal {
             event.client = Some(authorization.client_name.clone());
@@ -62,7 +63,7 @@ impl SignIn {
             return page::problem(
                 StatusCode::FORBIDDEN,
                 "You have no access",
-                &format!("{refusal} {}", seen(&vouched)),
+                &format!("{refusal} {}", describe_claims(&vouched)),
             );
         }
         match goal {
@@ -83,7 +84,7 @@ impl SignIn {
 }
 
 /// What an administrator needs in order to see why a rule did not match.
-fn seen(vouched: &Vouched) -> String {
+fn describe_claims(vouched: &ProviderClaims) -> String {
     let email = vouched.person.email.as_deref().map_or_else(
         || "The identity provider gave no verified email address for you.".to_owned(),
         |email| format!("Your verified email address is {email}."),
@@ -107,9 +108,9 @@ pub(super) async fn callback(
     query: Result<Query<Parameters>, QueryRejection>,
 ) -> Response {
     let answer = query.map(|Query(answer)| answer).unwrap_or_default();
-    let trip = sign_in.config.sealer.open::<Trip>(STATE, &answer.state);
-    let trip = trip.filter(|trip| sign_in.began(&trip.flow, &headers));
-    let (Some(trip), Login::Provider(upstream)) = (trip, &sign_in.config.login) else { return not_this_browser() };
+    let state = sign_in.sealer.open::<ProviderState>(STATE, &answer.state);
+    let state = state.filter(|state| sign_in.began(&state.flow, &headers));
+    let (Some(state), Login::Provider(upstream)) = (state, &sign_in.config.login) else { return not_this_browser() };
     if answer.iss.is_some_and(|issuer| !upstream.is_issuer(&issuer)) {
         return failed(Fault::Refused("The answer came from another identity provider than this install's.".into()));
     }
@@ -118,18 +119,18 @@ pub(super) async fn callback(
             format!("{error}. {}", answer.error_description).chars().take(MAX_PROVIDER_ERROR_CHARS).collect();
         return failed(Fault::Refused(format!("The identity provider said: {said}")));
     }
-    let mut vouched = match upstream.redeem(answer.code, trip.attempt).await {
+    let mut vouched = match upstream.redeem(answer.code, state.attempt).await {
         Ok(vouched) => vouched,
         Err(fault) => return failed(fault),
     };
-    if let Goal::Session { fresh: true, .. } = trip.flow.goal {
+    if let Goal::Session { fresh: true, .. } = state.flow.goal {
         // A provider that does not say when is taken to have done as it was asked.
-        if vouched.authenticated_at.is_some_and(|time| time + CLOCK_SKEW_SECONDS < trip.began_at) {
+        if vouched.authenticated_at.is_some_and(|time| time + CLOCK_SKEW_SECONDS < state.began_at) {
             return failed(Fault::Refused(
                 "This needs a fresh sign-in. Sign out at the provider, and try again.".into(),
             ));
         }
         vouched.authenticated_at = Some(now());
     }
-    sign_in.finish(trip.flow.goal, vouched).await
+    sign_in.finish(state.flow.goal, vouched).await
 }

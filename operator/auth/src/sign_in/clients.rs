@@ -1,93 +1,101 @@
 //! Who is asking for a sign-in, and where the answer may be sent.
+//!
+//! A client is fixed, or registered, or has for its id the URL of a metadata document that describes it.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use serde::{Deserialize, Serialize};
-use url::Url;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
-use super::SignIn;
-use crate::provider::is_loopback;
-use crate::secret::same;
-use crate::{Purpose, digest};
+use agentws_keys::{digest, same};
+use http::StatusCode;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use url::{Position, Url};
 
-/// The client of `agentws login`. Its tokens are the person's own.
-pub const CLI_CLIENT_ID: &str = "agentws-cli";
-const REGISTERED: Purpose = Purpose("client");
-const MAX_NAME_CHARS: usize = 60;
+use super::client::{CLI_CLIENT_ID, Client, ClientsConfig};
+use crate::ConfigError;
+use crate::fetch::{http_client, is_loopback, trusted_url};
+use crate::provider::{FetchError, read_json};
+
 const KNOWN_REDIRECTS: [&str; 3] = [
     "https://chatgpt.com/connector_platform_oauth_redirect",
     "https://claude.ai/api/mcp/auth_callback",
     "https://claude.com/api/mcp/auth_callback",
 ];
+const MAX_DOCUMENT_BYTES: usize = 16 * 1024;
+const MAX_CACHED: usize = 64;
+const CACHE_TIME: Duration = Duration::from_secs(10 * 60);
+/// Anyone can ask for a fetch.
+const MAX_FETCHES_AT_ONCE: usize = 8;
 
-#[derive(Default)]
-pub struct ClientsConfig {
-    /// Allowed besides ChatGPT's, Claude's and loopback.
-    pub redirect_uris: Vec<String>,
-    /// Where client ID metadata documents may be fetched from, each with its port if that is not the usual one.
-    pub metadata_hosts: Vec<String>,
-    pub fixed: Vec<StaticClient>,
-    pub extra_ca_pem: Option<Vec<u8>>,
+pub(super) struct Clients {
+    pub config: ClientsConfig,
+    http: reqwest::Client,
+    cached: Mutex<HashMap<String, (Instant, Client)>>,
+    fetches: Semaphore,
 }
 
-/// A client that the administrator has set up.
-pub struct StaticClient {
-    pub id: String,
-    pub name: String,
-    pub redirect_uris: Vec<String>,
-    pub secret: Option<String>,
-}
+impl Clients {
+    pub fn new(config: ClientsConfig) -> Result<Self, ConfigError> {
+        // A redirect could lead away from the listed hosts.
+        let http =
+            http_client(config.extra_ca_pem.as_deref(), |http| http.redirect(reqwest::redirect::Policy::none()))?;
+        Ok(Self { config, http, cached: Mutex::default(), fetches: Semaphore::new(MAX_FETCHES_AT_ONCE) })
+    }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Client {
-    pub name: String,
-    pub redirect_uris: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub secret_digest: Option<String>,
-}
+    /// The id as a URL, if it is one that may be fetched.
+    fn location(&self, id: &str) -> Option<Url> {
+        trusted_url(id, false).ok().filter(|url| {
+            let authority = &url[Position::BeforeUsername..Position::AfterPort];
+            self.config.metadata_hosts.iter().any(|host| host.eq_ignore_ascii_case(authority))
+                && url.fragment().is_none()
+        })
+    }
 
-impl Client {
-    /// From RFC 7591's fields, which a metadata document has too. The name is made safe to show and to log.
-    pub fn described_by(metadata: &serde_json::Value) -> Self {
-        let is_plain = |letter: &char| letter.is_alphanumeric() || matches!(letter, ' '..='~');
-        let name = metadata["client_name"].as_str().unwrap_or_default().chars().filter(is_plain);
-        let name: String = name.take(MAX_NAME_CHARS).collect();
-        let listed = metadata["redirect_uris"].as_array().into_iter().flatten();
-        Self {
-            name: if name.trim().is_empty() { "An unnamed client".to_owned() } else { name },
-            redirect_uris: listed.filter_map(|uri| uri.as_str().map(str::to_owned)).collect(),
-            secret_digest: None,
+    /// `asked` is the redirect that the client wants.
+    async fn fetch(&self, id: &str, asked: Option<&str>) -> Result<Client, String> {
+        let url = self.location(id).ok_or(
+            "This install does not know the client. Remove the connection there, and add it again. If the client's id \
+             is a URL, the administrator can list its host in signIn.clientMetadataHosts.",
+        )?;
+        if let Some((_, client)) = self.cached.lock().get(id).filter(|(fetched, _)| fetched.elapsed() < CACHE_TIME) {
+            return Ok(client.clone());
         }
+        let _permit = self.fetches.try_acquire().map_err(|_| "The gateway is busy. Try again in a moment.")?;
+        let fetched = read_json(self.http.get(url.clone()), MAX_DOCUMENT_BYTES).await;
+        let document = match fetched.inspect_err(|error| tracing::warn!(%error, "cannot fetch a metadata document")) {
+            Ok(document) => document,
+            // Bot filters turn clouds' addresses away, and a cluster may have no way out. The client then gets no more
+            // than it would by registering, since its redirect must still be an allowed one.
+            Err(error)
+                if error.may_pass()
+                    || matches!(&error, FetchError::Request(error) if error.status() == Some(StatusCode::FORBIDDEN)) =>
+            {
+                let name = format!("A client that says it is from {}", url.host_str().unwrap_or_default());
+                return Ok(Client {
+                    name,
+                    redirect_uris: asked.into_iter().map(str::to_owned).collect(),
+                    secret_digest: None,
+                });
+            }
+            Err(_) => {
+                return Err("The gateway cannot fetch the client's description; its log has the cause.".to_owned());
+            }
+        };
+        if document["client_id"] != id {
+            return Err("The client's description names another client_id than its own address.".to_owned());
+        }
+        let client = Client::described_by(&document);
+        let mut cached = self.cached.lock();
+        if cached.len() >= MAX_CACHED {
+            cached.clear();
+        }
+        cached.insert(id.to_owned(), (Instant::now(), client.clone()));
+        Ok(client)
     }
 
-    /// A registered client is its own id, and so outlives every key. It needs no seal: anyone may register, its
-    /// redirects are checked at each use, and a changed id is another client, which holds none of this one's grants.
-    pub fn to_id(&self) -> String {
-        REGISTERED.prefixed(&URL_SAFE_NO_PAD.encode(serde_json::json!(self).to_string()))
-    }
-
-    fn from_id(id: &str) -> Option<Self> {
-        let given: Self = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(REGISTERED.strip(id)?).ok()?).ok()?;
-        let name = Self::described_by(&serde_json::json!({"client_name": given.name})).name;
-        Some(Self { name, ..given })
-    }
-}
-
-fn on_loopback(uri: &str) -> Option<Url> {
-    let is_plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.fragment().is_none();
-    Url::parse(uri).ok().filter(|url| url.scheme() == "http" && is_loopback(url) && is_plain(url))
-}
-
-/// Exactly the same, except that a program on the person's machine takes whichever port is free (RFC 8252).
-fn is_same_redirect(registered: &str, asked: &str) -> bool {
-    let without_port = |uri| on_loopback(uri).and_then(|mut url| url.set_port(None).ok().map(|()| url));
-    registered == asked || without_port(registered).is_some_and(|url| Some(url) == without_port(asked))
-}
-
-impl SignIn {
     pub(super) fn allows_redirect(&self, uri: &str) -> bool {
         KNOWN_REDIRECTS.contains(&uri)
-            || self.config.clients.redirect_uris.iter().any(|allowed| allowed == uri)
+            || self.config.redirect_uris.iter().any(|allowed| allowed == uri)
             || on_loopback(uri).is_some()
     }
 
@@ -96,7 +104,7 @@ impl SignIn {
             let redirect_uris = vec!["http://127.0.0.1/callback".to_owned()];
             return Some(Client { name: "The agentws command".to_owned(), redirect_uris, secret_digest: None });
         }
-        let fixed = self.config.clients.fixed.iter().find(|client| client.id == id)?;
+        let fixed = self.config.fixed.iter().find(|client| client.id == id)?;
         let secret_digest = fixed.secret.as_deref().map(digest);
         Some(Client { name: fixed.name.clone(), redirect_uris: fixed.redirect_uris.clone(), secret_digest })
     }
@@ -106,7 +114,7 @@ impl SignIn {
         let fixed = self.fixed_client(id);
         let client = match fixed.clone().or_else(|| Client::from_id(id)) {
             Some(client) => client,
-            None => self.documents.client(id, redirect_uri).await?,
+            None => self.fetch(id, redirect_uri).await?,
         };
         let uri = match (redirect_uri, &client.redirect_uris[..]) {
             (Some(uri), _) => uri,
@@ -129,9 +137,20 @@ impl SignIn {
                 secret.is_some_and(|text| same(&expected, &digest(text)))
             }
             Some(_) => true,
-            None => self.documents.location(id).is_some(),
+            None => self.location(id).is_some(),
         }
     }
+}
+
+fn on_loopback(uri: &str) -> Option<Url> {
+    let is_plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.fragment().is_none();
+    Url::parse(uri).ok().filter(|url| url.scheme() == "http" && is_loopback(url) && is_plain(url))
+}
+
+/// Exactly the same, except that a program on the person's machine takes whichever port is free (RFC 8252).
+fn is_same_redirect(registered: &str, asked: &str) -> bool {
+    let without_port = |uri| on_loopback(uri).and_then(|mut url| url.set_port(None).ok().map(|()| url));
+    registered == asked || without_port(registered).is_some_and(|url| Some(url) == without_port(asked))
 }
 
 pub(super) fn not_allowed(uri: &str) -> String {

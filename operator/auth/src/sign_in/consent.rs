@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use agentws_audit::{self as audit, Event, Person, scopes_in};
+use agentws_keys::{Purpose, digest, now, random_hex, same};
 use agentws_proto::tool::Scope;
 use axum::Form;
 use axum::extract::State;
@@ -13,14 +15,11 @@ use http::{HeaderMap, StatusCode};
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
-use super::authorize::Authorization;
-use super::upstream::Vouched;
+use super::client::Authorization;
+use super::upstream::ProviderClaims;
 use super::{CLI_CLIENT_ID, Login, SignIn};
-use crate::audit::{self, Event};
-use crate::provider::is_loopback;
-use crate::secret::same;
-use crate::user::scopes_in;
-use crate::{Person, Purpose, digest, now, page, random_hex};
+use crate::fetch::is_loopback;
+use crate::{browser, page};
 
 const CONSENT: Purpose = Purpose("consent");
 const BROWSER_COOKIE: &str = "agentws-browser";
@@ -72,7 +71,7 @@ impl SignIn {
         let body = html! {
             @if let Some(authorization) = client { (describe(authorization)) }
             form method="post" action="/oauth/consent" {
-                input type="hidden" name="flow" value=(self.config.sealer.seal(CONSENT, STEP_SECONDS, flow));
+                input type="hidden" name="flow" value=(self.sealer.seal(CONSENT, STEP_SECONDS, flow));
                 @if let Some(problem) = problem { p.warning role="alert" { (problem) } }
                 @if matches!(self.config.login, Login::Totp(_)) {
                     label {
@@ -89,7 +88,8 @@ impl SignIn {
 }
 
 fn describe(authorization: &Authorization) -> Markup {
-    let (scopes, back) = (scopes_in(&authorization.scopes), &authorization.redirect_uri);
+    let scopes = scopes_in(&authorization.scopes);
+    let back = &authorization.redirect_uri;
     html! {
         p { strong { (authorization.client_name) } " asks to act as you. As far as you may yourself, it could:" }
         ul {
@@ -135,8 +135,9 @@ pub(super) async fn answer(
     form: Result<Form<Answer>, FormRejection>,
 ) -> Response {
     let answer = form.map(|Form(answer)| answer).unwrap_or_default();
-    let flow = sign_in.config.sealer.open::<Flow>(CONSENT, &answer.flow);
-    let Some(flow) = flow.filter(|flow| sign_in.began(flow, &headers) && sign_in.is_own_page(&headers)) else {
+    let flow = sign_in.sealer.open::<Flow>(CONSENT, &answer.flow);
+    let Some(flow) = flow.filter(|flow| sign_in.began(flow, &headers) && browser::is_from(&headers, sign_in.origin()))
+    else {
         return not_this_browser();
     };
     if let Goal::Client(authorization) = &flow.goal
@@ -148,7 +149,11 @@ pub(super) async fn answer(
         Login::Provider(upstream) => sign_in.send_to_provider(upstream, flow).await,
         Login::Totp(totp) => match totp.accept(&answer.code) {
             Ok(()) => {
-                let owner = Vouched { person: Person::local(), authenticated_at: Some(now()), ..Vouched::default() };
+                let owner = ProviderClaims {
+                    person: Person::local(),
+                    authenticated_at: Some(now()),
+                    ..ProviderClaims::default()
+                };
                 sign_in.finish(flow.goal, owner).await
             }
             Err((status, problem)) => {

@@ -1,23 +1,21 @@
 //! The life of one sign-in: its code, its tokens and its end.
 
-use std::num::NonZeroU32;
+use std::sync::Arc;
 
+use agentws_audit::{self as audit, Credential, Event, Person, User, scopes_in};
+use agentws_keys::{LONGEST_SEAL_SECONDS, Purpose, digest, now, random_hex, same};
 use axum::response::{IntoResponse, Response};
-use governor::{DefaultKeyedRateLimiter, Quota};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::authorize::Authorization;
-use super::upstream::Vouched;
-use super::{CLI_CLIENT_ID, Login, SignIn, json_error};
-use crate::audit::{self, Event};
-use crate::keyring::LONGEST_SEAL_SECONDS;
+use super::client::Authorization;
+use super::upstream::ProviderClaims;
+use super::{CLI_CLIENT_ID, Login, REQUESTS_A_MINUTE, SignIn};
+use crate::page::json_error;
 use crate::records::{Grant, Kind, Record, StoreError};
-use crate::secret::same;
-use crate::user::scopes_in;
-use crate::{Credential, Person, Purpose, Refusal, User, digest, now, random_hex};
+use crate::{Refusal, api_keys};
 
 const CODE: Purpose = Purpose("code");
 pub(super) const ACCESS: Purpose = Purpose("access");
@@ -27,29 +25,8 @@ const CODE_SECONDS: u64 = 120;
 /// A sign-in ends when it has not been renewed for this long.
 const IDLE_SECONDS: u64 = LONGEST_SEAL_SECONDS;
 const MAX_SIGN_INS: usize = 50;
-/// For each sign-in and replica. Every request reads the store.
-const REQUESTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 /// Beyond this many sign-ins, those that have been quiet are forgotten.
-const MAX_PACED: usize = 10_000;
-
-pub(super) struct Pace(DefaultKeyedRateLimiter<String>);
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self(DefaultKeyedRateLimiter::keyed(Quota::per_minute(REQUESTS_A_MINUTE)))
-    }
-}
-
-impl Pace {
-    pub fn check(&self, sign_in: &String) -> Result<(), Denial> {
-        if self.0.len() > MAX_PACED {
-            self.0.retain_recent();
-        }
-        let too_many =
-            |_| Denial::new("slow_down", format!("A sign-in may make {REQUESTS_A_MINUTE} of these requests a minute."));
-        self.0.check_key(sign_in).map_err(too_many)
-    }
-}
+const REMEMBERED_SIGN_INS: usize = 10_000;
 
 #[derive(Serialize, Deserialize)]
 struct Code {
@@ -112,7 +89,7 @@ impl IntoResponse for Denial {
 }
 
 /// A sign-in as the store has it now.
-pub(super) struct Live {
+pub(super) struct CurrentGrant {
     id: String,
     pub person: Person,
     pub grant: Grant,
@@ -125,7 +102,7 @@ impl SignIn {
     pub(super) async fn new_code(
         &self,
         asked: &Authorization,
-        vouched: Vouched,
+        vouched: ProviderClaims,
     ) -> Result<(String, String), StoreError> {
         self.make_room(&vouched.person).await?;
         let id = format!("sign-in-{}", random_hex::<12>());
@@ -142,7 +119,16 @@ impl SignIn {
         self.records().put(&id, &record, None).await?;
         let code =
             Code { id: id.clone(), challenge: asked.challenge.clone(), redirect_uri: asked.redirect_uri.clone() };
-        Ok((id, self.config.sealer.seal(CODE, CODE_SECONDS, &code)))
+        Ok((id, self.sealer.seal(CODE, CODE_SECONDS, &code)))
+    }
+
+    pub(super) fn check_rate(&self, sign_in: &String) -> Result<(), Denial> {
+        if self.limiter.len() > REMEMBERED_SIGN_INS {
+            self.limiter.retain_recent();
+        }
+        let too_many =
+            |_| Denial::new("slow_down", format!("A sign-in may make {REQUESTS_A_MINUTE} of these requests a minute."));
+        self.limiter.check_key(sign_in).map_err(too_many)
     }
 
     /// Ends the sign-ins that have gone unused for longest.
@@ -157,37 +143,38 @@ impl SignIn {
     }
 
     pub(super) fn seal_provider_token(&self, token: &str) -> String {
-        self.config.sealer.seal(PROVIDER_TOKEN, IDLE_SECONDS, &token)
+        self.sealer.seal(PROVIDER_TOKEN, IDLE_SECONDS, &token)
     }
 
-    pub(super) async fn live(&self, id: &str, client_id: &str) -> Result<Live, Denial> {
+    pub(super) async fn live(&self, id: &str, client_id: &str) -> Result<CurrentGrant, Denial> {
         match self.records().get(id).await? {
             Some((Record { person, expires_at, kind: Kind::SignIn(grant), .. }, version))
                 if grant.client_digest == digest(client_id) =>
             {
-                Ok(Live { id: id.to_owned(), person, grant, expires_at, version })
+                Ok(CurrentGrant { id: id.to_owned(), person, grant, expires_at, version })
             }
             _ => Err(Denial::invalid("This sign-in has ended, or is another client's. Sign in again.")),
         }
     }
 
     /// Ends a sign-in, and says why.
-    pub(super) async fn end(&self, live: &Live, reason: impl Into<String>) -> Denial {
+    pub(super) async fn end(&self, live: &CurrentGrant, reason: impl Into<String>) -> Denial {
         let denial =
             self.records().revoke(&live.id, &live.person).await.map_or_else(Denial::from, |()| Denial::invalid(reason));
         Denial { person: Some(Box::new(live.person.clone())), ..denial }
     }
 
     /// Moves on to the next refresh token. False if another request did so first.
-    pub(super) async fn advance(&self, live: &mut Live) -> Result<bool, StoreError> {
-        (live.grant.generation, live.grant.renewed_at) = (live.grant.generation + 1, now());
+    pub(super) async fn advance(&self, live: &mut CurrentGrant) -> Result<bool, StoreError> {
+        live.grant.generation += 1;
+        live.grant.renewed_at = now();
         let seconds = if self.can_renew(&live.grant) { IDLE_SECONDS } else { self.config.access_token_seconds };
         live.expires_at = Some(now() + seconds);
         self.store(live).await
     }
 
     /// False if the sign-in has changed since it was read.
-    pub(super) async fn store(&self, live: &Live) -> Result<bool, StoreError> {
+    pub(super) async fn store(&self, live: &CurrentGrant) -> Result<bool, StoreError> {
         let record = Record::new(live.person.clone(), live.expires_at, Kind::SignIn(live.grant.clone()));
         self.records().put(&live.id, &record, Some(live.version.clone())).await
     }
@@ -204,7 +191,7 @@ impl SignIn {
         verifier: &str,
         redirect_uri: &str,
     ) -> Result<Value, Denial> {
-        let code = self.config.sealer.open::<Code>(CODE, code);
+        let code = self.sealer.open::<Code>(CODE, code);
         let code = code.ok_or_else(|| Denial::invalid("The code is wrong or has expired. Sign in again."))?;
         if !same(&digest(verifier), &code.challenge) {
             return Err(Denial::invalid("The code_verifier does not match the code_challenge."));
@@ -212,7 +199,7 @@ impl SignIn {
         if !redirect_uri.is_empty() && Url::parse(redirect_uri).ok() != Some(code.redirect_uri) {
             return Err(Denial::invalid("The redirect_uri is not the one that the code was sent to."));
         }
-        self.pace.check(&code.id)?;
+        self.check_rate(&code.id)?;
         let mut live = self.live(&code.id, client_id).await?;
         if live.grant.generation != 0 || !self.advance(&mut live).await? {
             // One of the two who had it is a thief, and it may have been the first.
@@ -229,8 +216,9 @@ impl SignIn {
     }
 
     /// A client may ask for fewer scopes than it was granted.
-    pub(super) async fn tokens(&self, live: &Live, asked: &str) -> Result<Value, Denial> {
-        let (Live { id, person, grant, .. }, sealer) = (live, &self.config.sealer);
+    pub(super) async fn tokens(&self, live: &CurrentGrant, asked: &str) -> Result<Value, Denial> {
+        let CurrentGrant { id, person, grant, .. } = live;
+        let sealer = &self.sealer;
         let granted = scopes_in(&grant.scopes);
         let scopes =
             Some(scopes_in(asked)).filter(|asked| !asked.is_empty()).map_or(granted, |asked| granted.within(asked));
@@ -262,23 +250,37 @@ impl SignIn {
 
     /// Ends the sign-in that either of its tokens belongs to. A token that is not ours is no error (RFC 7009).
     pub(super) async fn revoke(&self, client_id: &str, token: &str) -> Result<(), Denial> {
-        let sealer = &self.config.sealer;
+        let sealer = &self.sealer;
         let id = sealer.open::<Refresh>(REFRESH, token).map(|token| token.id);
         let Some(id) = id.or_else(|| sealer.open::<Access>(ACCESS, token).map(|token| token.id)) else { return Ok(()) };
-        self.pace.check(&id)?;
+        self.check_rate(&id)?;
         let live = match self.live(&id, client_id).await {
             Err(denial) if denial.status == StatusCode::BAD_REQUEST => return Ok(()),
             live => live?,
         };
         self.records().revoke(&id, &live.person).await?;
         let mut event = Event::about(&live.person, "sign_out");
-        (event.client, event.session) = (Some(live.grant.client_name), Some(id));
+        event.client = Some(live.grant.client_name);
+        event.session = Some(id);
         audit::record(event);
         Ok(())
     }
 
-    pub(super) fn holder_of(&self, access_token: &str) -> Result<User, Refusal> {
-        match self.config.sealer.open_with_expiry(ACCESS, access_token) {
+    /// Checks an access token or an API key.
+    pub async fn verify(&self, bearer: &str) -> Result<Arc<User>, Refusal> {
+        if api_keys::PREFIX.strip(bearer).is_some() {
+            let (name, record, key) = api_keys::verify(&self.records().known, bearer)?;
+            let user = self.user(record.person.clone(), scopes_in(&key.scopes), Credential::ApiKey, name)?;
+            return Ok(Arc::new(User { client: Some(key.name), ..user }));
+        }
+        match &self.config.provider_tokens {
+            Some(oidc) if ACCESS.strip(bearer).is_none() => oidc.verify(bearer).await,
+            _ => self.holder_of(bearer).map(Arc::new),
+        }
+    }
+
+    fn holder_of(&self, access_token: &str) -> Result<User, Refusal> {
+        match self.sealer.open_with_expiry(ACCESS, access_token) {
             Some((expires_at, access)) if now() < expires_at => self.user_of(access),
             Some(_) => Err(Refusal::expired()),
             None => Err(Refusal::invalid("The token is not one of this gateway's access tokens. Sign in again.")),

@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 
 /// Nothing if one is given twice. Only `resource` may be (RFC 8707), so it is a list.
 pub(super) fn parse<T: DeserializeOwned>(encoded: &[u8]) -> Option<T> {
-    let (mut fields, mut resources) = (Map::new(), Vec::new());
+    let mut fields = Map::new();
+    let mut resources = Vec::new();
     for (name, value) in url::form_urlencoded::parse(encoded) {
         if name == "resource" {
             resources.push(value);

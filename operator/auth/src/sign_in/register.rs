@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use agentws_audit::{self as audit, Event};
+use agentws_keys::{digest, now, random_hex};
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -9,10 +11,10 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::clients::{Client, not_allowed};
-use super::{SignIn, json_error};
-use crate::audit::{self, Event};
-use crate::{digest, now, random_hex};
+use super::SignIn;
+use super::client::Client;
+use super::clients::not_allowed;
+use crate::page::json_error;
 
 /// The id travels in URLs.
 const MAX_ID_BYTES: usize = 2048;
@@ -32,7 +34,7 @@ fn registration(sign_in: &SignIn, metadata: &Value) -> Result<Value, (&'static s
     let first = client.redirect_uris.first().cloned();
     let first = first.ok_or(("invalid_client_metadata", "Send a JSON object with `redirect_uris`.".to_owned()))?;
     // A client may list several and use one. The answer says which were registered.
-    client.redirect_uris.retain(|uri| sign_in.allows_redirect(uri));
+    client.redirect_uris.retain(|uri| sign_in.clients.allows_redirect(uri));
     if client.redirect_uris.is_empty() {
         return Err(("invalid_redirect_uri", not_allowed(&first)));
     }
@@ -57,7 +59,8 @@ fn registration(sign_in: &SignIn, metadata: &Value) -> Result<Value, (&'static s
         "response_types": ["code"],
     });
     if let Some(secret) = secret {
-        (registered["client_secret"], registered["client_secret_expires_at"]) = (secret.into(), 0.into());
+        registered["client_secret"] = secret.into();
+        registered["client_secret_expires_at"] = 0.into();
     }
     Ok(registered)
 }

@@ -4,27 +4,28 @@
 
 use std::time::Duration;
 
+use agentws_audit::Person;
+use agentws_keys::now;
 use serde_json::Value;
 
-use super::grants::{Denial, Live, PROVIDER_TOKEN, REFRESH, Refresh};
+use super::grants::{CurrentGrant, Denial, PROVIDER_TOKEN, REFRESH, Refresh};
 use super::upstream::Fault;
 use super::{Login, SignIn};
-use crate::{Person, now};
 
 /// Clients refresh from several requests at once, and repeat a request whose answer they lost.
 const REPEAT_SECONDS: u64 = 60;
 /// Longer than the provider is waited for. It matters only where the replica that has the turn dies.
-const TURN_SECONDS: u64 = 30;
-const TURN_POLL: Duration = Duration::from_millis(200);
+const LOCK_SECONDS: u64 = 30;
+const LOCK_POLL: Duration = Duration::from_millis(200);
 
 impl SignIn {
     /// The route's time limit bounds the waiting.
     pub(super) async fn refresh(&self, client_id: &str, token: &str, scope: &str) -> Result<Value, Denial> {
-        let token = self.config.sealer.open::<Refresh>(REFRESH, token);
+        let token = self.sealer.open::<Refresh>(REFRESH, token);
         let token =
             token.ok_or_else(|| Denial::invalid("The refresh token is wrong or has expired. Sign in again."))?;
-        self.pace.check(&token.id)?;
-        let mut has_turn = false;
+        self.check_rate(&token.id)?;
+        let mut has_lock = false;
         loop {
             let mut live = self.live(&token.id, client_id).await?;
             if live.grant.generation == token.generation + 1 && now() < live.grant.renewed_at + REPEAT_SECONDS {
@@ -32,21 +33,21 @@ impl SignIn {
             } else if live.grant.generation != token.generation {
                 let reason = "The refresh token has been used before, so this sign-in is revoked. Sign in again.";
                 return Err(self.end(&live, reason).await);
-            } else if std::mem::take(&mut has_turn) {
+            } else if std::mem::take(&mut has_lock) {
                 if self.renew(&mut live).await? {
                     return self.tokens(&live, scope).await;
                 }
             } else if now() < live.grant.renewing_until {
-                tokio::time::sleep(TURN_POLL).await;
+                tokio::time::sleep(LOCK_POLL).await;
             } else {
-                live.grant.renewing_until = now() + TURN_SECONDS;
-                has_turn = self.store(&live).await?;
+                live.grant.renewing_until = now() + LOCK_SECONDS;
+                has_lock = self.store(&live).await?;
             }
         }
     }
 
     /// Gives up the turn. False if the sign-in was changed meanwhile.
-    async fn renew(&self, live: &mut Live) -> Result<bool, Denial> {
+    async fn renew(&self, live: &mut CurrentGrant) -> Result<bool, Denial> {
         live.grant.renewing_until = 0;
         match self.ask_provider(live).await {
             Ok(()) => Ok(self.advance(live).await?),
@@ -59,9 +60,9 @@ impl SignIn {
         }
     }
 
-    async fn ask_provider(&self, live: &mut Live) -> Result<(), Fault> {
+    async fn ask_provider(&self, live: &mut CurrentGrant) -> Result<(), Fault> {
         let Login::Provider(upstream) = &self.config.login else { return Ok(()) };
-        let token = live.grant.provider_token.as_ref().and_then(|token| self.config.sealer.open(PROVIDER_TOKEN, token));
+        let token = live.grant.provider_token.as_ref().and_then(|token| self.sealer.open(PROVIDER_TOKEN, token));
         let token = token.ok_or_else(|| Fault::Refused("This sign-in cannot be renewed. Sign in again.".to_owned()))?;
         let (token, answer) = upstream.refresh(token).await?;
         live.grant.provider_token = Some(self.seal_provider_token(&token));
@@ -69,7 +70,7 @@ impl SignIn {
         if !vouched.person.is(&live.person) {
             return Err(Fault::Refused("The account has changed. Sign in again.".to_owned()));
         }
-        self.config.rights.trim(&mut vouched.person, &self.config.is_group_named);
+        self.config.rights.trim(&mut vouched.person, &self.is_group_named);
         // Neither the old claims nor the loss of them can be believed.
         if vouched.may_be_whole_later && has_less(&vouched.person, &live.person) {
             return Err(Fault::Unavailable("The identity provider did not give all of your claims. Try again.".into()));

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
+use agentws_audit::{self as audit, Credential, Event, Person, User};
+use agentws_keys::{Purpose, now, random_hex};
 use agentws_proto::tool::Scopes;
 use axum::Form;
 use axum::extract::rejection::{FormRejection, QueryRejection};
 use axum::extract::{Query, State};
 use axum::response::{IntoResponse, Redirect, Response};
-use cookie::{Cookie, SameSite};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::consent::Goal;
-use super::upstream::Vouched;
+use super::upstream::ProviderClaims;
 use super::{Login, SignIn};
-use crate::audit::{self, Event};
-use crate::secret::same;
-use crate::{Credential, Person, Purpose, User, browser, now, page, random_hex};
+use crate::browser::{self, Session};
+use crate::page;
 
 const SESSION: Purpose = Purpose("session");
 const SESSION_COOKIE: &str = "agentws-session";
@@ -25,15 +25,6 @@ const SESSION_COOKIE: &str = "agentws-session";
 const SESSION_SECONDS: u64 = 3600;
 const HOME: &str = "/ui";
 const MAX_RETURN_BYTES: usize = 512;
-
-/// A person who is signed in in this browser. No token can stand in for one.
-pub struct Session {
-    pub user: Arc<User>,
-    /// When they last proved who they are, in seconds since 1970; 0 if the provider did not say.
-    pub signed_in_at: u64,
-    /// What a form or a script of ours sends back with each change. See [`SignIn::is_own_request`].
-    pub csrf: String,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Sealed {
@@ -46,18 +37,13 @@ struct Sealed {
 
 impl SignIn {
     pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
-        let sealed: Sealed = self.config.sealer.open(SESSION, &self.cookie(headers, SESSION_COOKIE)?)?;
+        let sealed: Sealed = self.sealer.open(SESSION, &self.cookie(headers, SESSION_COOKIE)?)?;
         if self.records().known.has_ended_sessions(&sealed.person, sealed.opened_at) {
             return None;
         }
         let user = self.user(sealed.person, Scopes::all(), Credential::Personal, sealed.id).ok()?;
         let user = Arc::new(User { client: Some("browser".to_owned()), ..user });
-        Some(Session { user, signed_in_at: sealed.signed_in_at, csrf: sealed.csrf })
-    }
-
-    /// Whether a request that changes something comes from one of our own pages.
-    pub fn is_own_request(&self, session: &Session, headers: &HeaderMap, csrf: &str) -> bool {
-        same(&session.csrf, csrf) && self.is_own_page(headers)
+        Some(Session { user, signed_in_at: sealed.signed_in_at, csrf: sealed.csrf, origin: self.origin().to_owned() })
     }
 
     /// Sends a browser to sign in, and then to the path `return_to`. With `fresh`, being signed in at the provider is
@@ -68,7 +54,7 @@ impl SignIn {
         Redirect::to(&format!("{}?{}", self.endpoint("login"), query.finish())).into_response()
     }
 
-    pub(super) fn open_session(&self, vouched: Vouched, return_to: &str) -> Response {
+    pub(super) fn open_session(&self, vouched: ProviderClaims, return_to: &str) -> Response {
         let sealed = Sealed {
             id: format!("session-{}", random_hex::<12>()),
             person: vouched.person,
@@ -76,21 +62,13 @@ impl SignIn {
             signed_in_at: vouched.authenticated_at.unwrap_or(0),
             csrf: random_hex::<16>(),
         };
-        let value = self.config.sealer.seal(SESSION, SESSION_SECONDS, &sealed);
+        let value = self.sealer.seal(SESSION, SESSION_SECONDS, &sealed);
         self.with_cookie(Redirect::to(return_to).into_response(), SESSION_COOKIE, &value, SESSION_SECONDS)
-    }
-
-    pub(super) fn is_own_page(&self, headers: &HeaderMap) -> bool {
-        browser::is_from(headers, self.origin())
-    }
-
-    fn is_https(&self) -> bool {
-        self.origin().starts_with("https:")
     }
 
     /// The prefix keeps other hosts of the same site from setting it.
     fn cookie_name(&self, name: &str) -> String {
-        format!("{}{name}", if self.is_https() { "__Host-" } else { "" })
+        format!("{}{name}", if self.origin().starts_with("https:") { "__Host-" } else { "" })
     }
 
     pub(super) fn cookie(&self, headers: &HeaderMap, name: &str) -> Option<String> {
@@ -98,12 +76,8 @@ impl SignIn {
     }
 
     pub(super) fn with_cookie(&self, mut response: Response, name: &str, value: &str, seconds: u64) -> Response {
-        let cookie = Cookie::build((self.cookie_name(name), value))
-            .path("/")
-            .http_only(true)
-            .secure(self.is_https())
-            .same_site(SameSite::Lax)
-            .max_age(time::Duration::seconds(seconds as i64));
+        let cookie = browser::private_cookie(&self.cookie_name(name), value, self.origin());
+        let cookie = cookie.max_age(cookie::time::Duration::seconds(seconds as i64));
         if let Ok(value) = HeaderValue::try_from(cookie.to_string()) {
             response.headers_mut().append(header::SET_COOKIE, value);
         }
@@ -147,7 +121,7 @@ pub(super) async fn logout(
     form: Result<Form<Parameters>, FormRejection>,
 ) -> Response {
     if let Some(session) = sign_in.session(&headers) {
-        if !form.is_ok_and(|form| sign_in.is_own_request(&session, &headers, &form.csrf)) {
+        if !form.is_ok_and(|form| session.is_own_request(&headers, &form.csrf)) {
             return page::problem(
                 StatusCode::FORBIDDEN,
                 "You are still signed in",

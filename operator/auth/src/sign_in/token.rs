@@ -67,7 +67,7 @@ fn authenticated(sign_in: &SignIn, headers: &HeaderMap, body: Body) -> Result<Pa
         // OAuth has both parts form-encoded first, and many clients do not do that.
         spellings = vec![(form_decoded(&id), Some(form_decoded(&secret))), (id, Some(secret))];
     }
-    let known = spellings.into_iter().find(|(id, secret)| sign_in.is_client(id, secret.as_deref()));
+    let known = spellings.into_iter().find(|(id, secret)| sign_in.clients.is_client(id, secret.as_deref()));
     let (client_id, _) = known.ok_or_else(|| Denial::new("invalid_client", "The client_id or its secret is wrong."))?;
     Ok(Parameters { client_id, ..asked })
 }

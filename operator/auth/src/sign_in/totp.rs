@@ -4,13 +4,12 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use agentws_keys::{now, random_hex, write_private};
+use agentws_proto::format::Format;
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{now, random_hex, write_private};
-
-const FORMAT_VERSION: u32 = 1;
 const SECRET_BYTES: usize = 20;
 const FREE_MISTAKES: u32 = 5;
 /// Each further mistake doubles the wait. At the longest, guessing has 1 chance in 14,000 a day.
@@ -27,10 +26,13 @@ pub struct TotpError {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Stored {
-    version: u32,
     secret: String,
     /// The time step of the last code that was accepted. No code up to it is accepted again.
     last_step: Option<u64>,
+}
+
+impl Format for Stored {
+    const VERSION: u32 = 1;
 }
 
 pub struct Totp {
@@ -54,15 +56,12 @@ impl Totp {
     fn open(path: PathBuf, account: &str) -> Result<Self, Box<dyn std::error::Error>> {
         let stored = match std::fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let stored = Stored { version: FORMAT_VERSION, secret: random_hex::<SECRET_BYTES>(), last_step: None };
-                write_private(&path, &serde_json::to_string(&stored)?)?;
+                let stored = Stored { secret: random_hex::<SECRET_BYTES>(), last_step: None };
+                write_private(&path, &stored.to_json())?;
                 stored
             }
-            read => serde_json::from_slice(&read?)?,
+            read => Stored::from_json(read?)?,
         };
-        if stored.version != FORMAT_VERSION {
-            return Err("it is from a later release".into());
-        }
         let codes = totp_rs::Builder::new()
             .with_secret(hex::decode(&stored.secret)?)
             .with_skew(1)
@@ -98,10 +97,11 @@ impl Totp {
             return Err((StatusCode::FORBIDDEN, problem.to_owned()));
         }
         let stored = Stored { last_step: step, ..state.stored.clone() };
-        write_private(&self.path, &serde_json::json!(stored).to_string()).map_err(|error| {
+        write_private(&self.path, &stored.to_json()).map_err(|error| {
             (StatusCode::SERVICE_UNAVAILABLE, format!("The code cannot be recorded as used ({error}). Try again."))
         })?;
-        (state.stored, state.mistakes) = (stored, 0);
+        state.stored = stored;
+        state.mistakes = 0;
         Ok(())
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use agentws_audit::{Person, same_issuer};
+use agentws_keys::random_hex;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use openidconnect::core::{
@@ -19,10 +21,9 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use url::Url;
 
-use crate::provider::{
-    FetchError, MAX_DOCUMENT_BYTES, Provider, http_client, read_body, read_json, same_issuer, trusted_url,
-};
-use crate::{ConfigError, OidcConfig, Person, Preset, random_hex, with_causes};
+use crate::fetch::{http_client, trusted_url};
+use crate::provider::{FetchError, MAX_DOCUMENT_BYTES, Provider, read_body, read_json};
+use crate::{ConfigError, OidcConfig, Preset, with_causes};
 
 const DISCOVERY_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// Anyone can start a sign-in, so a provider that is down is asked no more often than this.
@@ -91,7 +92,7 @@ impl Attempt {
 }
 
 #[derive(Default)]
-pub(super) struct Vouched {
+pub(super) struct ProviderClaims {
     pub person: Person,
     /// Some claims could not be fetched.
     pub is_partial: bool,
@@ -118,11 +119,12 @@ fn token_fault(error: TokenError, refusals: &[&str]) -> Fault {
     }
 }
 
-impl Vouched {
+impl ProviderClaims {
     fn noting(mut self, fetched: Result<(), FetchError>) -> Self {
         if let Err(error) = fetched {
             tracing::warn!(%error, "cannot read all of a person's claims");
-            (self.is_partial, self.may_be_whole_later) = (true, error.may_pass());
+            self.is_partial = true;
+            self.may_be_whole_later = error.may_pass();
         }
         self
     }
@@ -183,7 +185,8 @@ impl Upstream {
     }
 
     pub(super) async fn sign_in_url(&self, attempt: &Attempt, state: String, wanted: Wanted) -> Result<Url, Fault> {
-        let (discovered, preset) = (self.discovered(false).await?, self.config.oidc.preset);
+        let discovered = self.discovered(false).await?;
+        let preset = self.config.oidc.preset;
         let mut scopes: Vec<_> = self.config.scopes.iter().map(String::as_str).collect();
         if scopes.is_empty() {
             scopes.extend(preset.scopes(discovered.offers_groups));
@@ -208,7 +211,7 @@ impl Upstream {
         Ok(parameters.into_iter().fold(request, |request, (name, value)| request.add_extra_param(name, value)).url().0)
     }
 
-    pub(super) async fn redeem(&self, code: String, attempt: Attempt) -> Result<Vouched, Fault> {
+    pub(super) async fn redeem(&self, code: String, attempt: Attempt) -> Result<ProviderClaims, Fault> {
         let discovered = self.discovered(false).await?;
         let request = discovered.client.exchange_code(AuthorizationCode::new(code)).map_err(unavailable)?;
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier));
@@ -219,14 +222,19 @@ impl Upstream {
 
     /// Returns the refresh token for next time, and the provider's answer.
     pub(super) async fn refresh(&self, token: String) -> Result<(String, CoreTokenResponse), Fault> {
-        let (discovered, token) = (self.discovered(false).await?, RefreshToken::new(token));
+        let discovered = self.discovered(false).await?;
+        let token = RefreshToken::new(token);
         let request = discovered.client.exchange_refresh_token(&token).map_err(unavailable)?;
         let tokens = request.request_async(&self.sender()).await.map_err(|error| token_fault(error, DEAD_TOKEN))?;
         Ok((tokens.refresh_token().unwrap_or(&token).secret().clone(), tokens))
     }
 
     /// Who the answer to a refresh is about. Without an ID token, what the user info does not speak of stays as it was.
-    pub(super) async fn read_again(&self, tokens: &CoreTokenResponse, before: &Person) -> Result<Vouched, Fault> {
+    pub(super) async fn read_again(
+        &self,
+        tokens: &CoreTokenResponse,
+        before: &Person,
+    ) -> Result<ProviderClaims, Fault> {
         if tokens.id_token().is_some() {
             return self.read(tokens, None).await;
         }
@@ -239,7 +247,7 @@ impl Upstream {
                 Err(error) => tracing::warn!(%error, "cannot read a person's claims again"),
             }
         }
-        Ok(Vouched { person, ..Vouched::default() })
+        Ok(ProviderClaims { person, ..ProviderClaims::default() })
     }
 
     fn sender(&self) -> impl Fn(HttpRequest) -> Sending + use<> {
@@ -249,14 +257,15 @@ impl Upstream {
             Box::pin(async move {
                 let response = http.execute(request.try_into()?).await?;
                 let mut answer = HttpResponse::default();
-                (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+                *answer.status_mut() = response.status();
+                *answer.headers_mut() = response.headers().clone();
                 *answer.body_mut() = read_body(response, MAX_DOCUMENT_BYTES).await?;
                 Ok(answer)
             })
         }
     }
 
-    async fn read(&self, tokens: &CoreTokenResponse, nonce: Option<&str>) -> Result<Vouched, Fault> {
+    async fn read(&self, tokens: &CoreTokenResponse, nonce: Option<&str>) -> Result<ProviderClaims, Fault> {
         let id_token = tokens.id_token().ok_or_else(|| unavailable("it sent no ID token"))?;
         let verify = |discovered: &Discovered| {
             let verifier = discovered.client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
@@ -279,11 +288,11 @@ impl Upstream {
             Some(url) => self.complete(&mut claims, url, tokens.access_token().secret()).await,
             None => Ok(()),
         };
-        Ok(Vouched {
+        Ok(ProviderClaims {
             person: self.config.oidc.person(&claims).map_err(Fault::Refused)?,
             authenticated_at: claims["auth_time"].as_u64(),
             refresh_token: tokens.refresh_token().map(|token| token.secret().clone()),
-            ..Vouched::default()
+            ..ProviderClaims::default()
         }
         .noting(completed))
     }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use agentws_auth::Sealer;
 use agentws_gateway::{Attachments, HttpConfig};
+use agentws_keys::Sealer;
+use agentws_runtime::tidy_list;
 use anyhow::Result;
 use url::Host;
 
-use super::{Oidc, tidy_list};
+use super::Oidc;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Links")]

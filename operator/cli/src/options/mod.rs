@@ -1,4 +1,4 @@
-//! The groups of flags that commands share.
+//! The groups of flags that `local` and `gateway` share.
 
 mod links;
 mod models;
@@ -6,30 +6,16 @@ mod oidc;
 mod sign_in;
 mod tools;
 
-use std::path::Path;
-
 use agentws_auth::Authenticator;
 use agentws_gateway::{HttpConfig, PublicUrl, RateLimiter};
-use anyhow::{Context, Result};
+use agentws_runtime::tidy_list;
+use anyhow::Result;
 use url::Url;
 
 pub use links::Links;
 pub use oidc::Oidc;
 pub use sign_in::SignIn;
 pub use tools::{ToolSelection, Tools};
-
-#[derive(clap::Args)]
-pub struct Log {
-    /// How to write the log, which goes to standard error. RUST_LOG sets its level.
-    #[arg(long = "log-format", value_name = "FORMAT", env = "AGENTWS_LOG_FORMAT", default_value = "text")]
-    pub format: LogFormat,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
 
 #[derive(clap::Args)]
 pub struct Sites {
@@ -75,24 +61,4 @@ impl Sites {
 fn web_origin(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or("give an origin as https://HOST or http://HOST:PORT")
-}
-
-/// A length of time such as `15m` or `90d`, in seconds.
-pub fn seconds(text: &str) -> Result<u64, String> {
-    agentws_api::Period::try_from(text.trim().to_owned()).map(|period| period.duration().as_secs().unsigned_abs())
-}
-
-/// People write `a, b,` for `a,b`.
-pub fn tidy_list(items: &[String]) -> Vec<String> {
-    items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
-}
-
-pub fn read_text(path: &Path) -> Result<String> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-pub fn read_yaml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_yaml::from_str(&read_text(path)?).with_context(|| format!("{} is not valid", path.display()))
 }

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use agentws_auth::{ClaimNames, OidcConfig, Preset, Rights};
 use agentws_gateway::PublicUrl;
 use agentws_proto::tool::{Scope, Scopes};
+use agentws_runtime::{read_text, read_yaml, tidy_list};
 use anyhow::{Context, Result};
-
-use super::{read_text, read_yaml, tidy_list};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sign-in")]

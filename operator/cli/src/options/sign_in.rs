@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use agentws_auth::records::{Known, LONGEST_ACCESS_SECONDS, Records};
 use agentws_auth::{
-    Authenticator, CLI_CLIENT_ID, ClientsConfig, Login, Oidc, OidcConfig, Rights, Sealer, SignInConfig, StaticClient,
-    Totp, Upstream, UpstreamConfig,
+    Authenticator, CLI_CLIENT_ID, ClientsConfig, Login, Oidc, OidcConfig, Rights, SignInConfig, StaticClient, Totp,
+    Upstream, UpstreamConfig,
 };
 use agentws_gateway::PublicUrl;
+use agentws_keys::Sealer;
+use agentws_runtime::{seconds, tidy_list};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use url::Url;
-
-use super::{seconds, tidy_list};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sign-in through the gateway")]
@@ -69,16 +69,7 @@ fn token_lifetime(text: &str) -> Result<u64, String> {
 /// Checked settings that lack only keys and records. Making this first reports a mistake before anything is started.
 pub enum Planned {
     ResourceServer(Box<Oidc>),
-    SignIn(Box<Parts>),
-}
-
-pub struct Parts {
-    origin: String,
-    login: Login,
-    rights: Rights,
-    clients: ClientsConfig,
-    access_token_seconds: u64,
-    provider_tokens: Option<Oidc>,
+    SignIn(Box<SignInConfig>, ClientsConfig),
 }
 
 impl SignIn {
@@ -98,7 +89,8 @@ impl SignIn {
              `admit` in --access-file (in the Helm chart, `access.admit`)"
         );
         let provider_tokens = self.accept_provider_tokens.then(|| Oidc::start(oidc.clone(), known)).transpose()?;
-        let (rights, extra_ca_pem) = (oidc.rights.clone(), oidc.extra_ca_pem.clone());
+        let rights = oidc.rights.clone();
+        let extra_ca_pem = oidc.extra_ca_pem.clone();
         let upstream = Upstream::new(UpstreamConfig {
             oidc,
             client_id: client_id.to_owned(),
@@ -107,21 +99,21 @@ impl SignIn {
             scopes: tidy_list(&self.client_scopes),
             redirect_uri: format!("{}/oauth/callback", public_url.origin()).parse()?,
         })?;
-        let parts = self.parts(Login::Provider(Box::new(upstream)), rights, public_url, extra_ca_pem)?;
-        Ok(Planned::SignIn(Box::new(Parts { provider_tokens, ..parts })))
+        self.plan(Login::Provider(Box::new(upstream)), rights, provider_tokens, public_url, extra_ca_pem)
     }
 
     pub fn with_totp(&self, totp: Totp, public_url: &PublicUrl, extra_ca_pem: Option<Vec<u8>>) -> Result<Planned> {
-        Ok(Planned::SignIn(Box::new(self.parts(Login::Totp(totp), Rights::everything(), public_url, extra_ca_pem)?)))
+        self.plan(Login::Totp(totp), Rights::everything(), None, public_url, extra_ca_pem)
     }
 
-    fn parts(
+    fn plan(
         &self,
         login: Login,
         rights: Rights,
+        provider_tokens: Option<Oidc>,
         public_url: &PublicUrl,
         extra_ca_pem: Option<Vec<u8>>,
-    ) -> Result<Parts> {
+    ) -> Result<Planned> {
         let given: Vec<GivenClient> =
             serde_json::from_str(self.clients.as_deref().unwrap_or("[]")).context("--clients is not valid")?;
         let clients = ClientsConfig {
@@ -130,8 +122,10 @@ impl SignIn {
             fixed: given.into_iter().map(static_client).collect::<Result<_>>()?,
             extra_ca_pem,
         };
-        let (origin, access_token_seconds) = (public_url.origin().to_owned(), self.access_token_lifetime);
-        Ok(Parts { origin, login, rights, clients, access_token_seconds, provider_tokens: None })
+        let origin = public_url.origin().to_owned();
+        let access_token_seconds = self.access_token_lifetime;
+        let config = SignInConfig { origin, login, rights, access_token_seconds, provider_tokens };
+        Ok(Planned::SignIn(Box::new(config), clients))
     }
 }
 
@@ -150,29 +144,22 @@ fn static_client(GivenClient { id, name, redirect_uris, secret_variable }: Given
 }
 
 impl Planned {
-    /// `storage` is asked for only if the gateway signs people in.
+    /// `records` is asked for only if the gateway signs people in.
     pub fn start(
         self,
-        storage: impl FnOnce() -> Result<(Arc<Sealer>, Arc<Records>)>,
+        sealer: Arc<Sealer>,
+        records: impl FnOnce() -> Result<Arc<Records>>,
         is_group_named: impl Fn(&str) -> bool + Send + Sync + 'static,
     ) -> Result<Authenticator> {
-        let Parts { origin, login, rights, clients, access_token_seconds, provider_tokens } = match self {
-            Self::ResourceServer(oidc) => return Ok(Authenticator::Oidc(oidc)),
-            Self::SignIn(parts) => *parts,
-        };
-        let ((sealer, records), is_group_named) = (storage()?, Box::new(is_group_named));
-        tokio::spawn(records.clone().sweep());
-        let config = SignInConfig {
-            origin,
-            login,
-            rights,
-            clients,
-            access_token_seconds,
-            sealer,
-            records,
-            provider_tokens,
-            is_group_named,
-        };
-        Ok(Authenticator::SignIn(agentws_auth::SignIn::new(config)?))
+        Ok(match self {
+            Self::ResourceServer(oidc) => Authenticator::Oidc(oidc),
+            Self::SignIn(config, clients) => Authenticator::SignIn(agentws_auth::SignIn::start(
+                *config,
+                clients,
+                sealer,
+                records()?,
+                is_group_named,
+            )?),
+        })
     }
 }

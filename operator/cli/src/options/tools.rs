@@ -8,10 +8,10 @@ use agentws_backend::Workspaces;
 use agentws_gateway::{Catalogue, Gateway, Limits, Selection};
 use agentws_proto::models::{ModelUse, Models};
 use agentws_proto::tool::Profile;
+use agentws_runtime::{read_text, tidy_list};
 use anyhow::{Result, ensure};
 
 use super::models::ModelOptions;
-use super::{read_text, tidy_list};
 
 /// Below this, not even an error message would be whole.
 const MIN_OUTPUT_BYTES: usize = 1000;

@@ -1,5 +1,6 @@
 //! Who may call what: every tool and stream, under every profile, through a real gateway to a sandbox that agrees to all.
 
+use agentws_backend::Target;
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,7 +53,7 @@ struct OneWorkspace {
 
 #[async_trait]
 impl Workspaces for OneWorkspace {
-    async fn connect(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Connection, Failure> {
+    async fn connect(&self, _: Target<'_>) -> Result<Connection, Failure> {
         Ok(Connection { client: self.client.clone(), workspace: "one".to_owned(), shared: self.shared.clone() })
     }
 
@@ -60,15 +61,15 @@ impl Workspaces for OneWorkspace {
         Ok(Vec::new())
     }
 
-    async fn find(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Workspace, Failure> {
+    async fn find(&self, _: Target<'_>) -> Result<Workspace, Failure> {
         Ok(Workspace { shared: self.shared.clone(), ..Workspace::default() })
     }
 
-    async fn secrets(&self, _: &User, _: Option<&str>, _: &[String], _: Instant) -> Result<Vec<Secret>, Failure> {
+    async fn secrets(&self, _: Target<'_>, _: &[String]) -> Result<Vec<Secret>, Failure> {
         Ok(Vec::new())
     }
 
-    async fn restart(&self, _: &User, _: Option<&str>, _: Instant) -> Result<(), Failure> {
+    async fn restart(&self, _: Target<'_>) -> Result<(), Failure> {
         Ok(())
     }
 

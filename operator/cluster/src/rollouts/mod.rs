@@ -7,29 +7,30 @@ use std::time::Duration;
 
 use agentws_api::rollout::{AgentRollout, Decision, RolloutPhase};
 use agentws_api::{Person, keys};
-use agentws_auth::User;
-use agentws_backend::{DeployTarget, Proposal, Review, Rollout, Rollouts, Stage, Target};
+use agentws_backend::{DeployTarget, Proposal, Review, Rollout, Rollouts, Stage, Target, User, failure};
+use agentws_keys::random_hex;
+use agentws_proto::format::Format;
 use agentws_proto::tool::{Failure, cut_middle};
 use async_trait::async_trait;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
-use kube::{Api, ResourceExt};
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use crate::ClusterWorkspaces;
-use crate::record::identity;
-use crate::request::random_token;
+use crate::entry::identity;
+use crate::request::{backoff, pause};
 
 const NAME_PREFIX: &str = "rollout-";
-const NAME_CHARS: usize = 12;
+const NAME_BYTES: usize = 6;
 const MAX_NAME_BYTES: usize = 253;
 /// For each workspace. The operator bounds the finished ones.
 const MAX_UNFINISHED: usize = 20;
 const MAX_LISTED: u32 = 500;
 const MAX_PAGES: usize = 20;
 const MAX_REVIEWS: usize = 50;
-const FIRST_POLL_PAUSE: Duration = Duration::from_millis(25);
-const LAST_POLL_PAUSE: Duration = Duration::from_millis(500);
+const POLL_PAUSES: ExponentialBuilder = backoff(Duration::from_millis(25), Duration::from_millis(500));
 /// Time to read the outcome, after the wait for it has run out.
 const READ_GRACE: Duration = Duration::from_millis(1500);
 const MAX_QUOTED_BYTES: usize = 128;
@@ -39,27 +40,23 @@ async fn answer<T>(deadline: Instant, request: impl Future<Output = kube::Result
     match timeout_at(deadline + READ_GRACE, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 403 | 404 | 422) => {
-            Err(Failure::new(format!("The cluster refused: {}.", cut_middle(status.message, MAX_REFUSAL_BYTES))))
+            Err(failure::denied(format!("The cluster refused: {}.", cut_middle(status.message, MAX_REFUSAL_BYTES))))
         }
         failed => {
             tracing::warn!(error = ?failed.map(Result::err), "no answer about a rollout");
-            Err(Failure::new("The cluster's API server did not answer. It is safe to try again shortly."))
+            Err(failure::unavailable("The cluster's API server did not answer. It is safe to try again shortly."))
         }
     }
 }
 
 impl ClusterWorkspaces {
-    fn rollout_api(&self) -> Api<AgentRollout> {
-        Api::namespaced(self.api.clone().into_client(), &self.config.namespace)
-    }
-
     /// Whoever's it is.
     async fn read_rollout(&self, id: &str, deadline: Instant) -> Result<Option<AgentRollout>, Failure> {
         let is_plain = id.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
         if !is_plain || !(1..=MAX_NAME_BYTES).contains(&id.len()) {
             return Ok(None);
         }
-        answer(deadline, self.rollout_api().get_opt(id)).await
+        answer(deadline, self.api::<AgentRollout>().get_opt(id)).await
     }
 
     /// The same failure whether the id is someone else's or nobody's.
@@ -67,7 +64,7 @@ impl ClusterWorkspaces {
         let found = self.read_rollout(id, target.deadline).await?;
         found.filter(|rollout| rollout.spec.requester.identity() == identity(target.user)).ok_or_else(|| {
             let id = cut_middle(id.to_owned(), MAX_QUOTED_BYTES);
-            Failure::new(format!("You have no rollout `{id}`. deployment_status lists yours."))
+            failure::not_found(format!("You have no rollout `{id}`.")).advise("deployment_status lists yours.")
         })
     }
 
@@ -75,7 +72,7 @@ impl ClusterWorkspaces {
     async fn own_rollouts(&self, target: Target<'_>) -> Result<Vec<AgentRollout>, Failure> {
         let selector = format!("{}={}", keys::WORKSPACE_LABEL, self.record(target).await?.name);
         let of_workspace = ListParams::default().labels(&selector).limit(MAX_LISTED);
-        let mut rollouts = answer(target.deadline, self.rollout_api().list(&of_workspace)).await?.items;
+        let mut rollouts = answer(target.deadline, self.api::<AgentRollout>().list(&of_workspace)).await?.items;
         rollouts.retain(|rollout| rollout.spec.requester.identity() == identity(target.user));
         rollouts.sort_by_key(|rollout| {
             let started = rollout.status.as_ref().and_then(|status| status.started_at.clone());
@@ -85,7 +82,8 @@ impl ClusterWorkspaces {
     }
 
     fn review_of(&self, user: &User, rollout: &AgentRollout) -> Option<Review> {
-        let (requester, may_decide) = (&rollout.spec.requester, as_approver(user, rollout).is_some());
+        let requester = &rollout.spec.requester;
+        let may_decide = as_approver(user, rollout).is_some();
         (may_decide || requester.identity() == identity(user)).then(|| Review {
             rollout: view::rollout(rollout, &self.config),
             workspace: rollout.spec.workspace.clone(),
@@ -97,7 +95,7 @@ impl ClusterWorkspaces {
 
     async fn annotate(&self, id: &str, key: &str, value: &str, deadline: Instant) -> Result<(), Failure> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
-        answer(deadline, self.rollout_api().patch(id, &PatchParams::default(), &patch)).await.map(drop)
+        answer(deadline, self.api::<AgentRollout>().patch(id, &PatchParams::default(), &patch)).await.map(drop)
     }
 
     async fn await_rollout(
@@ -106,14 +104,12 @@ impl ClusterWorkspaces {
         id: &str,
         is_wanted: impl Fn(&Rollout) -> bool,
     ) -> Result<Rollout, Failure> {
-        let mut pause = FIRST_POLL_PAUSE;
+        let mut pauses = POLL_PAUSES.build();
         loop {
             let rollout = view::rollout(&self.own_rollout(target, id).await?, &self.config);
-            if is_wanted(&rollout) || Instant::now() + pause >= target.deadline {
+            if is_wanted(&rollout) || !pause(&mut pauses, target.deadline).await {
                 return Ok(rollout);
             }
-            sleep(pause).await;
-            pause = LAST_POLL_PAUSE.min(pause * 2);
         }
     }
 }
@@ -140,15 +136,17 @@ impl Rollouts for ClusterWorkspaces {
         let id = match unfinished.iter().find(is_same) {
             Some(same) => same.name_any(),
             None if unfinished.len() >= MAX_UNFINISHED => {
-                return Err(Failure::new(format!(
+                return Err(failure::conflict(format!(
                     "No plan was made: {MAX_UNFINISHED} are open already. Apply one that deployment_status lists, have \
                      some declined, or wait until they expire."
                 )));
             }
             None => {
-                let mut rollout = AgentRollout::new(&format!("{NAME_PREFIX}{}", &random_token()?[..NAME_CHARS]), spec);
+                let mut rollout = AgentRollout::new(&format!("{NAME_PREFIX}{}", random_hex::<NAME_BYTES>()), spec);
                 rollout.labels_mut().insert(keys::WORKSPACE_LABEL.into(), workspace);
-                answer(target.deadline, self.rollout_api().create(&PostParams::default(), &rollout)).await?.name_any()
+                answer(target.deadline, self.api::<AgentRollout>().create(&PostParams::default(), &rollout))
+                    .await?
+                    .name_any()
             }
         };
         self.await_rollout(target, &id, |rollout| rollout.stage != Stage::Pending).await
@@ -190,9 +188,10 @@ impl Rollouts for ClusterWorkspaces {
     }
 
     async fn reviews(&self, user: &User, deadline: Instant) -> Result<Vec<Review>, Failure> {
-        let (mut reviews, mut page) = (Vec::new(), ListParams::default().limit(MAX_LISTED));
+        let mut reviews = Vec::new();
+        let mut page = ListParams::default().limit(MAX_LISTED);
         for _ in 0..MAX_PAGES {
-            let listed = answer(deadline, self.rollout_api().list(&page)).await?;
+            let listed = answer(deadline, self.api::<AgentRollout>().list(&page)).await?;
             reviews.extend(listed.items.iter().filter_map(|rollout| self.review_of(user, rollout)));
             let Some(next) = listed.metadata.continue_.filter(|next| !next.is_empty()) else { break };
             page = page.continue_token(&next);
@@ -214,24 +213,22 @@ impl Rollouts for ClusterWorkspaces {
     ) -> Result<(), Failure> {
         let found = self.read_rollout(id, deadline).await?;
         let Some((person, rollout)) = found.and_then(|rollout| Some((as_approver(user, &rollout)?, rollout))) else {
-            return Err(Failure::new("You are not one of this rollout's approvers."));
+            return Err(failure::denied("You are not one of this rollout's approvers."));
         };
         if rollout.plan().is_none_or(|plan| plan.digest != digest) {
-            return Err(Failure::new("That is not the plan that you were shown. Load the page again."));
+            return Err(failure::conflict("That is not the plan that you were shown. Load the page again."));
         }
         if rollout.phase() != Some(RolloutPhase::AwaitingApproval) || view::is_decided(&rollout) {
-            return Err(Failure::new("This rollout no longer waits for a decision."));
+            return Err(failure::conflict("This rollout no longer waits for a decision."));
         }
-        let decision = Decision::new(approved, digest, person).to_json();
+        let decision = Decision { approved, digest: digest.to_owned(), by: person }.to_json();
         self.annotate(id, keys::DECISION_ANNOTATION, &decision, deadline).await?;
         // So that the page can show what the operator made of it.
-        let mut pause = FIRST_POLL_PAUSE;
-        while Instant::now() + pause < deadline
-            && let Ok(Some(rollout)) = self.read_rollout(id, deadline).await
-            && rollout.phase() == Some(RolloutPhase::AwaitingApproval)
-        {
-            sleep(pause).await;
-            pause = LAST_POLL_PAUSE.min(pause * 2);
+        let mut pauses = POLL_PAUSES.build();
+        while let Ok(Some(rollout)) = self.read_rollout(id, deadline).await {
+            if rollout.phase() != Some(RolloutPhase::AwaitingApproval) || !pause(&mut pauses, deadline).await {
+                break;
+            }
         }
         Ok(())
     }
@@ -242,6 +239,6 @@ fn as_approver(user: &User, rollout: &AgentRollout) -> Option<Person> {
     let target = &rollout.plan()?.target;
     let entitling = target.approvers.iter().flat_map(|approvers| &approvers.groups);
     let groups = entitling.filter(|group| user.groups.contains(group)).take(1).cloned().collect();
-    let person = Person::new(identity(user), user.email.clone(), groups);
+    let person = Person { identity: identity(user), email: user.email.clone(), groups };
     target.is_approver(&person, &rollout.spec.requester.identity()).then_some(person)
 }

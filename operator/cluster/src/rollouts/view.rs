@@ -1,47 +1,35 @@
 //! Between the custom resources and what the gateway shows.
 
-use agentws_api::rollout::{AgentRollout, AgentRolloutSpec, Change, RolloutPhase};
+use agentws_api::rollout::{AgentRollout, AgentRolloutSpec, Change, Requester, RolloutPhase};
 use agentws_api::{Approval, DeployTargetStatus, keys};
-use agentws_auth::User;
-use agentws_backend::{self as backend, Proposal, Rollout, RolloutFailure, Stage};
+use agentws_backend as backend;
+use agentws_backend::{Proposal, Rollout, RolloutFailure, Stage, User};
 use kube::ResourceExt;
 
 use crate::Config;
 
 pub(super) fn spec(workspace: &str, user: &User, target: &str, proposal: Proposal) -> AgentRolloutSpec {
-    let mut spec = AgentRolloutSpec::default();
-    (spec.workspace, spec.target) = (workspace.into(), target.into());
-    (spec.requester.issuer, spec.requester.subject) = (user.issuer.clone(), user.subject.clone());
-    spec.requester.email.clone_from(&user.email);
-    match proposal {
-        Proposal::RollbackOf(id) => spec.rollback_of = Some(id),
-        Proposal::Change(asked) => {
-            let change = spec.change.insert(Change::default());
-            (change.container, change.image, change.images) = (asked.container, asked.image, asked.images);
-            (change.env, change.replicas, change.restart) = (asked.environment, asked.replicas, asked.restart);
+    let (change, rollback_of) = match proposal {
+        Proposal::RollbackOf(id) => (None, Some(id)),
+        Proposal::Change(backend::Change { container, image, images, environment: env, replicas, restart }) => {
+            (Some(Change { container, image, images, env, replicas, restart }), None)
         }
-    }
-    spec
+    };
+    let requester = Requester { issuer: user.issuer.clone(), subject: user.subject.clone(), email: user.email.clone() };
+    AgentRolloutSpec { workspace: workspace.into(), requester, target: target.into(), change, rollback_of }
 }
 
 fn approval(approval: Approval) -> backend::Approval {
     match approval {
         Approval::None => backend::Approval::None,
         Approval::Phrase => backend::Approval::Phrase,
-        _ => backend::Approval::Human,
+        Approval::Human => backend::Approval::Human,
     }
 }
 
 pub(super) fn deploy_target(status: &DeployTargetStatus) -> backend::DeployTarget {
-    let DeployTargetStatus { name, workload, images, image_prefixes, problem, .. } = status.clone();
-    backend::DeployTarget {
-        target: name,
-        workload,
-        approval: approval(status.approval),
-        images,
-        image_prefixes,
-        problem,
-    }
+    let DeployTargetStatus { name: target, workload, images, image_prefixes, problem, .. } = status.clone();
+    backend::DeployTarget { target, workload, approval: approval(status.approval), images, image_prefixes, problem }
 }
 
 pub(super) fn is_decided(rollout: &AgentRollout) -> bool {
@@ -70,7 +58,9 @@ fn approvers(rollout: &AgentRollout) -> Vec<String> {
 }
 
 pub(super) fn rollout(rollout: &AgentRollout, config: &Config) -> Rollout {
-    let (id, stage, plan) = (rollout.name_any(), stage(rollout), rollout.plan());
+    let id = rollout.name_any();
+    let stage = stage(rollout);
+    let plan = rollout.plan();
     let status = rollout.status.clone().unwrap_or_default();
     let is_awaited = stage == Stage::AwaitingApproval;
     Rollout {

@@ -2,30 +2,26 @@
 
 mod issue;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use agentws_api::keys;
-use agentws_auth::Keyring;
-use k8s_openapi::{
-    ByteString,
-    api::core::v1::{Pod, Secret},
-    jiff::Timestamp,
-};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
-};
+use agentws_keys::Keyring;
+use agentws_proto::format::Format;
+use futures::future::join_all;
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
 use serde_json::json;
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
-
-pub use issue::{Authorities, Holder, renewal_time};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
 use crate::{Config, Error, objects};
 
-pub(crate) const AUTHORITY_SECRET: &str = "agentws-authority";
+pub use issue::{Authorities, Holder, renewal_time, suits_gateway};
+
 const AUTHORITIES_KEY: &str = "authorities.json";
 const SIGN_IN_SECRET: &str = "agentws-sign-in-keys";
 const GATEWAY_SECRET: &str = "agentws-gateway-tls";
@@ -46,8 +42,8 @@ pub(crate) struct Keeper {
 
 impl Keeper {
     pub(crate) fn new(client: Client, config: Arc<Config>) -> Self {
-        let (secrets, pods) =
-            (Api::namespaced(client.clone(), &config.namespace), Api::namespaced(client, &config.namespace));
+        let secrets = Api::namespaced(client.clone(), &config.namespace);
+        let pods = Api::namespaced(client, &config.namespace);
         Self { secrets, pods, config }
     }
 
@@ -78,13 +74,17 @@ impl Keeper {
         let now = Timestamp::now();
         let lifetimes = self.config.certificates;
 
-        let secret = self.secrets.get_opt(AUTHORITY_SECRET).await.map_err(Error::read("the authority's Secret"))?;
+        let secret =
+            self.secrets.get_opt(keys::AUTHORITY_SECRET).await.map_err(Error::read("the authority's Secret"))?;
         let stored = secret.as_ref().map(stored_authorities).transpose()?.unwrap_or_default();
         let authorities = stored.advance(now, lifetimes.authority_lifetime)?;
         if authorities != stored {
             let data = [(AUTHORITIES_KEY.into(), ByteString(authorities.to_json().into()))];
-            let new =
-                Secret { metadata: objects::managed(AUTHORITY_SECRET), data: Some(data.into()), ..Secret::default() };
+            let new = Secret {
+                metadata: objects::managed(keys::AUTHORITY_SECRET),
+                data: Some(data.into()),
+                ..Secret::default()
+            };
             self.swap(secret, new).await.map_err(Error::write("the authority's Secret"))?;
             tracing::info!("updated the certificate authority");
         }
@@ -95,7 +95,7 @@ impl Keeper {
         }
 
         let secret = self.secrets.get_opt(GATEWAY_SECRET).await.map_err(Error::read("the gateway's certificate"))?;
-        if secret.as_ref().and_then(|secret| renewal_time(secret, &authorities.trust_digest(), now)).is_none() {
+        if !secret.as_ref().is_some_and(|secret| suits_gateway(secret, &authorities.trust_digest(), now)) {
             let new = authorities.issue(Holder::Gateway, objects::managed(GATEWAY_SECRET), now, lifetimes.lifetime)?;
             let new = self.swap(secret, new).await.map_err(Error::write("the gateway's certificate"))?;
             tracing::info!("issued the gateway's certificate");
@@ -130,10 +130,10 @@ impl Keeper {
         let annotations = json!({GATEWAY_CERTIFICATE_ANNOTATION: secret.resource_version()});
         let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
         let pods = self.pods.list_metadata(&ListParams::default().labels(&selector)).await?;
-        let (names, params): (Vec<_>, _) = (pods.iter().map(ResourceExt::name_any).collect(), PatchParams::default());
-        let patched =
-            futures::future::join_all(names.iter().map(|name| self.pods.patch_metadata(name, &params, &patch)));
-        patched.await.into_iter().try_for_each(|result| result.map(drop))
+        let names: Vec<_> = pods.iter().map(ResourceExt::name_any).collect();
+        let params = PatchParams::default();
+        let patched = join_all(names.iter().map(|name| self.pods.patch_metadata(name, &params, &patch))).await;
+        patched.into_iter().try_for_each(|result| result.map(drop))
     }
 
     /// Writes `new` only if the Secret is still `old`, so that two leaders can never make two authorities.

@@ -1,10 +1,8 @@
 //! From what is asked for to the fields that change, within the target's bounds. Errors are worded for a model.
 
-use agentws_api::{
-    DeployTarget, WorkloadKind,
-    rollout::{AgentRollout, Change, Edit, Field, RolloutPhase},
-};
-use k8s_openapi::jiff::Timestamp;
+use agentws_api::rollout::{AgentRollout, Change, Edit, Field, RolloutPhase};
+use agentws_api::{DeployTarget, WorkloadKind};
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::workload::{self, Workload, items, text};
@@ -19,9 +17,9 @@ pub(super) fn of_change(
 ) -> Result<Vec<Edit>, String> {
     let mut edits = vec![];
     let mut add = |field, container: Option<&str>, name: Option<&str>, to: String| {
-        let mut edit = Edit::default();
-        (edit.field, edit.container, edit.name) = (field, container.map(String::from), name.map(String::from));
-        (edit.from, edit.to) = (workload.value_of(&edit), Some(to));
+        let container = container.map(String::from);
+        let mut edit = Edit { field, container, name: name.map(String::from), from: None, to: Some(to) };
+        edit.from = workload.value_of(&edit);
         edits.extend((edit.from != edit.to).then_some(edit));
     };
 

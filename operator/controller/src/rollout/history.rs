@@ -1,9 +1,10 @@
 //! Which finished rollouts to forget.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::cmp::Reverse;
+use std::sync::Arc;
 
 use agentws_api::rollout::AgentRollout;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 const KEPT_STARTED: usize = 50;

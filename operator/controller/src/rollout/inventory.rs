@@ -1,24 +1,22 @@
 //! The workloads in the namespaces that rollouts may reach, for each workspace's `status.deployTargets`.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use agentws_api::{
-    AgentWorkspace, AgentWorkspaceClassSpec, DeployTarget, DeployTargetStatus, WorkloadKind, WorkloadRef,
+    AgentWorkspace, AgentWorkspaceClassSpec, DeployTarget, DeployTargetStatus, WorkloadKind, WorkloadRef, watch,
 };
-use futures::{Stream, StreamExt, future::join_all, stream};
-use kube::{
-    Client, ResourceExt,
-    api::DynamicObject,
-    runtime::watcher::{self, Event},
-};
+use futures::future::join_all;
+use futures::{Stream, StreamExt, stream};
+use kube::api::DynamicObject;
+use kube::runtime::watcher::{self, Event};
+use kube::{Client, ResourceExt};
 use parking_lot::RwLock;
-use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::sync::broadcast;
+use tokio::sync::broadcast::error::RecvError;
 
 use super::{Unreadable, workload};
-use crate::{Config, cache};
+use crate::Config;
 
 const KINDS: [WorkloadKind; 3] = [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
 /// A listener that falls further behind is told that everything may have changed.
@@ -49,10 +47,11 @@ impl Listing {
     ) -> Vec<DeployTargetStatus> {
         let describe = |target: DeployTarget| {
             let place = target.workload();
-            let mut status = DeployTargetStatus::default();
-            (status.workload, status.approval) = (place.to_string(), target.approval());
-            (status.name, status.approvers, status.image_prefixes) =
-                (target.name, target.approvers, target.image_prefixes);
+            let approval = target.approval();
+            let DeployTarget { name, approvers, image_prefixes, .. } = target;
+            let workload = place.to_string();
+            let mut status =
+                DeployTargetStatus { name, workload, approval, approvers, image_prefixes, ..Default::default() };
             match self.0.get(&(place.kind, place.namespace.clone())).map(|listed| listed.get(&place.name)) {
                 _ if !config.rollouts.namespaces.contains(&place.namespace) => {
                     status.problem = Some(Unreadable::NotPermitted.explain(&place));
@@ -63,7 +62,8 @@ impl Listing {
                 None => {
                     let mut known = workspace.status.iter().flat_map(|status| &status.deploy_targets);
                     if let Some(before) = known.find(|before| before.workload == status.workload) {
-                        (status.images, status.problem) = (before.images.clone(), before.problem.clone());
+                        status.images = before.images.clone();
+                        status.problem = before.problem.clone();
                     }
                 }
             }
@@ -118,7 +118,7 @@ impl Inventory {
             images: workload::images(&object.data["spec"]["template"]),
         };
         let place = |name| WorkloadRef { kind, namespace: namespace.into(), name };
-        let mut events = cache::events(workload::api(client, kind, namespace), watcher::Config::default()).boxed();
+        let mut events = watch::events(workload::api(client, kind, namespace), watcher::Config::default());
         let mut listed = HashMap::new();
         while let Some(event) = events.next().await {
             match event {

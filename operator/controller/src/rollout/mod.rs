@@ -7,6 +7,8 @@
 //! Every read is live. The patch of a workload is a compare-and-swap that also writes the rollout's name on it. That
 //! name makes others wait for their turn, and tells the next operator that the patch was made.
 
+mod action;
+mod context;
 mod edits;
 mod history;
 mod inventory;
@@ -18,30 +20,29 @@ mod progress;
 mod warnings;
 mod workload;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use agentws_api::rollout::AgentRollout;
+use agentws_api::watch;
 use futures::{StreamExt, stream};
-use k8s_openapi::jiff::Timestamp;
-use kube::{
-    Api, Client, ResourceExt,
-    runtime::{Controller, controller, reflector::ObjectRef, watcher},
-};
+use jiff::Timestamp;
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::{Controller, controller, watcher};
+use kube::{Client, ResourceExt};
 
+use crate::cache::{self, Grouped};
+use crate::objects::{self, ObjectVersion};
+use crate::{Config, Error, telemetry};
+use context::Context;
+
+pub use action::{Action, Answer};
 pub use history::surplus;
 pub use inventory::{Inventory, Listing};
-pub use observe::{Observed, Unreadable};
-pub use perform::{Action, Answer};
+pub use observe::Observed;
 pub use plan::{Plan, plan};
 pub use pods::Suspect;
-pub use workload::Workload;
-
-use crate::{
-    Config, Error,
-    cache::{self, Grouped, Watchable},
-    objects::{self, Seen},
-    telemetry,
-};
+pub use workload::{Unreadable, Workload};
 
 const CONCURRENT_RECONCILES: u16 = 16;
 const CONFLICT_RETRY: Duration = Duration::from_millis(200);
@@ -49,26 +50,13 @@ const ERROR_RETRY: Duration = Duration::from_secs(5);
 /// How often a finished rollout is looked at, to see whether it is old enough to go.
 const HISTORY_RESYNC: Duration = Duration::from_secs(24 * 3600);
 
-struct Context {
-    client: Client,
-    config: Arc<Config>,
-    /// Grouped by workspace.
-    rollouts: Arc<Grouped<AgentRollout>>,
-}
-
-impl Context {
-    fn api<K: Watchable>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.config.workspace_namespace)
-    }
-}
-
 /// Reconciles rollouts for ever.
 pub(crate) async fn run(client: Client, config: Arc<Config>, inventory: Arc<Inventory>) {
     let namespace = &config.workspace_namespace;
     let events = cache::guarded::<AgentRollout>(&client, namespace, watcher::Config::default());
     // An install without Helm may be upgraded before its CRDs are.
     let (rollouts, changes) =
-        Grouped::fill(cache::optional(events), namespace, |rollout| Some(&rollout.spec.workspace));
+        Grouped::fill(watch::optional(events), namespace, |rollout| Some(&rollout.spec.workspace));
     let store = rollouts.store.clone();
     let concerned = inventory.changes().flat_map(move |changed| {
         let open = store.state_filter(|rollout| {
@@ -101,7 +89,10 @@ pub(crate) async fn run(client: Client, config: Arc<Config>, inventory: Arc<Inve
 async fn reconcile(cached: &AgentRollout, context: &Context) -> Result<controller::Action, Error> {
     if cached.is_finished() {
         for old in surplus(&context.rollouts.group(&cached.spec.workspace), Timestamp::now()) {
-            Seen::of(&*old).delete::<AgentRollout>(&context.api()).await.map_err(Error::write("an old rollout"))?;
+            ObjectVersion::of(&*old)
+                .delete::<AgentRollout>(&context.api())
+                .await
+                .map_err(Error::write("an old rollout"))?;
         }
         return Ok(controller::Action::requeue(HISTORY_RESYNC));
     }
@@ -116,9 +107,11 @@ async fn reconcile(cached: &AgentRollout, context: &Context) -> Result<controlle
 
     let before = observed.rollout;
     if before.status.as_ref() != Some(&planned.status) {
-        let (name, status) = (before.name_any(), planned.status);
+        let name = before.name_any();
+        let status = planned.status;
         if before.phase() != status.phase {
-            let (workspace, target) = (&before.spec.workspace, &before.spec.target);
+            let workspace = &before.spec.workspace;
+            let target = &before.spec.target;
             tracing::info!(rollout = name, workspace, target, phase = ?status.phase, detail = status.message, "rollout");
         }
         let after = AgentRollout { status: Some(status), ..before };

@@ -1,25 +1,23 @@
 //! Gathers what a rollout's plan is made from.
 
+use agentws_api::rollout::{AgentRollout, RolloutPhase};
+use agentws_api::watch::Watchable;
 use agentws_api::{
     AgentWorkspace, AgentWorkspaceClass, AgentWorkspaceClassSpec, DEFAULT_CLASS, DeployTarget, WorkloadRef,
-    rollout::{AgentRollout, RolloutPhase},
 };
-use k8s_openapi::{
-    api::{
-        autoscaling::v2::HorizontalPodAutoscaler,
-        core::v1::{PersistentVolumeClaim, Pod},
-    },
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-    jiff::Timestamp,
-};
-use kube::{Api, ResourceExt, api::ListParams, core::Selector};
+use jiff::Timestamp;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::ListParams;
+use kube::core::Selector;
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{
-    Answer, Context, inventory,
-    workload::{self, Workload, items},
-};
-use crate::{Config, Error, cache::Watchable};
+use super::context::Context;
+use super::workload::{self, Unreadable, Workload, items};
+use super::{Answer, inventory};
+use crate::{Config, Error};
 
 /// Pods only explain a failure or find it early. Success is read from the workload's own counts.
 const MAX_PODS: u32 = 500;
@@ -45,26 +43,6 @@ pub struct Observed {
     pub pods: Vec<Value>,
     /// What came of the action that the previous plan wanted.
     pub answer: Option<Answer>,
-}
-
-/// Why there is no workload to look at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unreadable {
-    Missing,
-    NotPermitted,
-}
-
-impl Unreadable {
-    pub(super) fn explain(self, workload: &WorkloadRef) -> String {
-        match self {
-            Self::Missing => format!("The {workload} does not exist."),
-            Self::NotPermitted => format!(
-                "The operator has no rights in the namespace {}. The administrator must list it in the chart's \
-                 rollouts.namespaces.",
-                workload.namespace
-            ),
-        }
-    }
 }
 
 impl Observed {
@@ -101,28 +79,28 @@ impl Observed {
 /// `None` if the rollout is gone.
 pub(super) async fn observe(name: &str, context: &Context) -> Result<Option<Observed>, Error> {
     let Some(rollout) = read::<AgentRollout>(Some(name), "the rollout", context).await? else { return Ok(None) };
-    let mut seen = Observed::alone(rollout, Timestamp::now());
-    let is_running = matches!(seen.rollout.phase(), Some(RolloutPhase::Progressing | RolloutPhase::RollingBack));
+    let mut observed = Observed::alone(rollout, Timestamp::now());
+    let is_running = matches!(observed.rollout.phase(), Some(RolloutPhase::Progressing | RolloutPhase::RollingBack));
     if !is_running {
-        seen.workspace = read(Some(&seen.rollout.spec.workspace), "the workspace", context).await?;
-        let class_name = seen.workspace.as_ref().map(AgentWorkspace::class_name);
-        seen.class = read::<AgentWorkspaceClass>(class_name, "the class", context).await?.map(|class| class.spec);
+        observed.workspace = read(Some(&observed.rollout.spec.workspace), "the workspace", context).await?;
+        let class_name = observed.workspace.as_ref().map(AgentWorkspace::class_name);
+        observed.class = read::<AgentWorkspaceClass>(class_name, "the class", context).await?.map(|class| class.spec);
     }
-    let Some(place) = seen.place(&context.config) else { return Ok(Some(seen)) };
-    seen.workload = read_workload(&place, context).await?;
-    let Ok(workload) = &seen.workload else { return Ok(Some(seen)) };
+    let Some(place) = observed.place(&context.config) else { return Ok(Some(observed)) };
+    observed.workload = read_workload(&place, context).await?;
+    let Ok(workload) = &observed.workload else { return Ok(Some(observed)) };
 
     if is_running {
-        seen.pods = pods(workload, &place, context).await?;
-    } else if seen.rollout.plan().is_some() {
+        observed.pods = pods(workload, &place, context).await?;
+    } else if observed.rollout.plan().is_some() {
         let other = workload.last_rollout().filter(|last| *last != name && is_a_name(last));
-        seen.predecessor = read(other, "the earlier rollout", context).await?;
+        observed.predecessor = read(other, "the earlier rollout", context).await?;
     } else {
-        seen.undone = read(seen.rollout.spec.rollback_of.as_deref(), "the rollout to undo", context).await?;
-        seen.autoscaler = autoscaler(&place, context).await?;
-        seen.single_node_claims = single_node_claims(workload, &place, context).await?;
+        observed.undone = read(observed.rollout.spec.rollback_of.as_deref(), "the rollout to undo", context).await?;
+        observed.autoscaler = autoscaler(&place, context).await?;
+        observed.single_node_claims = single_node_claims(workload, &place, context).await?;
     }
-    Ok(Some(seen))
+    Ok(Some(observed))
 }
 
 /// Whoever can write the workload can write its annotations, and a name goes into a URL.

@@ -1,6 +1,7 @@
 //! Carries out the one action that a plan wants.
 
-use std::{error::Error as _, time::Duration};
+use std::error::Error as _;
+use std::time::Duration;
 
 use agentws_api::{WorkloadRef, keys};
 use agentws_proto::tool::cut_middle;
@@ -9,8 +10,11 @@ use kube::api::{ListParams, LogParams, Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{Context, Observed, Suspect, observe::beside, workload};
-use crate::{Config, Error, objects::Seen};
+use super::action::{Action, Answer};
+use super::context::Context;
+use super::observe::beside;
+use super::{Observed, Suspect, workload};
+use crate::{Config, Error};
 
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 /// A node that does not answer must not hold up the restore.
@@ -20,34 +24,6 @@ const MAX_EVENT_BYTES: usize = 400;
 const LOG_LINES: i64 = 40;
 const MAX_READ_LOG_BYTES: i64 = 1 << 20;
 const MAX_LOG_BYTES: usize = 4000;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    /// A merge patch of the workload that the API server only checks.
-    DryRun(Value),
-    Patch(Value),
-    CheckHealth(String),
-    /// Reads a pod's events and log.
-    Examine(Suspect),
-    DeletePod(Seen),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
-    /// With the workload as it is after the patch, or would be.
-    Accepted(Value),
-    Rejected(String),
-    /// A fault of the cluster, such as a webhook that is down. The patch may even have been made.
-    Unavailable(String),
-    Healthy,
-    /// What the URL did instead, such as "answered with status 503".
-    Unhealthy(String),
-    Evidence {
-        events: Vec<String>,
-        log: Option<String>,
-    },
-    Deleted,
-}
 
 pub(super) async fn perform(action: &Action, observed: &Observed, context: &Context) -> Result<Answer, Error> {
     let Some(place) = &observed.place(&context.config) else { return Ok(Answer::Rejected("no target".into())) };

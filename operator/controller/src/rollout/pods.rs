@@ -1,7 +1,7 @@
 //! What a rollout's new pods say about it.
 
 use agentws_api::rollout::{Edit, Field};
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::workload::{items, text, value_in};
@@ -56,7 +56,8 @@ pub(super) fn fault(pod: &Value, now: Timestamp) -> Option<String> {
 }
 
 fn fault_of(status: &Value, pod: &Value, now: Timestamp) -> Option<String> {
-    let (name, state) = (text(&status["name"]), &status["state"]);
+    let name = text(&status["name"]);
+    let state = &status["state"];
     let reason = text(&state["waiting"]["reason"]);
     let ended = state.get("terminated").or((reason == "CrashLoopBackOff").then(|| &status["lastState"]["terminated"]));
     let is_overdue = SLOW_FAULTS.contains(&reason) && now >= created(pod) + START_PATIENCE;
@@ -64,7 +65,8 @@ fn fault_of(status: &Value, pod: &Value, now: Timestamp) -> Option<String> {
         // Such as an init container that got through in the end.
         _ if status["ready"] == true => None,
         Some(ended) if status["restartCount"].as_i64() >= Some(TOLERATED_RESTARTS) => {
-            let (code, how) = (&ended["exitCode"], text(&ended["reason"]));
+            let code = &ended["exitCode"];
+            let how = text(&ended["reason"]);
             Some(format!("The container {name} keeps ending, last with exit code {code} ({how})."))
         }
         _ if is_overdue || FINAL_FAULTS.contains(&reason) => {

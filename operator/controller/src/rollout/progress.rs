@@ -1,7 +1,7 @@
 //! Whether a workload runs its present spec, by the rules of `kubectl rollout status`.
 
 use agentws_api::WorkloadKind;
-use k8s_openapi::jiff::Timestamp;
+use jiff::Timestamp;
 
 use super::workload::{Workload, items, text};
 

@@ -1,14 +1,10 @@
 //! What an approver should know about a plan, besides its diff.
 
-use agentws_api::{
-    WorkloadKind,
-    rollout::{Edit, Field},
-};
+use agentws_api::WorkloadKind;
+use agentws_api::rollout::{Edit, Field};
 
-use super::{
-    Observed,
-    workload::{Workload, items, text},
-};
+use super::Observed;
+use super::workload::{Workload, items, text};
 
 /// Programs that put a workload back as their source has it: the name, its labels or annotations, its field managers.
 const GITOPS: [(&str, &[&str], &[&str]); 2] = [
@@ -63,7 +59,8 @@ fn other_manager(workload: &Workload) -> Option<String> {
         return Some(format!("{name} manages this workload, and will undo the change unless it is also made in Git."));
     }
     if let Some(owner) = items(&metadata["ownerReferences"]).find(|owner| owner["controller"] == true) {
-        let (kind, name) = (text(&owner["kind"]), text(&owner["name"]));
+        let kind = text(&owner["kind"]);
+        let name = text(&owner["name"]);
         return Some(format!("The {kind} {name} controls this workload, and may undo the change."));
     }
     let release = metadata["annotations"]["meta.helm.sh/release-name"].as_str()?;

@@ -4,14 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use agentws_api::{
-    WorkloadKind, keys,
-    rollout::{Edit, Field},
-};
-use kube::{
-    Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-};
+use agentws_api::rollout::{Edit, Field};
+use agentws_api::{WorkloadKind, WorkloadRef, keys};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use crate::objects;
@@ -147,4 +143,24 @@ fn set(container: &mut Value, edit: &Edit) {
         (None, None) => {}
     }
     container["env"] = variables.into();
+}
+
+/// Why there is no workload to look at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    Missing,
+    NotPermitted,
+}
+
+impl Unreadable {
+    pub(super) fn explain(self, workload: &WorkloadRef) -> String {
+        match self {
+            Self::Missing => format!("The {workload} does not exist."),
+            Self::NotPermitted => format!(
+                "The operator has no rights in the namespace {}. The administrator must list it in the chart's \
+                 rollouts.namespaces.",
+                workload.namespace
+            ),
+        }
+    }
 }

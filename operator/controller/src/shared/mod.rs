@@ -4,21 +4,19 @@
 
 pub mod network;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
+use agentws_api::watch::Watchable;
 use agentws_api::{EgressMode, keys};
-use k8s_openapi::api::{
-    core::v1::{ConfigMap, Pod, Secret},
-    networking::v1::NetworkPolicy,
-};
-use kube::{Api, Client, api::ListParams};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::ListParams;
+use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    Config, Error,
-    cache::Watchable,
-    objects::{self, Seen},
-};
+use crate::objects::{self, ObjectVersion};
+use crate::{Config, Error};
 
 pub(crate) const EXTRA_CAS_CONFIG_MAP: &str = "agentws-extra-cas";
 pub(crate) const EXTRA_CAS_KEY: &str = "ca.crt";
@@ -29,15 +27,11 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Keeps the shared objects as the configuration says. It writes only what differs.
 pub(crate) struct Keeper {
-    client: Client,
-    config: Arc<Config>,
+    pub client: Client,
+    pub config: Arc<Config>,
 }
 
 impl Keeper {
-    pub(crate) fn new(client: Client, config: Arc<Config>) -> Self {
-        Self { client, config }
-    }
-
     pub(crate) async fn run(&self) {
         loop {
             sleep(SYNC_INTERVAL).await;
@@ -82,7 +76,7 @@ impl Keeper {
             let Some(digest) = objects::label(policy, keys::EGRESS_CIDRS_LABEL) else { continue };
             let users = ListParams::default().labels(&format!("{}={digest}", keys::EGRESS_CIDRS_LABEL)).limit(1);
             if self.api::<Pod>().list_metadata(&users).await.map_err(Error::read("the pods"))?.items.is_empty() {
-                Seen::of(policy).delete(&api).await.map_err(Error::write("an unused NetworkPolicy"))?;
+                ObjectVersion::of(policy).delete(&api).await.map_err(Error::write("an unused NetworkPolicy"))?;
             }
         }
         Ok(())

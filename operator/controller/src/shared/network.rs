@@ -7,13 +7,12 @@ use std::collections::BTreeSet;
 
 use agentws_api::{EgressMode, keys};
 use ipnet::IpNet;
-use k8s_openapi::{
-    api::networking::v1::{
-        IPBlock, NetworkPolicy, NetworkPolicyEgressRule, NetworkPolicyIngressRule, NetworkPolicyPeer,
-        NetworkPolicyPort, NetworkPolicySpec,
-    },
-    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+use k8s_openapi::api::networking::v1::{
+    IPBlock, NetworkPolicy, NetworkPolicyEgressRule, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
+    NetworkPolicySpec,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
 use crate::{Config, objects};
@@ -71,7 +70,7 @@ pub fn for_mode(mode: EgressMode, config: &Config) -> Option<NetworkPolicy> {
     let (name, rules) = match mode {
         EgressMode::Internet => ("agentws-egress-internet", internet(&config.sandbox.private_cidrs)),
         EgressMode::Unrestricted => ("agentws-egress-unrestricted", vec![NetworkPolicyEgressRule::default()]),
-        _ => return None,
+        EgressMode::None => return None,
     };
     Some(egress(name, (keys::EGRESS_LABEL, &mode.to_string()), rules))
 }

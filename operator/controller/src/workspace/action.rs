@@ -2,20 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceStatus, Phase, snapshot::VolumeSnapshot};
-use k8s_openapi::{
-    api::{
-        core::v1::{PersistentVolumeClaim, Pod},
-        networking::v1::NetworkPolicy,
-    },
-    apimachinery::pkg::api::resource::Quantity,
-    jiff::{SignedDuration, Timestamp},
-};
+use agentws_api::snapshot::VolumeSnapshot;
+use agentws_api::{AgentWorkspace, AgentWorkspaceStatus, Phase};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::ObjectMeta;
 use serde::Serialize;
 
-use super::Agent;
-use crate::objects::Seen;
+use super::pod;
+use crate::objects::ObjectVersion;
 
 /// The writes that a workspace needs.
 #[derive(Clone, Debug, Serialize)]
@@ -35,7 +32,8 @@ impl Plan {
     /// Whether the plan may be carried out only if it was made from live reads, because it does something that a
     /// later one would not take back.
     pub fn needs_live_facts(&self, workspace: &AgentWorkspace) -> bool {
-        let (before, after) = (workspace.status.clone().unwrap_or_default(), &self.status);
+        let before = workspace.status.clone().unwrap_or_default();
+        let after = &self.status;
         // Calls fail at once on `Failed`, so a class that is a moment behind its workspace must not cause it.
         let newly_failed = after.phase == Some(Phase::Failed) && before != *after;
         // A call is waiting for this write, and a workspace whose wake is answered too soon starts all the same.
@@ -59,12 +57,12 @@ pub enum Action {
     CreateTrialClaim(Box<PersistentVolumeClaim>),
     /// Changes whose files a claim holds, or what part it plays for them.
     RecordOnClaim {
-        claim: Seen,
+        claim: ObjectVersion,
         record: String,
     },
     /// Takes a claim out of a warm pool. Of all who try, one succeeds.
     AdoptClaim {
-        claim: Seen,
+        claim: ObjectVersion,
         workspace: String,
         record: String,
     },
@@ -72,21 +70,21 @@ pub enum Action {
         claim: String,
         size: Quantity,
     },
-    DeleteClaim(Seen),
+    DeleteClaim(ObjectVersion),
     /// Creates the pod, and then its certificate, which the pod owns.
     CreatePod(Box<Pod>),
     /// Takes the pod of an adopted claim out of the pool, and gives it these labels, annotations and owner.
     AdoptPod {
-        pod: Seen,
+        pod: ObjectVersion,
         metadata: Box<ObjectMeta>,
     },
     LabelPod {
-        pod: Seen,
+        pod: ObjectVersion,
         labels: BTreeMap<String, Option<String>>,
     },
     /// Tells autoscalers whether they may evict the pod.
     SetEvictable {
-        pod: Seen,
+        pod: ObjectVersion,
         evictable: bool,
     },
     /// Gives the observed pod a new certificate.
@@ -96,7 +94,7 @@ pub enum Action {
         agent: Agent,
         min_idle: SignedDuration,
     },
-    DeletePod(Seen),
+    DeletePod(ObjectVersion),
     /// Has the agent sync the volume, and then creates the snapshot. If either is refused, the plan is made again,
     /// knowing why.
     TakeSnapshot {
@@ -105,10 +103,23 @@ pub enum Action {
     },
     /// Says whose files a snapshot holds that somebody else took.
     RecordOnSnapshot {
-        snapshot: Seen,
+        snapshot: ObjectVersion,
         record: String,
     },
-    DeleteSnapshot(Seen),
+    DeleteSnapshot(ObjectVersion),
     SetFinalizers(Vec<String>),
-    DeleteWorkspace(Seen),
+    DeleteWorkspace(ObjectVersion),
+}
+
+/// Where an agent listens, and whom its certificate must name.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Agent {
+    pub ip: String,
+    pub sandbox_id: String,
+}
+
+impl Agent {
+    pub(super) fn of(pod: &Pod) -> Option<Self> {
+        Some(Self { ip: pod.status.as_ref()?.pod_ip.clone()?, sandbox_id: pod::sandbox_id(pod)?.into() })
+    }
 }

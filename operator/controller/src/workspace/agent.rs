@@ -1,21 +1,15 @@
 //! The operator's short conversations with agents. It keeps no connection, and only running pods are asked.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
+use std::time::Duration;
 
 use agentws_proto::{Client, tls, v1};
-use k8s_openapi::{
-    api::core::v1::Pod,
-    jiff::{SignedDuration, Timestamp},
-};
-use parking_lot::Mutex;
-use serde::Serialize;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Context, pod};
+use super::action::Agent;
+use super::context::Context;
+use super::observed::Activity;
 use crate::authority::Holder;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -23,78 +17,19 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 /// An agent listens a moment after its container is said to run.
 const LISTEN_PATIENCE: Duration = Duration::from_secs(3);
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
-/// A running agent is asked far more often, so an older answer is from one that is gone.
-const FORGET_AFTER: SignedDuration = SignedDuration::from_mins(5);
 /// Far beyond any idle limit that matters, and safe to subtract from a date.
 const LONGEST_IDLE: SignedDuration = SignedDuration::from_hours(100 * 365 * 24);
 
-/// Where an agent listens, and whom its certificate must name.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Agent {
-    pub ip: String,
-    pub sandbox_id: String,
-}
-
-impl Agent {
-    pub(super) fn of(pod: &Pod) -> Option<Self> {
-        Some(Self { ip: pod.status.as_ref()?.pod_ip.clone()?, sandbox_id: pod::sandbox_id(pod)?.into() })
-    }
-}
-
-/// What an agent said it was doing.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Activity {
-    Busy,
-    IdleSince(Timestamp),
-    /// It has agreed to exit.
-    Drained,
-    /// It did not answer.
-    Unknown,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Heard {
-    pub at: Timestamp,
-    pub activity: Activity,
-}
-
-/// The last answer from each workspace's agent. Losing it costs one more question.
-#[derive(Default)]
-pub(super) struct Memory {
-    heard: Mutex<HashMap<String, (String, Heard)>>,
-    being_asked: Mutex<HashSet<String>>,
-}
-
-impl Memory {
-    pub(super) fn of(&self, workspace: &str) -> Option<(String, Heard)> {
-        self.heard.lock().get(workspace).cloned()
-    }
-
-    fn note(&self, workspace: &str, agent: &Agent, activity: Activity) {
-        let at = Timestamp::now();
-        let mut heard = self.heard.lock();
-        if !heard.contains_key(workspace) {
-            heard.retain(|_, (_, heard)| at.duration_since(heard.at) < FORGET_AFTER);
-        }
-        // A question that was still on its way says nothing against an agent's word that it is leaving.
-        let has_drained =
-            |(id, heard): &(String, Heard)| *id == agent.sandbox_id && heard.activity == Activity::Drained;
-        if !heard.get(workspace).is_some_and(has_drained) {
-            heard.insert(workspace.into(), (agent.sandbox_id.clone(), Heard { at, activity }));
-        }
-    }
-}
-
 /// Asks in the background, so that agents which do not answer hold up nobody's start.
 pub(super) fn ask(workspace: String, agent: Agent, context: Arc<Context>) {
-    if !context.memory.being_asked.lock().insert(workspace.clone()) {
+    if !context.activities.being_asked.lock().insert(workspace.clone()) {
         return;
     }
     tokio::spawn(async move {
         let answer = within(ANSWER_TIMEOUT, async { connect(&agent, &context).await?.activity().await.map_err(text) });
         let activity = or_unknown(&workspace, answer.await.map(interpret));
-        context.memory.note(&workspace, &agent, activity);
-        context.memory.being_asked.lock().remove(&workspace);
+        context.activities.note(&workspace, &agent, activity);
+        context.activities.being_asked.lock().remove(&workspace);
         context.replan(&workspace);
     });
 }
@@ -103,7 +38,7 @@ pub(super) async fn drain(workspace: &str, agent: &Agent, min_idle: SignedDurati
     let asked = async { connect(agent, context).await?.drain(min_idle.unsigned_abs()).await.map_err(text) };
     // Taking every refusal for "busy" keeps an agent that lies about its idle time from being asked in a loop.
     let verdict = |answer: v1::DrainResponse| if answer.accepted { Activity::Drained } else { Activity::Busy };
-    context.memory.note(workspace, agent, or_unknown(workspace, within(ANSWER_TIMEOUT, asked).await.map(verdict)));
+    context.activities.note(workspace, agent, or_unknown(workspace, within(ANSWER_TIMEOUT, asked).await.map(verdict)));
     context.replan(workspace);
 }
 
@@ -135,7 +70,8 @@ fn or_unknown(workspace: &str, answer: Result<Activity, String>) -> Activity {
 
 /// The operator is the authority, so it issues itself a certificate for each connection and stores none.
 async fn connect(agent: &Agent, context: &Context) -> Result<Client, String> {
-    let (authorities, lifetime) = (context.authorities.borrow().clone(), context.config.certificates.lifetime);
+    let authorities = context.authorities.borrow().clone();
+    let lifetime = context.config.certificates.lifetime;
     let files = authorities.issue(Holder::Operator, Default::default(), Timestamp::now(), lifetime).map_err(text)?;
     let files = files.data.unwrap_or_default();
     let config = tls::client_config_from(|name| files.get(name).map(|file| file.0.clone()).unwrap_or_default());

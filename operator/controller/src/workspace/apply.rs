@@ -1,19 +1,16 @@
 //! Carries out a plan, and reports the outcome in the status and in Events.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceStatus, Answer, READY, Reason, Request, UP_TO_DATE, keys};
-use k8s_openapi::jiff::Timestamp;
-use kube::{
-    Resource, ResourceExt,
-    runtime::events::{Event, EventType},
-};
+use jiff::Timestamp;
+use kube::runtime::events::{Event, EventType};
+use kube::{Resource, ResourceExt};
 
-use super::{
-    Action, Context, Observed, Plan, agent, diagnose,
-    perform::{perform, set_finalizers},
-    report,
-};
+use super::context::Context;
+use super::perform::{perform, set_finalizers};
+use super::{Action, Observed, Plan, agent, diagnose, report};
 use crate::{Error, objects};
 
 /// A settled workspace is planned again this often, from the caches and without a write.
@@ -33,7 +30,8 @@ pub(super) enum Applied {
 }
 
 pub(super) async fn apply(plan: &Plan, observed: &mut Observed, context: &Arc<Context>) -> Result<Applied, Error> {
-    let (Plan { actions, recheck_at, ask_agent, .. }, mut status) = (plan, plan.status.clone());
+    let Plan { actions, recheck_at, ask_agent, .. } = plan;
+    let mut status = plan.status.clone();
     let until = |time: Timestamp| time.duration_since(observed.now).unsigned_abs();
     let mut wait = recheck_at.map_or(RESYNC, until).min(RESYNC);
 
@@ -69,9 +67,10 @@ pub(super) async fn apply(plan: &Plan, observed: &mut Observed, context: &Arc<Co
         if let Action::ExpandClaim { .. } = action {
             // The sandbox works all the same.
             let message = format!("The volume keeps its size. Kubernetes said: {}", answer.message);
-            let condition =
-                report::condition(UP_TO_DATE, Reason::VolumeNotExpanded, &message, &observed.workspace, observed.now);
-            status.conditions.iter_mut().filter(|own| own.type_ == UP_TO_DATE).for_each(|own| *own = condition.clone());
+            let condition = report::condition(UP_TO_DATE, Reason::VolumeNotExpanded, &message, observed);
+            if let Some(own) = status.conditions.iter_mut().find(|own| own.type_ == UP_TO_DATE) {
+                *own = condition;
+            }
             wait = wait.min(SLOW_RETRY);
             continue;
         }
@@ -106,11 +105,12 @@ pub(super) async fn release(workspace: &AgentWorkspace, context: &Context) -> Re
 
 /// Takes back what the status promised, and returns how long to wait before trying again.
 fn show_refusal(refusal: &report::Report, status: &mut AgentWorkspaceStatus, observed: &Observed) -> Duration {
-    let condition = refusal.condition(&observed.workspace, observed.now);
+    let condition = refusal.condition(observed);
     let unready_for = observed.now.duration_since(condition.last_transition_time.0).unsigned_abs();
     status.phase = Some(refusal.phase);
     status.conditions = vec![condition];
-    (status.pod_ip, status.sandbox_id) = (None, None);
+    status.pod_ip = None;
+    status.sandbox_id = None;
     status.pod_name.take_if(|_| observed.pod.is_none());
     status.claim_name.take_if(|name| observed.claims.iter().all(|claim| claim.name_any() != *name));
     match refusal.reason {
@@ -135,7 +135,8 @@ async fn write_status(status: AgentWorkspaceStatus, before: &AgentWorkspace, con
 
 /// Best effort, and off the path of the next step: a namespace that is being deleted refuses Events.
 fn announce(event: Event, workspace: &AgentWorkspace, context: &Context) {
-    let (recorder, about) = (context.recorder.clone(), workspace.object_ref(&()));
+    let recorder = context.recorder.clone();
+    let about = workspace.object_ref(&());
     tokio::spawn(tokio::time::timeout(EVENT_TIMEOUT, async move {
         if let Err(error) = recorder.publish(&event, &about).await {
             tracing::debug!(%error, "cannot record an Event");

@@ -2,29 +2,23 @@
 
 use std::sync::Arc;
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClass, keys, snapshot::VolumeSnapshot};
-use futures::{StreamExt, TryStreamExt, future::ready, stream};
-use k8s_openapi::api::{
-    core::v1::{Event, PersistentVolumeClaim, Pod, Secret},
-    networking::v1::NetworkPolicy,
-};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta},
-    runtime::{
-        Controller,
-        reflector::{ObjectRef, Store},
-        watcher,
-    },
-};
+use agentws_api::snapshot::VolumeSnapshot;
+use agentws_api::watch::{self, Watchable};
+use agentws_api::{AgentWorkspace, AgentWorkspaceClass, keys};
+use futures::future::ready;
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta};
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::{Controller, watcher};
+use kube::{Api, Client, ResourceExt};
 use tokio::sync::{Notify, OnceCell};
 
 use super::pool;
-use crate::{
-    cache::{self, Changes, Grouped, Watchable},
-    objects,
-    rollout::Inventory,
-};
+use crate::cache::{self, Changes, Grouped};
+use crate::objects;
+use crate::rollout::Inventory;
 
 /// The group of whatever waits in a warm pool. No workspace can have this name.
 pub(super) const POOLED: &str = "";
@@ -50,7 +44,7 @@ pub(super) struct Caches {
 }
 
 /// The caches, and a controller that fills them and is triggered by their changes.
-pub(super) fn watch(client: &Client, namespace: &str) -> (Caches, Controller<AgentWorkspace>) {
+pub(super) fn start(client: &Client, namespace: &str) -> (Caches, Controller<AgentWorkspace>) {
     let all = watcher::Config::default;
     let managed = || all().labels(&objects::managed_selector());
     let (workspaces, workspace_changes) =
@@ -58,20 +52,23 @@ pub(super) fn watch(client: &Client, namespace: &str) -> (Caches, Controller<Age
     let (claims, claim_changes) = Grouped::fill(cache::guarded(client, namespace, managed()), namespace, group_of);
     let (pods, pod_changes) = Grouped::fill(cache::guarded(client, namespace, managed()), namespace, group_of);
     let (snapshots, snapshot_changes) =
-        Grouped::fill(cache::optional(cache::guarded(client, namespace, all())), namespace, group_of);
+        Grouped::fill(watch::optional(cache::guarded(client, namespace, all())), namespace, group_of);
     let (classes, class_changes) = cache::fill(cache::guarded::<AgentWorkspaceClass>(client, namespace, all()));
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("snapshot.storage.k8s.io", "v1", "VolumeSnapshotClass"));
     let (snapshot_classes, snapshot_class_changes) =
-        cache::fill_kind(cache::optional(cache::events(Api::all_with(client.clone(), &kind), all())), kind);
+        cache::fill_kind(watch::optional(watch::events(Api::all_with(client.clone(), &kind), all())), kind);
     let (policies, policy_changes) = cache::fill(cache::guarded(client, namespace, managed()));
     let (certificates, certificate_changes) =
-        cache::fill(cache::events(Api::namespaced(client.clone(), namespace), managed()));
+        cache::fill(watch::events(Api::namespaced(client.clone(), namespace), managed()));
     let warning_events = cache::guarded(client, namespace, all().fields("type=Warning"));
-    let (warnings, warning_changes) = cache::fill(warning_events.try_filter_map(|event| ready(Ok(telling(event)))));
+    let (warnings, warning_changes) =
+        cache::fill(warning_events.try_filter_map(|event| ready(Ok(telling(event)))).boxed());
 
     let pool_changed = Arc::new(Notify::new());
-    let (family, members) = (workspaces.clone(), workspaces.store.clone());
-    let (warned_claims, warned_pods) = (claims.clone(), pods.clone());
+    let family = workspaces.clone();
+    let members = workspaces.store.clone();
+    let warned_claims = claims.clone();
+    let warned_pods = pods.clone();
     let with_relatives =
         workspace_changes.map_ok(move |changed| stream::iter(relatives(changed, &family).into_iter().map(Ok)));
     let controller = Controller::for_stream(with_relatives.try_flatten(), workspaces.store.clone())

@@ -1,13 +1,13 @@
 //! Says what a pod is waiting for, in words that a person can act on.
 
 use agentws_api::{Phase, Reason};
-use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod},
-    jiff::{SignedDuration, Timestamp},
-};
-use kube::{Resource, ResourceExt, core::Status};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::core::Status;
+use kube::{Resource, ResourceExt};
 
-use super::{Observed, pod, report::Report, volume};
+use super::report::Report;
+use super::{Observed, pod, volume};
 
 /// A healthy start passes through states that look like faults. They are reported only after this long.
 pub(super) const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
@@ -18,7 +18,7 @@ pub(super) fn patience_ends(pod: &Pod) -> Option<Timestamp> {
 }
 
 /// The report for a pod that has not ended.
-pub(super) fn pod(pod: &Pod, claim: &PersistentVolumeClaim, observed: &Observed) -> Report {
+pub(super) fn of_pod(pod: &Pod, claim: &PersistentVolumeClaim, observed: &Observed) -> Report {
     if pod::is_running(pod) {
         let lost = "The sandbox's node has stopped reporting. The pod is replaced once the node returns or is deleted.";
         return if pod::is_reachable(pod) {
@@ -68,7 +68,8 @@ fn container_fault(pod: &Pod) -> Option<Report> {
     let status = pod.status.as_ref()?;
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
-        let (image, detail) = (&container.image, waiting.message.as_deref().unwrap_or_default());
+        let image = &container.image;
+        let detail = waiting.message.as_deref().unwrap_or_default();
         match waiting.reason.as_deref()? {
             "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" | "RegistryUnavailable" => {
                 let advice = "Check its name and the install's pull secrets";

@@ -42,7 +42,7 @@ impl Blueprint<'_> {
                 let volume = Volume { host_path, ..Default::default() };
                 (vec![mount("docker", &socket, false, volume)], (DOCKER_OWNER_VARIABLE, owner))
             }
-            _ => return,
+            DockerMode::None => return,
         };
         let (volumes, mounts): (Vec<_>, Vec<_>) = added.into_iter().unzip();
         spec.volumes.get_or_insert_default().extend(volumes);

@@ -1,13 +1,12 @@
 //! Why a pod ended, and how long to wait before the next.
 
 use agentws_api::LastExit;
-use k8s_openapi::{
-    api::core::v1::{ContainerStateTerminated, Pod, PodCondition},
-    apimachinery::pkg::apis::meta::v1::Time,
-    jiff::{SignedDuration, Timestamp},
-};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, Pod, PodCondition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{pod, report::shorten};
+use super::pod;
+use super::report::shorten;
 
 /// A pod that ran this long was not part of a crash loop.
 const STABLE_RUN: SignedDuration = SignedDuration::from_secs(60);
@@ -24,14 +23,14 @@ pub(super) fn ended(pod: &Pod, previous: Option<&LastExit>, now: Timestamp) -> L
     // A container that could not be started has the start time zero.
     let stable =
         run.is_some_and(|(start, end)| start > Timestamp::UNIX_EPOCH && end.duration_since(start) >= STABLE_RUN);
-    let mut exit = stopped(pod, &describe(pod), now);
-    exit.crashes = if stable { 0 } else { previous.map_or(0, |previous| previous.crashes).saturating_add(1) };
-    exit
+    let crashes = if stable { 0 } else { previous.map_or(0, |previous| previous.crashes).saturating_add(1) };
+    LastExit { crashes, ..stopped(pod, &describe(pod), now) }
 }
 
 /// The record of a pod that was told to go.
 pub(super) fn stopped(pod: &Pod, sentence: &str, now: Timestamp) -> LastExit {
-    LastExit::new(pod::sandbox_id(pod).unwrap_or_default(), Time(now), sentence)
+    let sandbox_id = pod::sandbox_id(pod).unwrap_or_default().into();
+    LastExit { sandbox_id, time: Time(now), message: sentence.into(), crashes: 0 }
 }
 
 /// When the next pod may start.

@@ -11,41 +11,47 @@ mod action;
 mod agent;
 mod apply;
 mod caches;
+mod context;
 mod diagnose;
 mod docker;
 mod exit;
 mod observe;
+mod observed;
 mod owned;
 mod perform;
 mod plan;
 mod pod;
 mod pool;
-mod pool_report;
+mod pool_keeper;
 mod quantity;
 mod report;
 mod settings;
 mod snapshot;
 mod volume;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, keys};
-use futures::{StreamExt, channel::mpsc};
-use kube::{
-    Api, Client, ResourceExt,
-    runtime::{controller, events::Recorder, reflector::ObjectRef},
-};
+use futures::StreamExt;
+use futures::channel::mpsc;
+use kube::runtime::controller;
+use kube::runtime::events::Recorder;
+use kube::{Client, ResourceExt};
 use tokio::sync::watch;
 
-pub use crate::objects::Seen;
-pub use action::{Action, Plan};
-pub use agent::{Activity, Agent, Heard};
-pub use observe::Observed;
+use crate::authority::Authorities;
+use crate::rollout::Inventory;
+use crate::{Config, Error, objects, telemetry};
+use context::{ActivityCache, Context};
+
+pub use crate::objects::ObjectVersion;
+pub use action::{Action, Agent, Plan};
+pub use observed::{Activity, ActivityReport, Observed};
 pub use owned::OwnedVolume;
 pub use plan::plan;
 pub use pool::{PoolAction, Pools, plan_pools};
-
-use crate::{Config, Error, authority::Authorities, cache::Watchable, objects, rollout::Inventory, telemetry};
 
 const CONCURRENT_RECONCILES: u16 = 32;
 /// After a write lost a race. The change that won normally arrives sooner, and triggers the retry itself.
@@ -56,29 +62,6 @@ const ADOPTION_RETRY: Duration = Duration::from_millis(20);
 const MAX_REFUSALS: usize = 6;
 const ERROR_RETRY: Duration = Duration::from_secs(5);
 
-struct Context {
-    client: Client,
-    config: Arc<Config>,
-    caches: caches::Caches,
-    memory: agent::Memory,
-    /// Holds at most one entry for each question to an agent.
-    replans: mpsc::UnboundedSender<ObjectRef<AgentWorkspace>>,
-    authorities: watch::Receiver<Arc<Authorities>>,
-    recorder: Recorder,
-    inventory: Arc<Inventory>,
-}
-
-impl Context {
-    fn api<K: Watchable>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.config.workspace_namespace)
-    }
-
-    fn replan(&self, workspace: &str) {
-        // It fails only once this replica has stopped leading.
-        self.replans.unbounded_send(ObjectRef::new(workspace).within(&self.config.workspace_namespace)).ok();
-    }
-}
-
 /// Reconciles workspaces and warm pools for ever.
 pub(crate) async fn run(
     client: Client,
@@ -86,14 +69,15 @@ pub(crate) async fn run(
     authorities: watch::Receiver<Arc<Authorities>>,
     inventory: Arc<Inventory>,
 ) {
-    let (caches, controller) = caches::watch(&client, &config.workspace_namespace);
+    let (caches, controller) = caches::start(&client, &config.workspace_namespace);
     let rotations = futures::stream::unfold(authorities.clone(), async |mut authorities| {
         authorities.changed().await.ok().map(|()| ((), authorities))
     });
     let recorder = Recorder::new(client.clone(), keys::MANAGER.into());
-    let ((replans, answered), memory) = (mpsc::unbounded(), agent::Memory::default());
+    let (replans, answered) = mpsc::unbounded();
+    let activities = ActivityCache::default();
     let deployers = caches::deployers(&caches, &inventory);
-    let context = Arc::new(Context { client, config, caches, memory, replans, authorities, recorder, inventory });
+    let context = Arc::new(Context { client, config, caches, activities, replans, authorities, recorder, inventory });
 
     let workspaces = controller
         .reconcile_all_on(rotations)
@@ -115,11 +99,11 @@ pub(crate) async fn run(
             }
         });
     let counting = telemetry::count_workspaces(context.caches.workspaces.store.clone());
-    tokio::join!(workspaces, pool::run(context), counting);
+    tokio::join!(workspaces, pool_keeper::run(context), counting);
 }
 
 async fn reconcile(cached: &AgentWorkspace, context: &Arc<Context>) -> Result<controller::Action, Error> {
-    let sandbox_id = objects::random_id()?;
+    let sandbox_id = objects::random_id();
     let mut observed = observe::cached(cached, context).await;
     let mut planned = plan(&observed, &context.config, &sandbox_id);
     let mut refusals = BTreeMap::new();

@@ -1,88 +1,22 @@
 //! Gathers what a plan is made from, out of the caches or from the API server.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClass, AgentWorkspaceClassSpec, keys, snapshot::VolumeSnapshot};
-use k8s_openapi::{
-    api::{
-        core::v1::{Event, PersistentVolumeClaim, Pod, Secret},
-        networking::v1::NetworkPolicy,
-    },
-    jiff::Timestamp,
-};
-use kube::{
-    ResourceExt,
-    api::{DynamicObject, ListParams, PartialObjectMeta},
-    runtime::reflector::{ObjectRef, Store},
-};
+use agentws_api::watch::Watchable;
+use agentws_api::{AgentWorkspace, AgentWorkspaceClass, keys};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use kube::ResourceExt;
+use kube::api::ListParams;
+use kube::runtime::reflector::{ObjectRef, Store};
 
-use super::{Context, Heard, caches::POOLED, pod, pool, settings, volume};
-use crate::{Error, cache::Watchable, objects, rollout::Listing};
-
-/// Everything that a plan depends on, besides the configuration.
-#[derive(Clone, Debug)]
-pub struct Observed {
-    pub now: Timestamp,
-    pub workspace: AgentWorkspace,
-    /// The object that the workspace names as its class.
-    pub class: Option<AgentWorkspaceClassSpec>,
-    /// The claims of this workspace name, whoever owns them.
-    pub claims: Vec<PersistentVolumeClaim>,
-    /// The last of the next generations whose name is taken by a claim that has been given to another workspace.
-    pub reassigned_generation: Option<u32>,
-    /// The pod with the workspace's label, or else a pool's on one of those claims, or else any with its name.
-    pub pod: Option<Pod>,
-    /// That pod's certificate.
-    pub certificate: Option<PartialObjectMeta<Secret>>,
-    /// The id of the agent that was last asked what it is doing, and its answer.
-    pub heard: Option<(String, Heard)>,
-    pub policies: Vec<Arc<NetworkPolicy>>,
-    /// The latest telling warning about the pod and each claim.
-    pub warnings: Vec<Event>,
-    /// The digest of the authorities that a certificate's Secret should hold.
-    pub trust_digest: String,
-    /// Those with the workspace's label, and those that it asks to copy, whoever owns them.
-    pub snapshots: Vec<VolumeSnapshot>,
-    pub snapshot_classes: Vec<Arc<DynamicObject>>,
-    /// The workspace that this one says it is a fork of, whoever owns it.
-    pub parent: Option<AgentWorkspace>,
-    /// The claims of that name, while this fork has yet to be filled.
-    pub parents_claims: Vec<PersistentVolumeClaim>,
-    /// The forks of this workspace, or of its parent.
-    pub forks: Vec<Arc<AgentWorkspace>>,
-    /// The members of the class's warm pool, for a workspace that has no volume yet.
-    pub warm: Vec<(PersistentVolumeClaim, Pod)>,
-    pub workloads: Listing,
-    /// Why an object that the previous plan wanted could not be made, by the object's name.
-    pub refusals: BTreeMap<String, String>,
-}
+use super::caches::POOLED;
+use super::context::Context;
+use super::observed::Observed;
+use super::{pod, pool, settings, volume};
+use crate::{Error, objects};
 
 impl Observed {
-    /// A workspace with nothing around it.
-    pub fn alone(workspace: AgentWorkspace, now: Timestamp, trust_digest: String) -> Self {
-        Self {
-            now,
-            workspace,
-            class: None,
-            claims: vec![],
-            reassigned_generation: None,
-            pod: None,
-            certificate: None,
-            heard: None,
-            policies: vec![],
-            warnings: vec![],
-            trust_digest,
-            snapshots: vec![],
-            snapshot_classes: vec![],
-            parent: None,
-            parents_claims: vec![],
-            forks: vec![],
-            warm: vec![],
-            workloads: Listing::default(),
-            refusals: BTreeMap::new(),
-        }
-    }
-
     fn class_name(&self) -> &str {
         settings::class_name(&self.workspace, self.parent.as_ref())
     }
@@ -115,22 +49,23 @@ pub(super) fn get<K: Watchable>(store: &Store<K>, name: &str, context: &Context)
 }
 
 pub(super) async fn cached(workspace: &AgentWorkspace, context: &Context) -> Observed {
-    let (caches, name) = (&context.caches, workspace.name_any());
+    let caches = &context.caches;
+    let name = workspace.name_any();
     caches.wait_until_filled().await;
-    let mut seen = begin(workspace.clone(), context);
-    seen.parent = workspace.parent_name().and_then(|parent| get(&caches.workspaces.store, parent, context));
-    seen.parents_claims = seen.parent_to_copy().map(|parent| caches.claims.cloned(parent)).unwrap_or_default();
-    seen.class = get(&caches.classes, seen.class_name(), context).map(|class| class.spec);
-    seen.claims = caches.claims.cloned(&name);
-    let by_name = || seen.other_pod_names().iter().find_map(|name| get(&caches.pods.store, name, context));
-    seen.pod = caches.pods.cloned(&name).pop().or_else(by_name);
-    let certificate_name = seen.pod.as_ref().and_then(pod::certificate_name);
-    seen.certificate = certificate_name.and_then(|name| get(&caches.certificates, &name, context));
-    seen.snapshots = caches.snapshots.cloned(&name);
-    for name in seen.missing_snapshots() {
-        seen.snapshots.extend(get(&caches.snapshots.store, &name, context));
+    let mut observed = begin(workspace.clone(), context);
+    observed.parent = workspace.parent_name().and_then(|parent| get(&caches.workspaces.store, parent, context));
+    observed.parents_claims = observed.parent_to_copy().map(|parent| caches.claims.cloned(parent)).unwrap_or_default();
+    observed.class = get(&caches.classes, observed.class_name(), context).map(|class| class.spec);
+    observed.claims = caches.claims.cloned(&name);
+    let by_name = || observed.other_pod_names().iter().find_map(|name| get(&caches.pods.store, name, context));
+    observed.pod = caches.pods.cloned(&name).pop().or_else(by_name);
+    let certificate_name = observed.pod.as_ref().and_then(pod::certificate_name);
+    observed.certificate = certificate_name.and_then(|name| get(&caches.certificates, &name, context));
+    observed.snapshots = caches.snapshots.cloned(&name);
+    for name in observed.missing_snapshots() {
+        observed.snapshots.extend(get(&caches.snapshots.store, &name, context));
     }
-    finish(seen, context)
+    finish(observed, context)
 }
 
 /// `None` if the workspace is gone.
@@ -146,30 +81,30 @@ pub(super) async fn live(cached: &AgentWorkspace, context: &Context) -> Result<O
         read::<Pod>(&name, "the pod", context),
     )?;
     let Some(workspace) = workspace else { return Ok(None) };
-    let mut seen = Observed { claims, snapshots, pod: pods.pop(), ..begin(workspace, context) };
+    let mut observed = Observed { claims, snapshots, pod: pods.pop(), ..begin(workspace, context) };
 
-    if let Some(parent) = seen.workspace.parent_name() {
-        seen.parent = read(parent, "the parent", context).await?;
+    if let Some(parent) = observed.workspace.parent_name() {
+        observed.parent = read(parent, "the parent", context).await?;
     }
-    if let Some(parent) = seen.parent_to_copy() {
-        seen.parents_claims = list(managed(parent), "the parent's claims", context).await?;
+    if let Some(parent) = observed.parent_to_copy() {
+        observed.parents_claims = list(managed(parent), "the parent's claims", context).await?;
     }
-    let same_class = seen.class_name() == cached.class_name();
-    let class = if same_class { class } else { read(seen.class_name(), "the class", context).await? };
-    seen.class = class.map(|class| class.spec);
-    for other in seen.other_pod_names() {
-        if seen.pod.is_none() {
-            seen.pod = if other == name { named_pod.clone() } else { read(&other, "the pod", context).await? };
+    let same_class = observed.class_name() == cached.class_name();
+    let class = if same_class { class } else { read(observed.class_name(), "the class", context).await? };
+    observed.class = class.map(|class| class.spec);
+    for other in observed.other_pod_names() {
+        if observed.pod.is_none() {
+            observed.pod = if other == name { named_pod.clone() } else { read(&other, "the pod", context).await? };
         }
     }
-    if let Some(name) = seen.pod.as_ref().and_then(pod::certificate_name) {
+    if let Some(name) = observed.pod.as_ref().and_then(pod::certificate_name) {
         let certificate = context.api::<Secret>().get_metadata_opt(&name).await;
-        seen.certificate = certificate.map_err(Error::read("the certificate"))?;
+        observed.certificate = certificate.map_err(Error::read("the certificate"))?;
     }
-    for name in seen.missing_snapshots() {
-        seen.snapshots.extend(read(&name, "the snapshot", context).await?);
+    for name in observed.missing_snapshots() {
+        observed.snapshots.extend(read(&name, "the snapshot", context).await?);
     }
-    Ok(Some(finish(seen, context)))
+    Ok(Some(finish(observed, context)))
 }
 
 /// The cluster may lack the kind itself, and then the answer has no reason.
@@ -196,30 +131,31 @@ fn begin(workspace: AgentWorkspace, context: &Context) -> Observed {
 }
 
 /// Adds what always comes from memory. A write that rests on any of it is a compare-and-swap, or harmless.
-fn finish(mut seen: Observed, context: &Context) -> Observed {
-    let (caches, name) = (&context.caches, seen.workspace.name_any());
-    let uids = seen.claims.iter().map(ResourceExt::uid).chain(seen.pod.iter().map(ResourceExt::uid)).flatten();
-    seen.warnings = uids.filter_map(|uid| get(&caches.warnings, &uid, context)).collect();
+fn finish(mut observed: Observed, context: &Context) -> Observed {
+    let caches = &context.caches;
+    let name = observed.workspace.name_any();
+    let uids = observed.claims.iter().map(ResourceExt::uid).chain(observed.pod.iter().map(ResourceExt::uid)).flatten();
+    observed.warnings = uids.filter_map(|uid| get(&caches.warnings, &uid, context)).collect();
     let is_reassigned = |generation: &u32| {
         let claim = get(&caches.claims.store, &volume::claim_name(&name, *generation), context);
         claim.is_some_and(|claim| objects::label(&claim, keys::WORKSPACE_LABEL) != Some(&name))
     };
-    seen.reassigned_generation = (volume::next_generation(&seen)..u32::MAX).take_while(is_reassigned).last();
-    seen.policies = caches.policies.state();
-    seen.snapshot_classes = caches.snapshot_classes.state();
-    seen.forks = caches.workspaces.group(seen.workspace.parent_name().unwrap_or(&name));
-    seen.workloads = context.inventory.listing();
-    seen.heard = context.memory.of(&name);
-    let has_volume = seen.workspace.status.as_ref().is_some_and(|status| status.claim_name.is_some());
-    if seen.pod.is_none() && !has_volume {
-        let label = pool::label(seen.class_name());
+    observed.reassigned_generation = (volume::next_generation(&observed)..u32::MAX).take_while(is_reassigned).last();
+    observed.policies = caches.policies.state();
+    observed.snapshot_classes = caches.snapshot_classes.state();
+    observed.forks = caches.workspaces.group(observed.workspace.parent_name().unwrap_or(&name));
+    observed.workloads = context.inventory.listing();
+    observed.reported = context.activities.of(&name);
+    let has_volume = observed.workspace.status.as_ref().is_some_and(|status| status.claim_name.is_some());
+    if observed.pod.is_none() && !has_volume {
+        let label = pool::label(observed.class_name());
         let claims = caches.claims.group(POOLED).into_iter();
         let claims = claims.filter(|claim| objects::label(&**claim, keys::WARM_POOL_LABEL) == Some(&label));
         let with_pod = |claim: Arc<PersistentVolumeClaim>| {
             get(&caches.pods.store, &claim.name_any(), context).map(|pod| (Arc::unwrap_or_clone(claim), pod))
         };
-        seen.warm = claims.filter_map(with_pod).collect();
+        observed.warm = claims.filter_map(with_pod).collect();
     }
-    seen.now = Timestamp::now();
-    seen
+    observed.now = Timestamp::now();
+    observed
 }

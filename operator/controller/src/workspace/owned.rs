@@ -1,23 +1,24 @@
 //! A claim's record, as an administrator needs it.
 
 use agentws_api::{AgentWorkspace, Identity, keys};
+use agentws_proto::format::Format;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::volume::{self, Record};
+use super::volume::{self, VolumeRecord};
 
 /// A claim that holds somebody's files.
 pub struct OwnedVolume {
     /// As it was read.
     pub claim: PersistentVolumeClaim,
-    record: Record,
+    record: VolumeRecord,
 }
 
 impl OwnedVolume {
     /// Nothing for a claim that is not agentws's, waits in a pool, or is being deleted.
     pub fn of(claim: PersistentVolumeClaim) -> Option<Self> {
-        let record = Record::of(&claim).filter(|_| claim.metadata.deletion_timestamp.is_none())?;
+        let record = VolumeRecord::of(&claim).filter(|_| claim.metadata.deletion_timestamp.is_none())?;
         Some(Self { claim, record })
     }
 
@@ -49,7 +50,7 @@ impl OwnedVolume {
 
     /// The merge patch that keeps it for a workspace of this name and owner. It fails if the claim has changed.
     pub fn reassignment(&self, workspace: &str, owner: &Identity) -> Value {
-        let record = Record {
+        let record = VolumeRecord {
             workspace: workspace.to_owned(),
             workspace_uid: String::new(),
             issuer: owner.issuer.clone(),

@@ -1,30 +1,28 @@
 //! Each action of a plan, as a request to Kubernetes or to an agent.
 
-use agentws_api::{AgentWorkspace, keys, snapshot::VolumeSnapshot};
-use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod, Secret},
-    jiff::Timestamp,
-};
-use kube::{
-    Resource, ResourceExt,
-    api::{Patch, PatchParams},
-};
+use agentws_api::snapshot::VolumeSnapshot;
+use agentws_api::{AgentWorkspace, keys};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use kube::api::{Patch, PatchParams};
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use super::{Action, Context, Observed, agent, pod};
-use crate::{
-    Error,
-    authority::Holder,
-    objects::{self, Seen},
-};
+use super::context::Context;
+use super::{Action, Observed, agent, pod};
+use crate::Error;
+use crate::authority::Holder;
+use crate::objects::{self, ObjectVersion};
 
 /// What another workspace may have been quicker to take.
 pub(super) const WARM_CLAIM: &str = "the warm claim";
 
 /// Makes one write, and notes in `observed` what later ones depend on.
 pub(super) async fn perform(action: &Action, observed: &mut Observed, context: &Context) -> Result<(), Error> {
-    let (claims, pods) = (context.api::<PersistentVolumeClaim>(), context.api::<Pod>());
-    let (snapshots, workspace) = (context.api::<VolumeSnapshot>(), observed.workspace.name_any());
+    let claims = context.api::<PersistentVolumeClaim>();
+    let pods = context.api::<Pod>();
+    let snapshots = context.api::<VolumeSnapshot>();
+    let workspace = observed.workspace.name_any();
     match action {
         Action::ApplyPolicy(policy) => {
             objects::overwrite(&context.api(), &**policy).await.map_err(Error::write("the NetworkPolicy"))?;
@@ -137,5 +135,5 @@ pub(super) async fn set_finalizers(
     context: &Context,
 ) -> Result<AgentWorkspace, Error> {
     let patch = json!({"metadata": {"finalizers": finalizers}});
-    Seen::of(workspace).patch(&context.api(), patch).await.map_err(Error::write("the workspace's finalizer"))
+    ObjectVersion::of(workspace).patch(&context.api(), patch).await.map_err(Error::write("the workspace's finalizer"))
 }

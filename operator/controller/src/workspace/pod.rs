@@ -10,13 +10,12 @@ use k8s_openapi::api::core::v1::{
     PodCondition, PodSecurityContext, PodSpec, ResourceRequirements, SeccompProfile, SecretVolumeSource,
     SecurityContext, Volume, VolumeMount,
 };
-use kube::{Resource, ResourceExt, api::ObjectMeta};
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
 
 use super::settings::Resolved;
-use crate::{
-    Config, objects,
-    shared::{EXTRA_CAS_CONFIG_MAP, EXTRA_CAS_KEY, network},
-};
+use crate::shared::{EXTRA_CAS_CONFIG_MAP, EXTRA_CAS_KEY, network};
+use crate::{Config, objects};
 
 const CONTAINER: &str = "sandbox";
 const AGENT: &str = "/usr/local/bin/sandbox-agent";
@@ -70,8 +69,8 @@ impl Blueprint<'_> {
     fn spec(&self, sandbox_id: &str, previous_exit: Option<&str>) -> PodSpec {
         let sandbox = &self.config.sandbox;
         let scheduling = self.resolved.settings.scheduling.clone().unwrap_or_default();
-        let (mut node_selector, mut tolerations) =
-            (scheduling.node_selector, scheduling.tolerations.unwrap_or_default());
+        let mut node_selector = scheduling.node_selector;
+        let mut tolerations = scheduling.tolerations.unwrap_or_default();
         if self.privileged() {
             node_selector.extend(sandbox.privileged.node_selector.clone());
             tolerations.extend(sandbox.privileged.tolerations.clone());
@@ -108,7 +107,8 @@ impl Blueprint<'_> {
             Some(image) => (image, None, injected_agent()),
             None => (&sandbox.image, sandbox.pull_policy.clone(), AGENT.into()),
         };
-        let (port, root) = (AGENT_PORT.to_string(), format!("{HOME}/workspace"));
+        let port = AGENT_PORT.to_string();
+        let root = format!("{HOME}/workspace");
         let mut command = vec![&agent, "serve", "--port", &port, "--tls-dir", TLS_FOLDER, "--root", &root];
         command.extend(["--state-dir", "/home/.agentws", "--allow", HOME, "--allow", "/tmp"]);
         command.extend(self.privileged().then_some("--unrestricted"));
@@ -216,7 +216,8 @@ pub(super) fn variable(name: &str, value: &str) -> EnvVar {
 }
 
 pub(super) fn requirements(resources: Resources) -> ResourceRequirements {
-    let (requests, limits) = (unless_empty(resources.requests), unless_empty(resources.limits));
+    let requests = unless_empty(resources.requests);
+    let limits = unless_empty(resources.limits);
     ResourceRequirements { requests, limits, claims: None }
 }
 

@@ -3,45 +3,30 @@
 //! A member is a claim and a pod of the same name. The claim decides: whoever changes it first, a workspace that adopts
 //! it or the pool that discards it, has the member. A claim never gets a second pod from the pool.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
 
-use agentws_api::{AgentWorkspaceClassSpec, DEFAULT_CLASS, Settings, keys};
-use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod},
-    jiff::{SignedDuration, Timestamp},
-};
+use agentws_api::{AgentWorkspaceClassSpec, Settings, keys};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use serde::Serialize;
-use tokio::time::{sleep, timeout};
 
-use super::{
-    Context,
-    caches::POOLED,
-    observe, perform,
-    pod::{self, Blueprint},
-    settings::{self, Resolved},
-    volume,
-};
-use crate::{
-    Config, Error, authority,
-    objects::{self, Seen},
-};
+use super::pod::{self, Blueprint};
+use super::settings::{self, Resolved};
+use super::volume;
+use crate::Config;
+use crate::objects::{self, ObjectVersion};
 
 const NAME_PREFIX: &str = "agentws-warm-";
 const NAME_ID_CHARS: usize = 16;
 /// On a claim: a digest of the volume that it asked for, before the cluster filled in its defaults.
 const VOLUME_DIGEST_ANNOTATION: &str = "agentws.dev/volume-digest";
-/// With one member made in a pass, these keep a refill from crowding out the workspaces that people wait for.
+/// With one member made in a pass, this keeps a refill from crowding out the workspaces that people wait for.
 const MAX_STARTING: usize = 4;
-const PASS_PAUSE: Duration = Duration::from_secs(1);
 /// A member that ends younger than this keeps its place until then, so that a bad image is not retried in a loop.
 const RETRY_AGE: SignedDuration = SignedDuration::from_mins(1);
 /// One that is not running at this age is replaced.
 const START_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
-/// For the rules that depend on time. A pass that finds nothing to do reads only the caches.
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const ERROR_PAUSE: Duration = Duration::from_secs(30);
-const PASS_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Everything that the pools' plan depends on, besides the configuration.
 #[derive(Clone, Debug)]
@@ -63,8 +48,8 @@ pub enum PoolAction {
     /// Creates the claim, the pod and its certificate.
     Add(Box<(PersistentVolumeClaim, Pod)>),
     /// The pod goes in a later plan, once this has shown that nobody adopted the claim.
-    DeleteClaim(Seen),
-    DeletePod(Seen),
+    DeleteClaim(ObjectVersion),
+    DeletePod(ObjectVersion),
     IssueCertificate(Box<Pod>),
 }
 
@@ -78,7 +63,7 @@ pub(super) fn label(class: &str) -> String {
 }
 
 pub(super) fn is_ready(claim: &PersistentVolumeClaim, pod: &Pod) -> bool {
-    let is_free = objects::label(claim, keys::WARM_POOL_LABEL).is_some() && volume::Record::of(claim).is_none();
+    let is_free = objects::label(claim, keys::WARM_POOL_LABEL).is_some() && volume::VolumeRecord::of(claim).is_none();
     let is_leaving = objects::is_deleted(claim) || objects::is_deleted(pod) || pod::has_ended(pod);
     is_free && pod::is_warm(pod) && !is_leaving && pod::is_running(pod) && pod::is_reachable(pod)
 }
@@ -97,7 +82,8 @@ fn volume_digest(resolved: &Resolved) -> String {
 pub fn plan_pools(pools: &Pools, config: &Config, sandbox_id: &str) -> Vec<PoolAction> {
     let pod_of = |claim: &PersistentVolumeClaim| pools.pods.iter().find(|pod| pod::is_on(pod, claim));
     let claims: Vec<_> = pools.claims.iter().filter(|claim| !objects::is_deleted(*claim)).collect();
-    let (mut kept, mut short) = (vec![], vec![]);
+    let mut kept = vec![];
+    let mut short = vec![];
     for (name, class) in &pools.classes {
         let size = class.warm_pool.as_ref().map_or(0, |pool| usize::from(pool.size));
         let Ok(resolved) = settings::resolve_layers(&Settings::default(), &class.settings, config) else { continue };
@@ -116,13 +102,13 @@ pub fn plan_pools(pools: &Pools, config: &Config, sandbox_id: &str) -> Vec<PoolA
 
     let mut actions = vec![];
     let discarded = claims.iter().filter(|claim| kept.iter().all(|(kept, _)| kept.metadata.uid != claim.metadata.uid));
-    actions.extend(discarded.map(|claim| PoolAction::DeleteClaim(Seen::of(*claim))));
+    actions.extend(discarded.map(|claim| PoolAction::DeleteClaim(ObjectVersion::of(*claim))));
     let orphans = pools.pods.iter().filter(|pod| {
         !objects::is_deleted(*pod)
             && !pools.being_adopted.contains(&pod.name_any())
             && claims.iter().all(|claim| !pod::is_on(pod, claim))
     });
-    actions.extend(orphans.map(|pod| PoolAction::DeletePod(Seen::of(pod))));
+    actions.extend(orphans.map(|pod| PoolAction::DeletePod(ObjectVersion::of(pod))));
     let due = kept.iter().filter(|(_, pod)| pools.needing_certificates.contains(&pod.name_any()));
     actions.extend(due.map(|(_, pod)| PoolAction::IssueCertificate(Box::new((*pod).clone()))));
     let emptiest = short.into_iter().min_by_key(|(members, ..)| *members);
@@ -148,79 +134,4 @@ fn member(label: String, resolved: &Resolved, config: &Config, sandbox_id: &str)
     let mut pod = Blueprint { name, resolved, config, claim: name }.build(sandbox_id, None);
     pod.labels_mut().insert(keys::WARM_POOL_LABEL.into(), label);
     PoolAction::Add(Box::new((claim, pod)))
-}
-
-/// Keeps the pools full for ever.
-pub(super) async fn run(context: Arc<Context>) {
-    context.caches.wait_until_filled().await;
-    let mut reporter = super::pool_report::Reporter::default();
-    loop {
-        if let Err(error) = timeout(PASS_TIMEOUT, pass(&context)).await.unwrap_or(Err(Error::TimedOut("a pass"))) {
-            if error.lost_a_race() {
-                tracing::debug!(%error, "the warm pools lost a race");
-            } else {
-                tracing::warn!(%error, "cannot fill the warm pools");
-                sleep(ERROR_PAUSE).await;
-            }
-        }
-        reporter.report(&cached(&context), &context).await;
-        timeout(LONGEST_PAUSE, context.caches.pool_changed.notified()).await.ok();
-        sleep(PASS_PAUSE).await;
-    }
-}
-
-async fn pass(context: &Context) -> Result<(), Error> {
-    let sandbox_id = objects::random_id()?;
-    if plan_pools(&cached(context), &context.config, &sandbox_id).is_empty() {
-        return Ok(());
-    }
-    let selector = || format!("{},{}", objects::managed_selector(), keys::WARM_POOL_LABEL);
-    let claims = observe::list(selector(), "the warm claims", context).await?;
-    let pods = observe::list(selector(), "the warm pods", context).await?;
-    for action in plan_pools(&assemble(claims, pods, context), &context.config, &sandbox_id) {
-        carry_out(action, context).await?;
-    }
-    Ok(())
-}
-
-fn cached(context: &Context) -> Pools {
-    assemble(context.caches.claims.cloned(POOLED), context.caches.pods.cloned(POOLED), context)
-}
-
-fn assemble(claims: Vec<PersistentVolumeClaim>, pods: Vec<Pod>, context: &Context) -> Pools {
-    let (caches, now, trust) = (&context.caches, Timestamp::now(), context.authorities.borrow().trust_digest());
-    let mut classes = BTreeMap::from([(DEFAULT_CLASS.to_owned(), context.config.default_class.clone())]);
-    classes.extend(caches.classes.state().iter().map(|class| (class.name_any(), class.spec.clone())));
-    // A cached claim that is still the pool's, when the live one is not, was adopted a moment ago.
-    let is_being_adopted = |pod: &&Pod| {
-        caches.claims.get(&pod.name_any()).filter(|claim| !objects::is_deleted(&**claim)).is_some_and(|claim| {
-            objects::label(&*claim, keys::WORKSPACE_LABEL).is_none_or(|name| caches.workspaces.get(name).is_some())
-        })
-    };
-    let needs_certificate = |pod: &&Pod| {
-        let certificate =
-            pod::certificate_name(pod).and_then(|name| observe::get(&caches.certificates, &name, context));
-        certificate.and_then(|certificate| authority::renewal_time(&certificate, &trust, now)).is_none()
-    };
-    let being_adopted = pods.iter().filter(is_being_adopted).map(ResourceExt::name_any).collect();
-    let needing_certificates = pods.iter().filter(needs_certificate).map(ResourceExt::name_any).collect();
-    Pools { now, classes, claims, pods, being_adopted, needing_certificates }
-}
-
-async fn carry_out(action: PoolAction, context: &Context) -> Result<(), Error> {
-    let (claims, pods) = (context.api::<PersistentVolumeClaim>(), context.api::<Pod>());
-    match action {
-        PoolAction::Add(member) => {
-            let (claim, mut pod) = *member;
-            let claim = claims.create(&objects::post_params(), &claim).await.map_err(Error::write("a warm claim"))?;
-            // `kubectl drain` refuses to evict a pod that has no controller.
-            pod::control(&mut pod.metadata, &claim);
-            let pod = pods.create(&objects::post_params(), &pod).await.map_err(Error::write("a warm pod"))?;
-            tracing::info!(pod = pod.name_any(), "added a member to a warm pool");
-            perform::issue_certificate(&pod, context).await.map(drop)
-        }
-        PoolAction::DeleteClaim(claim) => claim.delete(&claims).await.map_err(Error::write("a warm claim's deletion")),
-        PoolAction::DeletePod(pod) => pod.delete(&pods).await.map_err(Error::write("a warm pod's deletion")),
-        PoolAction::IssueCertificate(pod) => perform::renew_certificate(&pod, context).await,
-    }
 }

@@ -1,10 +1,9 @@
 //! What a condition says, and how it is written into a status.
 
-use agentws_api::{AgentWorkspace, Phase, READY, Reason};
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
-};
+use agentws_api::{Phase, READY, Reason};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use super::observed::Observed;
 
 /// An Event's note can have 1024 bytes.
 pub(super) const MAX_MESSAGE_BYTES: usize = 1000;
@@ -30,19 +29,14 @@ impl Report {
         Self::new(Phase::Starting, Reason::Starting, message)
     }
 
-    pub(super) fn condition(&self, workspace: &AgentWorkspace, now: Timestamp) -> Condition {
-        condition(READY, self.reason, &self.message, workspace, now)
+    pub(super) fn condition(&self, observed: &Observed) -> Condition {
+        condition(READY, self.reason, &self.message, observed)
     }
 }
 
 /// A condition that equals the workspace's present one unless something has changed.
-pub(super) fn condition(
-    type_: &str,
-    reason: Reason,
-    message: &str,
-    workspace: &AgentWorkspace,
-    now: Timestamp,
-) -> Condition {
+pub(super) fn condition(type_: &str, reason: Reason, message: &str, observed: &Observed) -> Condition {
+    let Observed { workspace, now, .. } = observed;
     let status = match reason {
         Reason::Running | Reason::Current => "True",
         Reason::Machine => "Unknown",
@@ -54,7 +48,7 @@ pub(super) fn condition(
         status: status.into(),
         reason: reason.to_string(),
         message: shorten(message, MAX_MESSAGE_BYTES),
-        last_transition_time: unchanged.map_or(Time(now), |present| present.last_transition_time.clone()),
+        last_transition_time: unchanged.map_or(Time(*now), |present| present.last_transition_time.clone()),
         observed_generation: workspace.metadata.generation,
     }
 }

@@ -7,9 +7,11 @@ use agentws_api::{
     Snapshots,
 };
 use ipnet::IpNet;
-use k8s_openapi::{apimachinery::pkg::api::resource::Quantity, jiff::SignedDuration};
+use jiff::SignedDuration;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::{Observed, quantity, report::Report};
+use super::report::Report;
+use super::{Observed, quantity};
 use crate::Config;
 
 const DEFAULT_VOLUME_SIZE: &str = "10Gi";
@@ -64,11 +66,19 @@ pub(super) fn parent<'a>(observed: &'a Observed, config: &Config) -> Option<&'a 
 fn own(observed: &Observed, config: &Config) -> Settings {
     let own = observed.workspace.spec.settings.clone();
     let Some(from) = parent(observed, config).map(|parent| parent.spec.settings.clone()) else { return own };
-    let mut base = Settings::default();
-    base.mode = from.mode.filter(|mode| *mode == Mode::Restricted);
-    (base.image, base.resources, base.env) = (from.image, from.resources, from.env);
-    (base.runtime_class_name, base.scheduling, base.egress) = (from.runtime_class_name, from.scheduling, from.egress);
-    base.max_uptime = from.max_uptime;
+    let Settings { mode, image, resources, env, runtime_class_name, scheduling, egress, max_uptime, .. } = from;
+    let mode = mode.filter(|mode| *mode == Mode::Restricted);
+    let base = Settings {
+        mode,
+        image,
+        resources,
+        env,
+        runtime_class_name,
+        scheduling,
+        egress,
+        max_uptime,
+        ..Default::default()
+    };
     layer(own, base)
 }
 
@@ -112,8 +122,7 @@ pub(super) fn resolve_layers(own: &Settings, class: &Settings, config: &Config) 
         return Err(Report::failed(Reason::InvalidSpec, "spec.docker needs mode Privileged. Remove it, or set that."));
     }
 
-    let mut install = Settings::default();
-    install.resources = Some(config.sandbox.resources.clone());
+    let install = Settings { resources: Some(config.sandbox.resources.clone()), ..Default::default() };
     let settings = layer(own.clone(), layer(class.clone(), install));
 
     let egress = settings.egress.clone().unwrap_or_default();

@@ -1,14 +1,12 @@
 //! Whose files a VolumeSnapshot holds, whether it can be used, and how one is made.
 
-use agentws_api::{
-    Identity, keys,
-    snapshot::{Record, VolumeSnapshot, VolumeSnapshotSource, VolumeSnapshotSpec},
-};
-use k8s_openapi::{
-    api::core::v1::PersistentVolumeClaim,
-    jiff::{SignedDuration, Timestamp},
-};
-use kube::{ResourceExt, api::DynamicObject};
+use agentws_api::snapshot::{SnapshotRecord, VolumeSnapshot, VolumeSnapshotSource, VolumeSnapshotSpec};
+use agentws_api::{Identity, keys};
+use agentws_proto::format::Format;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 
 use super::{Observed, quantity, volume};
 use crate::objects;
@@ -38,7 +36,7 @@ pub(super) fn name(workspace: &impl ResourceExt, occasion: &str) -> String {
 }
 
 /// The snapshot's own record, or else what the claim that it was taken of says.
-pub(super) fn record(snapshot: &VolumeSnapshot, observed: &Observed) -> Option<Record> {
+pub(super) fn record(snapshot: &VolumeSnapshot, observed: &Observed) -> Option<SnapshotRecord> {
     if objects::annotation(snapshot, keys::SNAPSHOT_RECORD_ANNOTATION).is_some() {
         return snapshot.record();
     }
@@ -48,11 +46,13 @@ pub(super) fn record(snapshot: &VolumeSnapshot, observed: &Observed) -> Option<R
     (claim.creation_timestamp() <= snapshot.creation_timestamp()).then(|| record_of(claim))?
 }
 
-pub(super) fn record_of(claim: &PersistentVolumeClaim) -> Option<Record> {
-    let mut record = Record::new(volume::Record::of(claim)?.identity()?);
-    record.capacity = volume::capacity(claim).cloned();
-    record.storage_class_name = claim.spec.as_ref()?.storage_class_name.clone();
-    Some(record)
+pub(super) fn record_of(claim: &PersistentVolumeClaim) -> Option<SnapshotRecord> {
+    Some(SnapshotRecord {
+        owner: volume::VolumeRecord::of(claim)?.identity()?,
+        capacity: volume::capacity(claim).cloned(),
+        storage_class_name: claim.spec.as_ref()?.storage_class_name.clone(),
+        ..Default::default()
+    })
 }
 
 /// What a volume for `owner` would be made from. This is the one check that keeps files with their owner.
@@ -110,7 +110,7 @@ pub(super) fn build(
     name: &str,
     claim: &PersistentVolumeClaim,
     class: String,
-    mut record: Record,
+    mut record: SnapshotRecord,
     observed: &Observed,
 ) -> VolumeSnapshot {
     record.workspace_uid = observed.workspace.uid();

@@ -1,33 +1,29 @@
 //! Which claim holds a workspace's files. The record on the claim is the truth, never the workspace's status.
 
 use agentws_api::{AgentWorkspace, EffectiveOwner, Identity, Phase, Reason, keys};
-use k8s_openapi::{
-    api::core::v1::{
-        PersistentVolumeClaim, PersistentVolumeClaimSpec, TypedLocalObjectReference, VolumeResourceRequirements,
-    },
-    apimachinery::pkg::api::resource::Quantity,
-    jiff::Timestamp,
+use agentws_proto::format::Format;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, PersistentVolumeClaimSpec, TypedLocalObjectReference, VolumeResourceRequirements,
 };
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Observed, quantity,
-    report::{Report, shorten},
-    settings::Resolved,
-};
+use super::report::{Report, shorten};
+use super::settings::Resolved;
+use super::{Observed, quantity};
 use crate::objects;
 
-const RECORD_VERSION: u32 = 1;
 /// A GitOps tool may put an old `spec.restore` back after this many later ones, and it will still not run again.
 const REMEMBERED_RESTORES: usize = 64;
 const MAX_FAILURE_BYTES: usize = 600;
 
 /// Whose files a claim holds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Record {
-    pub version: u32,
+pub(super) struct VolumeRecord {
     pub workspace: String,
     /// The workspace object that uses the claim, or last did.
     pub workspace_uid: String,
@@ -35,24 +31,19 @@ pub(super) struct Record {
     pub generation: u32,
     pub issuer: String,
     /// Absent only while an invitation is open.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
     /// The invitation that the claim was made for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub email: Option<String>,
     /// What was in force when the claim was made.
     pub retain: bool,
     /// What the class said about that when the claim was made.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
     /// The id of the restore that is trying this claim out. Until that ends, it is not the workspace's volume.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub trial: Option<String>,
     /// The restores that have ended, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restores: Vec<EndedRestore>,
     /// Set once a restore has put another claim in this one's place.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Replaced>,
 }
 
@@ -79,14 +70,13 @@ pub(super) struct Contents {
     pub storage_class: Option<String>,
 }
 
-impl Record {
-    pub(super) fn of(claim: &PersistentVolumeClaim) -> Option<Self> {
-        let record = serde_json::from_str(objects::annotation(claim, keys::VOLUME_RECORD_ANNOTATION)?).ok();
-        record.filter(|record: &Self| record.version == RECORD_VERSION)
-    }
+impl Format for VolumeRecord {
+    const VERSION: u32 = 1;
+}
 
-    pub(super) fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
+impl VolumeRecord {
+    pub(super) fn of(claim: &PersistentVolumeClaim) -> Option<Self> {
+        Self::from_json(objects::annotation(claim, keys::VOLUME_RECORD_ANNOTATION)?).ok()
     }
 
     pub(super) fn identity(&self) -> Option<Identity> {
@@ -116,12 +106,15 @@ impl Record {
     }
 }
 
+/// A claim, with its record.
+pub(super) type Recorded<'a> = (&'a PersistentVolumeClaim, VolumeRecord);
+
 /// The claim that a workspace is to use.
 pub(super) enum Choice<'a> {
     /// This one, once its record has been changed to the given one, if there is one.
-    Existing(&'a PersistentVolumeClaim, Option<Record>),
+    Existing(&'a PersistentVolumeClaim, Option<VolumeRecord>),
     /// One that has yet to be made.
-    New(Record),
+    New(VolumeRecord),
 }
 
 /// The claims that are not being deleted. A pod on one that is would hold it, and wait for it, for ever.
@@ -133,18 +126,18 @@ fn usable(claims: &[PersistentVolumeClaim]) -> impl Iterator<Item = &PersistentV
 pub(super) fn recorded<'a>(
     workspace: &AgentWorkspace,
     claims: &'a [PersistentVolumeClaim],
-) -> impl Iterator<Item = (&'a PersistentVolumeClaim, Record)> + use<'a> {
+) -> impl Iterator<Item = Recorded<'a>> + use<'a> {
     let name = workspace.name_any();
     usable(claims)
-        .filter_map(|claim| Some((claim, Record::of(claim)?)))
+        .filter_map(|claim| Some((claim, VolumeRecord::of(claim)?)))
         .filter(move |(_, record)| record.workspace == name)
 }
 
 fn newest<'a>(
     workspace: &AgentWorkspace,
     claims: &'a [PersistentVolumeClaim],
-    wanted: impl Fn(&Record) -> bool,
-) -> Option<(&'a PersistentVolumeClaim, Record)> {
+    wanted: impl Fn(&VolumeRecord) -> bool,
+) -> Option<Recorded<'a>> {
     recorded(workspace, claims)
         .filter(|(_, record)| record.trial.is_none() && record.replaced.is_none() && wanted(record))
         .max_by_key(|(claim, record)| (record.generation, &claim.metadata.name))
@@ -155,16 +148,16 @@ pub(super) fn trial<'a>(
     workspace: &AgentWorkspace,
     claims: &'a [PersistentVolumeClaim],
     id: &str,
-) -> Option<(&'a PersistentVolumeClaim, Record)> {
+) -> Option<Recorded<'a>> {
     recorded(workspace, claims).find(|(_, record)| {
         record.trial.as_deref() == Some(id) && Some(&record.workspace_uid) == workspace.metadata.uid.as_ref()
     })
 }
 
 /// Above that of every claim there is, so that the name which follows from it is free.
-pub(super) fn next_generation(seen: &Observed) -> u32 {
-    let own = seen.claims.iter().filter_map(Record::of).map(|record| record.generation);
-    own.chain(seen.reassigned_generation).max().unwrap_or(0).saturating_add(1)
+pub(super) fn next_generation(observed: &Observed) -> u32 {
+    let own = observed.claims.iter().filter_map(VolumeRecord::of).map(|record| record.generation);
+    own.chain(observed.reassigned_generation).max().unwrap_or(0).saturating_add(1)
 }
 
 pub(super) fn claim_name(workspace: &str, generation: u32) -> String {
@@ -172,16 +165,14 @@ pub(super) fn claim_name(workspace: &str, generation: u32) -> String {
 }
 
 /// The claim that this very workspace object has made or adopted.
-pub(super) fn held<'a>(
-    workspace: &AgentWorkspace,
-    claims: &'a [PersistentVolumeClaim],
-) -> Option<(&'a PersistentVolumeClaim, Record)> {
+pub(super) fn held<'a>(workspace: &AgentWorkspace, claims: &'a [PersistentVolumeClaim]) -> Option<Recorded<'a>> {
     newest(workspace, claims, |record| Some(&record.workspace_uid) == workspace.metadata.uid.as_ref())
 }
 
 /// Chooses among all the claims of the workspace's name, or says why there can be none for now.
-pub(super) fn choose<'a>(seen: &'a Observed, owner: &EffectiveOwner) -> Result<Choice<'a>, Report> {
-    let (workspace, claims) = (&seen.workspace, &seen.claims[..]);
+pub(super) fn choose<'a>(observed: &'a Observed, owner: &EffectiveOwner) -> Result<Choice<'a>, Report> {
+    let workspace = &observed.workspace;
+    let claims = &observed.claims[..];
     let subject = owner.identity().map(|identity| identity.subject.clone());
     let workspace_uid = workspace.uid().unwrap_or_default();
 
@@ -199,12 +190,12 @@ pub(super) fn choose<'a>(seen: &'a Observed, owner: &EffectiveOwner) -> Result<C
                 ),
             ));
         }
-        let pinned = (record.subject != subject).then_some(Record { subject, ..record });
+        let pinned = (record.subject != subject).then_some(VolumeRecord { subject, ..record });
         return Ok(Choice::Existing(claim, pinned));
     }
 
     // It may be this owner's, and an empty volume in its place would look like lost files.
-    if let Some(claim) = usable(claims).find(|claim| Record::of(claim).is_none()) {
+    if let Some(claim) = usable(claims).find(|claim| VolumeRecord::of(claim).is_none()) {
         return Err(Report::failed(
             Reason::VolumeRecordMismatch,
             format!(
@@ -219,11 +210,11 @@ pub(super) fn choose<'a>(seen: &'a Observed, owner: &EffectiveOwner) -> Result<C
 
     if let Some((claim, record)) = newest(workspace, claims, |record| record.admits(owner, workspace)) {
         // Files that were once kept are not given up because of a class.
-        let record = Record { workspace_uid, subject, retain: true, expires_at: None, ..record };
+        let record = VolumeRecord { workspace_uid, subject, retain: true, expires_at: None, ..record };
         return Ok(Choice::Existing(claim, Some(record)));
     }
 
-    let pinned_before = |record: &Record| record.subject.is_some() && record.has_email_of(workspace);
+    let pinned_before = |record: &VolumeRecord| record.subject.is_some() && record.has_email_of(workspace);
     if subject.is_none() && newest(workspace, claims, pinned_before).is_some() {
         return Err(Report::new(
             Phase::Pending,
@@ -234,26 +225,22 @@ pub(super) fn choose<'a>(seen: &'a Observed, owner: &EffectiveOwner) -> Result<C
     }
 
     let (EffectiveOwner::Identity(Identity { issuer, .. }) | EffectiveOwner::Invitation { issuer, .. }) = owner;
-    Ok(Choice::New(Record {
-        version: RECORD_VERSION,
+    Ok(Choice::New(VolumeRecord {
         workspace: workspace.name_any(),
         workspace_uid,
-        generation: next_generation(seen),
+        generation: next_generation(observed),
         issuer: issuer.clone(),
         subject,
         email: workspace.spec.owner.email.clone(),
         retain: true,
-        expires_at: None,
-        trial: None,
-        restores: vec![],
-        replaced: None,
+        ..Default::default()
     }))
 }
 
 /// A new claim. It has no owner reference, so nothing deletes it as a side effect.
 ///
 /// Its name follows from its generation, so two attempts to make it collide instead of making two.
-pub(super) fn build(record: &Record, resolved: &Resolved, contents: Option<Contents>) -> PersistentVolumeClaim {
+pub(super) fn build(record: &VolumeRecord, resolved: &Resolved, contents: Option<Contents>) -> PersistentVolumeClaim {
     let name = claim_name(&record.workspace, record.generation);
     let mut metadata = objects::of_workspace(&name, &record.workspace);
     metadata.annotations = Some([(keys::VOLUME_RECORD_ANNOTATION.into(), record.to_json())].into());

@@ -1,7 +1,8 @@
+use agentws_proto::format::Format;
 use std::sync::Arc;
 
-use agentws_controller::authority::{Authorities, Holder, renewal_time};
-use agentws_proto::tls::{install_provider, server_name};
+use agentws_controller::authority::{Authorities, Holder, renewal_time, suits_gateway};
+use agentws_proto::tls::{GATEWAY_NAME, install_provider, server_name};
 use k8s_openapi::{
     api::core::v1::Secret,
     jiff::{SignedDuration, Timestamp},
@@ -42,8 +43,12 @@ fn unix(now: Timestamp) -> UnixTime {
 }
 
 fn accepts_server(client: &Secret, server: &Secret, id: &str, now: Timestamp) -> bool {
+    accepts_name(client, server, server_name(id), now)
+}
+
+fn accepts_name(client: &Secret, server: &Secret, name: String, now: Timestamp) -> bool {
     let verifier = WebPkiServerVerifier::builder_with_provider(roots(client), provider()).build().unwrap();
-    let name = server_name(id).try_into().unwrap();
+    let name = name.try_into().unwrap();
     verifier.verify_server_cert(&certificates(server, "tls.crt")[0], &[], &name, &[], unix(now)).is_ok()
 }
 
@@ -68,6 +73,27 @@ fn a_sandboxs_certificate_serves_its_own_id_and_nothing_else() {
     assert!(!accepts_server(&gateway, &one, "one", now + LIFETIME + HOUR));
 }
 
+#[test]
+fn only_the_gateways_certificate_is_a_replicas_and_it_is_no_sandboxs() {
+    let now = start();
+    let authorities = Authorities::default().advance(now, AUTHORITY_LIFETIME).unwrap();
+    let [gateway, sandbox] =
+        [Holder::Gateway, Holder::Sandbox("gateway")].map(|holder| issue(&authorities, holder, now));
+    assert!(accepts_name(&gateway, &gateway, GATEWAY_NAME.into(), now) && accepts_client(&gateway, &gateway, now));
+    assert!(!accepts_name(&gateway, &sandbox, GATEWAY_NAME.into(), now) && !accepts_client(&gateway, &sandbox, now));
+    assert!(!accepts_server(&gateway, &gateway, "gateway", now));
+}
+
+#[test]
+fn a_gateways_certificate_that_is_only_a_clients_is_replaced_at_once() {
+    let now = start();
+    let authorities = Authorities::default().advance(now, AUTHORITY_LIFETIME).unwrap();
+    let suits = |holder, time| suits_gateway(&issue(&authorities, holder, now), &authorities.trust_digest(), time);
+    assert!(suits(Holder::Gateway, now));
+    assert!(!suits(Holder::Operator, now));
+    assert!(!suits(Holder::Gateway, now + LIFETIME));
+}
+
 /// Mounted files lag behind their Secrets, so each side must also work with the other's previous hour.
 #[test]
 fn both_sides_keep_trusting_each_other_through_many_authorities() {
@@ -89,6 +115,9 @@ fn both_sides_keep_trusting_each_other_through_many_authorities() {
         }
         for (gateway, sandbox) in [(&secrets[0], &before[1]), (&before[0], &secrets[1]), (&secrets[0], &secrets[1])] {
             assert!(accepts_server(gateway, sandbox, "id", now) && accepts_client(sandbox, gateway, now), "at {now}");
+        }
+        for (one, other) in [(&secrets[0], &before[0]), (&before[0], &secrets[0])] {
+            assert!(accepts_name(one, other, GATEWAY_NAME.into(), now) && accepts_client(other, one, now), "at {now}");
         }
         assert!(certificates(&secrets[0], "ca.crt").len() <= 2);
     }

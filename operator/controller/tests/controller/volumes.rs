@@ -1,6 +1,7 @@
 //! Plans for a workspace's volume: who gets which, and when one is deleted.
 
 use agentws_api::{Identity, keys};
+use agentws_proto::format::Format;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ fn invitation() -> Value {
 }
 
 fn pin(world: &mut World, subject: &str) {
-    let pin = Identity::new(ISSUER, subject).to_pin();
+    let pin = Identity::new(ISSUER, subject).to_json();
     world.observed.workspace.annotations_mut().insert(keys::PINNED_OWNER_ANNOTATION.into(), pin);
 }
 

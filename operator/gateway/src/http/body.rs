@@ -34,7 +34,9 @@ pub(super) async fn read(request: Request) -> Result<Request<Bytes>, (StatusCode
 }
 
 fn is_too_deep(json: &[u8]) -> bool {
-    let (mut depth, mut is_in_string, mut bytes) = (0usize, false, json.iter());
+    let mut depth = 0usize;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_in_string = !is_in_string,

@@ -1,6 +1,7 @@
 //! What an OAuth resource server says: where to sign in, and why a token was not enough.
 
-use agentws_auth::{Refusal, audit, json_error};
+use agentws_audit as audit;
+use agentws_auth::{Refusal, json_error};
 use agentws_proto::tool::Scopes;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};

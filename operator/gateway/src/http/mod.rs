@@ -8,25 +8,25 @@ mod origin;
 
 use std::sync::Arc;
 
-use agentws_auth::audit::{self, Event};
-use agentws_auth::{bearer, json_error};
+use agentws_audit::{self as audit, Event};
+use agentws_auth::{bearer, cors, json_error};
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use axum::{Json, Router};
+use axum::{Json, Router, middleware};
+use http::StatusCode;
 use http::header::{self, HeaderMap, HeaderValue};
-use http::{Method, StatusCode};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 
-pub use config::HttpConfig;
-use direct::{DirectCall, EVENT_STREAM, JSON};
-
 use crate::gateway::Gateway;
 use crate::mcp::{Exchange, Handler};
 use crate::public_url::{MCP_PATH, METADATA_PATH};
+use direct::{DirectCall, EVENT_STREAM, JSON};
+
+pub use config::HttpConfig;
 
 struct Routes {
     config: HttpConfig,
@@ -48,30 +48,24 @@ pub fn router(gateway: Arc<Gateway>, config: HttpConfig) -> Router {
     let sign_in = config.authenticator.sign_in().map(|sign_in| sign_in.router()).unwrap_or_default();
     let routes = Arc::new(Routes { sites: origin::Sites::new(&config), config, gateway, mcp });
 
+    let metadata = get(metadata).layer(middleware::from_fn(cors::for_any_page));
     let mut router = Router::new().route("/health", get(health));
     // Clients differ over a final slash, and do not follow a redirect with their token.
     for path in [MCP_PATH.to_owned(), format!("{MCP_PATH}/")] {
-        router = router.route(&path, any(serve_mcp)).route(&format!("{METADATA_PATH}{path}"), get(metadata));
+        router = router.route(&path, any(serve_mcp)).route(&format!("{METADATA_PATH}{path}"), metadata.clone());
     }
-    router.route(METADATA_PATH, get(metadata)).fallback(not_found).with_state(routes).merge(sign_in)
+    router.route(METADATA_PATH, metadata).fallback(not_found).with_state(routes).merge(sign_in)
 }
 
 async fn serve_mcp(State(routes): State<Arc<Routes>>, request: Request) -> Response {
-    let page = match routes.sites.check(request.headers()) {
-        Ok(page) => page,
+    match routes.sites.check(request.headers()) {
+        Ok(Some(page)) => cors::for_page(page, request, |request| authenticate_and_serve(&routes, request)).await,
+        Ok(None) => authenticate_and_serve(&routes, request).await,
         Err(reason) => {
             audit::record(Event::anonymous("request").refused(reason));
-            return json_error(StatusCode::FORBIDDEN, "forbidden", reason);
+            json_error(StatusCode::FORBIDDEN, "forbidden", reason)
         }
-    };
-    let mut response = match page {
-        Some(_) if request.method() == Method::OPTIONS => origin::preflight(request.headers()),
-        _ => authenticate_and_serve(&routes, request).await,
-    };
-    if let Some(page) = page {
-        origin::share_with(page, response.headers_mut());
     }
-    response
 }
 
 async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Response {
@@ -119,10 +113,7 @@ fn widen_accept(headers: &mut HeaderMap) -> bool {
 
 async fn metadata(State(routes): State<Arc<Routes>>) -> Response {
     match routes.config.authenticator.authorization_server() {
-        Some(issuer) => {
-            let public = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
-            (public, Json(challenge::metadata(&routes.config, issuer))).into_response()
-        }
+        Some(issuer) => Json(challenge::metadata(&routes.config, issuer)).into_response(),
         None => json_error(StatusCode::NOT_FOUND, "not_found", "This gateway has no OAuth sign-in."),
     }
 }

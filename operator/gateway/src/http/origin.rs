@@ -2,14 +2,10 @@
 
 use std::net::IpAddr;
 
-use axum::response::{IntoResponse, Response};
-use http::StatusCode;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::uri::Authority;
 
 use super::config::HttpConfig;
-
-const PREFLIGHT_TTL_SECONDS: &str = "3600";
 
 pub(super) struct Sites {
     hosts: Vec<String>,
@@ -47,23 +43,4 @@ impl Sites {
 
 fn name_in(authority: &str) -> Option<String> {
     Some(authority.parse::<Authority>().ok()?.host().trim_end_matches('.').to_ascii_lowercase())
-}
-
-/// The answer to a browser that asks whether an allowed page may call.
-pub(super) fn preflight(request: &HeaderMap) -> Response {
-    let mut response = StatusCode::NO_CONTENT.into_response();
-    let headers = response.headers_mut();
-    headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST"));
-    headers.insert(header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static(PREFLIGHT_TTL_SECONDS));
-    if let Some(wanted) = request.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
-        headers.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, wanted.clone());
-    }
-    response
-}
-
-/// Lets an allowed page read the response, its challenge included.
-pub(super) fn share_with(origin: HeaderValue, response: &mut HeaderMap) {
-    response.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-    response.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("WWW-Authenticate"));
-    response.append(header::VARY, HeaderValue::from_static("Origin"));
 }

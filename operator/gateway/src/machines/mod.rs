@@ -1,21 +1,19 @@
 //! Attached machines: workspaces that dial in.
 //!
 //! ```text
-//! `agentws attach` ─ WebSocket ─▶ door (/attach) ─▶ hold ─▶ Switchboard ◀─ a call here, or through another replica's tunnel
+//! `agentws attach` ─ WebSocket ─▶ listener ─▶ session ─▶ router ◀─ a call here, or through another replica's tunnel
 //! ```
 //!
 //! The replica that holds a connection says so in the machine's record, which every replica watches.
 
-mod door;
-mod hold;
-mod switchboard;
+mod listener;
+mod router;
+mod session;
 
-pub use door::{ATTACH_PATH, Door};
-pub(crate) use switchboard::Held;
-pub use switchboard::Switchboard;
+pub use listener::MachineListener;
+pub use router::MachineRouter;
+pub use session::ATTACH_PATH;
 
-/// What may wait between a WebSocket and the gRPC that it carries, in each direction.
-pub const PIPE_BYTES: usize = 256 * 1024;
 /// With its prefix and its owner's digest, a workspace's name then stays within Kubernetes' limit.
 const MAX_NAME_CHARS: usize = 40;
 

@@ -12,10 +12,10 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-pub(crate) use call::{Exchange, Running, Step, result};
-
 use crate::gateway::Gateway;
 use crate::listing;
+
+pub(crate) use call::{Exchange, Running, Step, result};
 
 pub(crate) const REVISIONS: &[ProtocolVersion] = &[
     ProtocolVersion::V_2025_03_26,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agentws_auth::audit::{self, Query};
+use agentws_audit::{self as audit, Query};
 use agentws_proto::tool::{Callers, Effect, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -90,8 +90,8 @@ impl Tool for GetSessionToolUsage {
         }
         Output::record(history.with_reach(json!({
             "sessionId": query.session.as_deref().unwrap_or("unidentified"),
-            "createdAt": calls.last().map(|(_, entry)| entry.time_ms),
-            "lastActivityAt": calls.first().map(|(_, entry)| entry.time_ms),
+            "createdAt": calls.last().map(|(_, entry)| entry.time_ms()),
+            "lastActivityAt": calls.first().map(|(_, entry)| entry.time_ms()),
             "tools": tools.into_values().collect::<Vec<_>>(),
         })))
     }

@@ -1,13 +1,22 @@
 //! Tools that restart, fork and delete workspaces.
 
 use agentws_backend::Volumes;
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Tool};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Scopes, Spec, Tool,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::workspace::status;
-use crate::gateway::Call;
+use crate::gateway::{Call, Gateway};
+
+impl Gateway {
+    /// Whether the console lets someone with `scopes` end a workspace's processes, as sleep does too.
+    pub fn offers_restart(&self, scopes: Scopes) -> bool {
+        self.catalogue.console_tools(scopes).contains(&WorkspaceRestart::SPEC.name)
+    }
+}
 
 impl Call {
     fn forks(&self) -> Result<&dyn Volumes, Failure> {
@@ -44,7 +53,7 @@ impl Tool for WorkspaceRestart {
 
     async fn run(self, call: &Call) -> Outcome {
         let name = self.workspace.as_deref();
-        call.gateway.workspaces.restart(&call.user, name, call.deadlines.connect).await?;
+        call.gateway.workspaces.restart(call.target(name)).await?;
         status(call, name).await
     }
 }

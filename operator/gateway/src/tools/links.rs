@@ -1,10 +1,13 @@
 //! Tools that hand the user a link: to a server in the sandbox, to a file, or for an upload.
 
-use agentws_auth::audit::rfc3339;
+use agentws_audit::rfc3339;
 use agentws_auth::records::LONGEST_ACCESS_SECONDS;
-use agentws_auth::{Authenticator, Delegation, Purpose, now, random_hex};
+use agentws_auth::{Authenticator, Delegation};
+use agentws_keys::{Purpose, now, random_hex};
 use agentws_proto::stream::Target;
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool};
+use agentws_proto::tool::{
+    Callers, Effect, Failure, FailureKind, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool,
+};
 use agentws_proto::v1;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,37 +15,29 @@ use serde_json::json;
 use tokio::time::timeout_at;
 use url::Url;
 
-use crate::gateway::Call;
-use crate::links::{DOWNLOAD, FileLink, LINKS_PATH, PREVIEW, PREVIEW_PARAMETER, PreviewLink, Site, UPLOAD};
+use crate::gateway::{Call, Gateway};
+use crate::links::{DOWNLOAD, FileLink, LINKS_PATH, Links, PREVIEW, PREVIEW_PARAMETER, PreviewLink, Site, UPLOAD};
 use crate::stream::Stream;
 
 const DEFAULT_SECONDS: u64 = 3600;
 /// A revocation is remembered for this long, so a link that lasted longer would come back to life.
 const MAX_SECONDS: u64 = LONGEST_ACCESS_SECONDS;
 
-const fn spec(
-    name: &'static str,
-    scopes: &'static [Scope],
-    effect: Effect,
-    open_world: bool,
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec {
-        name,
-        scopes,
-        effect,
-        open_world,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
-}
-
 fn default_seconds() -> u64 {
     DEFAULT_SECONDS
+}
+
+impl Gateway {
+    /// The links, unless the administrator has since withdrawn the tool that makes those for `purpose`.
+    pub fn links_for(&self, purpose: Purpose) -> Result<&Links, Failure> {
+        let tool = match purpose {
+            DOWNLOAD => ExportFile::SPEC.name,
+            UPLOAD => ImportFile::SPEC.name,
+            _ => PortPreview::SPEC.name,
+        };
+        let links = self.links.as_ref().filter(|_| self.catalogue.published(tool).is_some());
+        links.ok_or_else(|| Failure::of(FailureKind::Forbidden, format!("This install does not offer {tool}.")))
+    }
 }
 
 impl Call {
@@ -92,15 +87,22 @@ pub(super) struct PortPreview {
 impl Tool for PortPreview {
     type Context = Call;
     const SPEC: Spec = Spec {
+        name: "port_preview",
+        scopes: &[Scope::CommandRun],
+        effect: Effect::Adds,
+        open_world: true,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt],
+        callers: Callers::WRITERS,
         reach: Reach::Ports,
-        ..spec("port_preview", &[Scope::CommandRun], Effect::Adds, true, Callers::WRITERS, &[Subject::Path("path")])
+        subject: &[Subject::Path("path")],
     };
 
     async fn run(self, call: &Call) -> Outcome {
-        let (links, port) = (call.gateway.links()?, self.port);
+        let links = call.gateway.links()?;
+        let port = self.port;
         call.record.note_detail(&format!("port {port}{}", if self.public { ", public" } else { "" }));
-        let workspace =
-            call.gateway.workspaces.find(&call.user, self.workspace.as_deref(), call.deadlines.connect).await?;
+        let workspace = call.gateway.workspaces.find(call.target(self.workspace.as_deref())).await?;
         let site = Site::of(&workspace, port);
         let Some(origin) = links.origin_of(&site) else {
             return Err(Failure::new(format!(
@@ -150,22 +152,23 @@ pub(super) struct ExportFile {
 impl Tool for ExportFile {
     type Context = Call;
     const SPEC: Spec = Spec {
+        name: "export_file",
+        scopes: &[Scope::WorkspaceRead],
+        effect: Effect::ReadOnly,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt],
+        callers: Callers::READERS,
         reach: Reach::ReadFiles,
-        ..spec(
-            "export_file",
-            &[Scope::WorkspaceRead],
-            Effect::ReadOnly,
-            false,
-            Callers::READERS,
-            &[Subject::Path("path")],
-        )
+        subject: &[Subject::Path("path")],
     };
 
     async fn run(self, call: &Call) -> Outcome {
         let mut asked = v1::Download::default();
         asked.path = self.path;
         let found = call.open(self.workspace.as_deref(), Target::Download(asked)).await?;
-        let (name, Stream { opened, workspace, .. }) = (found.file_name(), found);
+        let name = found.file_name();
+        let Stream { opened, workspace, .. } = found;
         let link = FileLink { user: call.delegation(Self::SPEC), workspace, path: opened.path, overwrite: false };
         Output::record(json!({
             "url": call.file_url(DOWNLOAD, self.expires_in_seconds, &link, Some(&name))?,
@@ -208,20 +211,21 @@ struct Attachment {
 impl Tool for ImportFile {
     type Context = Call;
     const SPEC: Spec = Spec {
+        name: "import_file",
+        scopes: &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
+        effect: Effect::Overwrites,
+        open_world: true,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt],
+        callers: Callers::WRITERS,
         reach: Reach::UploadFiles,
-        ..spec(
-            "import_file",
-            &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
-            Effect::Overwrites,
-            true,
-            Callers::WRITERS,
-            &[Subject::Path("path")],
-        )
+        subject: &[Subject::Path("path")],
     };
 
     async fn run(self, call: &Call) -> Outcome {
         let mut asked = v1::Upload::default();
-        (asked.path, asked.overwrite) = (self.path.unwrap_or_else(|| ".".to_owned()), self.overwrite);
+        asked.path = self.path.unwrap_or_else(|| ".".to_owned());
+        asked.overwrite = self.overwrite;
         match self.file {
             Some(file) => fetch(call, self.workspace.as_deref(), asked, file).await,
             None => offer_upload(call, self.workspace.as_deref(), asked).await,
@@ -252,7 +256,8 @@ async fn fetch(call: &Call, workspace: Option<&str>, mut asked: v1::Upload, file
 
 async fn offer_upload(call: &Call, workspace: Option<&str>, mut asked: v1::Upload) -> Outcome {
     // An upload that is begun and dropped finds what would stop the real one, and where its name would go.
-    let (stand_in, overwrite) = (random_hex::<16>(), asked.overwrite);
+    let stand_in = random_hex::<16>();
+    let overwrite = asked.overwrite;
     asked.name.clone_from(&stand_in);
     let Stream { opened, workspace, .. } = call.open(workspace, Target::Upload(asked)).await?;
     let folder = opened.path.strip_suffix(&stand_in).map(|folder| format!("{}/", folder.trim_end_matches(['/', '\\'])));

@@ -1,12 +1,10 @@
 //! Saving a workspace's state, and going back to it.
 
-use agentws_backend::{Restored, Taken, VolumeSnapshot, Volumes};
+use agentws_backend::{Restored, Taken, VolumeSnapshot, Volumes, failure};
 use agentws_proto::halves::{
     CreateFileSnapshot, DeleteFileSnapshot, FileSnapshot, ListFileSnapshots, RestoreFileSnapshot,
 };
-use agentws_proto::tool::{
-    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool,
-};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -61,7 +59,9 @@ impl Call {
     pub(super) fn volumes_for(&self, kind: Option<Kind>) -> Result<Option<&dyn Volumes>, Failure> {
         match (kind, self.gateway.volumes()) {
             (Some(Kind::Files), _) => Ok(None),
-            (Some(Kind::Volume), None) => Err(Failure::new("This server has no volume snapshots. Use `kind: files`.")),
+            (Some(Kind::Volume), None) => {
+                Err(failure::not_found("This server has no volume snapshots.").advise("Use `kind: files`."))
+            }
             (_, volumes) => Ok(volumes),
         }
     }
@@ -82,31 +82,11 @@ impl Call {
             }
             let files = self.call_half(workspace, ListFileSnapshots {}).await;
             if files.is_ok_and(|files| files.snapshots.iter().any(|file| file.name.as_deref() == Some(wanted))) {
-                return Err(Failure::new("Snapshots of both kinds have that name. Pass `kind`, or a `snapshot_id`."));
+                return Err(failure::conflict("Snapshots of both kinds have that name.")
+                    .advise("Pass `kind`, or a `snapshot_id`."));
             }
         }
         Ok(Some((volumes, VolumeSnapshot::find(snapshots, wanted)?.snapshot_id)))
-    }
-}
-
-const fn spec(
-    name: &'static str,
-    scopes: &'static [Scope],
-    effect: Effect,
-    profiles: &'static [Profile],
-    callers: Callers,
-    subject: &'static [Subject],
-) -> Spec {
-    Spec {
-        name,
-        scopes,
-        effect,
-        open_world: false,
-        starts_programs: false,
-        profiles,
-        callers,
-        reach: Reach::Itself,
-        subject,
     }
 }
 
@@ -126,19 +106,20 @@ pub(super) struct CreateSnapshot {
 impl Tool for CreateSnapshot {
     type Context = Call;
     const SPEC: Spec = Spec {
+        name: "create_snapshot",
+        scopes: READ_AND_WRITE,
+        effect: Effect::Adds,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt],
+        callers: Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
         reach: Reach::TakeSnapshots,
-        ..spec(
-            "create_snapshot",
-            READ_AND_WRITE,
-            Effect::Adds,
-            &[Profile::Chatgpt],
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-            &[],
-        )
+        subject: &[],
     };
 
     async fn run(self, call: &Call) -> Outcome {
-        let (name, workspace) = (self.name.as_deref().map(str::trim), self.workspace.as_deref());
+        let name = self.name.as_deref().map(str::trim);
+        let workspace = self.workspace.as_deref();
         if name.is_some_and(|name| name.chars().count() > MAX_NAME_CHARACTERS || name.contains(char::is_control)) {
             return Err(Failure::new(format!(
                 "A snapshot's name is one line of at most {MAX_NAME_CHARACTERS} characters."
@@ -149,7 +130,9 @@ impl Tool for CreateSnapshot {
             match volumes.create_snapshot(call.target(workspace), name).await? {
                 Taken::Snapshot(snapshot) => return Output::record(Shown::from(snapshot)),
                 Taken::Unsupported(cause) if self.kind.is_some() => {
-                    return Err(Failure::new(format!("No snapshot was taken. {cause} Use `kind: files`.")));
+                    return Err(
+                        failure::conflict(format!("No snapshot was taken. {cause}")).advise("Use `kind: files`.")
+                    );
                 }
                 Taken::Unsupported(cause) => note = Some(cause),
             }
@@ -173,15 +156,15 @@ pub(super) struct ListSnapshots {
 impl Tool for ListSnapshots {
     type Context = Call;
     const SPEC: Spec = Spec {
+        name: "list_snapshots",
+        scopes: &[Scope::WorkspaceRead],
+        effect: Effect::ReadOnly,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt, Profile::Reviewed],
+        callers: Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
         reach: Reach::ListSnapshots,
-        ..spec(
-            "list_snapshots",
-            &[Scope::WorkspaceRead],
-            Effect::ReadOnly,
-            &[Profile::Chatgpt, Profile::Reviewed],
-            Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-            &[],
-        )
+        subject: &[],
     };
 
     async fn run(self, call: &Call) -> Outcome {
@@ -224,14 +207,17 @@ pub(super) struct RestoreSnapshot {
 
 impl Tool for RestoreSnapshot {
     type Context = Call;
-    const SPEC: Spec = spec(
-        "restore_snapshot",
-        READ_AND_WRITE,
-        Effect::Destructive,
-        &[Profile::Chatgpt, Profile::Reviewed],
-        Callers::OWNER.and_console(ConsoleUse::Action(&[])),
-        &[],
-    );
+    const SPEC: Spec = Spec {
+        name: "restore_snapshot",
+        scopes: READ_AND_WRITE,
+        effect: Effect::Destructive,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[Profile::Chatgpt, Profile::Reviewed],
+        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[])),
+        reach: Reach::Itself,
+        subject: &[],
+    };
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();
@@ -271,14 +257,17 @@ pub(super) struct DeleteSnapshot {
 
 impl Tool for DeleteSnapshot {
     type Context = Call;
-    const SPEC: Spec = spec(
-        "delete_snapshot",
-        READ_AND_WRITE,
-        Effect::Destructive,
-        &[],
-        Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::TakeSnapshots])),
-        &[],
-    );
+    const SPEC: Spec = Spec {
+        name: "delete_snapshot",
+        scopes: READ_AND_WRITE,
+        effect: Effect::Destructive,
+        open_world: false,
+        starts_programs: false,
+        profiles: &[],
+        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::TakeSnapshots])),
+        reach: Reach::Itself,
+        subject: &[],
+    };
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();

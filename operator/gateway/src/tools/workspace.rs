@@ -1,11 +1,11 @@
 //! Tools that describe workspaces.
 
-use agentws_backend::{Phase, Workspace};
+use agentws_backend::{Phase, Target, Workspace};
 use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Tool};
 use agentws_proto::v1::DescribeResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout_at;
 
 use crate::gateway::Call;
@@ -26,34 +26,7 @@ struct Status {
     workspace: Workspace,
     ready: bool,
     #[serde(flatten)]
-    sandbox: Option<Sandbox>,
-}
-
-#[derive(Serialize)]
-struct Sandbox {
-    hostname: String,
-    os: String,
-    architecture: String,
-    root: String,
-    confinement: String,
-    disk_total_bytes: u64,
-    disk_available_bytes: u64,
-    agent_version: String,
-}
-
-impl From<DescribeResponse> for Sandbox {
-    fn from(described: DescribeResponse) -> Self {
-        Self {
-            hostname: described.hostname,
-            os: described.os,
-            architecture: described.architecture,
-            root: described.root,
-            confinement: described.confinement,
-            disk_total_bytes: described.disk_total_bytes,
-            disk_available_bytes: described.disk_available_bytes,
-            agent_version: described.version,
-        }
-    }
+    sandbox: Option<Value>,
 }
 
 impl Tool for WorkspaceStatus {
@@ -78,22 +51,36 @@ impl Tool for WorkspaceStatus {
 pub(super) async fn status(call: &Call, name: Option<&str>) -> Outcome {
     let sandbox = describe(call, name).await;
     // Looked up afterwards, so that it shows the state that the wait ended in.
-    let mut workspace = call.gateway.workspaces.find(&call.user, name, call.deadlines.answer).await?;
+    let target = Target { deadline: call.deadlines.answer, ..call.target(name) };
+    let mut workspace = call.gateway.workspaces.find(target).await?;
     match &sandbox {
         // The agent answers a moment before the cluster records that it does.
         Ok(_) => workspace = Workspace { phase: Phase::Running, problem: None, ..workspace },
         Err(failure) => _ = workspace.problem.get_or_insert_with(|| failure.to_string()),
     }
-    Output::record(Status { workspace, ready: sandbox.is_ok(), sandbox: sandbox.ok() })
+    Output::record(Status { workspace, ready: sandbox.is_ok(), sandbox: sandbox.ok().map(shown) })
 }
 
-async fn describe(call: &Call, name: Option<&str>) -> Result<Sandbox, Failure> {
+fn shown(sandbox: DescribeResponse) -> Value {
+    json!({
+        "hostname": sandbox.hostname,
+        "os": sandbox.os,
+        "architecture": sandbox.architecture,
+        "root": sandbox.root,
+        "confinement": sandbox.confinement,
+        "disk_total_bytes": sandbox.disk_total_bytes,
+        "disk_available_bytes": sandbox.disk_available_bytes,
+        "agent_version": sandbox.version,
+    })
+}
+
+async fn describe(call: &Call, name: Option<&str>) -> Result<DescribeResponse, Failure> {
     let mut attempts = 0;
     loop {
-        let client = call.gateway.workspaces.connect(&call.user, name, call.deadlines.connect).await?.client;
+        let client = call.gateway.workspaces.connect(call.target(name)).await?.client;
         attempts += 1;
         return match timeout_at(call.deadlines.work, client.describe()).await {
-            Ok(Ok(described)) => Ok(described.into()),
+            Ok(Ok(described)) => Ok(described),
             // It may have been falling asleep just then.
             Ok(Err(_)) if attempts < DESCRIBE_ATTEMPTS => continue,
             Ok(Err(error)) => Err(Failure::new(format!("Its agent did not answer ({error}). Try again shortly."))),

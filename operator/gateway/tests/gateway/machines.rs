@@ -1,14 +1,20 @@
 //! Replicas that hold and relay a machine, with a tap on the network between them.
 
+use agentws_controller::authority::{Authorities, Holder};
+use agentws_proto::tls;
+use jiff::{SignedDuration, Timestamp};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use tokio_rustls::TlsConnector;
 
 use agentws_auth::records::{Files, Known, Records};
-use agentws_auth::{Keyring, Person, Sealer, User, machines, now};
+use agentws_auth::{Person, User, machines};
 use agentws_backend::{Barred, Enrolled, MachineConnections, Machines};
-use agentws_gateway::machines::{ATTACH_PATH, Door, PIPE_BYTES, Switchboard, machine_name};
+use agentws_gateway::machines::{ATTACH_PATH, MachineListener, MachineRouter, machine_name};
+use agentws_gateway::websocket::PIPE_BYTES;
 use agentws_gateway::{Peers, websocket};
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
@@ -16,7 +22,7 @@ use agentws_proto::{Client, relay, v1};
 use agentws_tests::{eventually, http_client};
 use async_trait::async_trait;
 use axum::Router;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -27,6 +33,7 @@ use tonic::{Request, Response, Status};
 use tower::ServiceExt;
 
 const UID: &str = "1234-abcd";
+const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 const PRIVATE: &str = "words-from-the-machine";
 
 struct Agent;
@@ -89,6 +96,7 @@ impl Tap {
 
 struct Install {
     folder: TempDir,
+    authorities: Authorities,
     records: Arc<Records>,
     holder: SocketAddr,
     tap: Arc<Tap>,
@@ -102,13 +110,21 @@ async fn listen(router: Router) -> SocketAddr {
     address
 }
 
-fn peers(folder: &TempDir, keys: &str, own_address: Option<SocketAddr>) -> Arc<Peers> {
-    let keys = folder.path().join(keys);
-    Keyring::advance_file(&keys, now(), 86_400).unwrap();
-    Peers::new(None, own_address, Sealer::follow(keys).unwrap()).unwrap()
+fn authority() -> Authorities {
+    Authorities::default().advance(Timestamp::now(), LIFETIME).unwrap()
 }
 
-async fn reach(replica: &Switchboard) -> Result<Client, Failure> {
+/// Writes the files as a pod would mount them, in the place of any that are there.
+fn issue(authorities: &Authorities, holder: Holder<'_>, folder: PathBuf) -> PathBuf {
+    std::fs::create_dir_all(&folder).unwrap();
+    for (name, pem) in authorities.issue(holder, Default::default(), Timestamp::now(), LIFETIME).unwrap().data.unwrap()
+    {
+        std::fs::write(folder.join(name), pem.0).unwrap();
+    }
+    folder
+}
+
+async fn reach(replica: &MachineRouter) -> Result<Client, Failure> {
     replica.client("box", UID, Instant::now() + Duration::from_secs(1)).await
 }
 
@@ -118,22 +134,40 @@ impl Install {
         let (folder, known, tap) = (TempDir::new().unwrap(), Arc::new(Known::default()), Arc::new(Tap::default()));
         let records = Records::new(Files::open(folder.path().join("records"), known.clone()).unwrap(), known.clone());
         let tapped = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let peers = peers(&folder, "keys", Some(tapped.local_addr().unwrap()));
-        let switchboard = Switchboard::new(peers.clone(), known);
-        let door = Door::new(switchboard.clone(), records.clone(), Arc::new(AnyWorkspace), CancellationToken::new());
-        let holder = listen(door.router().merge(peers.router(switchboard))).await;
+        let authorities = authority();
+        let tls_dir = issue(&authorities, Holder::Gateway, folder.path().join("holder"));
+        let peers = Peers::new(None, Some(tapped.local_addr().unwrap()), tls_dir).unwrap();
+        let machine_router = MachineRouter::new(peers, known);
+        let attaching = MachineListener::new(
+            machine_router.clone(),
+            records.clone(),
+            Arc::new(AnyWorkspace),
+            CancellationToken::new(),
+        );
+        let holder = listen(attaching.router().merge(machine_router.peer_routes())).await;
         tokio::spawn(tap.clone().run(tapped, holder));
         let credential = machines::issue(&records, &Person::default(), "box", UID, false).await.unwrap().unwrap();
-        Self { folder, records, holder, tap, credential }
+        Self { folder, authorities, records, holder, tap, credential }
     }
 
-    fn replica(&self, keys: &str) -> Arc<Switchboard> {
-        Switchboard::new(peers(&self.folder, keys, None), self.records.known.clone())
+    fn replica(&self) -> Arc<MachineRouter> {
+        self.replica_as(&self.authorities, Holder::Gateway, "replica")
+    }
+
+    fn replica_as(&self, authorities: &Authorities, holder: Holder<'_>, name: &str) -> Arc<MachineRouter> {
+        let tls_dir = issue(authorities, holder, self.folder.path().join(name));
+        MachineRouter::new(Peers::new(None, None, tls_dir).unwrap(), self.records.known.clone())
     }
 
     async fn dial(&self, path: &str, credential: &str) -> Result<websocket::Dialled, u16> {
         let request = http_client().get(format!("http://{}{path}", self.holder)).bearer_auth(credential);
         websocket::dial(request).await.unwrap().map_err(|refusal| refusal.status().as_u16())
+    }
+
+    async fn pipe_to(&self, path: &str) -> tokio::io::DuplexStream {
+        let (stream, carried) = tokio::io::duplex(PIPE_BYTES);
+        tokio::spawn(websocket::carry(self.dial(path, &self.credential).await.unwrap(), carried));
+        stream
     }
 
     /// The task ends with the machine's connection.
@@ -146,14 +180,14 @@ impl Install {
     }
 }
 
-async fn when_reached(replica: &Switchboard) -> Client {
+async fn when_reached(replica: &MachineRouter) -> Client {
     eventually("the machine to be reached", async || reach(replica).await.ok()).await
 }
 
 #[tokio::test]
 async fn the_network_between_replicas_can_neither_read_nor_alter_a_call() {
     let install = Install::start().await;
-    let (_machine, replica) = (install.attach().await, install.replica("keys"));
+    let (_machine, replica) = (install.attach().await, install.replica());
     let client = when_reached(&replica).await;
     assert_eq!(client.describe().await.unwrap().root, PRIVATE);
     assert_eq!(replica.presence(UID).host.as_deref(), Some("boxIgnoreall"));
@@ -170,24 +204,62 @@ async fn the_network_between_replicas_can_neither_read_nor_alter_a_call() {
 async fn only_a_replica_of_the_install_is_let_through_to_a_machine() {
     let install = Install::start().await;
     let _machine = install.attach().await;
-    when_reached(&install.replica("keys")).await;
-    let seen = install.tap.text();
-    assert!(reach(&install.replica("other-keys")).await.is_err());
-    assert_eq!(install.dial("/peer/machine", &install.credential).await.err(), Some(403));
+    when_reached(&install.replica()).await;
+    assert!(!install.tap.text().contains(UID), "the network could ask for another machine");
+    assert!(reach(&install.replica_as(&install.authorities, Holder::Sandbox("one"), "sandbox")).await.is_err());
+    // It trusts this install, so that it is the holder that refuses.
+    let stranger = install.replica_as(&authority(), Holder::Gateway, "stranger");
+    let trusted = |name: &str| install.folder.path().join(name).join(tls::AUTHORITIES_FILE);
+    std::fs::copy(trusted("holder"), trusted("stranger")).unwrap();
+    assert!(reach(&stranger).await.is_err());
+    for path in ["/peer/machine", "/peer/audit"] {
+        let request = http_client().post(format!("http://{}{path}", install.holder)).bearer_auth(&install.credential);
+        assert_eq!(request.send().await.unwrap().status(), 403);
+    }
 
-    // With a greeting from the network and no key, HTTP/2 gets no answer.
-    let greeting = seen.split_once("Bearer ").unwrap().1.lines().next().unwrap();
-    let mut socket = install.dial("/peer/machine", greeting).await.unwrap();
-    socket.next().await.unwrap().unwrap();
-    let (stream, carried) = tokio::io::duplex(PIPE_BYTES);
-    tokio::spawn(websocket::carry(socket, carried));
+    // With a machine's credential and no certificate, HTTP/2 gets no answer.
+    let stream = install.pipe_to("/peer/machine").await;
     assert!(async { Client::connect(stream).await.ok()?.describe().await.ok() }.await.is_none());
+}
+
+#[tokio::test]
+async fn a_sandbox_is_not_taken_for_the_holder_and_new_certificates_need_no_restart() {
+    let install = Install::start().await;
+    let _machine = install.attach().await;
+    when_reached(&install.replica()).await;
+    let holders_files = install.folder.path().join("holder");
+    issue(&install.authorities, Holder::Sandbox("gateway"), holders_files.clone());
+    let replica = install.replica();
+    assert!(reach(&replica).await.is_err());
+
+    let successor = authority();
+    issue(&successor, Holder::Gateway, holders_files);
+    issue(&successor, Holder::Gateway, install.folder.path().join("replica"));
+    when_reached(&replica).await;
+}
+
+#[tokio::test]
+async fn a_replica_tells_another_its_recent_events() {
+    let install = Install::start().await;
+    let person = Person { subject: "asked-about".to_owned(), ..Person::default() };
+    agentws_audit::record(agentws_audit::Event::about(&person, "sign_in"));
+    let config = tls::client_config(&install.folder.path().join("holder")).unwrap();
+    let connecting = TlsConnector::from(Arc::new(config));
+    let stream = install.pipe_to("/peer/audit").await;
+    let mut channel = connecting.connect(tls::GATEWAY_NAME.try_into().unwrap(), stream).await.unwrap();
+    let question = br#"{"subject": "asked-about", "most": 5}"#;
+    channel.write_u32(question.len() as u32).await.unwrap();
+    channel.write_all(question).await.unwrap();
+    let mut answer = vec![0; channel.read_u32().await.unwrap() as usize];
+    channel.read_exact(&mut answer).await.unwrap();
+    let recent: agentws_audit::Recent = serde_json::from_slice(&answer).unwrap();
+    assert_eq!(recent.events.iter().map(|entry| entry.event.as_str()).collect::<Vec<_>>(), ["sign_in"]);
 }
 
 #[tokio::test]
 async fn the_newest_connection_wins_and_the_end_of_an_older_one_changes_nothing() {
     let install = Install::start().await;
-    let (first, replica) = (install.attach().await, install.replica("keys"));
+    let (first, replica) = (install.attach().await, install.replica());
     when_reached(&replica).await;
     let second = install.attach().await;
     first.await.unwrap().ok();
@@ -203,7 +275,7 @@ async fn the_newest_connection_wins_and_the_end_of_an_older_one_changes_nothing(
 #[tokio::test]
 async fn a_credential_that_is_replaced_or_whose_owner_leaves_loses_its_connection() {
     let mut install = Install::start().await;
-    let (machine, replica, owner) = (install.attach().await, install.replica("keys"), Person::default());
+    let (machine, replica, owner) = (install.attach().await, install.replica(), Person::default());
     when_reached(&replica).await;
     assert_eq!(machines::issue(&install.records, &owner, "box", UID, false).await.unwrap(), None);
     let replacement = machines::issue(&install.records, &owner, "box", UID, true).await.unwrap().unwrap();

@@ -1,5 +1,6 @@
 //! A real gateway whose one sandbox gives scripted answers over real gRPC.
 
+use agentws_backend::Target;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -72,7 +73,7 @@ impl Sandbox for Scripted {
 
 #[async_trait]
 impl Workspaces for Scripted {
-    async fn connect(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Connection, Failure> {
+    async fn connect(&self, _: Target<'_>) -> Result<Connection, Failure> {
         let (near, far) = tokio::io::duplex(64 * 1024);
         let service = TowerToHyperService::new(SandboxServer::new(self.clone()));
         let serving = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
@@ -95,15 +96,15 @@ impl Workspaces for Scripted {
         Ok(Vec::new())
     }
 
-    async fn find(&self, _: &User, _: Option<&str>, _: Instant) -> Result<Workspace, Failure> {
+    async fn find(&self, _: Target<'_>) -> Result<Workspace, Failure> {
         Err(Failure::new("a scripted sandbox has no workspace"))
     }
 
-    async fn secrets(&self, _: &User, _: Option<&str>, wanted: &[String], _: Instant) -> Result<Vec<Secret>, Failure> {
+    async fn secrets(&self, _: Target<'_>, wanted: &[String]) -> Result<Vec<Secret>, Failure> {
         Ok(wanted.iter().map(|name| Secret::new(name, Some(Ok(format!("value of {name}").into())))).collect())
     }
 
-    async fn restart(&self, _: &User, _: Option<&str>, _: Instant) -> Result<(), Failure> {
+    async fn restart(&self, _: Target<'_>) -> Result<(), Failure> {
         Err(Failure::new("a scripted sandbox cannot restart"))
     }
 

@@ -157,7 +157,7 @@ async fn a_browser_session_needs_its_csrf_token_and_ends_with_signing_out() {
     assert!(alice.submit(&home, "/oauth/logout", &[("csrf", csrf)]).await.text.contains("signed out"));
     assert_eq!(alice.get(keys.as_str()).await.status, 401);
 
-    install.issuer.set_account("alice", json!({"auth_time": agentws_auth::now() - 600}));
+    install.issuer.set_account("alice", json!({"auth_time": agentws_keys::now() - 600}));
     let stale = alice.sign_in(&format!("{origin}/oauth/login?fresh=true")).await;
     assert!(stale.status == 403 && stale.text.contains("fresh sign-in"), "{stale:?}");
     assert_eq!(["prompt", "max_age"].map(|name| install.issuer.was_asked(name)), ["login", "0"]);

@@ -1,6 +1,7 @@
 //! Refresh, revocation, expiry, outages and the keys behind it all.
 
-use agentws_auth::Keyring;
+use agentws_keys::Keyring;
+use agentws_proto::format::Format;
 use agentws_tests::{Browser, eventually};
 use serde_json::{Value, json};
 
@@ -147,8 +148,8 @@ async fn a_new_key_signs_nobody_out_and_a_removed_one_does() {
     let file = install.local.home().join(".local/share/agentws/state").join(Keyring::FILE);
     let before = install.tokens("alice").await;
     let mut keys: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    keys["keys"].as_array_mut().unwrap().push(json!({"id": 0, "secret": "the next", "sealsFrom": agentws_auth::now()}));
-    agentws_auth::write_private(&file, &keys.to_string()).unwrap();
+    keys["keys"].as_array_mut().unwrap().push(json!({"id": 0, "secret": "the next", "sealsFrom": agentws_keys::now()}));
+    agentws_keys::write_private(&file, &keys.to_string()).unwrap();
     // A sealed value starts with its key's id.
     let is_under_next = |tokens: &Value| tokens["access_token"].as_str().unwrap().starts_with("agentws_access1_AAAAA");
     let after =
@@ -156,7 +157,7 @@ async fn a_new_key_signs_nobody_out_and_a_removed_one_does() {
     assert_eq!((install.status(&before).await, install.status(&after).await), (200, 200));
 
     keys["keys"].as_array_mut().unwrap().remove(0);
-    agentws_auth::write_private(&file, &keys.to_string()).unwrap();
+    agentws_keys::write_private(&file, &keys.to_string()).unwrap();
     eventually("the first key to go", async || (install.status(&before).await == 401).then_some(())).await;
     assert_eq!(install.status(&after).await, 200);
 }

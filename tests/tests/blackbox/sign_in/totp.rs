@@ -19,7 +19,7 @@ async fn the_owner_signs_in_with_a_code_that_is_never_accepted_twice() {
     let app = totp_rs::Totp::from_url(local.printed("Authenticator").unwrap()).unwrap();
     assert!(local.welcome.contains('█'));
     let client = OAuthClient::register(local.url()).await;
-    let now = agentws_auth::now();
+    let now = agentws_keys::now();
     let [old, present, next] = [now - 600, now, now + 30].map(|time| app.generate(time).to_string());
     assert!(try_code(&client, &old).await.text.contains("That code is wrong"));
     let tokens = client.tokens(&mut Browser::new(&format!("{} {}", &present[..3], &present[3..]))).await;

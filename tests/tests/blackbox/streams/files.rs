@@ -218,8 +218,8 @@ async fn rotating_a_key_ends_its_links_and_an_upload_that_has_begun() {
     await_files("1").await;
 
     // Times are kept in whole seconds.
-    let begun = agentws_auth::now();
-    eventually("the next second", async || (agentws_auth::now() > begun).then_some(())).await;
+    let begun = agentws_keys::now();
+    eventually("the next second", async || (agentws_keys::now() > begun).then_some(())).await;
     alice.run(&["key", "rotate", "script"]).await.output();
     assert_eq!(status(&download).await, 403);
     await_files("0").await;

@@ -6,10 +6,8 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Planner, Step};
-use crate::{
-    objects,
-    rollout::{Action, Answer, Workload, edits, warnings},
-};
+use crate::objects;
+use crate::rollout::{Action, Answer, Workload, edits, warnings};
 
 impl Planner<'_> {
     pub(super) fn draft(&mut self) -> Step {
@@ -39,11 +37,11 @@ impl Planner<'_> {
             return Err(refuse("The dry run changed nothing: the cluster's admission rules undo this change.".into()));
         }
 
-        let mut plan = RolloutPlan::default();
-        plan.warnings = warnings::about(&edits, workload, self.observed);
-        plan.autoscaled = self.observed.autoscaler.is_some() && edits.iter().all(|edit| edit.field != Field::Replicas);
-        (plan.workload_uid, plan.base) = (workload.uid().into(), workload.digest(plan.autoscaled));
-        (plan.target, plan.edits) = (target, edits);
+        let warnings = warnings::about(&edits, workload, self.observed);
+        let autoscaled = self.observed.autoscaler.is_some() && edits.iter().all(|edit| edit.field != Field::Replicas);
+        let workload_uid = workload.uid().into();
+        let base = workload.digest(autoscaled);
+        let mut plan = RolloutPlan { target, workload_uid, base, autoscaled, edits, warnings, digest: String::new() };
         plan.digest = objects::digest(&json!([self.rollout.uid(), plan]).to_string());
         self.plan.status.expires_at = Some(Time(self.now().0 + plan.target.approval_timeout()));
         self.report_waiting(&plan);

@@ -1,19 +1,16 @@
 //! After the patch: following the workload, and restoring it if it fails.
 
-use agentws_api::{
-    WorkloadKind,
-    rollout::{Edit, Field, RolloutFailure, RolloutPhase, RolloutPlan},
-};
+use agentws_api::WorkloadKind;
+use agentws_api::rollout::{Edit, Field, RolloutFailure, RolloutPhase, RolloutPlan};
 use agentws_proto::tool::cut_middle;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::Value;
 
 use super::{MAX_MESSAGE_BYTES, Planner, Step};
-use crate::{
-    objects::Seen,
-    rollout::{Action, Answer, Suspect, Workload, pods, progress, workload::text},
-};
+use crate::objects::ObjectVersion;
+use crate::rollout::workload::text;
+use crate::rollout::{Action, Answer, Suspect, Workload, pods, progress};
 
 /// A pod without a readiness probe counts as available in the moment before it crashes.
 const SETTLE: SignedDuration = SignedDuration::from_secs(5);
@@ -21,7 +18,9 @@ const RESTORING: &str = "It failed, and the previous values are being restored."
 
 impl<'a> Planner<'a> {
     pub(super) fn follow(&mut self, agreed: &RolloutPlan) -> Step {
-        let (workload, now, started) = (self.patched_workload(agreed)?, self.observed.now, self.started());
+        let workload = self.patched_workload(agreed)?;
+        let now = self.observed.now;
+        let started = self.started();
         // An autoscaler that changes the count, or someone who restarts it, must not leave a bad image in place.
         let is_lasting = |edit: &&Edit| !matches!(edit.field, Field::Replicas | Field::Restart);
         let has_lasting = agreed.edits.iter().any(|edit| is_lasting(&edit));
@@ -53,7 +52,8 @@ impl<'a> Planner<'a> {
     }
 
     fn confirm(&mut self, agreed: &RolloutPlan, suspect: Option<&Value>) -> Step {
-        let (now, stamp) = (self.observed.now, self.now());
+        let now = self.observed.now;
+        let stamp = self.now();
         let settled = self.plan.status.available_since.get_or_insert(stamp).0 + SETTLE;
         if now < settled {
             return self.report_and_poll(RolloutPhase::Progressing, "The pods are available, and must stay so.");
@@ -78,15 +78,15 @@ impl<'a> Planner<'a> {
 
     /// The failure is in the status before the workload is touched, so the next operator knows what it is looking at.
     fn fail(&mut self, cause: String, suspect: Option<&Value>) -> Step {
-        let mut failure = RolloutFailure::default();
-        failure.cause = cut_middle(cause, MAX_MESSAGE_BYTES);
-        failure.pod = suspect.map(|pod| text(&pod["metadata"]["name"]).into());
-        self.plan.status.failure = Some(failure);
+        let cause = cut_middle(cause, MAX_MESSAGE_BYTES);
+        let pod = suspect.map(|pod| text(&pod["metadata"]["name"]).into());
+        self.plan.status.failure = Some(RolloutFailure { cause, pod, ..Default::default() });
         self.report_and_poll(RolloutPhase::RollingBack, RESTORING)
     }
 
     pub(super) fn restore(&mut self, agreed: &RolloutPlan) -> Step {
-        let (workload, now) = (self.patched_workload(agreed)?, self.observed.now);
+        let workload = self.patched_workload(agreed)?;
+        let now = self.observed.now;
         let Some(restored) = self.plan.status.restored_at.as_ref().map(|time| time.0) else {
             return self.put_back(agreed, workload);
         };
@@ -112,7 +112,8 @@ impl<'a> Planner<'a> {
         match (&self.observed.answer, self.unexamined()) {
             (Some(Answer::Evidence { events, log }), _) => {
                 let failure = self.plan.status.failure.get_or_insert_default();
-                (failure.events, failure.log) = (events.clone(), Some(log.clone().unwrap_or_default()));
+                failure.events = events.clone();
+                failure.log = Some(log.clone().unwrap_or_default());
             }
             (Some(Answer::Rejected(why)), _) => {
                 let message =
@@ -146,7 +147,7 @@ impl<'a> Planner<'a> {
     }
 
     /// A StatefulSet waits for a broken pod to become ready before it replaces it, which is for ever.
-    fn stuck_pod(&self, agreed: &RolloutPlan, workload: &Workload) -> Option<Seen> {
+    fn stuck_pod(&self, agreed: &RolloutPlan, workload: &Workload) -> Option<ObjectVersion> {
         if workload.kind != WorkloadKind::StatefulSet || !progress::is_observed(workload) {
             return None;
         }
@@ -156,7 +157,11 @@ impl<'a> Planner<'a> {
             |pod: &&Value| !pods::is_ready(pod) && pod["metadata"]["labels"]["controller-revision-hash"] != *wanted;
         let metadata = &failed.into_iter().find(is_stuck)?["metadata"];
         let field = |name: &str| text(&metadata[name]).to_owned();
-        Some(Seen { name: field("name"), uid: Some(field("uid")), resource_version: Some(field("resourceVersion")) })
+        Some(ObjectVersion {
+            name: field("name"),
+            uid: Some(field("uid")),
+            resource_version: Some(field("resourceVersion")),
+        })
     }
 
     fn started(&self) -> Timestamp {

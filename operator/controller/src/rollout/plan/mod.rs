@@ -10,15 +10,11 @@ mod draft;
 mod follow;
 mod wait;
 
-use agentws_api::{
-    DeployTarget,
-    rollout::{AgentRollout, AgentRolloutStatus, RolloutPhase},
-};
+use agentws_api::DeployTarget;
+use agentws_api::rollout::{AgentRollout, AgentRolloutStatus, RolloutPhase};
 use agentws_proto::tool::cut_middle;
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::Time,
-    jiff::{SignedDuration, Timestamp},
-};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Action, Observed};
 use crate::{Config, objects};
@@ -48,7 +44,8 @@ pub fn plan(observed: &Observed, config: &Config) -> Plan {
     };
     if let Err((phase, message)) = outcome {
         planner.report(phase, message);
-        (planner.plan.status.finished_at, planner.plan.status.expires_at) = (Some(planner.now()), None);
+        planner.plan.status.finished_at = Some(planner.now());
+        planner.plan.status.expires_at = None;
     }
     planner.plan
 }

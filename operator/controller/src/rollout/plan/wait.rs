@@ -1,17 +1,14 @@
 //! From the plan to the patch: the approval, the request to apply, and the rollout's turn.
 
-use agentws_api::{
-    Approval, keys,
-    rollout::{Decision, RolloutPhase, RolloutPlan},
-};
+use agentws_api::rollout::{Decision, RolloutPhase, RolloutPlan};
+use agentws_api::{Approval, keys};
+use agentws_proto::format::Format;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use super::{Planner, Step};
-use crate::{
-    objects,
-    rollout::{Action, Answer},
-};
+use crate::objects;
+use crate::rollout::{Action, Answer};
 
 const PLAN_AGAIN: &str = "Make a new plan.";
 
@@ -22,7 +19,8 @@ impl Planner<'_> {
         let is_marked = self.observed.workload.as_ref().is_ok_and(|workload| workload.last_rollout() == Some(&name));
         let was_due = self.is_approved(agreed) && self.rollout.is_asked_to_apply();
         if (is_marked && was_due) || matches!(self.observed.answer, Some(Answer::Accepted(_))) {
-            (self.plan.status.started_at, self.plan.status.expires_at) = (Some(self.now()), None);
+            self.plan.status.started_at = Some(self.now());
+            self.plan.status.expires_at = None;
             return self.report_and_poll(RolloutPhase::Progressing, "The workload is patched.");
         }
         if self.plan.status.expires_at.as_ref().is_none_or(|expiry| self.observed.now >= expiry.0) {
@@ -77,7 +75,7 @@ impl Planner<'_> {
 
     fn take_decision(&mut self, agreed: &RolloutPlan) -> Step {
         let Some(written) = objects::annotation(self.rollout, keys::DECISION_ANNOTATION) else { return Ok(()) };
-        let decision = Decision::from_json(written).filter(|decision| {
+        let decision = Decision::from_json(written).ok().filter(|decision| {
             decision.digest == agreed.digest
                 && agreed.target.is_approver(&decision.by, &self.rollout.spec.requester.identity())
         });

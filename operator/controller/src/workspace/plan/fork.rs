@@ -3,20 +3,17 @@
 //! The gateway can name any source, so everything about one is checked here.
 
 use agentws_api::{AgentWorkspace, Mode, Phase, Reason};
-use k8s_openapi::jiff::SignedDuration;
+use jiff::SignedDuration;
 use kube::ResourceExt;
 
-use super::{Action, Planner, Step};
-use crate::{
-    objects,
-    workspace::{
-        Agent, diagnose,
-        report::Report,
-        settings::{self, Resolved},
-        snapshot::{self, Unusable},
-        volume::{self, Contents},
-    },
-};
+use super::{Planner, Step};
+use crate::objects;
+use crate::workspace::action::Action;
+use crate::workspace::report::Report;
+use crate::workspace::settings::{self, Resolved};
+use crate::workspace::snapshot::{self, Unusable};
+use crate::workspace::volume::{self, Contents};
+use crate::workspace::{Agent, diagnose};
 
 const SHORTEST_RETRY: SignedDuration = SignedDuration::from_secs(1);
 

@@ -2,7 +2,8 @@
 
 use agentws_api::{AgentWorkspaceStatus, Phase, READY, Reason};
 
-use crate::workspace::{Observed, Plan, report::condition};
+use crate::workspace::report::condition;
+use crate::workspace::{Observed, Plan};
 
 pub(super) fn plan(observed: &Observed, mut status: AgentWorkspaceStatus) -> Plan {
     let (reason, message) = if observed.workspace.spec.suspended {
@@ -11,6 +12,6 @@ pub(super) fn plan(observed: &Observed, mut status: AgentWorkspaceStatus) -> Pla
     } else {
         (Reason::Machine, "This is an attached machine. Its AgentAccessRecord says when it was last seen.")
     };
-    status.conditions = vec![condition(READY, reason, message, &observed.workspace, observed.now)];
+    status.conditions = vec![condition(READY, reason, message, observed)];
     Plan { actions: vec![], status, recheck_at: None, ask_agent: None }
 }

@@ -14,41 +14,38 @@ mod tend;
 mod warm;
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceStatus, LastExit, Mode, Phase, Reason, Request, UP_TO_DATE, keys};
-use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod},
-    jiff::Timestamp,
-};
+use agentws_proto::format::Format;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 
-use super::{
-    Action, Observed, Plan, diagnose, exit,
-    pod::{self, Blueprint},
-    report::Report,
-    settings::{self, Resolved},
-    volume::{self, Choice},
-};
-use crate::{
-    Config,
-    objects::{self, Seen},
-};
+use super::pod::{self, Blueprint};
+use super::report::Report;
+use super::settings::{self, Resolved};
+use super::volume::{self, Choice};
+use super::{Action, Observed, Plan, diagnose, exit};
+use crate::Config;
+use crate::objects::{self, ObjectVersion};
 
 /// Plans for one workspace. `sandbox_id` is a fresh random id, for a pod if one is to be made.
 pub fn plan(observed: &Observed, config: &Config, sandbox_id: &str) -> Plan {
     let workspace = &observed.workspace;
-    let owner = &workspace.spec.owner;
+    let owner = workspace.spec.owner.subject.clone().or(workspace.spec.owner.email.clone());
     let before = workspace.status.clone().unwrap_or_default();
-    let mut status = AgentWorkspaceStatus::default();
-    status.observed_generation = workspace.metadata.generation;
-    status.owner = owner.subject.clone().or(owner.email.clone());
+    let observed_generation = workspace.metadata.generation;
+    let status = AgentWorkspaceStatus { observed_generation, owner, ..Default::default() };
     if workspace.spec.machine.is_some() {
         return machine::plan(observed, status);
     }
-    status.mode = Some(settings::mode(observed, config));
-    (status.last_exit, status.sleeping_since, status.answers) =
-        (before.last_exit, before.sleeping_since, before.answers);
-    status.claim_name = volume::held(workspace, &observed.claims).map(|(claim, _)| claim.name_any());
-    status.deploy_targets = observed.workloads.describe(workspace, settings::class(observed, config), config);
-
+    let status = AgentWorkspaceStatus {
+        mode: Some(settings::mode(observed, config)),
+        last_exit: before.last_exit,
+        sleeping_since: before.sleeping_since,
+        answers: before.answers,
+        claim_name: volume::held(workspace, &observed.claims).map(|(claim, _)| claim.name_any()),
+        deploy_targets: observed.workloads.describe(workspace, settings::class(observed, config), config),
+        ..status
+    };
     let plan = Plan { actions: vec![], status, recheck_at: None, ask_agent: None };
     let mut planner = Planner { observed, workspace, config, sandbox_id, plan };
     // First, since these writes do not depend on a pod, and must not wait for one that is refused.
@@ -61,7 +58,7 @@ pub fn plan(observed: &Observed, config: &Config, sandbox_id: &str) -> Plan {
 
     let mut plan = planner.plan;
     plan.status.phase = Some(report.phase);
-    plan.status.conditions.insert(0, report.condition(workspace, observed.now));
+    plan.status.conditions.insert(0, report.condition(observed));
     plan
 }
 
@@ -179,8 +176,9 @@ impl<'a> Planner<'a> {
         Ok(choice)
     }
 
-    fn record_on_claim(&mut self, claim: &PersistentVolumeClaim, record: Option<volume::Record>) {
-        let record = record.map(|record| Action::RecordOnClaim { claim: Seen::of(claim), record: record.to_json() });
+    fn record_on_claim(&mut self, claim: &PersistentVolumeClaim, record: Option<volume::VolumeRecord>) {
+        let record =
+            record.map(|record| Action::RecordOnClaim { claim: ObjectVersion::of(claim), record: record.to_json() });
         self.plan.actions.extend(record);
         self.plan.status.claim_name = Some(claim.name_any());
     }
@@ -251,7 +249,7 @@ impl<'a> Planner<'a> {
 
     fn delete(&mut self, pod: &Pod) {
         if pod.metadata.deletion_timestamp.is_none() {
-            self.plan.actions.push(Action::DeletePod(Seen::of(pod)));
+            self.plan.actions.push(Action::DeletePod(ObjectVersion::of(pod)));
         }
     }
 

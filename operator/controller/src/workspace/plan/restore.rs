@@ -9,23 +9,19 @@
 //! workspace's, and the trial's pod gets no calls.
 
 use agentws_api::{Answer, Phase, Reason, Request, Restore};
-use k8s_openapi::{
-    api::core::v1::{PersistentVolumeClaim, Pod},
-    jiff::SignedDuration,
-};
+use agentws_proto::format::Format;
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 
-use super::{Action, Planner, Step};
-use crate::{
-    objects::Seen,
-    workspace::{
-        Activity, Agent, diagnose, exit, pod,
-        report::Report,
-        settings::{self, Resolved},
-        snapshot::{self, Unusable},
-        volume::{self, Record},
-    },
-};
+use super::{Planner, Step};
+use crate::objects::ObjectVersion;
+use crate::workspace::action::Action;
+use crate::workspace::report::Report;
+use crate::workspace::settings::{self, Resolved};
+use crate::workspace::snapshot::{self, Unusable};
+use crate::workspace::volume::{self, VolumeRecord};
+use crate::workspace::{Activity, Agent, diagnose, exit, pod};
 
 const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 /// Each is a whole volume, and none is deleted before its time.
@@ -36,7 +32,7 @@ const ASK_INTERVAL: SignedDuration = SignedDuration::from_millis(200);
 struct Job<'a> {
     request: &'a Restore,
     claim: &'a PersistentVolumeClaim,
-    record: Record,
+    record: VolumeRecord,
 }
 
 impl<'a> Planner<'a> {
@@ -46,7 +42,7 @@ impl<'a> Planner<'a> {
         let trial = volume::trial(self.workspace, &self.observed.claims, &job.request.id);
         let outcome = match (resolved, trial, &job.request.claim) {
             (Err(report), ..) => Err(report.message.clone()),
-            (Ok(resolved), Some((claim, record)), _) => self.try_out(&job, claim, record, pod, resolved).map(Some),
+            (Ok(resolved), Some(trial), _) => self.try_out(&job, trial, pod, resolved).map(Some),
             (Ok(_), None, Some(name)) => self.go_back(&job, name, pod).map(Some),
             (Ok(resolved), None, None) => self.begin(&job, resolved),
         };
@@ -111,7 +107,7 @@ impl<'a> Planner<'a> {
         if self.is_taking_a_snapshot() {
             return Ok(None);
         }
-        let record = Record {
+        let record = VolumeRecord {
             generation: volume::next_generation(self.observed),
             trial: Some(job.request.id.clone()),
             ..job.record.clone()
@@ -132,15 +128,16 @@ impl<'a> Planner<'a> {
     fn try_out(
         &mut self,
         job: &Job<'_>,
-        trial: &PersistentVolumeClaim,
-        record: Record,
+        (trial, record): volume::Recorded<'_>,
         pod: Option<&Pod>,
         resolved: &Resolved,
     ) -> Result<Report, String> {
         let on_trial = pod.filter(|pod| pod::is_on(pod, trial));
-        let heard = on_trial.and_then(|pod| self.heard_from(pod)).copied();
-        if on_trial.is_some_and(pod::is_running) && heard.is_some_and(|heard| heard.activity != Activity::Unknown) {
-            let record = Record { trial: None, ..record.having_ended(&job.request.id, None) };
+        let reported = on_trial.and_then(|pod| self.activity_of(pod)).copied();
+        if on_trial.is_some_and(pod::is_running)
+            && reported.is_some_and(|reported| reported.activity != Activity::Unknown)
+        {
+            let record = VolumeRecord { trial: None, ..record.having_ended(&job.request.id, None) };
             self.record_on_claim(trial, Some(record));
             return Ok(restoring("The restored volume works."));
         }
@@ -153,7 +150,7 @@ impl<'a> Planner<'a> {
                 return Err(format!("The sandbox does not run on the restored volume. {}", exit::describe(pod)));
             }
             Some(pod) if pod::is_running(pod) => Report::starting("The sandbox's agent has not answered."),
-            Some(pod) => diagnose::pod(pod, trial, self.observed),
+            Some(pod) => diagnose::of_pod(pod, trial, self.observed),
             None if pod.is_some() => stopping(),
             None => diagnose::starting(),
         };
@@ -170,9 +167,11 @@ impl<'a> Planner<'a> {
         match on_trial {
             Some(pod) => {
                 self.renew_certificate();
-                diagnose::patience_ends(pod).into_iter().for_each(|time| self.recheck_at(time));
+                if let Some(time) = diagnose::patience_ends(pod) {
+                    self.recheck_at(time);
+                }
                 if let Some(agent) = Agent::of(pod).filter(|_| pod::is_running(pod)) {
-                    self.ask_at(agent, heard.map_or(self.observed.now, |heard| heard.at + ASK_INTERVAL));
+                    self.ask_at(agent, reported.map_or(self.observed.now, |reported| reported.at + ASK_INTERVAL));
                 }
             }
             None if pod.is_some() => self.stop(pod, "to restore a snapshot"),
@@ -189,8 +188,8 @@ impl<'a> Planner<'a> {
         let wanted = self.replaced_claims().into_iter().find(|(claim, _)| claim.name_any() == name);
         let (claim, _) = wanted.ok_or_else(|| format!("This workspace keeps no replaced volume named {name}."))?;
         let generation = volume::next_generation(self.observed);
-        let record = Record { generation, ..job.record.clone().having_ended(&job.request.id, None) };
-        self.plan.actions.push(Action::RecordOnClaim { claim: Seen::of(claim), record: record.to_json() });
+        let record = VolumeRecord { generation, ..job.record.clone().having_ended(&job.request.id, None) };
+        self.plan.actions.push(Action::RecordOnClaim { claim: ObjectVersion::of(claim), record: record.to_json() });
         self.stop(pod, "to undo a restore");
         Ok(restoring("The workspace is going back to an earlier volume."))
     }

@@ -3,21 +3,17 @@
 //! What a class says about deleting counts only if it said so when the volume was made, and still does.
 
 use agentws_api::{Answer, Identity, Period, ReplacedClaim, Request, Settings, keys};
-use k8s_openapi::{
-    api::core::v1::PersistentVolumeClaim,
-    apimachinery::pkg::apis::meta::v1::Time,
-    jiff::{SignedDuration, Timestamp},
-};
+use agentws_proto::format::Format;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use super::{Action, Planner};
-use crate::{
-    objects::{self, Seen},
-    workspace::{
-        settings::{self, Resolved},
-        volume::{self, Record, Replaced},
-    },
-};
+use super::Planner;
+use crate::objects::{self, ObjectVersion};
+use crate::workspace::action::Action;
+use crate::workspace::settings::{self, Resolved};
+use crate::workspace::volume::{self, Replaced, VolumeRecord};
 
 const DEFAULT_KEEP_REPLACED: SignedDuration = SignedDuration::from_hours(24);
 
@@ -27,15 +23,15 @@ impl<'a> Planner<'a> {
     }
 
     /// The workspace's claim, if its record names the workspace's owner.
-    pub(super) fn owned_volume(&self) -> Option<(&'a PersistentVolumeClaim, Record, Identity)> {
+    pub(super) fn owned_volume(&self) -> Option<(&'a PersistentVolumeClaim, VolumeRecord, Identity)> {
         let ((claim, record), owner) = volume::held(self.workspace, &self.observed.claims).zip(self.owner())?;
         (record.identity().as_ref() == Some(&owner)).then_some((claim, record, owner))
     }
 
     /// The owner's claims that restores have replaced, newest first.
-    pub(super) fn replaced_claims(&self) -> Vec<(&'a PersistentVolumeClaim, Record)> {
+    pub(super) fn replaced_claims(&self) -> Vec<volume::Recorded<'a>> {
         let Some((_, held, owner)) = self.owned_volume() else { return vec![] };
-        let is_replaced = |record: &Record| {
+        let is_replaced = |record: &VolumeRecord| {
             let was_held = record.workspace_uid == held.workspace_uid && record.generation < held.generation;
             record.identity().as_ref() == Some(&owner)
                 && record.trial.is_none()
@@ -48,8 +44,8 @@ impl<'a> Planner<'a> {
     }
 
     /// The record for a new volume, with what is in force now.
-    pub(super) fn with_class_terms(&self, record: Record, resolved: &Resolved) -> Record {
-        Record { retain: resolved.retain, expires_at: self.class_expiry(), ..record }
+    pub(super) fn with_class_terms(&self, record: VolumeRecord, resolved: &Resolved) -> VolumeRecord {
+        VolumeRecord { retain: resolved.retain, expires_at: self.class_expiry(), ..record }
     }
 
     pub(super) fn has_expired(&mut self) -> bool {
@@ -68,7 +64,8 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn retain_or_delete(&mut self) {
-        let (deleting, disposable) = (objects::is_deleted(self.workspace), self.is_disposable());
+        let deleting = objects::is_deleted(self.workspace);
+        let disposable = self.is_disposable();
         self.clear_scaffolding(deleting);
         if !deleting {
             self.age_replaced_claims();
@@ -78,7 +75,7 @@ impl<'a> Planner<'a> {
         let finalizers_change = self.set_finalizer(!deleting && (disposable || self.has_scaffolding()));
         // The deletion must find the finalizer in place, and its precondition would fail after that write.
         if !deleting && !finalizers_change && self.has_expired() {
-            self.plan.actions.push(Action::DeleteWorkspace(Seen::of(self.workspace)));
+            self.plan.actions.push(Action::DeleteWorkspace(ObjectVersion::of(self.workspace)));
         }
     }
 
@@ -105,9 +102,9 @@ impl<'a> Planner<'a> {
     fn delete_files(&mut self) {
         let uid = &self.workspace.metadata.uid;
         let snapshots = self.own_snapshots().into_iter().filter(|(_, its)| its.workspace_uid == *uid && !its.temporary);
-        self.plan.actions.extend(snapshots.map(|(snapshot, _)| Action::DeleteSnapshot(Seen::of(snapshot))));
+        self.plan.actions.extend(snapshots.map(|(snapshot, _)| Action::DeleteSnapshot(ObjectVersion::of(snapshot))));
         let claims = self.replaced_claims().into_iter().chain(volume::held(self.workspace, &self.observed.claims));
-        self.plan.actions.extend(claims.map(|(claim, _)| Action::DeleteClaim(Seen::of(claim))));
+        self.plan.actions.extend(claims.map(|(claim, _)| Action::DeleteClaim(ObjectVersion::of(claim))));
     }
 
     fn age_replaced_claims(&mut self) {
@@ -125,15 +122,15 @@ impl<'a> Planner<'a> {
             let is_wanted = restore.is_some_and(|restore| restore.claim == claim.metadata.name);
             let replaced = record.replaced.unwrap_or(Replaced { at: now, keep_until: now + kept });
             if !is_wanted && record.replaced.is_none() {
-                let record = Record { replaced: Some(replaced), ..record }.to_json();
-                self.plan.actions.push(Action::RecordOnClaim { claim: Seen::of(claim), record });
+                let record = VolumeRecord { replaced: Some(replaced), ..record }.to_json();
+                self.plan.actions.push(Action::RecordOnClaim { claim: ObjectVersion::of(claim), record });
             } else if !is_wanted && now >= replaced.keep_until {
-                self.plan.actions.push(Action::DeleteClaim(Seen::of(claim)));
+                self.plan.actions.push(Action::DeleteClaim(ObjectVersion::of(claim)));
                 continue;
             }
             self.recheck_at(replaced.keep_until);
-            let [at, keep_until] = [replaced.at, replaced.keep_until].map(objects::whole_seconds);
-            self.plan.status.replaced_claims.push(ReplacedClaim::new(claim.name_any(), at, keep_until));
+            let [replaced_at, keep_until] = [replaced.at, replaced.keep_until].map(objects::whole_seconds);
+            self.plan.status.replaced_claims.push(ReplacedClaim { name: claim.name_any(), replaced_at, keep_until });
         }
     }
 
@@ -143,14 +140,14 @@ impl<'a> Planner<'a> {
         let trials =
             volume::recorded(self.workspace, &self.observed.claims).filter(|(_, record)| record.trial.is_some());
         let left_over = trials.filter(|(claim, _)| claim.metadata.uid != in_use);
-        self.plan.actions.extend(left_over.map(|(claim, _)| Action::DeleteClaim(Seen::of(claim))));
+        self.plan.actions.extend(left_over.map(|(claim, _)| Action::DeleteClaim(ObjectVersion::of(claim))));
 
         let is_filled = self.owned_volume().is_some_and(|(claim, ..)| volume::is_bound(claim));
         if let Some(token) = self.workspace.open_request(Request::Fork).filter(|_| is_filled) {
             self.plan.status.answers.fork = Some(Answer::done(token));
         }
         let served = self.own_snapshots().into_iter().filter(|(_, record)| record.temporary && (deleting || is_filled));
-        self.plan.actions.extend(served.map(|(snapshot, _)| Action::DeleteSnapshot(Seen::of(snapshot))));
+        self.plan.actions.extend(served.map(|(snapshot, _)| Action::DeleteSnapshot(ObjectVersion::of(snapshot))));
     }
 
     fn has_scaffolding(&self) -> bool {

@@ -4,22 +4,17 @@
 //! exit status. So an operator that dies at any point leaves the next one something to go by.
 
 use agentws_api::{Answer, Phase, READY, Reason, Request};
-use k8s_openapi::{
-    api::core::v1::Pod,
-    apimachinery::pkg::apis::meta::v1::Time,
-    jiff::{SignedDuration, Timestamp},
-};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use super::{Action, Planner, Step, restarting};
-use crate::{
-    objects::Seen,
-    workspace::{
-        Activity, Agent, Heard, exit, pod,
-        report::Report,
-        settings::{self, Resolved},
-    },
-};
+use super::{Planner, Step, restarting};
+use crate::objects::ObjectVersion;
+use crate::workspace::action::Action;
+use crate::workspace::report::Report;
+use crate::workspace::settings::{self, Resolved};
+use crate::workspace::{Activity, ActivityReport, Agent, exit, pod};
 
 /// A running agent is asked this often, or more often where the idle limit is short.
 const LONGEST_ASK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
@@ -100,27 +95,28 @@ impl Planner<'_> {
         // Whoever woke it or took it from the pool has yet to call, however long the agent has been idle.
         let ready = self.workspace.condition(READY).filter(|ready| ready.status == "True");
         let up_since = ready.map_or(now, |ready| ready.last_transition_time.0) + ROUNDING;
-        let heard = self.heard_from(pod).copied();
+        let reported = self.activity_of(pod).copied();
 
         let idle_for = |since: Timestamp, at: Timestamp| at.duration_since(since.max(up_since));
-        let evictable = match heard {
-            Some(Heard { activity: Activity::Busy, .. }) => Some(false),
-            Some(Heard { activity: Activity::IdleSince(since), at }) => {
+        let evictable = match reported {
+            Some(ActivityReport { activity: Activity::Busy, .. }) => Some(false),
+            Some(ActivityReport { activity: Activity::IdleSince(since), at }) => {
                 Some(idle_for(since, at) >= share(2, EVICTABLE_AFTER))
             }
             _ => None,
         };
         if let Some(evictable) = evictable.filter(|evictable| *evictable != pod::is_evictable(pod)) {
-            self.plan.actions.push(Action::SetEvictable { pod: Seen::of(pod), evictable });
+            self.plan.actions.push(Action::SetEvictable { pod: ObjectVersion::of(pod), evictable });
         }
 
-        if let Some((Heard { activity: Activity::IdleSince(since), at }, min_idle)) = heard.zip(timeout)
+        if let Some((ActivityReport { activity: Activity::IdleSince(since), at }, min_idle)) = reported.zip(timeout)
             && idle_for(since, at) >= min_idle
         {
             self.plan.actions.push(Action::Drain { agent, min_idle });
             return;
         }
-        let next = heard.map_or(up_since, |heard| heard.at) + share(ASKS_PER_IDLE_TIMEOUT, LONGEST_ASK_INTERVAL);
+        let next =
+            reported.map_or(up_since, |reported| reported.at) + share(ASKS_PER_IDLE_TIMEOUT, LONGEST_ASK_INTERVAL);
         self.ask_at(agent, next);
     }
 
@@ -132,13 +128,15 @@ impl Planner<'_> {
     }
 
     /// The last thing that this very pod's agent said.
-    pub(super) fn heard_from(&self, pod: &Pod) -> Option<&Heard> {
-        let (sandbox_id, heard) = self.observed.heard.as_ref()?;
-        (Some(sandbox_id.as_str()) == pod::sandbox_id(pod)).then_some(heard)
+    pub(super) fn activity_of(&self, pod: &Pod) -> Option<&ActivityReport> {
+        let (sandbox_id, reported) = self.observed.reported.as_ref()?;
+        (Some(sandbox_id.as_str()) == pod::sandbox_id(pod)).then_some(reported)
     }
 
     fn reason_to_sleep(&mut self, pod: &Pod, resolved: Option<&Resolved>) -> Option<&'static str> {
-        if exit::has_drained(pod) || self.heard_from(pod).is_some_and(|heard| heard.activity == Activity::Drained) {
+        if exit::has_drained(pod)
+            || self.activity_of(pod).is_some_and(|reported| reported.activity == Activity::Drained)
+        {
             return Some("because it was idle");
         }
         let is_asked = self.workspace.open_request(Request::Sleep).is_some() && !self.workspace.is_asked_to_run();

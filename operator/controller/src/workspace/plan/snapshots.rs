@@ -1,17 +1,16 @@
 //! Taking, keeping and deleting a workspace's snapshots.
 
-use agentws_api::{
-    Answer, Phase, Reason, Request, Schedule, keys,
-    snapshot::{Record, VolumeSnapshot},
-};
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use agentws_api::snapshot::{SnapshotRecord, VolumeSnapshot};
+use agentws_api::{Answer, Phase, Reason, Request, Schedule, keys};
+use agentws_proto::format::Format;
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{Action, Planner};
-use crate::{
-    objects::{self, Seen},
-    workspace::{Agent, pod, report::shorten, settings, snapshot, volume},
-};
+use super::Planner;
+use crate::objects::{self, ObjectVersion};
+use crate::workspace::action::Action;
+use crate::workspace::report::shorten;
+use crate::workspace::{Agent, pod, settings, snapshot, volume};
 
 const SCHEDULE_RETRY: SignedDuration = SignedDuration::from_mins(5);
 /// The longest name that the tools accept, in the widest characters.
@@ -40,7 +39,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The snapshots that have this workspace's label and hold its owner's files, newest first.
-    pub(super) fn own_snapshots(&self) -> Vec<(&'a VolumeSnapshot, Record)> {
+    pub(super) fn own_snapshots(&self) -> Vec<(&'a VolumeSnapshot, SnapshotRecord)> {
         let owner = self.owner();
         let labelled = self.observed.snapshots.iter().filter(|snapshot| {
             objects::label(*snapshot, keys::WORKSPACE_LABEL) == self.workspace.metadata.name.as_deref()
@@ -64,13 +63,16 @@ impl<'a> Planner<'a> {
     /// So that they stay their owner's when the claim has gone.
     fn record_those_taken_by_hand(&mut self) {
         for (snapshot, record) in self.own_snapshots().into_iter().filter(|(snapshot, _)| snapshot.record().is_none()) {
-            self.plan.actions.push(Action::RecordOnSnapshot { snapshot: Seen::of(snapshot), record: record.to_json() });
+            self.plan
+                .actions
+                .push(Action::RecordOnSnapshot { snapshot: ObjectVersion::of(snapshot), record: record.to_json() });
         }
     }
 
     /// Only the operator's own snapshots have a time to keep them for, a schedule or a workspace's UID.
     fn prune(&mut self) {
-        let (own, schedules) = (self.own_snapshots(), settings::snapshots(self.observed, self.config).schedules);
+        let own = self.own_snapshots();
+        let schedules = settings::snapshots(self.observed, self.config).schedules;
         for (position, (snapshot, record)) in own.iter().enumerate() {
             let deadline = snapshot::deadline(snapshot);
             let ends = deadline.filter(|_| record.workspace_uid.is_some()).into_iter().chain(record.keep_until).min();
@@ -80,7 +82,7 @@ impl<'a> Planner<'a> {
             let is_surplus = keep.is_some_and(|schedule| newer.count() >= schedule.keep.max(1).into());
             let is_over = is_surplus || ends.is_some_and(|end| self.observed.now >= end);
             if is_over && !self.is_needed(&snapshot.name_any()) {
-                self.plan.actions.push(Action::DeleteSnapshot(Seen::of(*snapshot)));
+                self.plan.actions.push(Action::DeleteSnapshot(ObjectVersion::of(*snapshot)));
             }
             ends.into_iter().chain(deadline).for_each(|time| self.recheck_at(time));
         }
@@ -104,8 +106,10 @@ impl<'a> Planner<'a> {
         } else {
             let snapshots = self.own_snapshots().into_iter().filter(|(snapshot, _)| snapshot.name_any() == name);
             let claims = self.replaced_claims().into_iter().filter(|(claim, _)| claim.name_any() == name);
-            self.plan.actions.extend(snapshots.map(|(snapshot, _)| Action::DeleteSnapshot(Seen::of(snapshot))));
-            self.plan.actions.extend(claims.map(|(claim, _)| Action::DeleteClaim(Seen::of(claim))));
+            self.plan
+                .actions
+                .extend(snapshots.map(|(snapshot, _)| Action::DeleteSnapshot(ObjectVersion::of(snapshot))));
+            self.plan.actions.extend(claims.map(|(claim, _)| Action::DeleteClaim(ObjectVersion::of(claim))));
             Answer::done(token)
         });
     }
@@ -116,7 +120,7 @@ impl<'a> Planner<'a> {
         let limit = settings::class(self.observed, self.config).cloned().unwrap_or_default().max_snapshots();
         let own = self.own_snapshots();
         let is_scheduled =
-            |record: &Record| settings.schedules.iter().any(|own| Some(&own.name) == record.schedule.as_ref());
+            |record: &SnapshotRecord| settings.schedules.iter().any(|own| Some(&own.name) == record.schedule.as_ref());
         let counted = own.iter().filter(|(_, record)| !record.temporary && !is_scheduled(record)).count();
 
         let taken = if own.iter().any(|(snapshot, _)| snapshot.name_any() == name) {
@@ -169,7 +173,7 @@ impl<'a> Planner<'a> {
         (ran_since || self.observed.pod.is_some()).then_some((last, last + schedule.every.unless_zero()?))
     }
 
-    fn take(&mut self, name: &str, describe: impl FnOnce(&mut Record)) -> Result<(), Obstacle> {
+    fn take(&mut self, name: &str, describe: impl FnOnce(&mut SnapshotRecord)) -> Result<(), Obstacle> {
         let volume = self.owned_volume().map(|(claim, ..)| claim).filter(|claim| volume::is_bound(claim));
         let Some((claim, mut record)) = volume.and_then(|claim| Some((claim, snapshot::record_of(claim)?))) else {
             let phase = self.workspace.status.as_ref().and_then(|status| status.phase);

@@ -4,18 +4,14 @@ use agentws_api::{Reason, UP_TO_DATE};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 
-use super::{Action, Planner, Step, restarting};
-use crate::{
-    authority,
-    objects::Seen,
-    shared::network,
-    workspace::{
-        Observed, diagnose, exit, pod,
-        report::{self, Report},
-        settings::Resolved,
-        volume,
-    },
-};
+use super::{Planner, Step, restarting};
+use crate::authority;
+use crate::objects::ObjectVersion;
+use crate::shared::network;
+use crate::workspace::action::Action;
+use crate::workspace::report::{self, Report};
+use crate::workspace::settings::Resolved;
+use crate::workspace::{Observed, diagnose, exit, pod, volume};
 
 impl Planner<'_> {
     /// Looks after an existing pod. Settings that have become unusable do not disturb one that is running.
@@ -53,7 +49,7 @@ impl Planner<'_> {
         } else if let Some(time) = diagnose::patience_ends(pod) {
             self.recheck_at(time);
         }
-        Ok(diagnose::pod(pod, claim, self.observed))
+        Ok(diagnose::of_pod(pod, claim, self.observed))
     }
 
     /// An ended pod stays during the back-off, so that its logs can be read. New settings are tried at once.
@@ -77,7 +73,7 @@ impl Planner<'_> {
         if !volume::is_empty_and_outdated(claim, resolved) {
             return Ok(());
         }
-        self.plan.actions.push(Action::DeleteClaim(Seen::of(claim)));
+        self.plan.actions.push(Action::DeleteClaim(ObjectVersion::of(claim)));
         self.plan.status.claim_name = None;
         Err(restarting("The claim never got a volume, and is being replaced for its new settings."))
     }
@@ -98,7 +94,9 @@ impl Planner<'_> {
 
     fn relabel(&mut self, pod: &Pod, resolved: &Resolved) {
         if !pod::has_egress(pod, resolved) {
-            self.plan.actions.push(Action::LabelPod { pod: Seen::of(pod), labels: pod::egress_labels(resolved) });
+            self.plan
+                .actions
+                .push(Action::LabelPod { pod: ObjectVersion::of(pod), labels: pod::egress_labels(resolved) });
         }
     }
 
@@ -130,7 +128,7 @@ impl Planner<'_> {
                 "Changed settings apply at the next start. To start now, restart the workspace.".into(),
             ),
         };
-        let condition = report::condition(UP_TO_DATE, reason, &message, self.workspace, self.observed.now);
+        let condition = report::condition(UP_TO_DATE, reason, &message, self.observed);
         self.plan.status.conditions.push(condition);
     }
 }

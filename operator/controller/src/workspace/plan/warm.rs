@@ -3,18 +3,21 @@
 //! The claim goes first, by compare-and-swap, and decides. Its pod then belongs to whoever holds the claim, so an
 //! adoption that was interrupted is finished by the next plan.
 
+use agentws_proto::format::Format;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 
-use super::{Action, Planner, Step, restarting};
-use crate::{
-    objects::{self, Seen},
-    workspace::{diagnose, pod, pool, report::Report, settings::Resolved, volume::Record},
-};
+use super::{Planner, Step, restarting};
+use crate::objects::{self, ObjectVersion};
+use crate::workspace::action::Action;
+use crate::workspace::report::Report;
+use crate::workspace::settings::Resolved;
+use crate::workspace::volume::VolumeRecord;
+use crate::workspace::{diagnose, pod, pool};
 
 impl Planner<'_> {
     /// Gives a new workspace a member that is just what it would get by starting cold, if there is one.
-    pub(super) fn adopt(&mut self, record: &Record, resolved: &Resolved) -> Option<Report> {
+    pub(super) fn adopt(&mut self, record: &VolumeRecord, resolved: &Resolved) -> Option<Report> {
         let fits = |(claim, pod): &&(PersistentVolumeClaim, Pod)| {
             pool::is_ready(claim, pod) && pool::has_settings(claim, pod, resolved, self.config)
         };
@@ -22,8 +25,9 @@ impl Planner<'_> {
         let draw = |(claim, _): &&(PersistentVolumeClaim, Pod)| objects::digest(&(claim.name_any() + self.sandbox_id));
         let (claim, pod) = self.observed.warm.iter().filter(fits).min_by_key(draw)?;
 
-        let (workspace, record) = (self.workspace.name_any(), record.to_json());
-        self.plan.actions.push(Action::AdoptClaim { claim: Seen::of(claim), workspace, record });
+        let workspace = self.workspace.name_any();
+        let record = record.to_json();
+        self.plan.actions.push(Action::AdoptClaim { claim: ObjectVersion::of(claim), workspace, record });
         self.plan.status.claim_name = Some(claim.name_any());
         Some(self.take_pod(pod))
     }
@@ -39,7 +43,7 @@ impl Planner<'_> {
     fn take_pod(&mut self, pod: &Pod) -> Report {
         let mut metadata = Box::default();
         pod::assign(&mut metadata, self.workspace);
-        self.plan.actions.push(Action::AdoptPod { pod: Seen::of(pod), metadata });
+        self.plan.actions.push(Action::AdoptPod { pod: ObjectVersion::of(pod), metadata });
         self.plan.status.pod_name = Some(pod.name_any());
         self.publish_address(pod);
         self.report_pending_changes(true, None);

@@ -34,8 +34,10 @@ fn a_patch_needs_both_the_approval_and_the_request() {
 #[test]
 fn only_a_named_approvers_decision_on_this_plan_counts() {
     let approvers = json!({"approvers": {"subjects": ["bob"], "emails": ["Carol@example.com"], "groups": ["sre"]}});
-    let with = |email: Option<&str>, group: &str| {
-        Person::new(Identity::new(ISSUER, "someone"), email.map(String::from), vec![group.into()])
+    let with = |email: Option<&str>, group: &str| Person {
+        identity: Identity::new(ISSUER, "someone"),
+        email: email.map(String::from),
+        groups: vec![group.into()],
     };
     for (by, agrees, phase) in [
         (person("bob"), true, Progressing),
@@ -44,7 +46,7 @@ fn only_a_named_approvers_decision_on_this_plan_counts() {
         (person("bob"), false, Declined),
         (person("alice"), true, Refused),
         (with(None, "dev"), true, Refused),
-        (Person::new(Identity::new("https://other.test", "bob"), None, vec![]), true, Refused),
+        (Person { identity: Identity::new("https://other.test", "bob"), email: None, groups: vec![] }, true, Refused),
     ] {
         let mut scene = Scene::new_image("Deployment", approvers.clone());
         scene.ask_to_apply();

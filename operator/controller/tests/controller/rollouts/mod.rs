@@ -12,6 +12,7 @@ use agentws_controller::{
     Config,
     rollout::{Action, Answer, Observed, Workload, plan},
 };
+use agentws_proto::format::Format;
 use json_patch::merge;
 use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
@@ -115,7 +116,7 @@ impl Scene {
     }
 
     fn decide(&mut self, approved: bool, by: Person) {
-        let decision = Decision::new(approved, &self.observed.rollout.plan().unwrap().digest, by);
+        let decision = Decision { approved, digest: self.observed.rollout.plan().unwrap().digest.clone(), by };
         self.observed.rollout.annotations_mut().insert(keys::DECISION_ANNOTATION.into(), decision.to_json());
     }
 
@@ -193,5 +194,5 @@ impl Scene {
 }
 
 fn person(subject: &str) -> Person {
-    Person::new(Identity::new(ISSUER, subject), None, vec![])
+    Person { identity: Identity::new(ISSUER, subject), email: None, groups: vec![] }
 }

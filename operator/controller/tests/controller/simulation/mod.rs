@@ -8,7 +8,7 @@ mod store;
 use std::collections::BTreeMap;
 
 use agentws_api::{AgentWorkspace, READY};
-use agentws_controller::{Config, workspace::Heard};
+use agentws_controller::{Config, workspace::ActivityReport};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -30,7 +30,7 @@ pub struct Simulation {
     /// By sandbox id.
     pub agents: BTreeMap<String, node::Agent>,
     /// The operator's memory.
-    pub heard: BTreeMap<String, (String, Heard)>,
+    pub reported: BTreeMap<String, (String, ActivityReport)>,
     /// The name of every action that has been carried out.
     pub log: Vec<String>,
     /// The names of the actions that Kubernetes refuses.
@@ -49,7 +49,7 @@ impl Simulation {
             store: Store::default(),
             disks: BTreeMap::new(),
             agents: BTreeMap::new(),
-            heard: BTreeMap::new(),
+            reported: BTreeMap::new(),
             log: vec![],
             refusing: vec![],
             restores_hang: false,

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use agentws_api::{AgentWorkspace, keys, snapshot::VolumeSnapshot};
 use agentws_controller::{
     shared::network,
-    workspace::{Action, Activity, Agent, Heard, Observed, PoolAction, Pools, Seen, plan, plan_pools},
+    workspace::{
+        Action, Activity, ActivityReport, Agent, ObjectVersion, Observed, PoolAction, Pools, plan, plan_pools,
+    },
 };
 use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim as Claim, Pod},
@@ -45,7 +47,7 @@ impl Simulation {
             }
             for (done, action) in planned.actions.iter().enumerate() {
                 if done >= writes {
-                    return self.heard.clear();
+                    return self.reported.clear();
                 }
                 if self.refusing.contains(&name_of(action).as_str()) {
                     let object = match action {
@@ -64,7 +66,7 @@ impl Simulation {
             break;
         }
         if planned.actions.len() >= writes {
-            return self.heard.clear();
+            return self.reported.clear();
         }
         let current = self.store.workspaces.get(name).and_then(ResourceExt::resource_version);
         if current == observed.workspace.resource_version()
@@ -125,7 +127,7 @@ impl Simulation {
         let annotations =
             json!({keys::RENEW_AT_ANNOTATION: "9000-01-01T00:00:00Z", keys::TRUST_DIGEST_ANNOTATION: "trust"});
         observed.certificate = Some(parse(json!({"metadata": {"annotations": annotations}})));
-        observed.heard = self.heard.get(name).cloned();
+        observed.reported = self.reported.get(name).cloned();
         let policies = [network::for_mode(Default::default(), &self.config).unwrap(), network::isolation(&self.config)];
         observed.policies = policies.map(Arc::new).into();
         // All of them, which is more than the operator sees, and must make no difference.
@@ -194,8 +196,11 @@ impl Simulation {
             }
             Action::DeleteSnapshot(snapshot) => store.delete::<VolumeSnapshot>(&snapshot, now),
             Action::SetFinalizers(finalizers) => {
-                let seen =
-                    Seen { name: name.clone(), uid: None, resource_version: observed.workspace.resource_version() };
+                let seen = ObjectVersion {
+                    name: name.clone(),
+                    uid: None,
+                    resource_version: observed.workspace.resource_version(),
+                };
                 let accepted = store.swap::<AgentWorkspace>(&seen, json!({"metadata": {"finalizers": finalizers}}));
                 observed.workspace = store.workspaces[&name].clone();
                 accepted
@@ -216,6 +221,6 @@ impl Simulation {
                 if agent.drained { Activity::Drained } else { Activity::Busy }
             }
         };
-        self.heard.insert(workspace.into(), (asked.sandbox_id.clone(), Heard { at: self.now, activity }));
+        self.reported.insert(workspace.into(), (asked.sandbox_id.clone(), ActivityReport { at: self.now, activity }));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use agentws_api::{AgentWorkspace, snapshot::VolumeSnapshot};
-use agentws_controller::workspace::Seen;
+use agentws_controller::workspace::ObjectVersion;
 use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim, Pod},
     apimachinery::pkg::apis::meta::v1::Time,
@@ -59,12 +59,12 @@ impl Store {
         true
     }
 
-    pub fn swap<K: Kind>(&mut self, seen: &Seen, patch: Value) -> bool {
+    pub fn swap<K: Kind>(&mut self, seen: &ObjectVersion, patch: Value) -> bool {
         self.is_still::<K>(seen) && self.merge::<K>(&seen.name, patch)
     }
 
     /// The object stays until the node removes it.
-    pub fn delete<K: Kind>(&mut self, seen: &Seen, now: Timestamp) -> bool {
+    pub fn delete<K: Kind>(&mut self, seen: &ObjectVersion, now: Timestamp) -> bool {
         !K::all(self).contains_key(&seen.name)
             || self.swap::<K>(seen, json!({"metadata": {"deletionTimestamp": Time(now)}}))
     }
@@ -80,7 +80,7 @@ impl Store {
         K::all(self).insert(object.name_any(), object);
     }
 
-    fn is_still<K: Kind>(&mut self, seen: &Seen) -> bool {
+    fn is_still<K: Kind>(&mut self, seen: &ObjectVersion) -> bool {
         K::all(self).get(&seen.name).is_some_and(|object| object.resource_version() == seen.resource_version)
     }
 }

@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::gateway::Call;
+
 pub(super) use status::DeploymentStatus;
 
 const fn spec(name: &'static str, effect: Effect, callers: Callers, subject: &'static [Subject]) -> Spec {

@@ -77,7 +77,8 @@ impl Call {
 }
 
 pub(super) async fn preflight(call: &Call, workspace: Option<&str>, target: &str, change: Change) -> Outcome {
-    let (rollouts, proposal) = (call.rollouts()?, Proposal::Change(change));
+    let rollouts = call.rollouts()?;
+    let proposal = Proposal::Change(change);
     // The plan comes first, so that a refused change costs no snapshot.
     let mut rollout = alive(rollouts.propose(call.target(workspace), &target_name(target), proposal).await?)?;
     if rollout.snapshot_id.is_none() && matches!(rollout.stage, Stage::AwaitingApproval | Stage::Ready) {

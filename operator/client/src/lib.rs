@@ -1,0 +1,23 @@
+//! Internal to agentws: the commands that talk to a gateway.
+//!
+//! ```text
+//! a command ─▶ Remote (a stored sign-in, or an API key) ─▶ /api/v1
+//! ```
+
+pub mod attach;
+pub mod copy;
+pub mod doctor;
+pub mod exec;
+pub mod forward;
+pub mod keys;
+pub mod login;
+pub mod machines;
+mod remote;
+mod request;
+pub mod secret;
+pub mod shares;
+mod stored;
+pub mod tools;
+pub mod workspaces;
+
+pub use remote::{Remote, logout};

@@ -1,0 +1,75 @@
+//! What the reconciles of workspaces share.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use agentws_api::AgentWorkspace;
+use agentws_api::watch::Watchable;
+use futures::channel::mpsc;
+use jiff::{SignedDuration, Timestamp};
+use kube::runtime::events::Recorder;
+use kube::runtime::reflector::ObjectRef;
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::action::Agent;
+use super::caches;
+use super::observed::{Activity, ActivityReport};
+use crate::Config;
+use crate::authority::Authorities;
+use crate::rollout::Inventory;
+
+/// A running agent is asked far more often, so an older answer is from one that is gone.
+const FORGET_AFTER: SignedDuration = SignedDuration::from_mins(5);
+
+pub(super) struct Context {
+    pub(super) client: Client,
+    pub(super) config: Arc<Config>,
+    pub(super) caches: caches::Caches,
+    pub(super) activities: ActivityCache,
+    /// Holds at most one entry for each question to an agent.
+    pub(super) replans: mpsc::UnboundedSender<ObjectRef<AgentWorkspace>>,
+    pub(super) authorities: watch::Receiver<Arc<Authorities>>,
+    pub(super) recorder: Recorder,
+    pub(super) inventory: Arc<Inventory>,
+}
+
+impl Context {
+    pub(super) fn api<K: Watchable>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.config.workspace_namespace)
+    }
+
+    pub(super) fn replan(&self, workspace: &str) {
+        // It fails only once this replica has stopped leading.
+        self.replans.unbounded_send(ObjectRef::new(workspace).within(&self.config.workspace_namespace)).ok();
+    }
+}
+
+/// The last answer from each workspace's agent. Losing it costs one more question.
+#[derive(Default)]
+pub(super) struct ActivityCache {
+    reported: Mutex<HashMap<String, (String, ActivityReport)>>,
+    pub(super) being_asked: Mutex<HashSet<String>>,
+}
+
+impl ActivityCache {
+    pub(super) fn of(&self, workspace: &str) -> Option<(String, ActivityReport)> {
+        self.reported.lock().get(workspace).cloned()
+    }
+
+    pub(super) fn note(&self, workspace: &str, agent: &Agent, activity: Activity) {
+        let at = Timestamp::now();
+        let mut reported = self.reported.lock();
+        if !reported.contains_key(workspace) {
+            reported.retain(|_, (_, reported)| at.duration_since(reported.at) < FORGET_AFTER);
+        }
+        // A question that was still on its way says nothing against an agent's word that it is leaving.
+        let has_drained = |(id, reported): &(String, ActivityReport)| {
+            *id == agent.sandbox_id && reported.activity == Activity::Drained
+        };
+        if !reported.get(workspace).is_some_and(has_drained) {
+            reported.insert(workspace.into(), (agent.sandbox_id.clone(), ActivityReport { at, activity }));
+        }
+    }
+}

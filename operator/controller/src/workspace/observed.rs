@@ -1,0 +1,75 @@
+//! What a plan is made from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use agentws_api::snapshot::VolumeSnapshot;
+use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::{DynamicObject, PartialObjectMeta};
+
+use crate::rollout::Listing;
+
+/// Everything that a plan depends on, besides the configuration.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub now: Timestamp,
+    pub workspace: AgentWorkspace,
+    /// The object that the workspace names as its class.
+    pub class: Option<AgentWorkspaceClassSpec>,
+    /// The claims of this workspace name, whoever owns them.
+    pub claims: Vec<PersistentVolumeClaim>,
+    /// The last of the next generations whose name is taken by a claim that has been given to another workspace.
+    pub reassigned_generation: Option<u32>,
+    /// The pod with the workspace's label, or else a pool's on one of those claims, or else any with its name.
+    pub pod: Option<Pod>,
+    /// That pod's certificate.
+    pub certificate: Option<PartialObjectMeta<Secret>>,
+    /// The id of the agent that was last asked what it is doing, and its answer.
+    pub reported: Option<(String, ActivityReport)>,
+    pub policies: Vec<Arc<NetworkPolicy>>,
+    /// The latest telling warning about the pod and each claim.
+    pub warnings: Vec<Event>,
+    /// The digest of the authorities that a certificate's Secret should hold.
+    pub trust_digest: String,
+    /// Those with the workspace's label, and those that it asks to copy, whoever owns them.
+    pub snapshots: Vec<VolumeSnapshot>,
+    pub snapshot_classes: Vec<Arc<DynamicObject>>,
+    /// The workspace that this one says it is a fork of, whoever owns it.
+    pub parent: Option<AgentWorkspace>,
+    /// The claims of that name, while this fork has yet to be filled.
+    pub parents_claims: Vec<PersistentVolumeClaim>,
+    /// The forks of this workspace, or of its parent.
+    pub forks: Vec<Arc<AgentWorkspace>>,
+    /// The members of the class's warm pool, for a workspace that has no volume yet.
+    pub warm: Vec<(PersistentVolumeClaim, Pod)>,
+    pub workloads: Listing,
+    /// Why an object that the previous plan wanted could not be made, by the object's name.
+    pub refusals: BTreeMap<String, String>,
+}
+
+impl Observed {
+    /// A workspace with nothing around it.
+    pub fn alone(workspace: AgentWorkspace, now: Timestamp, trust_digest: String) -> Self {
+        Self { now, workspace, trust_digest, ..Self::default() }
+    }
+}
+
+/// What an agent said it was doing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    Busy,
+    IdleSince(Timestamp),
+    /// It has agreed to exit.
+    Drained,
+    /// It did not answer.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ActivityReport {
+    pub at: Timestamp,
+    pub activity: Activity,
+}

@@ -1,0 +1,11 @@
+//! Internal to agentws: what every command needs of its process.
+
+pub mod output;
+pub mod probes;
+pub mod process;
+pub mod server;
+mod settings;
+mod traces;
+
+pub use process::Log;
+pub use settings::{read_text, read_yaml, seconds, tidy_list};

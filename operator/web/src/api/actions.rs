@@ -1,0 +1,49 @@
+//! What the console's pages may do here, and doing it.
+
+use agentws_gateway::Origin;
+use agentws_proto::tool::{Arguments, Output};
+use axum::Json;
+use axum::extract::Path;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use super::request::{Answer, Body, Caller};
+use super::workspaces;
+
+/// Room for a document of 4 MiB in base64.
+pub(super) const MAX_BODY_BYTES: usize = 6 * 1024 * 1024;
+
+pub(super) async fn describe(Caller { console, user }: Caller) -> Answer {
+    let gateway = &console.gateway;
+    let backend = &gateway.workspaces;
+    let features = [
+        ("sign_in", console.sessions.sign_in().is_some()),
+        ("sharing", backend.sharing().is_some()),
+        ("sleep", backend.overview().is_some()),
+        ("volumes", gateway.volumes().is_some()),
+        ("rollouts", backend.rollouts().is_some()),
+    ];
+    let mut described = workspaces::with_disks(gateway, &user).await?;
+    described["mcp_url"] = format!("{}/mcp", console.sessions.origin()).into();
+    described["features"] = features.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect();
+    described["tools"] = gateway.catalogue.console_tools(user.scopes).into();
+    Ok(Json(described))
+}
+
+pub(super) async fn perform(
+    Caller { console, user }: Caller,
+    Path(tool): Path<String>,
+    body: Body<Arguments>,
+) -> Answer {
+    let outcome = console.gateway.call(Origin::Action, &user, &tool, body?.0).await;
+    Ok(Json(to_json(outcome?)))
+}
+
+pub(super) fn to_json(output: Output) -> Value {
+    match output {
+        Output::Record(fields) => Value::Object(fields),
+        Output::Text(text) => json!({"text": text}),
+        Output::Image { mime_type, data, .. } => json!({"mime_type": mime_type, "data": STANDARD.encode(data)}),
+    }
+}
