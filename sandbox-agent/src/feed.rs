@@ -99,8 +99,7 @@ fn excerpt(text: String, max_bytes: usize, context: &Context) -> String {
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ViewFeed {}
 
-impl Tool for ViewFeed {
-    type Context = Context;
+impl Tool<Context> for ViewFeed {
     const SPEC: Spec = READS.tool(
         "view_feed",
         ReadOnly,

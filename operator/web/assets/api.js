@@ -15,6 +15,9 @@ export function withQuery(path, query) {
 /** @param {string} path @param {Query} [query] */
 export const address = (path, query = {}) => withQuery(`/api/v1/${path}`, query);
 
+/** Something would be lost if the action went ahead. */
+export class InTheWay extends Error {}
+
 /** @param {number} status @param {string} text @returns {any} */
 function answer(status, text) {
   if (status === 401) dispatchEvent(new Event("signedout"));
@@ -24,7 +27,7 @@ function answer(status, text) {
   } catch {
     throw new Error(`The gateway, or a proxy in front of it, answered with the status ${status}.`);
   }
-  if (status >= 400) throw new Error(body.error_description);
+  if (status >= 400) throw new (body.in_the_way ? InTheWay : Error)(body.error_description);
   return body;
 }
 

@@ -31,7 +31,7 @@ struct Derived {
 }
 
 impl Definition {
-    pub fn of<T: Tool>() -> Self {
+    pub fn of<C, T: Tool<C>>() -> Self {
         Self {
             spec: T::SPEC,
             alias_of: None,

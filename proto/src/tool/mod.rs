@@ -36,11 +36,8 @@ pub use toolbox::Toolbox;
 
 use crate::models::ModelUse;
 
-/// A tool, whose value is the arguments of one call.
-pub trait Tool: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static {
-    /// What the tool works on, and who is calling.
-    type Context: Send + Sync + 'static;
-
+/// A tool, whose value is the arguments of one call. It works in a context of the type `C`.
+pub trait Tool<C>: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static {
     /// What a client and the gateway need to know about the tool.
     const SPEC: Spec;
 
@@ -57,5 +54,5 @@ pub trait Tool: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'sta
     const SHOWS_POLICY: bool = false;
 
     /// Does the work. The arguments have been normalised and the caller's scopes checked.
-    fn run(self, context: &Self::Context) -> impl Future<Output = Outcome> + Send;
+    fn run(self, context: &C) -> impl Future<Output = Outcome> + Send;
 }

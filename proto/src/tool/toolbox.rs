@@ -23,13 +23,13 @@ impl<C> Default for Toolbox<C> {
 
 impl<C: Send + Sync + 'static> Toolbox<C> {
     /// Adds a tool. Panics if the name is taken.
-    pub fn add<T: Tool<Context = C>>(&mut self) -> &mut Self {
-        self.insert(Definition::of::<T>(), handle::<T>)
+    pub fn add<T: Tool<C>>(&mut self) -> &mut Self {
+        self.insert(Definition::of::<C, T>(), handle::<C, T>)
     }
 
     /// Adds another name for a tool, which `profiles` hold. It inherits the rest of the tool's declaration.
-    pub fn alias<T: Tool<Context = C>>(&mut self, name: &'static str, profiles: &'static [Profile]) -> &mut Self {
-        self.insert(Definition::of::<T>().renamed(name, profiles), handle::<T>)
+    pub fn alias<T: Tool<C>>(&mut self, name: &'static str, profiles: &'static [Profile]) -> &mut Self {
+        self.insert(Definition::of::<C, T>().renamed(name, profiles), handle::<C, T>)
     }
 
     fn insert(&mut self, definition: Definition, handler: Handler<C>) -> &mut Self {
@@ -55,7 +55,7 @@ impl<C: Send + Sync + 'static> Toolbox<C> {
     }
 }
 
-fn handle<T: Tool>(arguments: Arguments, context: &T::Context) -> BoxFuture<'_, Outcome> {
+fn handle<C: Sync, T: Tool<C>>(arguments: Arguments, context: &C) -> BoxFuture<'_, Outcome> {
     Box::pin(async move {
         let tool: T = serde_json::from_value(arguments.into())
             .map_err(|error| failure!("The arguments do not fit `{}`: {error}.", T::SPEC.name))?;

@@ -53,8 +53,7 @@ struct Step {
     delay_ms: Option<u64>,
 }
 
-impl Tool for Sample {
-    type Context = ();
+impl Tool<()> for Sample {
     const SPEC: Spec = Spec {
         name: "sample",
         scopes: &[Scope::WorkspaceRead],
@@ -73,7 +72,7 @@ impl Tool for Sample {
 }
 
 fn normalize(arguments: &Value) -> Result<Value, String> {
-    let definition = Definition::of::<Sample>().with_workspace_argument();
+    let definition = Definition::of::<(), Sample>().with_workspace_argument();
     let normal = definition.normalize(arguments.as_object().unwrap().clone()).map_err(|error| error.to_string())?;
     assert_eq!(definition.normalize(normal.clone()).unwrap(), normal, "a second pass must change nothing");
     Ok(normal.into())
@@ -86,7 +85,7 @@ fn with_path(mut arguments: Value) -> Value {
 
 #[test]
 fn the_schema_is_flat_with_one_type_for_each_field() {
-    let definition = Definition::of::<Sample>();
+    let definition = Definition::of::<(), Sample>();
     assert_eq!(definition.description(), "Has every kind of field.\n- one\n- two");
     assert_eq!(
         definition.input_schema(),
@@ -166,7 +165,8 @@ fn a_refusal_names_the_field_and_what_would_fit() {
 
 #[test]
 fn an_argument_can_need_a_scope_of_its_own() {
-    let scopes = |arguments: Value| Definition::of::<Sample>().scopes_for(arguments.as_object().unwrap()).to_string();
+    let scopes =
+        |arguments: Value| Definition::of::<(), Sample>().scopes_for(arguments.as_object().unwrap()).to_string();
     assert_eq!(scopes(json!({"secret_refs": []})), "workspace:read");
     assert_eq!(scopes(json!({"secret_refs": ["a"]})), "workspace:read secrets:use");
 }

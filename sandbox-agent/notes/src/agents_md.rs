@@ -139,8 +139,7 @@ struct ReadAgent {
     start_line: Option<usize>,
 }
 
-impl Tool for ReadAgent {
-    type Context = Context;
+impl Tool<Context> for ReadAgent {
     const SPEC: Spec = READS.tool("read_agent", ReadOnly, VIEWERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -189,8 +188,7 @@ struct WriteAgent {
     comment: Option<String>,
 }
 
-impl Tool for WriteAgent {
-    type Context = Context;
+impl Tool<Context> for WriteAgent {
     const SPEC: Spec = WRITES.tool("write_agent", Destructive, EDITORS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {

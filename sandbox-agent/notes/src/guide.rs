@@ -19,8 +19,7 @@ struct BestPractices {
     include: Vec<String>,
 }
 
-impl Tool for BestPractices {
-    type Context = Context;
+impl Tool<Context> for BestPractices {
     const SPEC: Spec =
         READS.tool("get_agents_md_best_practices_and_examples", ReadOnly, Callers::PROJECT_GUESTS, &[]).profiles(NOTES);
 

@@ -172,8 +172,7 @@ struct ListProjectLogs {
     cursor: Option<String>,
 }
 
-impl Tool for ListProjectLogs {
-    type Context = Context;
+impl Tool<Context> for ListProjectLogs {
     const SPEC: Spec = READS.tool("list_project_logs", ReadOnly, VIEWERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -208,8 +207,7 @@ struct RevertProject {
     hash: String,
 }
 
-impl Tool for RevertProject {
-    type Context = Context;
+impl Tool<Context> for RevertProject {
     const SPEC: Spec = WRITES.tool("revert_project", Overwrites, EDITORS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {

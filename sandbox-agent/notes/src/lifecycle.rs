@@ -28,8 +28,7 @@ struct InitProject {
     progress: Vec<NewTask>,
 }
 
-impl Tool for InitProject {
-    type Context = Context;
+impl Tool<Context> for InitProject {
     const SPEC: Spec = WRITES.tool("init_project", Ensures, Callers::WRITERS, &[]).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -98,8 +97,7 @@ struct RenameProject {
     comment: Option<String>,
 }
 
-impl Tool for RenameProject {
-    type Context = Context;
+impl Tool<Context> for RenameProject {
     const SPEC: Spec = WRITES.tool("rename_project", Ensures, Callers::WRITERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -140,8 +138,7 @@ struct DeleteProject {
     project: Which,
 }
 
-impl Tool for DeleteProject {
-    type Context = Context;
+impl Tool<Context> for DeleteProject {
     const SPEC: Spec = WRITES.tool("delete_project", Overwrites, Callers::WRITERS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -38,8 +38,7 @@ struct ProjectMemoryGet {
     project: Which,
 }
 
-impl Tool for ProjectMemoryGet {
-    type Context = Context;
+impl Tool<Context> for ProjectMemoryGet {
     const SPEC: Spec =
         READS.tool("project_memory_get", ReadOnly, Callers::PROJECT_GUESTS, about::PROJECT).profiles(DEFAULT);
 
@@ -64,8 +63,7 @@ struct ProjectMemorySet {
     project: Which,
 }
 
-impl Tool for ProjectMemorySet {
-    type Context = Context;
+impl Tool<Context> for ProjectMemorySet {
     const SPEC: Spec =
         WRITES.tool("project_memory_set", Overwrites, Callers::PROJECT_GUESTS, about::PROJECT).profiles(DEFAULT);
 
@@ -105,8 +103,7 @@ struct ProjectCheckpoint {
     project: Which,
 }
 
-impl Tool for ProjectCheckpoint {
-    type Context = Context;
+impl Tool<Context> for ProjectCheckpoint {
     const SPEC: Spec =
         WRITES.tool("project_checkpoint", Adds, Callers::PROJECT_GUESTS, about::PROJECT).profiles(DEFAULT);
 

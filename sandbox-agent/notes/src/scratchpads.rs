@@ -105,8 +105,7 @@ struct Initialize {
     tasks: Vec<Fields>,
 }
 
-impl Tool for Initialize {
-    type Context = Context;
+impl Tool<Context> for Initialize {
     const SPEC: Spec =
         WRITES.tool("scratchpad_initialize", Adds, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
@@ -154,8 +153,7 @@ struct Review {
     tasks: Option<Vec<String>>,
 }
 
-impl Tool for Review {
-    type Context = Context;
+impl Tool<Context> for Review {
     const SPEC: Spec =
         READS.tool("review_scratchpad", ReadOnly, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
@@ -189,8 +187,7 @@ struct UpdateTask {
     updates: Vec<Fields>,
 }
 
-impl Tool for UpdateTask {
-    type Context = Context;
+impl Tool<Context> for UpdateTask {
     const SPEC: Spec =
         WRITES.tool("scratchpad_update_task", Overwrites, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 
@@ -227,8 +224,7 @@ struct AppendCommonMemory {
     append: Vec<String>,
 }
 
-impl Tool for AppendCommonMemory {
-    type Context = Context;
+impl Tool<Context> for AppendCommonMemory {
     const SPEC: Spec =
         WRITES.tool("scratchpad_append_common_memory", Adds, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 

@@ -19,8 +19,7 @@ pub(crate) struct ProjectContext {
     max_files: Option<usize>,
 }
 
-impl Tool for ProjectContext {
-    type Context = Context;
+impl Tool<Context> for ProjectContext {
     const SPEC: Spec = READS
         .programs()
         .tool("project_context", ReadOnly, Callers::PROJECT_GUESTS, &[Subject::Project("cwd")])

@@ -12,8 +12,7 @@ const MAX_LISTED: usize = 300;
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ListProjects {}
 
-impl Tool for ListProjects {
-    type Context = Context;
+impl Tool<Context> for ListProjects {
     const SPEC: Spec = READS
         .tool("list_projects", ReadOnly, Callers::EVERYONE, &[])
         .profiles(&[Chatgpt, Profile::Notes])
@@ -70,8 +69,7 @@ fn list(context: &Context) -> Result<String, Failure> {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ViewProjects {}
 
-impl Tool for ViewProjects {
-    type Context = Context;
+impl Tool<Context> for ViewProjects {
     const SPEC: Spec = READS.tool(
         "view_projects",
         ReadOnly,

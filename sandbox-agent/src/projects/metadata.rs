@@ -40,8 +40,7 @@ pub(super) struct GetProjectMetadata {
     directory: Option<String>,
 }
 
-impl Tool for GetProjectMetadata {
-    type Context = Context;
+impl Tool<Context> for GetProjectMetadata {
     const SPEC: Spec =
         READS.tool("get_project_metadata", ReadOnly, Callers::WRITERS, about::DIRECTORY).profiles(&[Reviewed]);
 

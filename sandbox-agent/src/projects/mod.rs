@@ -26,8 +26,7 @@ struct OpenProject {
     name: Option<String>,
 }
 
-impl Tool for OpenProject {
-    type Context = Context;
+impl Tool<Context> for OpenProject {
     const SPEC: Spec =
         READS.tool("open_project", Ensures, Callers::READERS, about::PATH).profiles(&[Chatgpt, Minimal, Reviewed]);
 
@@ -63,8 +62,7 @@ struct SwitchProject {
     name: String,
 }
 
-impl Tool for SwitchProject {
-    type Context = Context;
+impl Tool<Context> for SwitchProject {
     const SPEC: Spec = READS.tool("switch_project", Ensures, Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -80,8 +78,7 @@ struct CloseProject {
     name: String,
 }
 
-impl Tool for CloseProject {
-    type Context = Context;
+impl Tool<Context> for CloseProject {
     const SPEC: Spec = READS.tool("close_project", Ensures, Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -99,8 +96,7 @@ impl Tool for CloseProject {
 #[derive(Deserialize, JsonSchema)]
 struct Pwd {}
 
-impl Tool for Pwd {
-    type Context = Context;
+impl Tool<Context> for Pwd {
     const SPEC: Spec = READS.tool("pwd", ReadOnly, Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

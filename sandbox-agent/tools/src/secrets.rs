@@ -16,8 +16,7 @@ fn names(context: &Context) -> Outcome {
 #[derive(Deserialize, JsonSchema)]
 struct Set(SetSecret);
 
-impl Tool for Set {
-    type Context = Context;
+impl Tool<Context> for Set {
     const SPEC: Spec = SECRETS.tool(SetSecret::NAME, Overwrites, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -29,8 +28,7 @@ impl Tool for Set {
 #[derive(Deserialize, JsonSchema)]
 struct List(ListSecrets);
 
-impl Tool for List {
-    type Context = Context;
+impl Tool<Context> for List {
     const SPEC: Spec = SECRETS.tool(ListSecrets::NAME, ReadOnly, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -41,8 +39,7 @@ impl Tool for List {
 #[derive(Deserialize, JsonSchema)]
 struct Delete(DeleteSecret);
 
-impl Tool for Delete {
-    type Context = Context;
+impl Tool<Context> for Delete {
     const SPEC: Spec = SECRETS.tool(DeleteSecret::NAME, Overwrites, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use agentws_audit::{self as audit, Query};
-use agentws_proto::tool::{Callers, Effect, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool};
+use agentws_proto::tool::{Callers, Effect, Needs, Outcome, Output, Profile, Scope, Spec, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -16,20 +16,7 @@ const DEFAULT_ENTRIES: usize = 100;
 /// Kept free in a result for the fields around the events.
 const SURROUNDINGS_BYTES: usize = 300;
 
-const fn spec(name: &'static str, profiles: &'static [Profile], callers: Callers, subject: &'static [Subject]) -> Spec {
-    let scopes = &[Scope::WorkspaceRead];
-    Spec {
-        name,
-        scopes,
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        profiles,
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
-}
+const READS: Needs = Needs::scopes(&[Scope::WorkspaceRead]);
 
 /// List your recent calls, sign-ins and grants, and guests' calls in your workspaces, newest first. It holds no
 /// commands, contents or credentials.
@@ -40,9 +27,8 @@ pub(super) struct AuditEvents {
     max_entries: Option<usize>,
 }
 
-impl Tool for AuditEvents {
-    type Context = Call;
-    const SPEC: Spec = spec("audit_events", &[], Callers::EVERYONE, &[]);
+impl Tool<Call> for AuditEvents {
+    const SPEC: Spec = READS.tool("audit_events", Effect::ReadOnly, Callers::EVERYONE, &[]);
 
     async fn run(self, call: &Call) -> Outcome {
         let most = self.max_entries.unwrap_or(DEFAULT_ENTRIES).min(History::MAX_EVENTS);
@@ -69,9 +55,9 @@ struct Usage<'a> {
     failed: usize,
 }
 
-impl Tool for GetSessionToolUsage {
-    type Context = Call;
-    const SPEC: Spec = spec("get_session_tool_usage", &[Profile::Semantic], Callers::EVERYONE, &[]);
+impl Tool<Call> for GetSessionToolUsage {
+    const SPEC: Spec =
+        READS.tool("get_session_tool_usage", Effect::ReadOnly, Callers::EVERYONE, &[]).profiles(&[Profile::Semantic]);
 
     async fn run(self, call: &Call) -> Outcome {
         let session = record::session(&call.user, call.conversation.as_deref());

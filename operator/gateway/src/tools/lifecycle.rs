@@ -1,9 +1,7 @@
 //! Tools that restart, fork and delete workspaces.
 
 use agentws_backend::Volumes;
-use agentws_proto::tool::{
-    Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Scopes, Spec, Tool,
-};
+use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Scope, Scopes, Spec, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -37,19 +35,15 @@ pub(super) struct WorkspaceRestart {
     workspace: Option<String>,
 }
 
-impl Tool for WorkspaceRestart {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "workspace_restart",
-        scopes: &[Scope::WorkspaceWrite],
-        effect: Effect::Destructive,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers: Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
-        reach: Reach::Itself,
-        subject: &[],
-    };
+impl Tool<Call> for WorkspaceRestart {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceWrite])
+        .tool(
+            "workspace_restart",
+            Effect::Destructive,
+            Callers::WRITERS.and_console(ConsoleUse::Action(&[Reach::Processes])),
+            &[],
+        )
+        .profiles(&[Profile::Chatgpt]);
 
     async fn run(self, call: &Call) -> Outcome {
         let name = self.workspace.as_deref();
@@ -71,19 +65,11 @@ pub(super) struct WorkspaceFork {
     workspace: Option<String>,
 }
 
-impl Tool for WorkspaceFork {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "workspace_fork",
-        scopes: &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
-        effect: Effect::Adds,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[])),
-        reach: Reach::Forks,
-        subject: &[],
-    };
+impl Tool<Call> for WorkspaceFork {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead, Scope::WorkspaceWrite])
+        .tool("workspace_fork", Effect::Adds, Callers::OWNER.and_console(ConsoleUse::Action(&[])), &[])
+        .profiles(&[Profile::Chatgpt])
+        .reach(Reach::Forks);
 
     async fn run(self, call: &Call) -> Outcome {
         let target = call.target(self.workspace.as_deref());
@@ -100,19 +86,13 @@ pub(super) struct WorkspaceDelete {
     workspace: String,
 }
 
-impl Tool for WorkspaceDelete {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "workspace_delete",
-        scopes: &[Scope::WorkspaceWrite],
-        effect: Effect::Overwrites,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[],
-        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::Forks])),
-        reach: Reach::Itself,
-        subject: &[],
-    };
+impl Tool<Call> for WorkspaceDelete {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceWrite]).tool(
+        "workspace_delete",
+        Effect::Overwrites,
+        Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::Forks])),
+        &[],
+    );
 
     async fn run(self, call: &Call) -> Outcome {
         let deleted = call.forks()?.delete_fork(call.target(Some(&self.workspace))).await?;

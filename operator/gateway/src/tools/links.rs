@@ -6,7 +6,7 @@ use agentws_auth::{Authenticator, Delegation};
 use agentws_keys::{Purpose, now, random_hex};
 use agentws_proto::stream::Target;
 use agentws_proto::tool::{
-    Callers, Effect, Failure, FailureKind, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool,
+    Callers, Effect, Failure, FailureKind, Needs, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool,
 };
 use agentws_proto::v1;
 use schemars::JsonSchema;
@@ -84,19 +84,12 @@ pub(super) struct PortPreview {
     workspace: Option<String>,
 }
 
-impl Tool for PortPreview {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "port_preview",
-        scopes: &[Scope::CommandRun],
-        effect: Effect::Adds,
-        open_world: true,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers: Callers::WRITERS,
-        reach: Reach::Ports,
-        subject: &[Subject::Path("path")],
-    };
+impl Tool<Call> for PortPreview {
+    const SPEC: Spec = Needs::scopes(&[Scope::CommandRun])
+        .network()
+        .tool("port_preview", Effect::Adds, Callers::WRITERS, &[Subject::Path("path")])
+        .profiles(&[Profile::Chatgpt])
+        .reach(Reach::Ports);
 
     async fn run(self, call: &Call) -> Outcome {
         let links = call.gateway.links()?;
@@ -149,19 +142,11 @@ pub(super) struct ExportFile {
     workspace: Option<String>,
 }
 
-impl Tool for ExportFile {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "export_file",
-        scopes: &[Scope::WorkspaceRead],
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers: Callers::READERS,
-        reach: Reach::ReadFiles,
-        subject: &[Subject::Path("path")],
-    };
+impl Tool<Call> for ExportFile {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead])
+        .tool("export_file", Effect::ReadOnly, Callers::READERS, &[Subject::Path("path")])
+        .profiles(&[Profile::Chatgpt])
+        .reach(Reach::ReadFiles);
 
     async fn run(self, call: &Call) -> Outcome {
         let mut asked = v1::Download::default();
@@ -208,19 +193,12 @@ struct Attachment {
     file_name: Option<String>,
 }
 
-impl Tool for ImportFile {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "import_file",
-        scopes: &[Scope::WorkspaceRead, Scope::WorkspaceWrite],
-        effect: Effect::Overwrites,
-        open_world: true,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers: Callers::WRITERS,
-        reach: Reach::UploadFiles,
-        subject: &[Subject::Path("path")],
-    };
+impl Tool<Call> for ImportFile {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead, Scope::WorkspaceWrite])
+        .network()
+        .tool("import_file", Effect::Overwrites, Callers::WRITERS, &[Subject::Path("path")])
+        .profiles(&[Profile::Chatgpt])
+        .reach(Reach::UploadFiles);
 
     async fn run(self, call: &Call) -> Outcome {
         let mut asked = v1::Upload::default();

@@ -4,7 +4,9 @@ use agentws_backend::{Restored, Taken, VolumeSnapshot, Volumes, failure};
 use agentws_proto::halves::{
     CreateFileSnapshot, DeleteFileSnapshot, FileSnapshot, ListFileSnapshots, RestoreFileSnapshot,
 };
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Tool};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Needs, Outcome, Output, Profile, Reach, Scope, Spec, Tool,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -103,19 +105,11 @@ pub(super) struct CreateSnapshot {
     workspace: Option<String>,
 }
 
-impl Tool for CreateSnapshot {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "create_snapshot",
-        scopes: READ_AND_WRITE,
-        effect: Effect::Adds,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers: Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-        reach: Reach::TakeSnapshots,
-        subject: &[],
-    };
+impl Tool<Call> for CreateSnapshot {
+    const SPEC: Spec = Needs::scopes(READ_AND_WRITE)
+        .tool("create_snapshot", Effect::Adds, Callers::WRITERS.and_console(ConsoleUse::Action(&[])), &[])
+        .profiles(&[Profile::Chatgpt])
+        .reach(Reach::TakeSnapshots);
 
     async fn run(self, call: &Call) -> Outcome {
         let name = self.name.as_deref().map(str::trim);
@@ -153,19 +147,11 @@ pub(super) struct ListSnapshots {
     workspace: Option<String>,
 }
 
-impl Tool for ListSnapshots {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "list_snapshots",
-        scopes: &[Scope::WorkspaceRead],
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt, Profile::Reviewed],
-        callers: Callers::WRITERS.and_console(ConsoleUse::Action(&[])),
-        reach: Reach::ListSnapshots,
-        subject: &[],
-    };
+impl Tool<Call> for ListSnapshots {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead])
+        .tool("list_snapshots", Effect::ReadOnly, Callers::WRITERS.and_console(ConsoleUse::Action(&[])), &[])
+        .profiles(&[Profile::Chatgpt, Profile::Reviewed])
+        .reach(Reach::ListSnapshots);
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();
@@ -205,19 +191,10 @@ pub(super) struct RestoreSnapshot {
     workspace: Option<String>,
 }
 
-impl Tool for RestoreSnapshot {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "restore_snapshot",
-        scopes: READ_AND_WRITE,
-        effect: Effect::Destructive,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt, Profile::Reviewed],
-        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[])),
-        reach: Reach::Itself,
-        subject: &[],
-    };
+impl Tool<Call> for RestoreSnapshot {
+    const SPEC: Spec = Needs::scopes(READ_AND_WRITE)
+        .tool("restore_snapshot", Effect::Destructive, Callers::OWNER.and_console(ConsoleUse::Action(&[])), &[])
+        .profiles(&[Profile::Chatgpt, Profile::Reviewed]);
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();
@@ -255,19 +232,13 @@ pub(super) struct DeleteSnapshot {
     workspace: Option<String>,
 }
 
-impl Tool for DeleteSnapshot {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "delete_snapshot",
-        scopes: READ_AND_WRITE,
-        effect: Effect::Destructive,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[],
-        callers: Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::TakeSnapshots])),
-        reach: Reach::Itself,
-        subject: &[],
-    };
+impl Tool<Call> for DeleteSnapshot {
+    const SPEC: Spec = Needs::scopes(READ_AND_WRITE).tool(
+        "delete_snapshot",
+        Effect::Destructive,
+        Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::TakeSnapshots])),
+        &[],
+    );
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();

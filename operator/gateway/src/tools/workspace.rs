@@ -1,7 +1,7 @@
 //! Tools that describe workspaces.
 
 use agentws_backend::{Phase, Target, Workspace};
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Needs, Outcome, Output, Profile, Scope, Spec, Tool};
 use agentws_proto::v1::DescribeResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,19 +29,10 @@ struct Status {
     sandbox: Option<Value>,
 }
 
-impl Tool for WorkspaceStatus {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "workspace_status",
-        scopes: &[Scope::WorkspaceRead],
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt, Profile::Minimal],
-        callers: Callers::READERS,
-        reach: Reach::Itself,
-        subject: &[],
-    };
+impl Tool<Call> for WorkspaceStatus {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead])
+        .tool("workspace_status", Effect::ReadOnly, Callers::READERS, &[])
+        .profiles(&[Profile::Chatgpt, Profile::Minimal]);
 
     async fn run(self, call: &Call) -> Outcome {
         status(call, self.workspace.as_deref()).await
@@ -93,19 +84,10 @@ async fn describe(call: &Call, name: Option<&str>) -> Result<DescribeResponse, F
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct WorkspaceList {}
 
-impl Tool for WorkspaceList {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        name: "workspace_list",
-        scopes: &[Scope::WorkspaceRead],
-        effect: Effect::ReadOnly,
-        open_world: false,
-        starts_programs: false,
-        profiles: &[Profile::Chatgpt],
-        callers: Callers::EVERYONE,
-        reach: Reach::Itself,
-        subject: &[],
-    };
+impl Tool<Call> for WorkspaceList {
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead])
+        .tool("workspace_list", Effect::ReadOnly, Callers::EVERYONE, &[])
+        .profiles(&[Profile::Chatgpt]);
 
     async fn run(self, call: &Call) -> Outcome {
         let workspaces = call.gateway.workspaces.list(&call.user, call.deadlines.work).await?;

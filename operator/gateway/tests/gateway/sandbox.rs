@@ -130,8 +130,7 @@ const PROBES: [(&str, &[Scope], Callers); 4] = [
     ("progress_add", &[Scope::WorkspaceRead, Scope::WorkspaceWrite], Callers::PROJECT_GUESTS),
 ];
 
-impl<const KIND: usize> Tool for Probe<KIND> {
-    type Context = ();
+impl<const KIND: usize> Tool<()> for Probe<KIND> {
     const SPEC: Spec = Spec {
         name: PROBES[KIND].0,
         scopes: PROBES[KIND].1,

@@ -1,9 +1,10 @@
 // The live feed of tool calls, with diffs and undo.
 
+import { InTheWay } from "../api.js";
 import { diff } from "../diff.js";
 import { h, patch } from "../dom.js";
 import { duration, time } from "../format.js";
-import { action, ask, badge, button, buttons, empty, messageOf } from "../widgets.js";
+import { action, ask, badge, button, buttons, empty } from "../widgets.js";
 
 /** @typedef {{change_id: string, time: string, tool: string, paths: string, undoes?: string, undone: boolean}} Change */
 /** @typedef {{number?: number, tool: string, time: string, by?: string, subject?: string, outcome: string, duration_ms?: number, result?: string, change_ids: string[]}} Call */
@@ -64,9 +65,8 @@ export function activity(page) {
     try {
       await page.call("undo_changes", { change_id });
     } catch (error) {
-      const cause = /because (.*) changed after it/s.exec(messageOf(error));
-      if (!cause) throw error;
-      const text = `${cause[1].replaceAll("`", "")} changed after it. Undoing it now overwrites that; you can take this back too.`;
+      if (!(error instanceof InTheWay)) throw error;
+      const text = `${error.message.replaceAll("`", "")} Undoing it now overwrites that; you can take this back too.`;
       if (!(await ask({ title: "Overwrite the later changes?", text, confirm: "Overwrite", isDanger: true }))) return;
       await page.call("undo_changes", { change_id, force: true });
     }

@@ -1,14 +1,15 @@
 //! What the console's pages may do here, and doing it.
 
 use agentws_gateway::Origin;
-use agentws_proto::tool::{Arguments, Output};
+use agentws_proto::tool::{Arguments, FailureKind, Output};
 use axum::Json;
 use axum::extract::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::request::{Answer, Body, Caller};
+use super::request::{Answer, Body, Caller, Problem};
 use super::workspaces;
 
 /// Room for a document of 4 MiB in base64.
@@ -35,9 +36,15 @@ pub(super) async fn perform(
     Caller { console, user }: Caller,
     Path(tool): Path<String>,
     body: Body<Arguments>,
-) -> Answer {
-    let outcome = console.gateway.call(Origin::Action, &user, &tool, body?.0).await;
-    Ok(Json(to_json(outcome?)))
+) -> Result<(StatusCode, Json<Value>), Problem> {
+    match console.gateway.call(Origin::Action, &user, &tool, body?.0).await {
+        // A page may then offer to go ahead anyway.
+        Err(failure) if failure.kind() == FailureKind::Conflict => {
+            let problem = json!({"error": "conflict", "error_description": failure.cause(), "in_the_way": true});
+            Ok((StatusCode::CONFLICT, Json(problem)))
+        }
+        outcome => Ok((StatusCode::OK, Json(to_json(outcome?)))),
+    }
 }
 
 pub(super) fn to_json(output: Output) -> Value {

@@ -28,8 +28,7 @@ const fn viewers(pace: Pace) -> Callers {
 #[derive(Deserialize, JsonSchema)]
 struct ViewSessions {}
 
-impl Tool for ViewSessions {
-    type Context = Context;
+impl Tool<Context> for ViewSessions {
     const SPEC: Spec = WATCHES.tool("view_browser_sessions", ReadOnly, viewers(Pace::Lines), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -53,8 +52,7 @@ struct ViewPage {
     session_id: String,
 }
 
-impl Tool for ViewPage {
-    type Context = Context;
+impl Tool<Context> for ViewPage {
     const SPEC: Spec = WATCHES.tool("view_browser_page", ReadOnly, viewers(Pace::Frames), about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -123,8 +121,7 @@ enum MouseKind {
     Wheel,
 }
 
-impl Tool for Input {
-    type Context = Context;
+impl Tool<Context> for Input {
     const SPEC: Spec = BROWSES.tool(
         "browser_input",
         Destructive,

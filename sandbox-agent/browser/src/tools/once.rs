@@ -27,8 +27,7 @@ struct Inspect {
     text_limit: usize,
 }
 
-impl Tool for Inspect {
-    type Context = Context;
+impl Tool<Context> for Inspect {
     const SPEC: Spec = BROWSES.tool("browser_inspect", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -48,8 +47,7 @@ struct Interact {
     text_limit: usize,
 }
 
-impl Tool for Interact {
-    type Context = Context;
+impl Tool<Context> for Interact {
     const SPEC: Spec = BROWSES.tool("browser_interact", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -66,8 +64,7 @@ struct Evaluate {
     script: String,
 }
 
-impl Tool for Evaluate {
-    type Context = Context;
+impl Tool<Context> for Evaluate {
     const SPEC: Spec = BROWSES.tool("browser_evaluate", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -82,8 +79,7 @@ struct CheckErrors {
     opening: Opening,
 }
 
-impl Tool for CheckErrors {
-    type Context = Context;
+impl Tool<Context> for CheckErrors {
     const SPEC: Spec = BROWSES.tool("browser_check_errors", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -104,8 +100,7 @@ struct Assert {
     actions: Vec<Action>,
 }
 
-impl Tool for Assert {
-    type Context = Context;
+impl Tool<Context> for Assert {
     const SPEC: Spec = BROWSES.tool("browser_assert", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -137,8 +132,7 @@ struct NetworkTrace {
     max_events: u32,
 }
 
-impl Tool for NetworkTrace {
-    type Context = Context;
+impl Tool<Context> for NetworkTrace {
     const SPEC: Spec = BROWSES.tool("browser_network_trace", Destructive, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {

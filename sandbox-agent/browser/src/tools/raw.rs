@@ -54,8 +54,7 @@ impl Line {
 #[derive(Deserialize, JsonSchema)]
 struct Version {}
 
-impl Tool for Version {
-    type Context = Context;
+impl Tool<Context> for Version {
     const SPEC: Spec = WATCHES.programs().tool("cdp_version", Ensures, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -67,8 +66,7 @@ impl Tool for Version {
 #[derive(Deserialize, JsonSchema)]
 struct ListTargets {}
 
-impl Tool for ListTargets {
-    type Context = Context;
+impl Tool<Context> for ListTargets {
     const SPEC: Spec =
         WATCHES.programs().tool("cdp_list_targets", Ensures, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
@@ -97,8 +95,7 @@ struct Call {
     timeout_ms: u32,
 }
 
-impl Tool for Call {
-    type Context = Context;
+impl Tool<Context> for Call {
     /// The protocol reads and writes any file that a command could.
     const SPEC: Spec = Needs::scopes(&[Scope::BrowserUse, Scope::WorkspaceRead, Scope::CommandRun])
         .programs()

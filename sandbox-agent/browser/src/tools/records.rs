@@ -99,8 +99,7 @@ struct Dom {
     query: DomQuery,
 }
 
-impl Tool for Dom {
-    type Context = Context;
+impl Tool<Context> for Dom {
     const SPEC: Spec = BROWSES.tool("browser_dom_snapshot", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -117,8 +116,7 @@ struct SessionDom {
     query: DomQuery,
 }
 
-impl Tool for SessionDom {
-    type Context = Context;
+impl Tool<Context> for SessionDom {
     const SPEC: Spec = BROWSES.tool("browser_session_dom_snapshot", Ensures, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -135,8 +133,7 @@ struct Accessibility {
     bounds: Bounds,
 }
 
-impl Tool for Accessibility {
-    type Context = Context;
+impl Tool<Context> for Accessibility {
     const SPEC: Spec = BROWSES.tool("browser_accessibility_snapshot", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -153,8 +150,7 @@ struct SessionAccessibility {
     bounds: Bounds,
 }
 
-impl Tool for SessionAccessibility {
-    type Context = Context;
+impl Tool<Context> for SessionAccessibility {
     const SPEC: Spec =
         BROWSES.tool("browser_session_accessibility_snapshot", Ensures, Callers::WRITERS, about::SESSION);
 
@@ -172,8 +168,7 @@ struct Forms {
     bounds: Bounds,
 }
 
-impl Tool for Forms {
-    type Context = Context;
+impl Tool<Context> for Forms {
     const SPEC: Spec = BROWSES.tool("browser_form_snapshot", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -190,8 +185,7 @@ struct Storage {
     query: StorageQuery,
 }
 
-impl Tool for Storage {
-    type Context = Context;
+impl Tool<Context> for Storage {
     const SPEC: Spec = BROWSES.tool("browser_storage_state", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -209,8 +203,7 @@ struct SessionStorage {
     query: StorageQuery,
 }
 
-impl Tool for SessionStorage {
-    type Context = Context;
+impl Tool<Context> for SessionStorage {
     const SPEC: Spec = BROWSES.tool("browser_session_storage_state", Ensures, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -33,8 +33,7 @@ struct Open {
     text_limit: usize,
 }
 
-impl Tool for Open {
-    type Context = Context;
+impl Tool<Context> for Open {
     const SPEC: Spec = BROWSES.tool("browser_session_open", Adds, WITH_CONSOLE, about::URL).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -75,8 +74,7 @@ struct Interact {
     text_limit: usize,
 }
 
-impl Tool for Interact {
-    type Context = Context;
+impl Tool<Context> for Interact {
     const SPEC: Spec = BROWSES
         .tool("browser_session_interact", Destructive, Callers::WRITERS, about::SESSION)
         .profiles(&[Chatgpt])
@@ -106,8 +104,7 @@ struct Inspect {
     text_limit: usize,
 }
 
-impl Tool for Inspect {
-    type Context = Context;
+impl Tool<Context> for Inspect {
     const SPEC: Spec =
         BROWSES.tool("browser_session_inspect", Ensures, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
@@ -134,8 +131,7 @@ struct Screenshot {
     offset: Option<u32>,
 }
 
-impl Tool for Screenshot {
-    type Context = Context;
+impl Tool<Context> for Screenshot {
     const SPEC: Spec = BROWSES
         .tool("browser_session_screenshot", Ensures, Callers::WRITERS, about::SESSION)
         .profiles(&[Chatgpt])
@@ -163,8 +159,7 @@ struct Evaluate {
     frame_selector: Option<String>,
 }
 
-impl Tool for Evaluate {
-    type Context = Context;
+impl Tool<Context> for Evaluate {
     const SPEC: Spec =
         BROWSES.tool("browser_session_evaluate", Destructive, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
@@ -185,8 +180,7 @@ struct Logs {
     requests: Option<bool>,
 }
 
-impl Tool for Logs {
-    type Context = Context;
+impl Tool<Context> for Logs {
     const SPEC: Spec =
         BROWSES.tool("browser_session_logs", Ensures, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
@@ -205,8 +199,7 @@ struct Close {
     session: Named,
 }
 
-impl Tool for Close {
-    type Context = Context;
+impl Tool<Context> for Close {
     const SPEC: Spec =
         WATCHES.tool("browser_session_close", Overwrites, WITH_CONSOLE, about::SESSION).profiles(&[Chatgpt]);
 

@@ -26,8 +26,7 @@ pub(super) fn register(tools: &mut Toolbox<Context>) {
 #[derive(Deserialize, JsonSchema)]
 struct List {}
 
-impl Tool for List {
-    type Context = Context;
+impl Tool<Context> for List {
     const SPEC: Spec = WATCHES.tool("browser_session_list", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -57,8 +56,7 @@ struct Upload {
     files: Vec<String>,
 }
 
-impl Tool for Upload {
-    type Context = Context;
+impl Tool<Context> for Upload {
     const SPEC: Spec = UPLOADS.tool("browser_session_upload", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -80,8 +78,7 @@ struct Download {
     destination: String,
 }
 
-impl Tool for Download {
-    type Context = Context;
+impl Tool<Context> for Download {
     const SPEC: Spec = SAVES.tool("browser_session_download", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -102,8 +99,7 @@ struct Popup {
     timeout_seconds: u32,
 }
 
-impl Tool for Popup {
-    type Context = Context;
+impl Tool<Context> for Popup {
     const SPEC: Spec = BROWSES.tool("browser_session_popup", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -136,8 +132,7 @@ struct AddRoute {
     status: Option<u16>,
 }
 
-impl Tool for AddRoute {
-    type Context = Context;
+impl Tool<Context> for AddRoute {
     const SPEC: Spec = BROWSES.tool("browser_session_route", Ensures, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -166,8 +161,7 @@ struct ImportStorage {
     cookies: Vec<Map<String, Value>>,
 }
 
-impl Tool for ImportStorage {
-    type Context = Context;
+impl Tool<Context> for ImportStorage {
     const SPEC: Spec = BROWSES.tool("browser_session_import_storage", Overwrites, Callers::WRITERS, about::SESSION);
 
     async fn run(mut self, context: &Context) -> Outcome {
@@ -200,8 +194,7 @@ struct Trace {
     destination: String,
 }
 
-impl Tool for Trace {
-    type Context = Context;
+impl Tool<Context> for Trace {
     const SPEC: Spec = SAVES.tool("browser_session_trace", Overwrites, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {

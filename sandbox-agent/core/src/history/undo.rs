@@ -197,7 +197,7 @@ impl Changes<'_> {
     pub fn undo(&self, change: &Change, force: bool) -> Result<Done<()>, Failure> {
         let id = change.id();
         if change.is_undone {
-            bail!(Conflict, "{id} is already undone. To redo it, undo the change that undid it.");
+            bail!(Invalid, "{id} is already undone. To redo it, undo the change that undid it.");
         }
         let _lease = lease(self.context)?;
         let Steps { moved, differences } = change.record.body().map_err(unusable)?;

@@ -58,8 +58,7 @@ fn require_phrase(given: Option<&str>, phrase: &str) -> Result<(), Failure> {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Preflight(ComposePreflight);
 
-impl Tool for Preflight {
-    type Context = Context;
+impl Tool<Context> for Preflight {
     const SPEC: Spec = DEPLOYS.tool(ComposePreflight::NAME, Adds, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -80,8 +79,7 @@ impl Tool for Preflight {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Apply(ComposeApply);
 
-impl Tool for Apply {
-    type Context = Context;
+impl Tool<Context> for Apply {
     const SPEC: Spec = DEPLOYS.tool(ComposeApply::NAME, Destructive, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -136,8 +134,7 @@ impl Tool for Apply {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Rollback(ComposeRollback);
 
-impl Tool for Rollback {
-    type Context = Context;
+impl Tool<Context> for Rollback {
     const SPEC: Spec = DEPLOYS.tool(ComposeRollback::NAME, Destructive, Callers::OWNER.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {

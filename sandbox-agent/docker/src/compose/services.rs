@@ -20,8 +20,7 @@ pub(super) struct Status {
     cwd: Option<String>,
 }
 
-impl Tool for Status {
-    type Context = Context;
+impl Tool<Context> for Status {
     const SPEC: Spec = READS_FILES.tool("compose_status", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -41,8 +40,7 @@ pub(super) struct Logs {
     cwd: Option<String>,
 }
 
-impl Tool for Logs {
-    type Context = Context;
+impl Tool<Context> for Logs {
     const SPEC: Spec = READS_FILES.tool("compose_logs", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -94,8 +92,7 @@ pub(super) struct Restart {
     cwd: Option<String>,
 }
 
-impl Tool for Restart {
-    type Context = Context;
+impl Tool<Context> for Restart {
     const SPEC: Spec = WRITES_FILES.programs().network().tool("compose_restart", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -26,8 +26,7 @@ pub(super) struct Copy {
     destination: String,
 }
 
-impl Tool for Copy {
-    type Context = Context;
+impl Tool<Context> for Copy {
     const SPEC: Spec = WRITES_FILES.tool("worker_copy", Overwrites, Callers::WRITERS, &[Subject::Text("source")]);
 
     async fn run(self, context: &Context) -> Outcome {

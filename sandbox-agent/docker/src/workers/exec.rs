@@ -28,8 +28,7 @@ pub(super) struct Exec {
     terms: Terms,
 }
 
-impl Tool for Exec {
-    type Context = Context;
+impl Tool<Context> for Exec {
     const SPEC: Spec =
         MANAGES.programs().network().tool("worker_exec", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 

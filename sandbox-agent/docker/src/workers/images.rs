@@ -70,8 +70,7 @@ pub(super) struct Pull {
     image: String,
 }
 
-impl Tool for Pull {
-    type Context = Context;
+impl Tool<Context> for Pull {
     const SPEC: Spec = MANAGES.network().tool("worker_pull", Ensures, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -106,8 +105,7 @@ pub(super) struct Build {
     timeout_seconds: Option<u64>,
 }
 
-impl Tool for Build {
-    type Context = Context;
+impl Tool<Context> for Build {
     const SPEC: Spec = READS_FILES.programs().network().tool("worker_build", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

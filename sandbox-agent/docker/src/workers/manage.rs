@@ -20,8 +20,7 @@ pub(super) struct List {
     all_containers: Option<bool>,
 }
 
-impl Tool for List {
-    type Context = Context;
+impl Tool<Context> for List {
     const SPEC: Spec = MANAGES.tool("worker_list", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -42,8 +41,7 @@ pub(super) struct Logs {
     since: Option<String>,
 }
 
-impl Tool for Logs {
-    type Context = Context;
+impl Tool<Context> for Logs {
     const SPEC: Spec = MANAGES.tool("worker_logs", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -85,8 +83,7 @@ pub(super) struct Stop {
     timeout_seconds: Option<u16>,
 }
 
-impl Tool for Stop {
-    type Context = Context;
+impl Tool<Context> for Stop {
     const SPEC: Spec = MANAGES.tool("worker_stop", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -122,8 +119,7 @@ pub(super) struct Remove {
     volumes: bool,
 }
 
-impl Tool for Remove {
-    type Context = Context;
+impl Tool<Context> for Remove {
     const SPEC: Spec = MANAGES.tool("worker_remove", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

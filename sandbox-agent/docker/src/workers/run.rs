@@ -69,8 +69,7 @@ pub(super) struct Run {
     terms: Terms,
 }
 
-impl Tool for Run {
-    type Context = Context;
+impl Tool<Context> for Run {
     const SPEC: Spec =
         READS_FILES.programs().network().tool("worker_run", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 

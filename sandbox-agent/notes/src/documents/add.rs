@@ -34,8 +34,7 @@ pub(super) struct AddProjectFile {
     description: Option<String>,
 }
 
-impl Tool for AddProjectFile {
-    type Context = Context;
+impl Tool<Context> for AddProjectFile {
     const SPEC: Spec = EXTRACTS
         .tool("add_project_file", Ensures, EDITORS, &[Subject::Path("path"), Subject::Project("project_id")])
         .profiles(NOTES);

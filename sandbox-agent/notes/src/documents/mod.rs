@@ -105,8 +105,7 @@ struct ListFile {
     cursor: Option<usize>,
 }
 
-impl Tool for ListFile {
-    type Context = Context;
+impl Tool<Context> for ListFile {
     const SPEC: Spec =
         READS.tool("list_file", ReadOnly, Callers::PROJECT_GUESTS.and_console(SHOWN), about::PROJECT).profiles(NOTES);
 
@@ -139,8 +138,7 @@ struct DeleteProjectFile {
     file_id: String,
 }
 
-impl Tool for DeleteProjectFile {
-    type Context = Context;
+impl Tool<Context> for DeleteProjectFile {
     const SPEC: Spec = WRITES.tool("delete_project_file", Overwrites, EDITORS, about::PROJECT).profiles(NOTES);
 
     async fn run(self, context: &Context) -> Outcome {

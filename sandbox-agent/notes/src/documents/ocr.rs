@@ -128,8 +128,7 @@ pub(super) struct OcrProjectFiles {
     force: bool,
 }
 
-impl Tool for OcrProjectFiles {
-    type Context = Context;
+impl Tool<Context> for OcrProjectFiles {
     const SPEC: Spec = EXTRACTS.tool("ocr_project_files", Overwrites, EDITORS, about::PROJECT).profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Ocr;
 

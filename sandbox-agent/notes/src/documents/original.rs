@@ -18,8 +18,7 @@ pub(super) struct ViewDocument {
     offset: Option<usize>,
 }
 
-impl Tool for ViewDocument {
-    type Context = Context;
+impl Tool<Context> for ViewDocument {
     const SPEC: Spec =
         READS.tool("view_document", ReadOnly, Callers::PROJECT_GUESTS.only_console(SHOWN), about::PROJECT);
 

@@ -63,8 +63,7 @@ pub(super) struct ReadProjectFile {
     pages: Option<String>,
 }
 
-impl Tool for ReadProjectFile {
-    type Context = Context;
+impl Tool<Context> for ReadProjectFile {
     const SPEC: Spec = READS
         .tool("read_project_file", ReadOnly, Callers::PROJECT_GUESTS.and_console(SHOWN), about::PROJECT)
         .profiles(NOTES)

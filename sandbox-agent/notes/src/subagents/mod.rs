@@ -60,8 +60,7 @@ struct Subagent {
     pages: Option<String>,
 }
 
-impl Tool for Subagent {
-    type Context = Context;
+impl Tool<Context> for Subagent {
     const SPEC: Spec = ASKS
         .programs()
         .tool(
@@ -117,8 +116,7 @@ struct SubagentStatus {
     run_id: String,
 }
 
-impl Tool for SubagentStatus {
-    type Context = Context;
+impl Tool<Context> for SubagentStatus {
     const SPEC: Spec =
         READS.tool("scratchpad_subagent_status", ReadOnly, Callers::WRITERS, about::PROJECT).profiles(NOTES);
     const MODEL_USE: ModelUse = ModelUse::Language;
@@ -138,8 +136,7 @@ struct SummarizeProjectFile {
     file_id: String,
 }
 
-impl Tool for SummarizeProjectFile {
-    type Context = Context;
+impl Tool<Context> for SummarizeProjectFile {
     const SPEC: Spec = ASKS
         .tool(
             "summarize_project_file",

@@ -128,8 +128,7 @@ pub(super) struct ProgressAdd {
     project: Which,
 }
 
-impl Tool for ProgressAdd {
-    type Context = Context;
+impl Tool<Context> for ProgressAdd {
     const SPEC: Spec = WRITES.tool("progress_add", Adds, PLANNERS, about::PROJECT).profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -161,8 +160,7 @@ pub(super) struct GenerateTaskIds {
     project: Which,
 }
 
-impl Tool for GenerateTaskIds {
-    type Context = Context;
+impl Tool<Context> for GenerateTaskIds {
     const SPEC: Spec =
         READS.tool("generate_task_ids", ReadOnly, Callers::PROJECT_GUESTS, about::PROJECT).profiles(NOTES);
 

@@ -55,8 +55,7 @@ pub(super) struct ReadProgress {
     project: Which,
 }
 
-impl Tool for ReadProgress {
-    type Context = Context;
+impl Tool<Context> for ReadProgress {
     const SPEC: Spec = READS
         .tool(
             "read_progress",

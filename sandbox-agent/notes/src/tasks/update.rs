@@ -36,8 +36,7 @@ pub(super) struct ProgressSetNewState {
     project: Which,
 }
 
-impl Tool for ProgressSetNewState {
-    type Context = Context;
+impl Tool<Context> for ProgressSetNewState {
     const SPEC: Spec = WRITES.tool("progress_set_new_state", Overwrites, PLANNERS, about::PROJECT).profiles(DEFAULT);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -19,6 +19,7 @@ async fn sqlite_gives_typed_bounded_rows_and_undoes_a_script_that_fails() {
         "create table t (n, s); insert into t values (1, 'a;ñ'), (2.5, null), (9007199254740993, x'00ff'); -- end";
     assert_eq!(agent.record("database_query", sql(script)).await["rows_affected"], 3);
     assert_has(agent.failure("database_query", sql("delete from t; select oops")).await, "no such column: oops");
+    assert_eq!(agent.record("database_query", sql("select sqrt(6.25)")).await["rows"], json!([[2.5]]));
     let all = agent.record("database_query", sql("select * from t")).await;
     assert_eq!(all["columns"], json!(["n", "s"]));
     assert_eq!(all["rows"], json!([[1, "a;ñ"], [2.5, null], ["9007199254740993", "\\x00ff"]]));

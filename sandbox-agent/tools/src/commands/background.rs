@@ -38,8 +38,7 @@ impl Terms {
     }
 }
 
-impl Tool for StartProcess {
-    type Context = Context;
+impl Tool<Context> for StartProcess {
     const SPEC: Spec =
         STARTS.tool("start_process", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Chatgpt, Minimal]);
 
@@ -57,8 +56,7 @@ pub(super) struct StartProcessAdvanced {
     terms: Terms,
 }
 
-impl Tool for StartProcessAdvanced {
-    type Context = Context;
+impl Tool<Context> for StartProcessAdvanced {
     const SPEC: Spec = STARTS.tool("start_process_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -80,8 +78,7 @@ pub(super) struct SendProcessInput {
     close_stdin: Option<bool>,
 }
 
-impl Tool for SendProcessInput {
-    type Context = Context;
+impl Tool<Context> for SendProcessInput {
     const SPEC: Spec = MANAGES
         .network()
         .tool("send_process_input", Destructive, CONTROLLERS, about::PROCESS)

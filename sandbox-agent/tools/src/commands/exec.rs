@@ -24,8 +24,7 @@ pub(super) struct ExecVps {
     process_id: Option<String>,
 }
 
-impl Tool for ExecVps {
-    type Context = Context;
+impl Tool<Context> for ExecVps {
     const SPEC: Spec = STARTS
         .tool("exec_vps", Destructive, Callers::WRITERS, about::COMMAND)
         .profiles(&[Profile::Exec])

@@ -39,8 +39,7 @@ pub(super) struct RunPython {
     in_background: Option<bool>,
 }
 
-impl Tool for RunPython {
-    type Context = Context;
+impl Tool<Context> for RunPython {
     const SPEC: Spec = STARTS.tool("run_python", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -64,8 +63,7 @@ pub(super) struct RunNode {
     invocation: Invocation,
 }
 
-impl Tool for RunNode {
-    type Context = Context;
+impl Tool<Context> for RunNode {
     const SPEC: Spec = STARTS.tool("run_node", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -83,8 +81,7 @@ pub(super) struct ExecutePowershell {
     cwd: Option<String>,
 }
 
-impl Tool for ExecutePowershell {
-    type Context = Context;
+impl Tool<Context> for ExecutePowershell {
     const SPEC: Spec =
         STARTS.tool("execute_powershell", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Semantic]);
 

@@ -45,8 +45,7 @@ fn describe_all(kind: Kind, context: &Context) -> Vec<Value> {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ListProcesses {}
 
-impl Tool for ListProcesses {
-    type Context = Context;
+impl Tool<Context> for ListProcesses {
     const SPEC: Spec = MANAGES.tool("list_processes", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -60,8 +59,7 @@ impl Tool for ListProcesses {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct TerminalList {}
 
-impl Tool for TerminalList {
-    type Context = Context;
+impl Tool<Context> for TerminalList {
     const SPEC: Spec = MANAGES.tool("terminal_list", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -78,8 +76,7 @@ pub(super) struct CommandHistory {
     max_entries: Option<usize>,
 }
 
-impl Tool for CommandHistory {
-    type Context = Context;
+impl Tool<Context> for CommandHistory {
     const SPEC: Spec = MANAGES.tool("command_history", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

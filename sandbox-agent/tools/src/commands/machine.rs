@@ -23,8 +23,7 @@ fn cannot_look(error: std::io::Error) -> Failure {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ProcessList {}
 
-impl Tool for ProcessList {
-    type Context = Context;
+impl Tool<Context> for ProcessList {
     const SPEC: Spec = MANAGES.tool("process_list", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -49,8 +48,7 @@ pub(super) struct KillProcess {
     pid: u32,
 }
 
-impl Tool for KillProcess {
-    type Context = Context;
+impl Tool<Context> for KillProcess {
     const SPEC: Spec = MANAGES.tool("kill_process", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -76,8 +74,7 @@ pub(super) struct PortOwner {
     port: u16,
 }
 
-impl Tool for PortOwner {
-    type Context = Context;
+impl Tool<Context> for PortOwner {
     const SPEC: Spec = MANAGES.tool("port_owner", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -104,8 +101,7 @@ impl Tool for PortOwner {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GetSystemInfo {}
 
-impl Tool for GetSystemInfo {
-    type Context = Context;
+impl Tool<Context> for GetSystemInfo {
     const SPEC: Spec = READS.tool("get_system_info", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -31,8 +31,7 @@ pub(super) struct GetProcessOutput {
     wait_for_text: Option<String>,
 }
 
-impl Tool for GetProcessOutput {
-    type Context = Context;
+impl Tool<Context> for GetProcessOutput {
     const SPEC: Spec = MANAGES
         .tool("get_process_output", ReadOnly, Callers::WRITERS, about::PROCESS)
         .profiles(&[Chatgpt, Minimal, Semantic])
@@ -101,8 +100,7 @@ pub(super) struct WaitForProcessOutput {
     cursor: Option<String>,
 }
 
-impl Tool for WaitForProcessOutput {
-    type Context = Context;
+impl Tool<Context> for WaitForProcessOutput {
     const SPEC: Spec = MANAGES.tool("wait_for_process_output", ReadOnly, Callers::WRITERS, about::PROCESS);
 
     async fn run(self, context: &Context) -> Outcome {

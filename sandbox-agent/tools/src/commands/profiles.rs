@@ -31,8 +31,7 @@ pub(super) struct EnvironmentProfileSet {
     environment: Variables,
 }
 
-impl Tool for EnvironmentProfileSet {
-    type Context = Context;
+impl Tool<Context> for EnvironmentProfileSet {
     const SPEC: Spec = SAVES.tool("environment_profile_set", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -52,8 +51,7 @@ impl Tool for EnvironmentProfileSet {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct EnvironmentProfileList {}
 
-impl Tool for EnvironmentProfileList {
-    type Context = Context;
+impl Tool<Context> for EnvironmentProfileList {
     const SPEC: Spec = MANAGES.tool("environment_profile_list", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -73,8 +71,7 @@ pub(super) struct EnvironmentProfilePreview {
     environment: Variables,
 }
 
-impl Tool for EnvironmentProfilePreview {
-    type Context = Context;
+impl Tool<Context> for EnvironmentProfilePreview {
     const SPEC: Spec = MANAGES.tool("environment_profile_preview", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -93,8 +90,7 @@ pub(super) struct EnvironmentProfileDelete {
     name: String,
 }
 
-impl Tool for EnvironmentProfileDelete {
-    type Context = Context;
+impl Tool<Context> for EnvironmentProfileDelete {
     const SPEC: Spec = SAVES.tool("environment_profile_delete", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

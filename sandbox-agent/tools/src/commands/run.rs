@@ -36,8 +36,7 @@ impl Terms {
     }
 }
 
-impl Tool for RunCommand {
-    type Context = Context;
+impl Tool<Context> for RunCommand {
     const SPEC: Spec = STARTS
         .tool("run_command", Destructive, Callers::WRITERS, about::COMMAND)
         .profiles(&[Chatgpt, Minimal])
@@ -60,8 +59,7 @@ pub(super) struct RunCommandAdvanced {
     output_file: Option<String>,
 }
 
-impl Tool for RunCommandAdvanced {
-    type Context = Context;
+impl Tool<Context> for RunCommandAdvanced {
     const SPEC: Spec = STARTS.tool("run_command_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
 
     async fn run(mut self, context: &Context) -> Outcome {

@@ -18,8 +18,7 @@ pub(super) struct StopProcess {
     kill: Option<bool>,
 }
 
-impl Tool for StopProcess {
-    type Context = Context;
+impl Tool<Context> for StopProcess {
     const SPEC: Spec =
         MANAGES.tool("stop_process", Overwrites, CONTROLLERS, about::PROCESS).profiles(&[Chatgpt, Minimal, Semantic]);
 
@@ -41,8 +40,7 @@ pub(super) struct SignalProcess {
     signal_name: Option<String>,
 }
 
-impl Tool for SignalProcess {
-    type Context = Context;
+impl Tool<Context> for SignalProcess {
     const SPEC: Spec = MANAGES.tool("signal_process", Destructive, Callers::WRITERS, about::PROCESS);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -60,8 +58,7 @@ pub(super) struct ForgetProcess {
     process_id: String,
 }
 
-impl Tool for ForgetProcess {
-    type Context = Context;
+impl Tool<Context> for ForgetProcess {
     const SPEC: Spec = MANAGES.tool("forget_process", Overwrites, Callers::WRITERS, about::PROCESS);
 
     async fn run(self, context: &Context) -> Outcome {

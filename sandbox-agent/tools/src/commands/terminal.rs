@@ -36,8 +36,7 @@ pub(super) struct TerminalOpen {
     cols: Option<NonZeroU16>,
 }
 
-impl Tool for TerminalOpen {
-    type Context = Context;
+impl Tool<Context> for TerminalOpen {
     const SPEC: Spec = STARTS
         .tool("terminal_open", Destructive, CONTROLLERS, &[Subject::Text("argv"), Subject::Text("session_id")])
         .profiles(&[Chatgpt])
@@ -72,8 +71,7 @@ pub(super) struct TerminalWrite {
     keys: Vec<String>,
 }
 
-impl Tool for TerminalWrite {
-    type Context = Context;
+impl Tool<Context> for TerminalWrite {
     const SPEC: Spec = MANAGES
         .network()
         .tool(
@@ -119,8 +117,7 @@ pub(super) struct TerminalResize {
     cols: NonZeroU16,
 }
 
-impl Tool for TerminalResize {
-    type Context = Context;
+impl Tool<Context> for TerminalResize {
     const SPEC: Spec = MANAGES.tool("terminal_resize", Ensures, CONTROLLERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -140,8 +137,7 @@ pub(super) struct TerminalSignal {
     signal_name: Option<String>,
 }
 
-impl Tool for TerminalSignal {
-    type Context = Context;
+impl Tool<Context> for TerminalSignal {
     const SPEC: Spec = MANAGES.tool("terminal_signal", Destructive, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -162,8 +158,7 @@ pub(super) struct TerminalClose {
     kill: Option<bool>,
 }
 
-impl Tool for TerminalClose {
-    type Context = Context;
+impl Tool<Context> for TerminalClose {
     const SPEC: Spec = MANAGES.tool("terminal_close", Overwrites, CONTROLLERS, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {

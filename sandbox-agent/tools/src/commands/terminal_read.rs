@@ -30,8 +30,7 @@ pub(super) struct TerminalRead {
     wait_seconds: Option<u64>,
 }
 
-impl Tool for TerminalRead {
-    type Context = Context;
+impl Tool<Context> for TerminalRead {
     const SPEC: Spec = MANAGES
         .tool("terminal_read", ReadOnly, Callers::WRITERS, about::SESSION)
         .profiles(&[Chatgpt])

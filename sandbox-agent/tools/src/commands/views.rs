@@ -29,8 +29,7 @@ const fn viewers(pace: Pace) -> Callers {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ViewJobs {}
 
-impl Tool for ViewJobs {
-    type Context = Context;
+impl Tool<Context> for ViewJobs {
     const SPEC: Spec = MANAGES.tool("view_jobs", ReadOnly, viewers(Pace::Lists), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -54,8 +53,7 @@ pub(super) struct ViewScreen {
     id: String,
 }
 
-impl Tool for ViewScreen {
-    type Context = Context;
+impl Tool<Context> for ViewScreen {
     const SPEC: Spec = MANAGES.tool("view_screen", ReadOnly, viewers(Pace::Keystrokes), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -78,8 +76,7 @@ pub(super) struct ViewOutput {
     id: String,
 }
 
-impl Tool for ViewOutput {
-    type Context = Context;
+impl Tool<Context> for ViewOutput {
     const SPEC: Spec = MANAGES.tool("view_output", ReadOnly, viewers(Pace::Lines), &[]);
 
     async fn run(self, context: &Context) -> Outcome {

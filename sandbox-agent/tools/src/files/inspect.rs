@@ -17,8 +17,7 @@ pub(super) struct StatPath {
     path: String,
 }
 
-impl Tool for StatPath {
-    type Context = Context;
+impl Tool<Context> for StatPath {
     const SPEC: Spec = READS.tool("stat_path", ReadOnly, Callers::READERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -48,8 +47,7 @@ pub(super) struct ReadSymlink {
     path: String,
 }
 
-impl Tool for ReadSymlink {
-    type Context = Context;
+impl Tool<Context> for ReadSymlink {
     const SPEC: Spec = READS.tool("read_symlink", ReadOnly, Callers::READERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -85,8 +83,7 @@ enum Algorithm {
     Md5,
 }
 
-impl Tool for FileHash {
-    type Context = Context;
+impl Tool<Context> for FileHash {
     const SPEC: Spec = READS.tool("file_hash", ReadOnly, Callers::READERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -137,8 +134,7 @@ pub(super) struct DiffFiles {
     context_lines: Option<usize>,
 }
 
-impl Tool for DiffFiles {
-    type Context = Context;
+impl Tool<Context> for DiffFiles {
     const SPEC: Spec = READS.tool("diff_files", ReadOnly, Callers::READERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -35,8 +35,7 @@ pub(super) struct ListFiles {
     depth: Option<usize>,
 }
 
-impl Tool for ListFiles {
-    type Context = Context;
+impl Tool<Context> for ListFiles {
     const SPEC: Spec = READS
         .tool("list_files", ReadOnly, Callers::READERS, about::DIRECTORY)
         .profiles(&[Chatgpt, Minimal])
@@ -57,8 +56,7 @@ pub(super) struct ListDirectory {
     offset: Option<usize>,
 }
 
-impl Tool for ListDirectory {
-    type Context = Context;
+impl Tool<Context> for ListDirectory {
     const SPEC: Spec = READS
         .tool("list_directory", ReadOnly, Callers::READERS, about::PATH)
         .profiles(&[Semantic])
@@ -88,8 +86,7 @@ pub(super) struct Tree {
     offset: Option<usize>,
 }
 
-impl Tool for Tree {
-    type Context = Context;
+impl Tool<Context> for Tree {
     const SPEC: Spec = READS.tool("tree", ReadOnly, Callers::READERS, about::DIRECTORY).reach(Reach::ListFiles);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -36,8 +36,7 @@ pub(super) struct ApplyPatch {
     expected_sha256_by_path: BTreeMap<String, String>,
 }
 
-impl Tool for ApplyPatch {
-    type Context = Context;
+impl Tool<Context> for ApplyPatch {
     const SPEC: Spec =
         WRITES.tool("apply_patch", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt, Minimal, Semantic]);
 

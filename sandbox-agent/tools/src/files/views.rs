@@ -25,8 +25,7 @@ struct ViewFolder {
     offset: Option<usize>,
 }
 
-impl Tool for ViewFolder {
-    type Context = Context;
+impl Tool<Context> for ViewFolder {
     const SPEC: Spec = READS.tool(
         "view_folder",
         ReadOnly,
@@ -72,8 +71,7 @@ struct ViewChange {
     change_id: String,
 }
 
-impl Tool for ViewChange {
-    type Context = Context;
+impl Tool<Context> for ViewChange {
     const SPEC: Spec = READS.tool("view_change", ReadOnly, viewers(&[Reach::ReadFiles]), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -89,8 +87,7 @@ impl Tool for ViewChange {
 #[derive(Deserialize, JsonSchema)]
 struct ViewSnapshots {}
 
-impl Tool for ViewSnapshots {
-    type Context = Context;
+impl Tool<Context> for ViewSnapshots {
     const SPEC: Spec = READS.tool("view_snapshots", ReadOnly, viewers(&[Reach::ListSnapshots]), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -103,8 +100,7 @@ impl Tool for ViewSnapshots {
 #[derive(Deserialize, JsonSchema)]
 struct ViewChangeSets {}
 
-impl Tool for ViewChangeSets {
-    type Context = Context;
+impl Tool<Context> for ViewChangeSets {
     const SPEC: Spec =
         READS.tool("view_change_sets", ReadOnly, viewers(&[Reach::ReadChangeSets, Reach::ApplyChangeSets]), &[]);
 
@@ -122,8 +118,7 @@ struct ViewChangeSet {
     change_set_id: String,
 }
 
-impl Tool for ViewChangeSet {
-    type Context = Context;
+impl Tool<Context> for ViewChangeSet {
     const SPEC: Spec =
         READS.tool("view_change_set", ReadOnly, viewers(&[Reach::ReadChangeSets, Reach::ApplyChangeSets]), &[]);
 
@@ -144,8 +139,7 @@ struct DiscardChanges {
     change_set_id: String,
 }
 
-impl Tool for DiscardChanges {
-    type Context = Context;
+impl Tool<Context> for DiscardChanges {
     const SPEC: Spec = WRITES.tool(
         "discard_changes",
         Overwrites,

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use agentws_backend::{Change, Rollouts};
 use agentws_proto::halves::{ComposeApply, ComposePreflight, ComposeRollback, Half, Unread};
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Profile, Reach, Scope, Spec, Subject, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Needs, Outcome, Output, Profile, Scope, Spec, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -17,20 +17,8 @@ use crate::gateway::Call;
 
 pub(super) use status::DeploymentStatus;
 
-const fn spec(name: &'static str, effect: Effect, callers: Callers, subject: &'static [Subject]) -> Spec {
-    let scopes = &[Scope::DeployRun, Scope::WorkspaceRead, Scope::WorkspaceWrite];
-    Spec {
-        name,
-        scopes,
-        effect,
-        open_world: true,
-        starts_programs: true,
-        profiles: &[Profile::Chatgpt],
-        callers,
-        reach: Reach::Itself,
-        subject,
-    }
-}
+const DEPLOYS: Needs =
+    Needs::scopes(&[Scope::DeployRun, Scope::WorkspaceRead, Scope::WorkspaceWrite]).network().programs();
 
 impl Call {
     fn rollouts(&self) -> Result<&dyn Rollouts, Failure> {
@@ -85,9 +73,9 @@ pub(super) struct DeploymentPreflight {
     workspace: Option<String>,
 }
 
-impl Tool for DeploymentPreflight {
-    type Context = Call;
-    const SPEC: Spec = spec("deployment_preflight", Effect::Adds, Callers::OWNER, &[]);
+impl Tool<Call> for DeploymentPreflight {
+    const SPEC: Spec =
+        DEPLOYS.tool("deployment_preflight", Effect::Adds, Callers::OWNER, &[]).profiles(&[Profile::Chatgpt]);
 
     async fn run(self, call: &Call) -> Outcome {
         let Self { target, image, images, environment, container, replicas, restart, cwd, workspace } = self;
@@ -130,9 +118,9 @@ pub(super) struct DeploymentApply {
     workspace: Option<String>,
 }
 
-impl Tool for DeploymentApply {
-    type Context = Call;
-    const SPEC: Spec = spec("deployment_apply", Effect::Overwrites, Callers::OWNER, &[]);
+impl Tool<Call> for DeploymentApply {
+    const SPEC: Spec =
+        DEPLOYS.tool("deployment_apply", Effect::Overwrites, Callers::OWNER, &[]).profiles(&[Profile::Chatgpt]);
 
     async fn run(self, call: &Call) -> Outcome {
         let Self { rollout_id, approval, services, health_url, cwd, workspace } = self;
@@ -170,9 +158,9 @@ pub(super) struct DeploymentRollback {
     workspace: Option<String>,
 }
 
-impl Tool for DeploymentRollback {
-    type Context = Call;
-    const SPEC: Spec = spec("deployment_rollback", Effect::Overwrites, Callers::OWNER, &[]);
+impl Tool<Call> for DeploymentRollback {
+    const SPEC: Spec =
+        DEPLOYS.tool("deployment_rollback", Effect::Overwrites, Callers::OWNER, &[]).profiles(&[Profile::Chatgpt]);
 
     async fn run(self, call: &Call) -> Outcome {
         let Self { rollout_id, target, approval, snapshot_id, cwd, workspace } = self;

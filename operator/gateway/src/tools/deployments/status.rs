@@ -1,12 +1,12 @@
 //! What can be deployed to, and what has been.
 
 use agentws_backend::Rollout;
-use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Needs, Outcome, Output, Scope, Spec, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{rollout, spec};
+use super::rollout;
 use crate::gateway::Call;
 
 const MAX_HISTORY: usize = 10;
@@ -23,13 +23,11 @@ pub(in crate::tools) struct DeploymentStatus {
     workspace: Option<String>,
 }
 
-impl Tool for DeploymentStatus {
-    type Context = Call;
-    const SPEC: Spec = Spec {
-        scopes: &[Scope::DeployRun, Scope::WorkspaceRead],
-        starts_programs: false,
-        ..spec("deployment_status", Effect::ReadOnly, Callers::OWNER, &[])
-    };
+impl Tool<Call> for DeploymentStatus {
+    const SPEC: Spec = Needs::scopes(&[Scope::DeployRun, Scope::WorkspaceRead])
+        .network()
+        .tool("deployment_status", Effect::ReadOnly, Callers::OWNER, &[])
+        .profiles(&[Profile::Chatgpt]);
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();

@@ -70,8 +70,7 @@ impl DatabaseQuery {
     }
 }
 
-impl Tool for DatabaseQuery {
-    type Context = Context;
+impl Tool<Context> for DatabaseQuery {
     const SPEC: Spec = Needs::scopes(&[Scope::DatabaseUse, Scope::WorkspaceRead, Scope::CommandRun])
         .programs()
         .network()

@@ -24,8 +24,7 @@ pub(super) struct GitBranch {
     args: Vec<String>,
 }
 
-impl Tool for GitBranch {
-    type Context = Context;
+impl Tool<Context> for GitBranch {
     const SPEC: Spec = RUNS.tool("git_branch", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -46,8 +45,7 @@ pub(super) struct GitCheckout {
     place: Where,
 }
 
-impl Tool for GitCheckout {
-    type Context = Context;
+impl Tool<Context> for GitCheckout {
     const SPEC: Spec = CHANGES.tool("git_checkout", Overwrites, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -73,8 +71,7 @@ pub(super) struct GitAdd {
     args: Vec<String>,
 }
 
-impl Tool for GitAdd {
-    type Context = Context;
+impl Tool<Context> for GitAdd {
     const SPEC: Spec = CHANGES.tool("git_add", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -103,8 +100,7 @@ pub(super) struct GitCommit {
     args: Vec<String>,
 }
 
-impl Tool for GitCommit {
-    type Context = Context;
+impl Tool<Context> for GitCommit {
     const SPEC: Spec = CHANGES.tool("git_commit", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -142,8 +138,7 @@ pub(super) struct GitRestore {
     place: Where,
 }
 
-impl Tool for GitRestore {
-    type Context = Context;
+impl Tool<Context> for GitRestore {
     const SPEC: Spec = CHANGES.tool("git_restore", Overwrites, Callers::WRITERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -174,8 +169,7 @@ pub(super) struct GitStash {
     place: Where,
 }
 
-impl Tool for GitStash {
-    type Context = Context;
+impl Tool<Context> for GitStash {
     const SPEC: Spec = CHANGES.tool("git_stash", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -211,8 +205,7 @@ pub(super) struct GitWorktree {
     place: Where,
 }
 
-impl Tool for GitWorktree {
-    type Context = Context;
+impl Tool<Context> for GitWorktree {
     const SPEC: Spec = CHANGES.tool("git_worktree", Destructive, Callers::WRITERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {

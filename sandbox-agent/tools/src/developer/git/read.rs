@@ -36,8 +36,7 @@ pub(super) struct GitDiff {
     args: Vec<String>,
 }
 
-impl Tool for GitDiff {
-    type Context = Context;
+impl Tool<Context> for GitDiff {
     const SPEC: Spec = RUNS.tool("git_diff", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -57,8 +56,7 @@ pub(super) struct GitStagedDiff {
     place: Where,
 }
 
-impl Tool for GitStagedDiff {
-    type Context = Context;
+impl Tool<Context> for GitStagedDiff {
     const SPEC: Spec = RUNS.tool("git_staged_diff", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -82,8 +80,7 @@ pub(super) struct GitLog {
     args: Vec<String>,
 }
 
-impl Tool for GitLog {
-    type Context = Context;
+impl Tool<Context> for GitLog {
     const SPEC: Spec = RUNS.tool("git_log", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -112,8 +109,7 @@ pub(super) struct GitShow {
     args: Vec<String>,
 }
 
-impl Tool for GitShow {
-    type Context = Context;
+impl Tool<Context> for GitShow {
     const SPEC: Spec = RUNS.tool("git_show", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -142,8 +138,7 @@ pub(super) struct GitBlame {
     args: Vec<String>,
 }
 
-impl Tool for GitBlame {
-    type Context = Context;
+impl Tool<Context> for GitBlame {
     const SPEC: Spec = RUNS.tool("git_blame", ReadOnly, Callers::WRITERS, about::FILE_PATH).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {

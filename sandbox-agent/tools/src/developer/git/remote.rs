@@ -100,8 +100,7 @@ impl GitClone {
     }
 }
 
-impl Tool for GitClone {
-    type Context = Context;
+impl Tool<Context> for GitClone {
     const SPEC: Spec = CHANGES.network().tool("git_clone", Adds, Callers::WRITERS, about::URL).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -156,8 +155,7 @@ pub(super) struct GitFetch {
     remote: Remote,
 }
 
-impl Tool for GitFetch {
-    type Context = Context;
+impl Tool<Context> for GitFetch {
     const SPEC: Spec = RUNS.network().tool("git_fetch", Ensures, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -176,8 +174,7 @@ pub(super) struct GitPull {
     remote: Remote,
 }
 
-impl Tool for GitPull {
-    type Context = Context;
+impl Tool<Context> for GitPull {
     const SPEC: Spec = CHANGES.network().tool("git_pull", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -197,8 +194,7 @@ pub(in crate::developer) struct GitPush {
     pub(in crate::developer) remote: Remote,
 }
 
-impl Tool for GitPush {
-    type Context = Context;
+impl Tool<Context> for GitPush {
     const SPEC: Spec = CHANGES.network().tool("git_push", Adds, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -47,8 +47,7 @@ pub(super) struct GitStatus {
     args: Vec<String>,
 }
 
-impl Tool for GitStatus {
-    type Context = Context;
+impl Tool<Context> for GitStatus {
     const SPEC: Spec = RUNS.tool("git_status", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {

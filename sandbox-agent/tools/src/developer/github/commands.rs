@@ -23,8 +23,7 @@ pub(super) struct GithubClone {
     clone: GitClone,
 }
 
-impl Tool for GithubClone {
-    type Context = Context;
+impl Tool<Context> for GithubClone {
     const SPEC: Spec = PUSHES.tool("github_clone", Adds, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -43,8 +42,7 @@ pub(super) struct GithubPushBranch {
     token: Token,
 }
 
-impl Tool for GithubPushBranch {
-    type Context = Context;
+impl Tool<Context> for GithubPushBranch {
     const SPEC: Spec = PUSHES.tool("github_push_branch", Adds, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -69,8 +67,7 @@ pub(super) struct GithubWorkflowRun {
     target: Target,
 }
 
-impl Tool for GithubWorkflowRun {
-    type Context = Context;
+impl Tool<Context> for GithubWorkflowRun {
     const SPEC: Spec = API.tool("github_workflow_run", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -99,8 +96,7 @@ pub(super) struct GithubCli {
     token: Token,
 }
 
-impl Tool for GithubCli {
-    type Context = Context;
+impl Tool<Context> for GithubCli {
     const SPEC: Spec = Needs::scopes(&[Scope::GithubWrite, Scope::WorkspaceRead, Scope::CommandRun])
         .programs()
         .network()

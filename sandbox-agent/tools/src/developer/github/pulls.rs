@@ -26,8 +26,7 @@ pub(super) struct GithubCreatePullRequest {
     target: Target,
 }
 
-impl Tool for GithubCreatePullRequest {
-    type Context = Context;
+impl Tool<Context> for GithubCreatePullRequest {
     const SPEC: Spec = API.tool("github_create_pull_request", Adds, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -89,8 +88,7 @@ pub(super) struct GithubPullRequestChecks {
     pull: Pull,
 }
 
-impl Tool for GithubPullRequestChecks {
-    type Context = Context;
+impl Tool<Context> for GithubPullRequestChecks {
     const SPEC: Spec = API.tool("github_pull_request_checks", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -154,8 +152,7 @@ pub(super) struct GithubMergePullRequest {
     delete_branch: Option<bool>,
 }
 
-impl Tool for GithubMergePullRequest {
-    type Context = Context;
+impl Tool<Context> for GithubMergePullRequest {
     const SPEC: Spec = API.tool("github_merge_pull_request", Destructive, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

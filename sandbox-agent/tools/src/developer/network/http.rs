@@ -123,8 +123,7 @@ pub(super) struct HttpRequest {
     timeout_seconds: Option<u64>,
 }
 
-impl Tool for HttpRequest {
-    type Context = Context;
+impl Tool<Context> for HttpRequest {
     const SPEC: Spec = FETCHES.tool("http_request", Destructive, Callers::WRITERS, about::URL).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -144,8 +143,7 @@ pub(super) struct FetchUrl {
     timeout_seconds: Option<u64>,
 }
 
-impl Tool for FetchUrl {
-    type Context = Context;
+impl Tool<Context> for FetchUrl {
     const SPEC: Spec = FETCHES.tool("fetch_url", ReadOnly, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -174,8 +172,7 @@ pub(super) struct HttpDownload {
     max_bytes: Option<u64>,
 }
 
-impl Tool for HttpDownload {
-    type Context = Context;
+impl Tool<Context> for HttpDownload {
     const SPEC: Spec = Needs::scopes(&[Scope::NetworkFetch, Scope::WorkspaceRead, Scope::WorkspaceWrite])
         .network()
         .tool("http_download", Overwrites, Callers::WRITERS, about::URL);
@@ -228,8 +225,7 @@ pub(super) struct HttpUpload {
     timeout_seconds: Option<u64>,
 }
 
-impl Tool for HttpUpload {
-    type Context = Context;
+impl Tool<Context> for HttpUpload {
     const SPEC: Spec = Needs::scopes(&[Scope::NetworkFetch, Scope::WorkspaceRead]).network().tool(
         "http_upload",
         Destructive,

@@ -45,8 +45,7 @@ pub(super) struct DnsLookup {
     hostname: String,
 }
 
-impl Tool for DnsLookup {
-    type Context = Context;
+impl Tool<Context> for DnsLookup {
     const SPEC: Spec = FETCHES.tool("dns_lookup", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -77,8 +76,7 @@ pub(super) struct TcpCheck {
     timeout_seconds: Option<u64>,
 }
 
-impl Tool for TcpCheck {
-    type Context = Context;
+impl Tool<Context> for TcpCheck {
     const SPEC: Spec = FETCHES.tool("tcp_check", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -109,8 +107,7 @@ pub(super) struct WaitForHttpHealth {
     timeout_seconds: Option<u64>,
 }
 
-impl Tool for WaitForHttpHealth {
-    type Context = Context;
+impl Tool<Context> for WaitForHttpHealth {
     const SPEC: Spec = FETCHES.tool("wait_for_http_health", ReadOnly, Callers::WRITERS, about::URL);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -35,8 +35,7 @@ pub(super) struct TlsCertificate {
     timeout_seconds: Option<u64>,
 }
 
-impl Tool for TlsCertificate {
-    type Context = Context;
+impl Tool<Context> for TlsCertificate {
     const SPEC: Spec = FETCHES.tool("tls_certificate", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

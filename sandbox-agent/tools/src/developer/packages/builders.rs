@@ -33,8 +33,7 @@ impl Npm {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct NpmInit(Npm);
 
-impl Tool for NpmInit {
-    type Context = Context;
+impl Tool<Context> for NpmInit {
     const SPEC: Spec = CHANGES.network().tool("npm_init", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -46,8 +45,7 @@ impl Tool for NpmInit {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct NpmInstall(Npm);
 
-impl Tool for NpmInstall {
-    type Context = Context;
+impl Tool<Context> for NpmInstall {
     const SPEC: Spec = INSTALLS.tool("npm_install", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -60,8 +58,7 @@ impl Tool for NpmInstall {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct NpmRun(Npm);
 
-impl Tool for NpmRun {
-    type Context = Context;
+impl Tool<Context> for NpmRun {
     const SPEC: Spec = RUNS.network().tool("npm_run", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -73,8 +70,7 @@ impl Tool for NpmRun {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct NpmTest(Npm);
 
-impl Tool for NpmTest {
-    type Context = Context;
+impl Tool<Context> for NpmTest {
     const SPEC: Spec = RUNS.network().tool("npm_test", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -103,8 +99,7 @@ impl Gradle {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GradleAssembleDebug(Gradle);
 
-impl Tool for GradleAssembleDebug {
-    type Context = Context;
+impl Tool<Context> for GradleAssembleDebug {
     const SPEC: Spec =
         RUNS.network().tool("gradle_assemble_debug", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 
@@ -118,8 +113,7 @@ impl Tool for GradleAssembleDebug {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GradleInstallDebug(Gradle);
 
-impl Tool for GradleInstallDebug {
-    type Context = Context;
+impl Tool<Context> for GradleInstallDebug {
     const SPEC: Spec =
         RUNS.network().tool("gradle_install_debug", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
 

@@ -52,8 +52,7 @@ pub(super) struct PackageInstall {
     cwd: Option<String>,
 }
 
-impl Tool for PackageInstall {
-    type Context = Context;
+impl Tool<Context> for PackageInstall {
     const SPEC: Spec = INSTALLS.tool("package_install", Overwrites, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -76,8 +75,7 @@ pub(super) struct PackageRemove {
     cwd: Option<String>,
 }
 
-impl Tool for PackageRemove {
-    type Context = Context;
+impl Tool<Context> for PackageRemove {
     const SPEC: Spec = INSTALLS.tool("package_remove", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -98,8 +96,7 @@ pub(super) struct InstallAptPackages {
     packages: Vec<String>,
 }
 
-impl Tool for InstallAptPackages {
-    type Context = Context;
+impl Tool<Context> for InstallAptPackages {
     const SPEC: Spec = INSTALLS.tool("install_apt_packages", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -124,8 +121,7 @@ pub(super) struct InstallPythonPackages {
     target: Option<PythonTarget>,
 }
 
-impl Tool for InstallPythonPackages {
-    type Context = Context;
+impl Tool<Context> for InstallPythonPackages {
     const SPEC: Spec = INSTALLS.tool("install_python_packages", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -155,8 +151,7 @@ pub(super) struct InstallNodePackages {
     global_install: Option<bool>,
 }
 
-impl Tool for InstallNodePackages {
-    type Context = Context;
+impl Tool<Context> for InstallNodePackages {
     const SPEC: Spec = INSTALLS.tool("install_node_packages", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

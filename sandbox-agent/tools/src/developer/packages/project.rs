@@ -89,8 +89,7 @@ pub(super) struct InstallProjectDependencies {
     cwd: Option<String>,
 }
 
-impl Tool for InstallProjectDependencies {
-    type Context = Context;
+impl Tool<Context> for InstallProjectDependencies {
     const SPEC: Spec = INSTALLS.tool("install_project_dependencies", Overwrites, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -25,8 +25,7 @@ pub(super) struct PackageWhich {
     command: String,
 }
 
-impl Tool for PackageWhich {
-    type Context = Context;
+impl Tool<Context> for PackageWhich {
     const SPEC: Spec =
         Needs::scopes(&[Scope::CommandRun]).programs().tool("package_which", Ensures, Callers::WRITERS, about::COMMAND);
 

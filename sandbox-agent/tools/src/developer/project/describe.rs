@@ -88,8 +88,7 @@ impl Description {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GetProjectInfo {}
 
-impl Tool for GetProjectInfo {
-    type Context = Context;
+impl Tool<Context> for GetProjectInfo {
     const SPEC: Spec = READS.tool("get_project_info", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -118,8 +117,7 @@ impl Tool for GetProjectInfo {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct EnvironmentInfo {}
 
-impl Tool for EnvironmentInfo {
-    type Context = Context;
+impl Tool<Context> for EnvironmentInfo {
     const SPEC: Spec = RUNS.tool("environment_info", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -144,8 +142,7 @@ impl Tool for EnvironmentInfo {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct SelfImprovementReadiness {}
 
-impl Tool for SelfImprovementReadiness {
-    type Context = Context;
+impl Tool<Context> for SelfImprovementReadiness {
     const SPEC: Spec = READS.programs().tool("self_improvement_readiness", ReadOnly, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

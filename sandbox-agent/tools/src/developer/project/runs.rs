@@ -78,8 +78,7 @@ pub(super) struct ListExecutionTasks {
     repository: Option<String>,
 }
 
-impl Tool for ListExecutionTasks {
-    type Context = Context;
+impl Tool<Context> for ListExecutionTasks {
     const SPEC: Spec = READS.tool("list_execution_tasks", ReadOnly, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -149,8 +148,7 @@ impl RunProjectCheck {
     }
 }
 
-impl Tool for RunProjectCheck {
-    type Context = Context;
+impl Tool<Context> for RunProjectCheck {
     const SPEC: Spec =
         RUNS.network().tool("run_project_check", Destructive, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
@@ -188,8 +186,7 @@ pub(super) struct GetExecutionRun {
     run_id: String,
 }
 
-impl Tool for GetExecutionRun {
-    type Context = Context;
+impl Tool<Context> for GetExecutionRun {
     const SPEC: Spec = READS_RUNS.tool("get_execution_run", ReadOnly, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -208,8 +205,7 @@ pub(super) struct ListExecutionRuns {
     repository: Option<String>,
 }
 
-impl Tool for ListExecutionRuns {
-    type Context = Context;
+impl Tool<Context> for ListExecutionRuns {
     const SPEC: Spec = READS_RUNS.tool("list_execution_runs", ReadOnly, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {

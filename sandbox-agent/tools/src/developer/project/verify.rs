@@ -39,8 +39,7 @@ pub(super) struct ProjectVerify {
     process_id: Option<String>,
 }
 
-impl Tool for ProjectVerify {
-    type Context = Context;
+impl Tool<Context> for ProjectVerify {
     const SPEC: Spec =
         RUNS.network().tool("project_verify", Destructive, Callers::WRITERS, about::PROCESS).profiles(&[Chatgpt]);
 

@@ -26,8 +26,7 @@ pub(super) struct ReplaceLines {
     expected_sha256: Option<String>,
 }
 
-impl Tool for ReplaceLines {
-    type Context = Context;
+impl Tool<Context> for ReplaceLines {
     const SPEC: Spec = WRITES.tool("replace_lines", Destructive, Callers::WRITERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -54,8 +53,7 @@ pub(super) struct InsertAtLine {
     expected_sha256: Option<String>,
 }
 
-impl Tool for InsertAtLine {
-    type Context = Context;
+impl Tool<Context> for InsertAtLine {
     const SPEC: Spec = WRITES.tool("insert_at_line", Adds, Callers::WRITERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -89,8 +87,7 @@ pub(super) struct AppendFile {
     expected_sha256: Option<String>,
 }
 
-impl Tool for AppendFile {
-    type Context = Context;
+impl Tool<Context> for AppendFile {
     const SPEC: Spec = WRITES.tool("append_file", Adds, Callers::WRITERS, about::FILE_PATH);
 
     async fn run(self, context: &Context) -> Outcome {

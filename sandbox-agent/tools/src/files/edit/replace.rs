@@ -27,8 +27,7 @@ pub(super) struct ReplaceInFile {
     expected_sha256: Option<String>,
 }
 
-impl Tool for ReplaceInFile {
-    type Context = Context;
+impl Tool<Context> for ReplaceInFile {
     const SPEC: Spec =
         WRITES.tool("replace_in_file", Destructive, Callers::WRITERS, about::FILE_PATH).profiles(&[Chatgpt, Minimal]);
 

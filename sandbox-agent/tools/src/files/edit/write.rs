@@ -63,8 +63,7 @@ impl From<EncodingName> for Encoding {
     }
 }
 
-impl Tool for WriteFile {
-    type Context = Context;
+impl Tool<Context> for WriteFile {
     const SPEC: Spec = WRITES
         .tool("write_file", Overwrites, Callers::WRITERS, about::FILE_PATH)
         .profiles(&[Chatgpt, Minimal, Semantic])
@@ -124,8 +123,7 @@ pub(super) struct WriteBinaryFile {
     expected_sha256: Option<String>,
 }
 
-impl Tool for WriteBinaryFile {
-    type Context = Context;
+impl Tool<Context> for WriteBinaryFile {
     const SPEC: Spec =
         WRITES.tool("write_binary_file", Overwrites, Callers::WRITERS, about::FILE_PATH).reach(Reach::UploadFiles);
 

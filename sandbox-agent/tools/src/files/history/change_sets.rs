@@ -53,8 +53,7 @@ enum Action {
     Move,
 }
 
-impl Tool for PrepareChanges {
-    type Context = Context;
+impl Tool<Context> for PrepareChanges {
     const SPEC: Spec = WRITES.tool("prepare_changes", Adds, Callers::WRITERS, &[]).profiles(&[Reviewed]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -136,8 +135,7 @@ pub(super) struct GetChangeDiff {
     offset: Option<usize>,
 }
 
-impl Tool for GetChangeDiff {
-    type Context = Context;
+impl Tool<Context> for GetChangeDiff {
     const SPEC: Spec = READS
         .tool("get_change_diff", ReadOnly, Callers::WRITERS, &[])
         .profiles(&[Reviewed])
@@ -160,8 +158,7 @@ pub(super) struct ApplyChanges {
     change_set_id: String,
 }
 
-impl Tool for ApplyChanges {
-    type Context = Context;
+impl Tool<Context> for ApplyChanges {
     const SPEC: Spec = WRITES
         .tool("apply_changes", Overwrites, Callers::WRITERS.and_console(ConsoleUse::Action(&[])), &[])
         .profiles(&[Reviewed])

@@ -8,8 +8,7 @@ use agentws_sandbox_core::prelude::*;
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Create(CreateFileSnapshot);
 
-impl Tool for Create {
-    type Context = Context;
+impl Tool<Context> for Create {
     const SPEC: Spec = WRITES.tool(CreateFileSnapshot::NAME, Adds, Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -20,8 +19,7 @@ impl Tool for Create {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct List(ListFileSnapshots);
 
-impl Tool for List {
-    type Context = Context;
+impl Tool<Context> for List {
     const SPEC: Spec = READS.tool(ListFileSnapshots::NAME, ReadOnly, Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -32,8 +30,7 @@ impl Tool for List {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Restore(RestoreFileSnapshot);
 
-impl Tool for Restore {
-    type Context = Context;
+impl Tool<Context> for Restore {
     const SPEC: Spec = WRITES.tool(RestoreFileSnapshot::NAME, Overwrites, Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -44,8 +41,7 @@ impl Tool for Restore {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Delete(DeleteFileSnapshot);
 
-impl Tool for Delete {
-    type Context = Context;
+impl Tool<Context> for Delete {
     const SPEC: Spec = WRITES.tool(DeleteFileSnapshot::NAME, Destructive, Callers::WRITERS.only_gateway(), &[]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -21,8 +21,7 @@ pub(super) struct UndoChanges {
     force: Option<bool>,
 }
 
-impl Tool for UndoChanges {
-    type Context = Context;
+impl Tool<Context> for UndoChanges {
     const SPEC: Spec = WRITES.tool("undo_changes", Destructive, EDITORS, &[]).profiles(&[Chatgpt, Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -29,8 +29,7 @@ struct DeletePath {
     expected_sha256: Option<String>,
 }
 
-impl Tool for DeletePath {
-    type Context = Context;
+impl Tool<Context> for DeletePath {
     const SPEC: Spec = WRITES.tool("delete_path", Overwrites, EDITORS, about::PATH).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -57,8 +56,7 @@ struct CreateDirectory {
     directory: String,
 }
 
-impl Tool for CreateDirectory {
-    type Context = Context;
+impl Tool<Context> for CreateDirectory {
     const SPEC: Spec = WRITES.tool("create_directory", Ensures, EDITORS, about::DIRECTORY).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -87,8 +85,7 @@ struct ChmodPath {
     mode: String,
 }
 
-impl Tool for ChmodPath {
-    type Context = Context;
+impl Tool<Context> for ChmodPath {
     const SPEC: Spec = WRITES.tool("chmod_path", Overwrites, Callers::WRITERS, about::PATH);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -134,8 +131,7 @@ struct CreateSymlink {
     link_path: String,
 }
 
-impl Tool for CreateSymlink {
-    type Context = Context;
+impl Tool<Context> for CreateSymlink {
     const SPEC: Spec = WRITES.tool("create_symlink", Ensures, Callers::WRITERS, &[]);
 
     async fn run(self, context: &Context) -> Outcome {

@@ -49,8 +49,7 @@ pub(super) struct MovePath {
     expected_sha256: Option<String>,
 }
 
-impl Tool for MovePath {
-    type Context = Context;
+impl Tool<Context> for MovePath {
     const SPEC: Spec = WRITES.tool("move_path", Overwrites, EDITORS, &[Subject::Text("source")]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -73,8 +72,7 @@ pub(super) struct CopyPath {
     ends: Ends,
 }
 
-impl Tool for CopyPath {
-    type Context = Context;
+impl Tool<Context> for CopyPath {
     const SPEC: Spec =
         WRITES.tool("copy_path", Overwrites, Callers::WRITERS, &[Subject::Text("source")]).profiles(&[Chatgpt]);
 
@@ -94,8 +92,7 @@ pub(super) struct CopyFile {
     expected_destination_sha256: Option<String>,
 }
 
-impl Tool for CopyFile {
-    type Context = Context;
+impl Tool<Context> for CopyFile {
     const SPEC: Spec =
         WRITES.tool("copy_file", Overwrites, Callers::WRITERS, &[Subject::Text("source")]).profiles(&[Semantic]);
 

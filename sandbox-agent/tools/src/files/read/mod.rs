@@ -48,8 +48,7 @@ struct ReadFile {
     tail_lines: Option<u64>,
 }
 
-impl Tool for ReadFile {
-    type Context = Context;
+impl Tool<Context> for ReadFile {
     const SPEC: Spec = READS
         .tool(
             "read_file",
@@ -99,8 +98,7 @@ struct TailFile {
     lines: Option<u64>,
 }
 
-impl Tool for TailFile {
-    type Context = Context;
+impl Tool<Context> for TailFile {
     const SPEC: Spec = READS.tool("tail_file", ReadOnly, Callers::READERS, about::PATH).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -116,8 +114,7 @@ struct ReadFiles {
     file_paths: Vec<String>,
 }
 
-impl Tool for ReadFiles {
-    type Context = Context;
+impl Tool<Context> for ReadFiles {
     const SPEC: Spec = READS.tool("read_files", ReadOnly, Callers::READERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -163,8 +160,7 @@ struct ReadBinaryFile {
     offset: Option<u64>,
 }
 
-impl Tool for ReadBinaryFile {
-    type Context = Context;
+impl Tool<Context> for ReadBinaryFile {
     const SPEC: Spec =
         READS.tool("read_binary_file", ReadOnly, Callers::READERS, about::FILE_PATH).reach(Reach::ReadFiles);
 

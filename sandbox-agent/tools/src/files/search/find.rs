@@ -25,8 +25,7 @@ pub(super) struct FindFile {
     files_only: bool,
 }
 
-impl Tool for FindFile {
-    type Context = Context;
+impl Tool<Context> for FindFile {
     const SPEC: Spec = READS.tool("find_file", ReadOnly, Callers::READERS, PATTERN).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -97,8 +96,7 @@ pub(super) struct FindFiles {
     max_results: Option<usize>,
 }
 
-impl Tool for FindFiles {
-    type Context = Context;
+impl Tool<Context> for FindFiles {
     const SPEC: Spec =
         READS.tool("find_files", ReadOnly, Callers::READERS, &[Subject::Text("pattern")]).profiles(&[Semantic]);
 

@@ -51,8 +51,7 @@ struct RegexSearch {
     unless_after: &'static [&'static str],
 }
 
-impl Tool for RegexSearch {
-    type Context = Context;
+impl Tool<Context> for RegexSearch {
     const SPEC: Spec = READS.tool("regex_search", ReadOnly, Callers::READERS, PATTERN).profiles(&[Chatgpt, Minimal]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -80,8 +79,7 @@ struct Rg {
     max_results: Option<usize>,
 }
 
-impl Tool for Rg {
-    type Context = Context;
+impl Tool<Context> for Rg {
     const SPEC: Spec = READS.tool("rg", ReadOnly, Callers::READERS, &[Subject::Text("query")]).profiles(&[Semantic]);
 
     async fn run(self, context: &Context) -> Outcome {
@@ -114,8 +112,7 @@ struct SearchAllMatches {
     max_results: Option<usize>,
 }
 
-impl Tool for SearchAllMatches {
-    type Context = Context;
+impl Tool<Context> for SearchAllMatches {
     const SPEC: Spec = READS.tool(
         "search_all_matches",
         ReadOnly,

@@ -45,8 +45,7 @@ pub(super) struct FindSymbol {
     max_results: Option<usize>,
 }
 
-impl Tool for FindSymbol {
-    type Context = Context;
+impl Tool<Context> for FindSymbol {
     const SPEC: Spec = READS.tool("find_symbol", ReadOnly, Callers::READERS, about::DIRECTORY);
 
     async fn run(self, context: &Context) -> Outcome {
