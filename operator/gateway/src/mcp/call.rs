@@ -26,7 +26,7 @@ pub(crate) struct Exchange {
     /// Whether the client can read an event stream, which progress needs.
     pub accepts_stream: bool,
     pub traceparent: Option<String>,
-    /// LocalConnection here, since a call with progress goes on after its response has begun.
+    /// Held here, since a call with progress goes on after its response has begun.
     pub _permit: Permit,
 }
 
