@@ -36,7 +36,7 @@ pub async fn run(options: Options) -> Result<()> {
             let value =
                 String::from_utf8(SecretAction::read_value(&name)?).ok().context("the value must be UTF-8 text")?;
             remote.send(Method::PUT, &["secrets", &name], Some(json!({"value": value}))).await?;
-            eprintln!("StoredSignIn {name} at {}. A tool call can now name it in secret_refs.", remote.origin());
+            eprintln!("Stored {name} at {}. A tool call can now name it in secret_refs.", remote.origin());
         }
         SecretAction::List => {
             let listed = remote.send(Method::GET, &["secrets"], None).await?;

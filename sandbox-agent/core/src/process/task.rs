@@ -52,7 +52,7 @@ pub struct Console {
 }
 
 impl Console {
-    /// Prints. KnownSecrets are masked and the amount is bounded, as for any job.
+    /// Prints. Secrets are masked and the amount is bounded, as for any job.
     pub async fn stdout(&self, output: impl Into<Vec<u8>>) {
         self.chunks.send((0, output.into())).await.ok();
     }

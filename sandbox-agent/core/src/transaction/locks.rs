@@ -56,7 +56,7 @@ impl Locks {
         {
             if self.released.wait_until(&mut held, deadline).timed_out() {
                 let place = &places[busy];
-                bail!(Conflict, "Another call is changing `{place}`. Nothing was written; try again.");
+                bail!("Another call is changing `{place}`. Nothing was written; try again.");
             }
         }
         held.push(keys.clone());

@@ -54,6 +54,7 @@ async fn sqlite_opens_only_files_that_the_call_may_use_and_changes_nothing_of_th
         (format!("vacuum into '' || '{path}'"), "authoriz"),
         (format!("attach \"{path}\" as other"), "authoriz"),
         ("PRAGMA Hard_Heap_Limit = 1".to_owned(), "authoriz"),
+        ("select fts3_tokenizer('simple')".to_owned(), "authoriz"),
         ("select zeroblob(100000000) || 'x'".to_owned(), "too big"),
         ("begin; delete from t".to_owned(), "no COMMIT"),
     ] {
@@ -101,7 +102,11 @@ async fn postgres_gives_typed_bounded_rows_and_never_the_password() {
     std::fs::write(folder.path().join("password"), "open-sesame").unwrap();
     let options = "-D data -U alice -A scram-sha-256 --pwfile password -E UTF8 --no-sync".split(' ');
     assert!(program("initdb").args(options).status().unwrap().success());
-    let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    // Its own authority, as PostgreSQL's manual makes one.
+    let mut own = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap();
+    own.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let signing_key = rcgen::KeyPair::generate().unwrap();
+    let own = rcgen::CertifiedKey { cert: own.self_signed(&signing_key).unwrap(), signing_key };
     let key = folder.path().join("data/server.key");
     std::fs::write(folder.path().join("data/server.crt"), own.cert.pem()).unwrap();
     std::fs::write(&key, own.signing_key.serialize_pem()).unwrap();
@@ -147,6 +152,20 @@ async fn postgres_gives_typed_bounded_rows_and_never_the_password() {
     assert_has(failure(send(&url, "select repeat('x', 70000000)", &[]).await), "over 64 MiB");
 
     agent.put("authority.pem", own.cert.pem());
+    agent.put("it's mine.pem", own.cert.pem());
+    for target in [
+        format!("postgresql://alice:open%2Dsesame@localhost/postgres?port={port}"),
+        format!("postgresql://alice:open-sesame@elsewhere.invalid:1/postgres?host=127.0.0.1&port={port}"),
+        format!(
+            r"user = alice password='open-sesame' host=localhost port={port} dbname=postgres sslmode = verify-full sslrootcert='it\'s mine.pem'"
+        ),
+    ] {
+        assert_eq!(
+            record(send(&target, "select inet_server_port()::text", &[]).await)["rows"],
+            json!([[port]]),
+            "{target}"
+        );
+    }
     for (host, settings, expected) in [
         ("localhost", "sslmode=disable", Ok(false)),
         ("localhost", "", Ok(true)),
@@ -154,7 +173,9 @@ async fn postgres_gives_typed_bounded_rows_and_never_the_password() {
         ("localhost", "sslmode=verify-full&sslrootcert=authority.pem", Ok(true)),
         ("127.0.0.1", "sslmode=verify-ca&sslrootcert=authority.pem", Ok(true)),
         ("127.0.0.1", "sslmode=verify-full&sslrootcert=authority.pem", Err("not valid for name")),
-        ("localhost", "sslmode=verify-ca", Err("UnknownIssuer")),
+        ("localhost", "sslmode=verify-ca", Err("invalid peer certificate")),
+        ("localhost", "sslrootcert=system", Err("invalid peer certificate")),
+        ("localhost", "sslrootcert=system&sslmode=prefer", Err("is not valid")),
         ("localhost", "sslmode=disable&channel_binding=require", Err("channel binding")),
         ("localhost", "sslmode=sometimes", Err("is not valid")),
     ] {

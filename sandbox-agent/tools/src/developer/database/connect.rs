@@ -1,6 +1,5 @@
 //! From a connection string to a stream that has signed in to PostgreSQL. The settings mean what they do to libpq.
 
-use std::collections::HashMap;
 use std::error::Error;
 use std::io;
 use std::pin::Pin;
@@ -10,7 +9,6 @@ use std::time::Duration;
 
 use agentws_sandbox_core::http::root_cause;
 use agentws_sandbox_core::prelude::*;
-use percent_encoding::percent_decode_str;
 use rustls::CertificateError::NotValidForNameContext;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -22,12 +20,18 @@ use tokio_postgres::config::{self, Host, SslMode, SslNegotiation, TargetSessionA
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 use tokio_rustls::TlsConnector;
 
+use super::target::{self, Pairs};
 use crate::developer::network::client::unreachable;
 use crate::developer::network::tls::Inspector;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_PORT: u16 = 5432;
-const DEFAULT_HOSTS: &[&str] = if cfg!(unix) { &["/var/run/postgresql", "/tmp"] } else { &["localhost"] };
+const DEFAULT_HOSTS: &str = if cfg!(unix) { "/var/run/postgresql,/tmp" } else { "localhost" };
+const DEFAULT_FILES: &[(&str, &str)] = &[
+    ("sslrootcert", "~/.postgresql/root.crt"),
+    ("sslcert", "~/.postgresql/postgresql.crt"),
+    ("sslkey", "~/.postgresql/postgresql.key"),
+];
 /// tokio-postgres knows none of these files, nor the modes that verify.
 const TLS_KEYS: &[&str] = &["sslmode", "sslrootcert", "sslcert", "sslkey"];
 const MODES: &[&str] = &["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
@@ -40,7 +44,7 @@ type Problem = Box<dyn Error + Send + Sync>;
 pub(super) struct Settings {
     config: Config,
     /// By [`TLS_KEYS`].
-    tls: HashMap<&'static str, String>,
+    tls: Pairs,
 }
 
 impl Settings {
@@ -52,54 +56,34 @@ impl Settings {
                 "the connection string is not valid. Its form is postgresql://USER:PASSWORD@HOST:PORT/NAME."
             )
         };
+        let mut pairs = target::parse(target).ok_or_else(invalid)?;
         let variables = context.environment().variables();
-        let variable = |key: &str| variables.get(&format!("PG{}", key.to_uppercase())).cloned();
-        let mut tls: HashMap<_, _> = TLS_KEYS.iter().filter_map(|key| Some((*key, variable(key)?))).collect();
-        let is_url = target.starts_with("postgres://") || target.starts_with("postgresql://");
-        let is_escape = |rest: &str| rest.get(..2).is_some_and(|digits| hex::decode(digits).is_ok());
-        if is_url && !target.split('%').skip(1).all(is_escape) {
-            return Err(invalid());
-        }
-        let (start, pairs) = match is_url {
-            true => target.split_at(target.rfind('?').map_or(target.len(), |at| at + 1)),
-            false => (if target.contains('=') { "" } else { "dbname=" }, target),
-        };
-        let separator = if is_url { "&" } else { " " };
-        let decode = |value: &str| percent_decode_str(value.trim_matches('\'')).decode_utf8_lossy().into_owned();
-        let mut others = Vec::new();
-        for pair in pairs.split(separator) {
-            match TLS_KEYS.iter().find_map(|key| Some((key, pair.strip_prefix(key)?.strip_prefix('=')?))) {
-                Some((key, value)) => _ = tls.insert(key, decode(value)),
-                None => others.push(pair),
+        for key in ["host", "port", "user", "password", "dbname"].iter().chain(TLS_KEYS) {
+            let name = format!("PG{}", key.replace("dbname", "database").to_uppercase());
+            if let Some(value) = variables.get(&name).filter(|value| !value.is_empty()) {
+                pairs.entry((*key).to_owned()).or_insert_with(|| value.clone());
             }
         }
-        let mut config: Config = format!("{start}{}", others.join(separator)).parse().map_err(|_| invalid())?;
-        let usual = if config.get_ssl_mode() == SslMode::Require { "require" } else { "prefer" };
-        if !MODES.contains(&tls.entry("sslmode").or_insert(usual.to_owned()).as_str()) {
+        let hosts = pairs.get("hostaddr").map_or(DEFAULT_HOSTS, String::as_str).to_owned();
+        pairs.entry("host".to_owned()).or_insert(hosts);
+        let mut tls: Pairs = pairs.extract_if(.., |key, _| TLS_KEYS.contains(&key.as_str())).collect();
+        for (key, path) in DEFAULT_FILES {
+            if context.resolve(path).is_ok_and(|place| place.path().is_file()) {
+                tls.entry((*key).to_owned()).or_insert_with(|| (*path).to_owned());
+            }
+        }
+        // Anyone can get a certificate from the system's authorities, so only its name proves anything.
+        let trusts_system = tls.get("sslrootcert").is_some_and(|named| named == "system");
+        let mode =
+            tls.entry("sslmode".to_owned()).or_insert(if trusts_system { "verify-full" } else { "prefer" }.into());
+        if !MODES.contains(&mode.as_str()) || (trusts_system && mode != "verify-full") {
             return Err(invalid());
         }
+        let quoted =
+            pairs.iter().map(|(key, value)| format!("{key}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'")));
+        let config: Config = quoted.collect::<String>().parse().map_err(|_| invalid())?;
         if config.get_target_session_attrs() != TargetSessionAttrs::Any && config.get_hosts().len() > 1 {
             bail!(Invalid, "target_session_attrs is not supported. Name the one host that is meant.");
-        }
-        if config.get_hosts().is_empty() {
-            let mut hosts: Vec<_> = config.get_hostaddrs().iter().map(ToString::to_string).collect();
-            hosts.extend(variable("host").filter(|_| hosts.is_empty()));
-            if hosts.is_empty() {
-                hosts.extend(DEFAULT_HOSTS.iter().map(ToString::to_string));
-            }
-            hosts.into_iter().fold(&mut config, Config::host);
-        }
-        if let (None, Some(Ok(port))) = (config.get_ports().first(), variable("port").map(|port| port.parse())) {
-            config.port(port);
-        }
-        if let (None, Some(user)) = (config.get_user(), variable("user")) {
-            config.user(user);
-        }
-        if let (None, Some(password)) = (config.get_password(), variable("password")) {
-            config.password(password);
-        }
-        if let (None, Some(name)) = (config.get_dbname(), variable("database")) {
-            config.dbname(name);
         }
         Ok(Self { config, tls })
     }
@@ -154,11 +138,11 @@ impl Settings {
         context: &Context,
     ) -> Result<(Stream, Option<Vec<u8>>), Problem> {
         let mode = self.tls["sslmode"].as_str();
+        let is_optional = matches!(mode, "disable" | "allow" | "prefer");
         if mode == "disable" || !offers_tls(&mut tcp).await? {
-            let is_optional = matches!(mode, "disable" | "allow" | "prefer");
             return if is_optional { Ok((Box::new(tcp), None)) } else { Err("the server does not offer TLS".into()) };
         }
-        let read = |key| -> Result<_, Failure> {
+        let read = |key: &str| -> Result<_, Failure> {
             let Some(path) = self.tls.get(key).filter(|path| *path != "system") else { return Ok(None) };
             let place = context.resolve(path)?;
             place.read_whole().map(Some).map_err(|error| place.failure("read", &error))
@@ -173,9 +157,14 @@ impl Settings {
             }
             None => builder.with_no_client_auth(),
         };
-        let stream = TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(name.to_owned())?, tcp).await?;
+        let server = tcp.peer_addr()?;
+        let stream =
+            match TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(name.to_owned())?, tcp).await {
+                Err(_) if is_optional => return Ok((Box::new(TcpStream::connect(server).await?), None)),
+                secured => secured?,
+            };
         let authority = self.tls.get("sslrootcert");
-        let checks_name = mode == "verify-full" || authority.is_some_and(|named| named == "system");
+        let checks_name = mode == "verify-full" || authority.is_none();
         match inspector.problem.get() {
             Some(rustls::Error::InvalidCertificate(NotValidForNameContext { .. })) if !checks_name => {}
             Some(problem) if mode.starts_with("verify") || authority.is_some() => return Err(problem.clone().into()),

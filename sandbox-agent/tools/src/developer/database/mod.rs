@@ -4,6 +4,7 @@ mod connect;
 mod postgres;
 mod sqlite;
 mod table;
+mod target;
 
 use std::time::Duration;
 

@@ -15,9 +15,9 @@ use super::table::{Cell, MAX_RAW_ROW_BYTES, Query, Table, UNCOMMITTED};
 
 /// For all connections together, the notes' included, since SQLite has no limit for one.
 const MAX_HEAP_BYTES: u64 = 512 << 20;
-/// These reach beyond their own connection.
+/// These reach beyond their own connection. A mapped file that is then cut short would end the agent.
 const PROCESS_PRAGMAS: &[&str] =
-    &["hard_heap_limit", "soft_heap_limit", "temp_store_directory", "data_store_directory"];
+    &["hard_heap_limit", "soft_heap_limit", "temp_store_directory", "data_store_directory", "mmap_size"];
 /// The names of databases that are no file.
 const TEMPORARY: &[&str] = &["", ":memory:"];
 const STEPS_BETWEEN_CHECKS: i32 = 10_000;
@@ -62,6 +62,8 @@ fn open(path: &str, deadline: Instant, is_wanted: Weak<()>, context: Context) ->
             // A name that is computed cannot be checked.
             AuthAction::Unknown { code, .. } => code != ffi::SQLITE_ATTACH,
             AuthAction::Pragma { pragma_name, .. } => !PROCESS_PRAGMAS.contains(&&*pragma_name.to_lowercase()),
+            // It takes a bound value as a pointer.
+            AuthAction::Function { function_name } => !function_name.eq_ignore_ascii_case("fts3_tokenizer"),
             _ => true,
         };
         if is_allowed { Authorization::Allow } else { Authorization::Deny }

@@ -97,6 +97,8 @@ fn describe(der: &CertificateDer) -> Option<Value> {
 #[derive(Debug)]
 pub(in crate::developer) struct Inspector {
     roots: RootCertStore,
+    /// A server may show one of these as its own, as `openssl req -x509` makes them.
+    trusted: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
     pub problem: OnceLock<Error>,
 }
@@ -105,8 +107,9 @@ impl Inspector {
     /// `authorities` are in PEM.
     pub fn new(authorities: &[u8]) -> Self {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authorities).flatten());
-        Self { roots, algorithms: provider().signature_verification_algorithms, problem: OnceLock::new() }
+        let trusted: Vec<_> = CertificateDer::pem_slice_iter(authorities).flatten().collect();
+        roots.add_parsable_certificates(trusted.iter().cloned());
+        Self { roots, trusted, algorithms: provider().signature_verification_algorithms, problem: OnceLock::new() }
     }
 
     pub fn configure(self: Arc<Self>) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
@@ -127,6 +130,12 @@ impl ServerCertVerifier for Inspector {
         let parsed = ParsedCertificate::try_from(certificate)?;
         let signed =
             verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, self.algorithms.all);
+        // Its dates are checked before its being an authority is, so an expired one still has that problem.
+        let is_trusted_itself = |problem: &Error| {
+            matches!(problem, Error::InvalidCertificate(rustls::CertificateError::Other(_)))
+                && self.trusted.contains(certificate)
+        };
+        let signed = signed.or_else(|problem| if is_trusted_itself(&problem) { Ok(()) } else { Err(problem) });
         if let Err(problem) = signed.and_then(|()| verify_server_name(&parsed, name)) {
             self.problem.get_or_init(|| problem);
         }
