@@ -36,14 +36,11 @@ halves! {
     "delete_secret": DeleteSecret => Unread,
 }
 
-/// Take a snapshot of the open project.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CreateFileSnapshot {
-    /// What to call it.
     pub name: Option<String>,
 }
 
-/// List the snapshots of the open project.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListFileSnapshots {}
 
@@ -54,7 +51,6 @@ pub struct RestoreFileSnapshot {
     pub snapshot_id: String,
 }
 
-/// Delete a snapshot.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DeleteFileSnapshot {
     /// Its id, or its name in the open project.
@@ -92,7 +88,6 @@ pub struct FileSnapshot {
 /// Check a Compose project, and snapshot its files.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ComposePreflight {
-    /// The folder with the Compose file.
     pub cwd: Option<String>,
 }
 
@@ -101,12 +96,10 @@ pub struct ComposePreflight {
 pub struct ComposeApply {
     /// I_APPROVE_DEPLOYMENT.
     pub approval: Option<String>,
-    /// Only these services.
     #[serde(default)]
     pub services: Vec<String>,
     /// A URL that must answer afterwards.
     pub health_url: Option<String>,
-    /// The folder with the Compose file.
     pub cwd: Option<String>,
 }
 
@@ -117,16 +110,12 @@ pub struct ComposeRollback {
     pub snapshot_id: String,
     /// I_APPROVE_ROLLBACK.
     pub approval: Option<String>,
-    /// The folder with the Compose file.
     pub cwd: Option<String>,
 }
 
-/// Store one of the user's own secrets.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetSecret {
-    /// Its name.
     pub name: String,
-    /// Its value.
     pub value: String,
 }
 
@@ -134,9 +123,7 @@ pub struct SetSecret {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListSecrets {}
 
-/// Remove one of the user's own secrets.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DeleteSecret {
-    /// Its name.
     pub name: String,
 }

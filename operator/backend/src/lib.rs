@@ -5,7 +5,6 @@
 //!                        └▶ the one workspace of `agentws local`
 //! ```
 
-pub mod failure;
 mod machine;
 mod rollout;
 mod share;

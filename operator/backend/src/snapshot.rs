@@ -1,9 +1,8 @@
 //! Copies of whole volumes.
 
+use agentws_proto::failure;
 use agentws_proto::tool::{Failure, cut_middle};
 use serde::Serialize;
-
-use crate::failure;
 
 const MAX_QUOTED_ID_BYTES: usize = 128;
 
@@ -28,7 +27,7 @@ impl VolumeSnapshot {
         let found = by_id.or_else(|| snapshots.iter().position(|snapshot| snapshot.name.as_deref() == Some(wanted)));
         found.map(|position| snapshots.swap_remove(position)).ok_or_else(|| {
             let wanted = cut_middle(wanted.to_owned(), MAX_QUOTED_ID_BYTES);
-            failure::not_found(format!("This workspace has no volume snapshot `{wanted}`."))
+            failure!(NotFound, "This workspace has no volume snapshot `{wanted}`.")
                 .advise("list_snapshots shows those it has.")
         })
     }

@@ -1,8 +1,9 @@
 //! Making and deleting forks. The checks here give a quick answer; the operator's are the ones that count.
 
 use agentws_api::{AgentWorkspace, AgentWorkspaceSpec, Phase, Request, Settings, Source, Storage};
-use agentws_backend::{Taken, Target, Volumes, Workspace, failure};
+use agentws_backend::{Taken, Target, Volumes, Workspace};
 use agentws_keys::random_hex;
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use kube::api::PostParams;
 use tokio::time::timeout_at;
@@ -34,14 +35,15 @@ impl ClusterWorkspaces {
             None if copied.parent.is_some() => match self.create_snapshot(target, Some(&name)).await? {
                 Taken::Snapshot(snapshot) => Some(snapshot.snapshot_id),
                 Taken::Unsupported(cause) => {
-                    return Err(failure::conflict(format!("A fork needs a snapshot. {cause}")));
+                    return Err(failure!(Conflict, "A fork needs a snapshot. {cause}"));
                 }
             },
             None => None,
         };
         if copied.replaced_claims.iter().any(|claim| Some(&claim.name) == snapshot.as_ref()) {
-            return Err(failure::conflict(
-                "That is a volume which a restore replaced. It can be restored, but not forked.",
+            return Err(failure!(
+                Conflict,
+                "That is a volume which a restore replaced. It can be restored, but not forked."
             ));
         }
         let storage = Some(Storage { retain: Some(false), ..Default::default() });
@@ -59,7 +61,7 @@ impl ClusterWorkspaces {
     pub(crate) async fn remove_fork(&self, fork: &IndexEntry, target: Target<'_>) -> Result<(), Failure> {
         if fork.parent.is_none() {
             let name = &fork.name;
-            return Err(failure::denied(format!("`{name}` is not a fork, so only an administrator can delete it.")));
+            return Err(failure!(Denied, "`{name}` is not a fork, so only an administrator can delete it."));
         }
         self.delete(fork, target).await
     }
@@ -74,10 +76,10 @@ impl ClusterWorkspaces {
         let forks = usable.iter().filter(|record| record.parent.as_deref() == Some(parent));
         let forks: Vec<_> = forks.map(|fork| fork.name.as_str()).collect();
         match class.map(|class| class.max_forks()) {
-            Some(0) => Err(failure::denied("The administrator allows no forks of this workspace.")),
+            Some(0) => Err(failure!(Denied, "The administrator allows no forks of this workspace.")),
             Some(limit) if forks.len() >= limit => {
                 let advice = "or delete one with workspace_delete. If you lack that tool, the administrator can.";
-                let full = failure::conflict(format!("No fork was made: the limit of {limit} is reached."));
+                let full = failure!(Conflict, "No fork was made: the limit of {limit} is reached.");
                 Err(full.advise(format!("Reuse one of {}, {advice}", forks.join(", "))))
             }
             _ => Ok(()),
@@ -91,7 +93,7 @@ impl ClusterWorkspaces {
             self.await_record(target, name, |fork| fork.is_some_and(has_settled)).await.ok_or_else(unconfirmed)?;
         if fork.phase == Phase::Failed && fork.open_request(Request::Fork).is_some() {
             self.remove_fork(&fork, target).await?;
-            return Err(failure::conflict(format!("No fork was made. {}.", fork.obstacle())));
+            return Err(failure!(Conflict, "No fork was made. {}.", fork.obstacle()));
         }
         Ok(fork.summary(false, None))
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use agentws_api::{AgentWorkspace, DEFAULT_CLASS, Machine, Phase};
-use agentws_backend::{Barred, Enrolled, Machines, Shared, Target, User, Workspace, failure};
-use agentws_proto::Client;
+use agentws_backend::{Barred, Enrolled, Machines, Shared, Target, User, Workspace};
 use agentws_proto::tool::Failure;
+use agentws_proto::{Client, failure};
 use async_trait::async_trait;
 use kube::api::PostParams;
 use tokio::time::{Instant, timeout_at};
@@ -41,7 +41,7 @@ impl ClusterWorkspaces {
 
     pub(crate) async fn reach_machine(&self, record: &IndexEntry, deadline: Instant) -> Result<Client, Failure> {
         if let Some(reason) = self.pause(&self.cache.index.read(), record) {
-            return Err(failure::denied(format!("`{}` cannot be used, so nothing was run. {reason}", record.name)));
+            return Err(failure!(Denied, "`{}` cannot be used, so nothing was run. {reason}", record.name));
         }
         self.machine_connections.client(&record.name, record.uid.as_deref().unwrap_or_default(), deadline).await
     }
@@ -53,7 +53,7 @@ impl ClusterWorkspaces {
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer in time".to_owned(),
         };
-        Err(failure::unavailable(format!("The machine did not confirm the restart ({cause})."))
+        Err(failure!(Unavailable, "The machine did not confirm the restart ({cause}).")
             .advise("See workspace_status shortly."))
     }
 
@@ -79,20 +79,21 @@ impl ClusterWorkspaces {
         let class =
             default_class(&own).or_else(|| provision::first_class(&self.config, &index, user).map(String::as_str));
         let class =
-            class.ok_or_else(|| failure::denied("Only someone who may have a workspace can attach a machine."))?;
+            class.ok_or_else(|| failure!(Denied, "Only someone who may have a workspace can attach a machine."))?;
         let wanted = Machine::workspace_name(&identity(user), name);
         let machines = own.iter().filter(|record| record.machine.is_some());
         let (same, others): (Vec<_>, Vec<_>) =
             machines.map(|record| record.name.as_str()).partition(|other| *other == wanted);
         match self.quota(&index, class) {
-            0 => Err(failure::denied(FORBIDDEN)),
+            0 => Err(failure!(Denied, "{FORBIDDEN}")),
             _ if same.is_empty() && index.get(&wanted).is_some() => {
-                Err(failure::conflict(format!("Another workspace is named `{wanted}`. Choose another name.")))
+                Err(failure!(Conflict, "Another workspace is named `{wanted}`. Choose another name."))
             }
-            limit if same.is_empty() && others.len() >= limit => Err(failure::conflict(format!(
+            limit if same.is_empty() && others.len() >= limit => Err(failure!(
+                Conflict,
                 "The limit of {limit} machines is reached. Remove one with `agentws detach`: {}.",
                 others.join(", ")
-            ))),
+            )),
             _ => Ok(AgentWorkspace::for_machine(&identity(user), name, class)),
         }
     }
@@ -122,11 +123,11 @@ impl Machines for ClusterWorkspaces {
         let Some(machine) = machines.iter().find(|record| record.is_named(name)) else {
             let names: Vec<_> = machines.iter().map(|record| record.name.as_str()).collect();
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            return Err(failure::not_found(format!("You have no machine of that name. You have: {names}.")));
+            return Err(failure!(NotFound, "You have no machine of that name. You have: {names}."));
         };
         // Or its owner could attach it again, and be rid of the suspension.
         if machine.phase == Phase::Suspended {
-            return Err(failure::denied("An administrator has suspended this machine, so only they can remove it."));
+            return Err(failure!(Denied, "An administrator has suspended this machine, so only they can remove it."));
         }
         self.delete(machine, Target { user, workspace: None, deadline }).await.map(|()| machine.name.clone())
     }

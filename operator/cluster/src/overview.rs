@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agentws_api::{DEFAULT_CLASS, Request, keys};
-use agentws_backend::{Connection, Overview, Pool, Target, User, Workspace, failure};
+use agentws_backend::{Connection, Overview, Pool, Target, User, Workspace};
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
@@ -39,16 +40,16 @@ impl Overview for ClusterWorkspaces {
 
     async fn sleep(&self, target: Target<'_>) -> Result<(), Failure> {
         if unless_suspended(self.writable(target).await?)?.machine.is_some() {
-            return Err(failure::conflict(
-                "An attached machine does not sleep. Its owner can stop `agentws attach` there.",
+            return Err(failure!(
+                Conflict,
+                "An attached machine does not sleep. Its owner can stop `agentws attach` there."
             ));
         }
         match self.ask(target, Request::Sleep, None).await? {
-            Reply::Answered(answer, _) => answer.message.map_or(Ok(()), |why| Err(failure::conflict(why))),
-            Reply::Waiting(record) => Err(failure::unavailable(format!(
-                "Sleep has been asked for, but {}. Do not ask again.",
-                record.obstacle()
-            ))),
+            Reply::Answered(answer, _) => answer.message.map_or(Ok(()), |why| Err(failure!(Conflict, "{why}"))),
+            Reply::Waiting(record) => {
+                Err(failure!(Unavailable, "Sleep has been asked for, but {}. Do not ask again.", record.obstacle()))
+            }
         }
     }
 

@@ -1,7 +1,8 @@
 //! Making a user's first workspace, and what comes of a write.
 
 use agentws_api::AgentWorkspace;
-use agentws_backend::{User, failure};
+use agentws_backend::User;
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 
 use crate::Config;
@@ -23,14 +24,12 @@ pub(crate) fn first_workspace(config: &Config, index: &Index, user: &User) -> Re
     let ask =
         format!("Ask the administrator to create an AgentWorkspace whose owner has the subject `{}`.", user.subject);
     let Some(class) = first_class(config, index, user) else {
-        return Err(failure::denied(format!("You have no workspace, and may not create one yourself. {ask}")));
+        return Err(failure!(Denied, "You have no workspace, and may not create one yourself. {ask}"));
     };
     let owner = identity(user);
     let name = owner.workspace_name();
     if index.get(&name).is_some() {
-        return Err(failure::conflict(format!(
-            "The name for your workspace, `{name}`, is used by someone else's. {ask}"
-        )));
+        return Err(failure!(Conflict, "The name for your workspace, `{name}`, is used by someone else's. {ask}"));
     }
     Ok(AgentWorkspace::for_first_call(&owner, class))
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_api::{AgentWorkspace, Answer, Request, keys};
-use agentws_backend::{Target, failure};
+use agentws_backend::Target;
 use agentws_keys::random_hex;
-use agentws_proto::tool::Failure;
+use agentws_proto::failure;
+use agentws_proto::tool::{Failure, FailureKind};
 use backon::{ExponentialBackoff, ExponentialBuilder};
 use futures::future::OptionFuture;
 use kube::api::{DeleteParams, Preconditions};
@@ -120,18 +121,21 @@ impl ClusterWorkspaces {
 }
 
 pub(crate) fn refused(verb: &str, cause: &str) -> Failure {
-    failure::denied(format!("The cluster refused to {verb} the workspace: {cause}. Tell the administrator."))
+    failure!(Denied, "The cluster refused to {verb} the workspace: {cause}. Tell the administrator.")
 }
 
 fn not_made(is_behind_another: bool, record: &IndexEntry) -> Failure {
-    failure::unavailable(if is_behind_another {
-        format!(
-            "Nothing was done: an earlier request of this kind is not over ({}). Try again shortly.",
-            record.obstacle()
-        )
-    } else {
-        "The cluster's API server did not confirm the request. Check its effect before you repeat it.".to_owned()
-    })
+    Failure::of(
+        FailureKind::Unavailable,
+        if is_behind_another {
+            format!(
+                "Nothing was done: an earlier request of this kind is not over ({}). Try again shortly.",
+                record.obstacle()
+            )
+        } else {
+            "The cluster's API server did not confirm the request. Check its effect before you repeat it.".to_owned()
+        },
+    )
 }
 
 /// `None` is a write that was not answered in time.
@@ -144,7 +148,7 @@ pub(crate) fn confirm<T>(written: Option<kube::Result<T>>, verb: &str) -> Result
 }
 
 pub(crate) fn unconfirmed() -> Failure {
-    failure::unavailable("The cluster's API server did not confirm this in time.")
+    failure!(Unavailable, "The cluster's API server did not confirm this in time.")
         .advise("See workspace_list before you repeat it.")
 }
 

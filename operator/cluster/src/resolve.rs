@@ -6,7 +6,8 @@ use std::time::Duration;
 use agentws_api::keys::PINNED_OWNER_ANNOTATION;
 use agentws_api::watch::Watchable;
 use agentws_api::{AgentWorkspace, AgentWorkspaceClass, Phase};
-use agentws_backend::{Access, MachineConnections, Shared, Target, User, failure};
+use agentws_backend::{Access, MachineConnections, Shared, Target, User};
+use agentws_proto::failure;
 use agentws_proto::format::Format;
 use agentws_proto::tool::{Failure, FailureKind, cut_middle};
 use kube::Api;
@@ -147,9 +148,10 @@ impl ClusterWorkspaces {
                 step => step,
             };
             if Instant::now() >= deadline {
-                return Err(failure::unavailable(format!(
+                return Err(failure!(
+                    Unavailable,
                     "Your workspace could not be set up in time: {obstacle}. Nothing was run; try again shortly."
-                )));
+                ));
             }
             let is_due = Instant::now() >= write_after;
             let written = match &step {
@@ -173,9 +175,10 @@ impl ClusterWorkspaces {
                 Ok(Ok(())) | Err(_) => {}
                 Ok(Err(WriteError::Unavailable(cause))) => obstacle = cause,
                 Ok(Err(WriteError::Refused(cause))) => {
-                    return Err(failure::denied(format!(
+                    return Err(failure!(
+                        Denied,
                         "The cluster refused to set up your workspace: {cause}. Tell the administrator."
-                    )));
+                    ));
                 }
             }
         }
@@ -209,16 +212,15 @@ pub(crate) fn unavailable(record: &IndexEntry, dial_fault: Option<String>) -> Fa
     let cause = record.problem.clone().or(dial_fault);
     let cause = cause.as_deref().unwrap_or("the operator has not started it").trim_end_matches('.');
     match record.phase {
-        Phase::Suspended => failure::unavailable(format!(
+        Phase::Suspended => failure!(
+            Unavailable,
             "An administrator has suspended the workspace `{name}`. Its files are kept; ask them to resume it."
-        )),
-        Phase::Failed => {
-            failure::unavailable(format!("The workspace `{name}` cannot start. {cause}. Nothing was run."))
-                .advise("Tell the user to pass this on to their administrator.")
-        }
+        ),
+        Phase::Failed => failure!(Unavailable, "The workspace `{name}` cannot start. {cause}. Nothing was run.")
+            .advise("Tell the user to pass this on to their administrator."),
         _ => {
             tracing::warn!(workspace = name, cause, "a workspace was not ready in time");
-            failure::unavailable(format!("The workspace `{name}` is not ready yet ({cause}). Nothing was run."))
+            failure!(Unavailable, "The workspace `{name}` is not ready yet ({cause}). Nothing was run.")
                 .advise("Try again shortly; if this goes on, tell the user to pass it on to their administrator.")
         }
     }

@@ -1,7 +1,8 @@
 //! A workspace's guests, in `spec.sharedWith` and `spec.sharedProjects`.
 
 use agentws_api::{ProjectShare, ShareAccess};
-use agentws_backend::{Access, Guest, Share, Sharing, Target, Workspace, failure};
+use agentws_backend::{Access, Guest, Share, Sharing, Target, Workspace};
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -63,14 +64,14 @@ impl Sharing for ClusterWorkspaces {
             shares.extend(&wanted);
             let limit = agentws_api::Share::MAX_PER_WORKSPACE;
             if wanted.is_some() && shares.len() > limit {
-                return Err(failure::conflict(format!("A workspace can have {limit} shares. Revoke one first.")));
+                return Err(failure!(Conflict, "A workspace can have {limit} shares. Revoke one first."));
             }
             if !is_written {
                 let patch = self.patch(&record, json!({"spec": to_spec(&shares)}));
                 let written =
                     timeout_at(target.deadline, patch).await.ok().filter(|_| Instant::now() < target.deadline);
                 let written = written
-                    .ok_or_else(|| failure::unavailable("The cluster did not confirm the change. Try again."))?;
+                    .ok_or_else(|| failure!(Unavailable, "The cluster did not confirm the change. Try again."))?;
                 is_written = written.is_ok();
                 if let Err(WriteError::Refused(cause)) = settle(written) {
                     return Err(refused("share", &cause));

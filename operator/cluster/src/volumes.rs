@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentws_api::{Answer, Reason, ReplacedClaim, Request, keys, snapshot};
-use agentws_backend::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace, failure};
+use agentws_backend::{Restored, Taken, Target, VolumeSnapshot, Volumes, Workspace};
 use agentws_keys::random_hex;
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -43,8 +44,9 @@ impl ClusterWorkspaces {
                 Ok(Err(kube::Error::Api(status))) if status.code == 404 => vec![],
                 failed => {
                     tracing::warn!(error = ?failed.map(Result::err), "cannot list snapshots");
-                    return Err(failure::unavailable(
-                        "The cluster's API server did not list the snapshots. Try again shortly.",
+                    return Err(failure!(
+                        Unavailable,
+                        "The cluster's API server did not list the snapshots. Try again shortly."
                     ));
                 }
             };
@@ -71,8 +73,7 @@ impl ClusterWorkspaces {
         loop {
             let found =
                 self.list_snapshots(target, record).await?.into_iter().find(|snapshot| snapshot.name_any() == name);
-            let snapshot =
-                found.ok_or_else(|| failure::not_found(format!("The snapshot `{name}` was deleted at once.")))?;
+            let snapshot = found.ok_or_else(|| failure!(NotFound, "The snapshot `{name}` was deleted at once."))?;
             if snapshot.is_cut() || snapshot.error().is_some() {
                 give_up = give_up.min(Instant::now() + READY_PATIENCE);
             }
@@ -82,9 +83,10 @@ impl ClusterWorkspaces {
                 return Ok(summary(&snapshot));
             }
             let cause = snapshot.error().unwrap_or("the storage has not answered");
-            return Err(failure::unavailable(format!(
+            return Err(failure!(
+                Unavailable,
                 "The snapshot `{name}` has not been taken yet ({cause}). The cluster keeps trying for ten minutes."
-            ))
+            )
             .advise("Do not rely on it until list_snapshots shows it as ready."));
         }
     }
@@ -93,11 +95,12 @@ impl ClusterWorkspaces {
     pub(crate) async fn changeable(&self, target: Target<'_>) -> Result<Arc<IndexEntry>, Failure> {
         let record = self.record(target).await?;
         if record.machine.is_some() {
-            return Err(failure::conflict(format!(
+            return Err(failure!(
+                Conflict,
                 "Nothing was done: `{}` is an attached machine, which has no volume to fork, restore or delete. Its \
                  owner can remove it with `agentws detach`.",
                 record.name
-            )));
+            ));
         }
         unless_suspended(record)
     }
@@ -130,13 +133,14 @@ impl Volumes for ClusterWorkspaces {
                 Ok(Taken::Unsupported(answer.message.unwrap_or_default()))
             }
             Reply::Answered(answer, _) => {
-                Err(failure::conflict(format!("No snapshot was taken. {}", answer.message.unwrap_or_default()))
+                Err(failure!(Conflict, "No snapshot was taken. {}", answer.message.unwrap_or_default())
                     .advise("A snapshot with `kind: files` may do instead."))
             }
-            Reply::Waiting(record) => Err(failure::unavailable(format!(
+            Reply::Waiting(record) => Err(failure!(
+                Unavailable,
                 "The snapshot has been asked for, but not taken yet ({}).",
                 record.obstacle()
-            ))
+            )
             .advise("Do not rely on it until list_snapshots shows it.")),
         }
     }
@@ -146,17 +150,15 @@ impl Volumes for ClusterWorkspaces {
         let VolumeSnapshot { snapshot_id: name, ready, problem, .. } = self.find_snapshot(target, snapshot_id).await?;
         if !ready {
             let cause = problem.as_deref().unwrap_or("it is still being stored");
-            return Err(failure::conflict(format!(
-                "Nothing was changed: `{name}` is not ready ({cause}). Try again later."
-            )));
+            return Err(failure!(Conflict, "Nothing was changed: `{name}` is not ready ({cause}). Try again later."));
         }
         let id = random_hex::<8>();
         let is_claim = before.replaced_claims.iter().any(|claim| claim.name == name);
         let restore = json!({"id": id, "snapshot": (!is_claim).then_some(&name), "claim": is_claim.then_some(&name)});
         match self.ask_with(target, Request::Restore, &id, json!({"spec": {"restore": restore}})).await? {
-            Reply::Answered(Answer { message: Some(cause), .. }, _) => Err(failure::conflict(format!(
-                "The restore failed, and the workspace has the files that it had. {cause}"
-            ))),
+            Reply::Answered(Answer { message: Some(cause), .. }, _) => {
+                Err(failure!(Conflict, "The restore failed, and the workspace has the files that it had. {cause}"))
+            }
             Reply::Answered(_, record) => Ok(Restored::Finished { undo: record.replaced_claims.first().map(replaced) }),
             Reply::Waiting(_) => Ok(Restored::UnderWay),
         }
@@ -167,11 +169,11 @@ impl Volumes for ClusterWorkspaces {
         let name = self.find_snapshot(target, snapshot_id).await?.snapshot_id;
         match self.ask(target, Request::DeleteSnapshot, Some(&name)).await? {
             Reply::Answered(Answer { message: Some(cause), .. }, _) => {
-                Err(failure::conflict(format!("Nothing was deleted. {cause}")))
+                Err(failure!(Conflict, "Nothing was deleted. {cause}"))
             }
             Reply::Answered(..) => Ok(()),
             Reply::Waiting(_) => {
-                Err(failure::unavailable("The deletion has been asked for, but the operator has not answered.")
+                Err(failure!(Unavailable, "The deletion has been asked for, but the operator has not answered.")
                     .advise("See list_snapshots later."))
             }
         }

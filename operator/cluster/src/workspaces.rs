@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use agentws_api::{Phase, Request};
-use agentws_backend::{
-    Connection, Counts, Machines, Overview, Sharing, Target, User, Volumes, Workspace, Workspaces, failure,
-};
+use agentws_backend::{Connection, Counts, Machines, Overview, Sharing, Target, User, Volumes, Workspace, Workspaces};
+use agentws_proto::failure;
 use agentws_proto::tool::Failure;
 use agentws_proto::v1::Secret;
 use async_trait::async_trait;
@@ -93,11 +92,10 @@ impl Workspaces for ClusterWorkspaces {
             // If it could not start again, connecting to it will say why.
             Reply::Answered(..) => Ok(()),
             Reply::Waiting(record) if record.sandbox.is_none() => Ok(()),
-            Reply::Waiting(record) => Err(failure::unavailable(format!(
-                "The restart has been asked for, but is not over ({}).",
-                record.obstacle()
-            ))
-            .advise("Do not ask again; see workspace_status shortly.")),
+            Reply::Waiting(record) => {
+                Err(failure!(Unavailable, "The restart has been asked for, but is not over ({}).", record.obstacle())
+                    .advise("Do not ask again; see workspace_status shortly."))
+            }
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use agentws_backend::{Connection, Counts, Phase, Target, User, Workspace, Workspaces, failure};
+use agentws_backend::{Connection, Counts, Phase, Target, User, Workspace, Workspaces};
+use agentws_proto::failure;
 use agentws_proto::tool::{Failure, FailureKind};
 use agentws_proto::v1::Secret;
 use async_trait::async_trait;
@@ -32,16 +33,14 @@ impl Workspaces for LocalWorkspace {
     async fn connect(&self, target: Target<'_>) -> Result<Connection, Failure> {
         check_name(target.workspace)?;
         let client = self.agent.client().await;
-        let client = client
-            .map_err(|error| failure::unavailable(format!("{error:#}.")).advise("Ask the user to restart agentws."))?;
+        let client =
+            client.map_err(|error| failure!(Unavailable, "{error:#}.").advise("Ask the user to restart agentws."))?;
         Ok(Connection { client, workspace: NAME.to_owned(), shared: None })
     }
 
     async fn secrets(&self, _: Target<'_>, wanted: &[String]) -> Result<Vec<Secret>, Failure> {
         let read = self.secrets.as_ref().map_or(Ok(Vec::new()), |file| file.read(wanted));
-        read.map_err(|error| {
-            failure::unavailable(format!("Nothing was run: {error:#}.")).advise("Ask the user to mend that.")
-        })
+        read.map_err(|error| failure!(Unavailable, "Nothing was run: {error:#}.").advise("Ask the user to mend that."))
     }
 
     async fn restart(&self, target: Target<'_>) -> Result<(), Failure> {

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use agentws_api::rollout::{AgentRollout, Decision, RolloutPhase};
 use agentws_api::{Person, keys};
-use agentws_backend::{DeployTarget, Proposal, Review, Rollout, Rollouts, Stage, Target, User, failure};
+use agentws_backend::{DeployTarget, Proposal, Review, Rollout, Rollouts, Stage, Target, User};
 use agentws_keys::random_hex;
+use agentws_proto::failure;
 use agentws_proto::format::Format;
 use agentws_proto::tool::{Failure, cut_middle};
 use async_trait::async_trait;
@@ -40,11 +41,11 @@ async fn answer<T>(deadline: Instant, request: impl Future<Output = kube::Result
     match timeout_at(deadline + READ_GRACE, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 403 | 404 | 422) => {
-            Err(failure::denied(format!("The cluster refused: {}.", cut_middle(status.message, MAX_REFUSAL_BYTES))))
+            Err(failure!(Denied, "The cluster refused: {}.", cut_middle(status.message, MAX_REFUSAL_BYTES)))
         }
         failed => {
             tracing::warn!(error = ?failed.map(Result::err), "no answer about a rollout");
-            Err(failure::unavailable("The cluster's API server did not answer. It is safe to try again shortly."))
+            Err(failure!(Unavailable, "The cluster's API server did not answer. It is safe to try again shortly."))
         }
     }
 }
@@ -64,7 +65,7 @@ impl ClusterWorkspaces {
         let found = self.read_rollout(id, target.deadline).await?;
         found.filter(|rollout| rollout.spec.requester.identity() == identity(target.user)).ok_or_else(|| {
             let id = cut_middle(id.to_owned(), MAX_QUOTED_BYTES);
-            failure::not_found(format!("You have no rollout `{id}`.")).advise("deployment_status lists yours.")
+            failure!(NotFound, "You have no rollout `{id}`.").advise("deployment_status lists yours.")
         })
     }
 
@@ -136,10 +137,11 @@ impl Rollouts for ClusterWorkspaces {
         let id = match unfinished.iter().find(is_same) {
             Some(same) => same.name_any(),
             None if unfinished.len() >= MAX_UNFINISHED => {
-                return Err(failure::conflict(format!(
+                return Err(failure!(
+                    Conflict,
                     "No plan was made: {MAX_UNFINISHED} are open already. Apply one that deployment_status lists, have \
                      some declined, or wait until they expire."
-                )));
+                ));
             }
             None => {
                 let mut rollout = AgentRollout::new(&format!("{NAME_PREFIX}{}", random_hex::<NAME_BYTES>()), spec);
@@ -213,13 +215,13 @@ impl Rollouts for ClusterWorkspaces {
     ) -> Result<(), Failure> {
         let found = self.read_rollout(id, deadline).await?;
         let Some((person, rollout)) = found.and_then(|rollout| Some((as_approver(user, &rollout)?, rollout))) else {
-            return Err(failure::denied("You are not one of this rollout's approvers."));
+            return Err(failure!(Denied, "You are not one of this rollout's approvers."));
         };
         if rollout.plan().is_none_or(|plan| plan.digest != digest) {
-            return Err(failure::conflict("That is not the plan that you were shown. Load the page again."));
+            return Err(failure!(Conflict, "That is not the plan that you were shown. Load the page again."));
         }
         if rollout.phase() != Some(RolloutPhase::AwaitingApproval) || view::is_decided(&rollout) {
-            return Err(failure::conflict("This rollout no longer waits for a decision."));
+            return Err(failure!(Conflict, "This rollout no longer waits for a decision."));
         }
         let decision = Decision { approved, digest: digest.to_owned(), by: person }.to_json();
         self.annotate(id, keys::DECISION_ANNOTATION, &decision, deadline).await?;

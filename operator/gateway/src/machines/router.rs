@@ -8,10 +8,10 @@ use std::time::Duration;
 use agentws_audit::rfc3339;
 use agentws_auth::machines;
 use agentws_auth::records::{Known, Machine};
-use agentws_backend::{MachineConnections, Presence, failure};
+use agentws_backend::{MachineConnections, Presence};
 use agentws_keys::now;
 use agentws_proto::tool::Failure;
-use agentws_proto::{Client, relay};
+use agentws_proto::{Client, failure, relay};
 use async_trait::async_trait;
 use axum::Router;
 use axum::extract::{Request, State};
@@ -84,7 +84,7 @@ impl MachineConnections for MachineRouter {
         }
         let last_seen = self.presence(uid).last_seen.map(|time| format!("was last seen at {time}"));
         let last_seen = last_seen.as_deref().unwrap_or("has never connected");
-        Err(failure::unavailable(format!("The machine `{workspace}` is offline, and {last_seen}. Nothing was run."))
+        Err(failure!(Unavailable, "The machine `{workspace}` is offline, and {last_seen}. Nothing was run.")
             .advise("Ask the user to wake it and to check that `agentws attach` is running there."))
     }
 }

@@ -1,6 +1,7 @@
 //! Saving a workspace's state, and going back to it.
 
-use agentws_backend::{Restored, Taken, VolumeSnapshot, Volumes, failure};
+use agentws_backend::{Restored, Taken, VolumeSnapshot, Volumes};
+use agentws_proto::failure;
 use agentws_proto::halves::{
     CreateFileSnapshot, DeleteFileSnapshot, FileSnapshot, ListFileSnapshots, RestoreFileSnapshot,
 };
@@ -62,7 +63,7 @@ impl Call {
         match (kind, self.gateway.volumes()) {
             (Some(Kind::Files), _) => Ok(None),
             (Some(Kind::Volume), None) => {
-                Err(failure::not_found("This server has no volume snapshots.").advise("Use `kind: files`."))
+                Err(failure!(NotFound, "This server has no volume snapshots.").advise("Use `kind: files`."))
             }
             (_, volumes) => Ok(volumes),
         }
@@ -84,7 +85,7 @@ impl Call {
             }
             let files = self.call_half(workspace, ListFileSnapshots {}).await;
             if files.is_ok_and(|files| files.snapshots.iter().any(|file| file.name.as_deref() == Some(wanted))) {
-                return Err(failure::conflict("Snapshots of both kinds have that name.")
+                return Err(failure!(Conflict, "Snapshots of both kinds have that name.")
                     .advise("Pass `kind`, or a `snapshot_id`."));
             }
         }
@@ -124,9 +125,7 @@ impl Tool<Call> for CreateSnapshot {
             match volumes.create_snapshot(call.target(workspace), name).await? {
                 Taken::Snapshot(snapshot) => return Output::record(Shown::from(snapshot)),
                 Taken::Unsupported(cause) if self.kind.is_some() => {
-                    return Err(
-                        failure::conflict(format!("No snapshot was taken. {cause}")).advise("Use `kind: files`.")
-                    );
+                    return Err(failure!(Conflict, "No snapshot was taken. {cause}").advise("Use `kind: files`."));
                 }
                 Taken::Unsupported(cause) => note = Some(cause),
             }
