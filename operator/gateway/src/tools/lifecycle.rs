@@ -1,7 +1,9 @@
 //! Tools that restart, fork and delete workspaces.
 
 use agentws_backend::Volumes;
-use agentws_proto::tool::{Callers, ConsoleUse, Effect, Failure, Outcome, Output, Profile, Scope, Scopes, Spec, Tool};
+use agentws_proto::tool::{
+    Callers, ConsoleUse, Effect, Failure, Needs, Outcome, Output, Profile, Reach, Scope, Scopes, Spec, Tool,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! What can be deployed to, and what has been.
 
 use agentws_backend::Rollout;
-use agentws_proto::tool::{Callers, Effect, Failure, Needs, Outcome, Output, Scope, Spec, Tool};
+use agentws_proto::tool::{Callers, Effect, Failure, Needs, Outcome, Output, Profile, Scope, Spec, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
