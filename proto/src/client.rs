@@ -149,6 +149,11 @@ impl Client {
         Ok(start(incoming.into_inner()))
     }
 
+    /// Stops the command that the call with this id is waiting for, if the agent has that call yet.
+    pub async fn cancel(&self, cancel_id: u64) -> Result<(), CallError> {
+        Ok(self.grpc().cancel(v1::CancelRequest { cancel_id }).await.map(drop)?)
+    }
+
     pub async fn describe(&self) -> Result<v1::DescribeResponse, CallError> {
         Ok(self.grpc().describe(v1::DescribeRequest::default()).await?.into_inner())
     }

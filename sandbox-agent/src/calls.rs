@@ -1,6 +1,7 @@
 //! Which calls are in flight, and the one decision that is made between them: whether to drain.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use agentws_proto::v1;
@@ -16,15 +17,39 @@ pub(crate) struct Calls {
     /// Counts the calls that have been admitted. Held to admit one and to drain, so that none starts in between.
     admitted: Mutex<u64>,
     drained: CancellationToken,
+    cancellable: Mutex<HashMap<u64, Weak<CancellationToken>>>,
 }
 
 impl Calls {
     pub(crate) fn new(sandbox: Arc<Sandbox>) -> Self {
-        Self { sandbox, tasks: TaskTracker::new(), admitted: Mutex::new(0), drained: CancellationToken::new() }
+        Self {
+            sandbox,
+            tasks: TaskTracker::new(),
+            admitted: Mutex::new(0),
+            drained: CancellationToken::new(),
+            cancellable: Mutex::default(),
+        }
     }
 
     pub(crate) fn in_flight(&self) -> usize {
         self.tasks.len()
+    }
+
+    /// What [`Self::cancel`] cancels for this id, for as long as it is held. The id 0 is nobody's.
+    pub(crate) fn cancellable(&self, id: u64) -> Arc<CancellationToken> {
+        let token = Arc::new(CancellationToken::new());
+        if id != 0 {
+            let mut tokens = self.cancellable.lock();
+            tokens.retain(|_, token| token.strong_count() > 0);
+            tokens.insert(id, Arc::downgrade(&token));
+        }
+        token
+    }
+
+    pub(crate) fn cancel(&self, id: u64) {
+        if let Some(token) = self.cancellable.lock().get(&id).and_then(Weak::upgrade) {
+            token.cancel();
+        }
     }
 
     /// Runs `work` in a task of its own, unless calls are being refused. The sandbox is busy until it ends.

@@ -15,7 +15,7 @@ use tonic::{Status, Streaming};
 
 use crate::calls::Calls;
 use crate::feed::RunningCall;
-use crate::streams;
+use crate::{chats, streams};
 
 const MAX_CALLS: usize = 256;
 /// A result must fit in one message, with its framing.
@@ -68,6 +68,7 @@ impl Dispatcher {
             asked => asked.min(MAX_RESULT_BYTES),
         };
         let (progress, queued) = request.wants_progress.then(|| mpsc::channel(MAX_QUEUED_PROGRESS)).unzip();
+        let cancellable = self.calls.cancellable(request.cancel_id);
         let call = Call {
             tool: request.tool.clone(),
             caller: request.caller.unwrap_or_default(),
@@ -76,6 +77,7 @@ impl Dispatcher {
             progress,
             secrets: request.secrets,
             models_json: request.models_json,
+            cancelled: cancellable.as_ref().clone(),
         };
         let is_crowded = self.calls.in_flight() >= MAX_CALLS;
         let this = self.clone();
@@ -85,6 +87,7 @@ impl Dispatcher {
             } else {
                 this.run(&request.tool, &request.arguments_json, call, is_in_feed).await
             };
+            drop(cancellable);
             if is_use {
                 this.sandbox.jobs.note_activity();
             }
@@ -107,8 +110,9 @@ impl Dispatcher {
             other => other.into(),
         })?;
         let context = self.check(tool.spec(), tool.scopes_for(&arguments), tool.works_on_files_alone(), call)?;
-        let in_feed = is_in_feed.then(|| RunningCall::begin(tool, &arguments, &context));
-        let outcome = self.tools.run(name, arguments, &context).await;
+        let placed = chats::place(context, tool.spec(), &arguments);
+        let in_feed = is_in_feed.then(|| RunningCall::begin(tool, &arguments, &placed.context));
+        let outcome = self.tools.run(name, arguments, &placed.context).await.map(|output| placed.name_project(output));
         if let Some(call) = in_feed {
             call.end(&outcome);
         }
@@ -131,6 +135,7 @@ impl Dispatcher {
         let admitted = self.calls.admit(async move {
             let (outlet, inlet) = start(incoming);
             let checked = this.check(&spec, spec.scopes.iter().copied().collect(), false, call);
+            let checked = checked.map(|context| chats::place(context, &spec, &Arguments::new()).context);
             let awake = checked.as_ref().map(|context| context.jobs().stay_awake()).ok();
             tokio::spawn(async move {
                 match async { streams::serve(target, &checked?, &outlet, inlet).await }.await {

@@ -5,6 +5,7 @@
 //! ```
 
 mod calls;
+mod chats;
 mod cli;
 mod dispatch;
 mod feed;

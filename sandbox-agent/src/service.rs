@@ -101,6 +101,11 @@ impl sandbox_server::Sandbox for SandboxService {
         Ok(Response::new(Box::pin(stream::iter(first).chain(events).map(Ok))))
     }
 
+    async fn cancel(&self, request: Request<v1::CancelRequest>) -> Result<Response<v1::CancelResponse>, Status> {
+        self.0.calls.cancel(request.get_ref().cancel_id);
+        Ok(Response::new(v1::CancelResponse::default()))
+    }
+
     async fn open_stream(
         &self,
         request: Request<Streaming<v1::Frame>>,

@@ -9,6 +9,7 @@
 pub mod api_keys;
 mod browser;
 mod claims;
+pub mod client_setup;
 pub mod cors;
 mod delegation;
 mod fetch;

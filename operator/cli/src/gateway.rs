@@ -80,7 +80,7 @@ pub async fn run(options: Options) -> Result<()> {
     };
     let known = Arc::new(Known::default());
     let planned = options.sign_in.with_provider(oidc, &options.public_url, known.clone())?;
-    let tools = options.tools.load()?;
+    let tools = options.tools.load(true)?;
     agentws_proto::tls::client_config(&config.tls_dir)
         .context("the gateway needs the operator's client certificate")?;
     let sealer = Sealer::follow(options.keys_dir.join(Keyring::FILE)).context("the operator makes these keys")?;

@@ -83,7 +83,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub async fn run(options: Options) -> Result<()> {
     options.check_auth()?;
-    let tools = options.tools.load()?;
+    let tools = options.tools.load(false)?;
     let secrets = options.secrets_file.clone().map(SecretsFile::open).transpose()?;
     let shutdown = process::shutdown_signal()?;
     let listener = server::bind(options.listen, "--listen").await?;

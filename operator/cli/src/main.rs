@@ -108,7 +108,7 @@ fn run() -> ExitCode {
         Command::Forward(options) => process::run_quietly(forward::run(options)),
         Command::Tools { options, selection } => process::run_quietly(async {
             let is_own = selection.is_given() || !Remote::is_signed_in();
-            tools::list(options, is_own.then(|| selection.catalogue()).transpose()?).await
+            tools::list(options, is_own.then(|| selection.catalogue(true)).transpose()?).await
         }),
         Command::Shell(options) => return exit(process::run_quietly(exec::shell(options))),
         Command::Exec(options) => return exit(process::run_quietly(exec::exec(options))),

@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use agentws_proto::tool::{
-    ConsoleUse, Definition, Failure, FailureKind, Profile, Reach, Scopes, Spec, WORKSPACE_ARGUMENT, cut_middle,
-};
+use agentws_proto::tool::{ConsoleUse, Definition, Failure, FailureKind, Profile, Reach, Scopes, Spec, cut_middle};
 
 use crate::listing;
 
@@ -22,6 +20,8 @@ pub struct Selection {
     pub exclude: Vec<String>,
     /// 0 for no limit.
     pub max_tools: Option<usize>,
+    /// Without one, what needs it is still accepted, but not listed.
+    pub has_cluster: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,14 +51,9 @@ pub(crate) struct Entry {
     is_excluded: bool,
 }
 
-impl Entry {
-    pub fn is_about_a_workspace(&self) -> bool {
-        self.definition.input_schema()["properties"].get(WORKSPACE_ARGUMENT).is_some()
-    }
-}
-
 pub struct Catalogue {
     pub(crate) profile: Profile,
+    has_cluster: bool,
     entries: Vec<Entry>,
     positions: HashMap<&'static str, usize>,
     /// Of the published tools.
@@ -73,8 +68,15 @@ impl Catalogue {
     ) -> Result<Self, SelectionError> {
         let own = own.into_iter().map(|tool| (tool, RunsIn::Gateway));
         let sandbox = sandbox.into_iter().map(|tool| (tool.with_workspace_argument(), RunsIn::Sandbox));
-        let mut catalogue = Self { profile: selection.profile, entries: vec![], positions: [].into(), reaches: vec![] };
+        let mut catalogue = Self {
+            profile: selection.profile,
+            has_cluster: selection.has_cluster,
+            entries: vec![],
+            positions: [].into(),
+            reaches: vec![],
+        };
         for (definition, runs_in) in own.chain(sandbox) {
+            let definition = if definition.spec().callers.models { definition.with_cwd_argument() } else { definition };
             let name = definition.name();
             let is_named = |names: &[String]| names.iter().any(|other| other == name);
             let is_excluded = is_named(&selection.exclude);
@@ -82,7 +84,7 @@ impl Catalogue {
             catalogue.reaches.extend(is_published.then_some(definition.spec().reach));
             let earlier = catalogue.positions.insert(name, catalogue.entries.len());
             assert!(earlier.is_none(), "the gateway and the agent both own `{name}`");
-            let listed = is_published.then(|| listing::listed(&definition));
+            let listed = is_published.then(|| listing::listed(&definition, selection.has_cluster));
             catalogue.entries.push(Entry { definition, runs_in, listed, is_excluded });
         }
         catalogue.check(selection)?;
@@ -113,7 +115,8 @@ impl Catalogue {
     }
 
     pub(crate) fn visible_to(&self, scopes: Scopes) -> impl Iterator<Item = (&Entry, &rmcp::model::Tool)> {
-        self.usable_with(scopes).filter_map(|entry| Some((entry, entry.listed.as_ref()?)))
+        let usable = self.usable_with(scopes).filter(|entry| self.has_cluster || !entry.definition.needs_cluster());
+        usable.filter_map(|entry| Some((entry, entry.listed.as_ref()?)))
     }
 
     /// The console's tools that someone with `scopes` can call, by name.

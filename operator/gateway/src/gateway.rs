@@ -9,6 +9,7 @@ use agentws_proto::models::Models;
 use agentws_proto::tool::{Failure, Profile, Toolbox};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::catalogue::Catalogue;
 use crate::links::Links;
@@ -42,11 +43,22 @@ pub struct Gateway {
 pub(crate) struct Call {
     pub gateway: Arc<Gateway>,
     pub user: Arc<User>,
-    pub conversation: Option<String>,
+    pub chat: Option<Chat>,
+    /// Where relative paths start, if not at the open project.
+    pub folder: Option<String>,
     /// Where progress goes, if anyone asked for it.
     pub progress: Option<mpsc::Sender<String>>,
     pub deadlines: Deadlines,
     pub record: CallRecord,
+}
+
+/// The MCP client that a call comes from.
+pub(crate) struct Chat {
+    pub conversation: Option<String>,
+    /// Cancelled once the client no longer waits for the result.
+    pub left: CancellationToken,
+    /// Whether its leaving also cancels a call that has started.
+    pub leaving_cancels: bool,
 }
 
 /// The moments by which each stage of a call must be over.
@@ -94,7 +106,19 @@ impl Gateway {
 impl Call {
     pub fn new(gateway: &Arc<Gateway>, user: &Arc<User>, record: CallRecord) -> Self {
         let deadlines = gateway.deadlines();
-        Self { gateway: gateway.clone(), user: user.clone(), conversation: None, progress: None, deadlines, record }
+        Self {
+            gateway: gateway.clone(),
+            user: user.clone(),
+            chat: None,
+            folder: None,
+            progress: None,
+            deadlines,
+            record,
+        }
+    }
+
+    pub fn conversation(&self) -> Option<&str> {
+        self.chat.as_ref()?.conversation.as_deref()
     }
 
     pub fn target<'a>(&'a self, workspace: Option<&'a str>) -> Target<'a> {

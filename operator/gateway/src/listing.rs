@@ -1,27 +1,30 @@
 //! A tool as `tools/list` shows it.
 
-use agentws_proto::tool::{Definition, Effect};
+use agentws_proto::tool::{Definition, Effect, WORKSPACE_ARGUMENT};
 use rmcp::model::{MetaObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
-pub(crate) fn listed(definition: &Definition) -> Tool {
+pub(crate) fn listed(definition: &Definition, has_cluster: bool) -> Tool {
     let spec = definition.spec();
     let annotations = ToolAnnotations::new()
         .read_only(spec.effect == Effect::ReadOnly)
         .destructive(spec.effect.is_destructive())
         .idempotent(spec.effect.is_idempotent())
         .open_world(spec.open_world);
-    let schema = match definition.input_schema() {
-        Value::Object(schema) => schema,
-        _ => unreachable!("a definition's schema is an object"),
-    };
-    let tool = Tool::new(definition.name(), definition.description().to_owned(), schema)
+    let Value::Object(mut schema) = definition.input_schema() else { unreachable!("a tool's schema is an object") };
+    if let Some(Value::Object(fields)) = schema.get_mut("properties").filter(|_| !has_cluster) {
+        fields.shift_remove(WORKSPACE_ARGUMENT);
+    }
+    let mut tool = Tool::new(definition.name(), definition.description().to_owned(), schema)
         .with_title(title(definition.name()))
         .with_annotations(annotations);
-    match definition.attachments() {
-        none if none.is_empty() => tool,
-        arguments => with_meta(tool, "openai/fileParams", json!(arguments)),
+    if definition.is_everyday() {
+        tool = with_meta(tool, "anthropic/alwaysLoad", true.into());
     }
+    if !definition.attachments().is_empty() {
+        tool = with_meta(tool, "openai/fileParams", json!(definition.attachments()));
+    }
+    tool
 }
 
 /// Tells ChatGPT that the tool needs a sign-in, and which scopes to ask the provider for.

@@ -1,5 +1,6 @@
 //! The one way in to every tool, whatever the origin: look up, normalise, authorise, connect, send, bound, record.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use agentws_auth::User;
 use agentws_backend::{Connection, Target};
 use agentws_proto::halves::Half;
 use agentws_proto::tool::{
-    Arguments, Definition, Failure, FailureKind, Outcome, Output, Scope, WORKSPACE_ARGUMENT, cut_middle,
+    Arguments, CWD_ARGUMENT, Definition, Failure, FailureKind, Outcome, Output, Scope, WORKSPACE_ARGUMENT, cut_middle,
 };
 use agentws_proto::v1::{self, Liveness};
 use agentws_proto::{CallError, Client};
@@ -21,6 +22,7 @@ use crate::record::CallRecord;
 
 /// The pause before a call that did not start is sent again.
 const RESEND_PAUSE: Duration = Duration::from_millis(50);
+const CANCEL_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PROGRESS_BYTES: usize = 500;
 /// A page has more room than a model.
 const MAX_CONSOLE_RESULT_BYTES: usize = 2 * 1024 * 1024;
@@ -69,28 +71,38 @@ impl Gateway {
         let none = Arguments::new();
         let request = request(origin, user, &entry.definition, normalised.as_ref().unwrap_or(&none));
         authorise(&self.catalogue, request, None)?;
-        Ok((entry, normalised?))
+        let arguments = normalised?;
+        let folder = arguments.get(CWD_ARGUMENT).and_then(Value::as_str).filter(|_| entry.definition.has_added_cwd());
+        if folder.is_some_and(|folder| !is_absolute(folder)) {
+            return Err(Failure::of(FailureKind::Invalid, format!("For `{tool}`, `cwd` must be an absolute path.")));
+        }
+        Ok((entry, arguments))
     }
 }
 
 impl Call {
-    pub async fn run_and_record(self, origin: Origin, tool: &str, arguments: Arguments) -> Outcome {
-        let outcome = self.run(origin, tool, arguments).await;
+    pub async fn run_and_record(mut self, origin: Origin, tool: &str, arguments: Arguments) -> Outcome {
+        let gateway = self.gateway.clone();
+        let outcome = match gateway.admit(origin, &self.user, tool, arguments) {
+            Ok((entry, mut arguments)) => {
+                self.folder = take_folder(&entry.definition, &mut arguments);
+                self.run(origin, entry, arguments).await
+            }
+            Err(failure) => Output::bounded(Err(failure), gateway.limits.max_result_bytes),
+        };
         self.record.end(outcome.as_ref().err());
         outcome
     }
 
     /// Calls the agent's half of one of the gateway's tools.
     pub async fn call_half<H: Half>(&self, workspace: Option<&str>, half: H) -> Result<H::Reply, Failure> {
-        reply_of::<H>(self.run(Origin::Gateway, H::NAME, arguments_of(workspace, half)).await?)
+        let (entry, arguments) =
+            self.gateway.admit(Origin::Gateway, &self.user, H::NAME, arguments_of(workspace, half))?;
+        reply_of::<H>(self.run(Origin::Gateway, entry, arguments).await?)
     }
 
-    async fn run(&self, origin: Origin, tool: &str, arguments: Arguments) -> Outcome {
+    async fn run(&self, origin: Origin, entry: &Entry, arguments: Arguments) -> Outcome {
         let gateway = &self.gateway;
-        let (entry, arguments) = match gateway.admit(origin, &self.user, tool, arguments) {
-            Ok(admitted) => admitted,
-            Err(failure) => return Output::bounded(Err(failure), gateway.limits.max_result_bytes),
-        };
         let definition = &entry.definition;
         if let Some(path) = definition.spec().path_in(&arguments) {
             self.record.note_detail(path);
@@ -113,13 +125,14 @@ impl Call {
     }
 
     async fn run_here(&self, origin: Origin, entry: &Entry, arguments: Arguments) -> Outcome {
-        if entry.is_about_a_workspace() {
+        if entry.definition.has_argument(WORKSPACE_ARGUMENT) {
             let name = arguments.get(WORKSPACE_ARGUMENT).and_then(Value::as_str);
             let workspace = self.gateway.workspaces.find(self.target(name)).await?;
             self.record.note_workspace(&workspace.name, workspace.shared.as_ref());
             let request = request(origin, &self.user, &entry.definition, &arguments);
             authorise(&self.gateway.catalogue, request, workspace.shared.as_ref())?;
         }
+        self.require_client(origin)?;
         self.gateway.own_tools.run(entry.definition.name(), arguments, self).await
     }
 
@@ -164,7 +177,21 @@ impl Call {
                 Origin::Typing => Liveness::Typing,
                 _ => Liveness::Unspecified,
             });
-            let (outcome, run) = client.call_timed(message, on_progress).await?;
+            let cancelling = self.chat.as_ref().filter(|chat| chat.leaving_cancels && origin == Origin::Model);
+            let cancel_id = cancelling.map_or(0, |_| fastrand::u64(1..));
+            message.cancel_id = cancel_id;
+            let cancel = async {
+                cancelling?.left.cancelled().await;
+                // Again and again, since it may overtake the call.
+                while client.cancel(cancel_id).await.is_ok() {
+                    sleep(CANCEL_PAUSE).await;
+                }
+                None::<Infallible>
+            };
+            let (outcome, run) = tokio::select! {
+                answer = client.call_timed(message, on_progress) => answer?,
+                Some(never) = cancel => match never {},
+            };
             span.answered(run);
             Ok(outcome)
         };
@@ -186,6 +213,7 @@ impl Call {
             self.record.note_workspace(&workspace, shared.as_ref());
             // Checked on the connection itself, so that a share which changes meanwhile cannot be taken for more.
             let grant = authorise(&self.gateway.catalogue, request, shared.as_ref())?;
+            self.require_client(request.origin)?;
             let agent = Agent { client, workspace, caller: self.caller(grant, shared.is_some()) };
             match timeout_at(self.deadlines.answer, attempt(agent)).await {
                 Ok(Ok(answer)) => return answer,
@@ -208,6 +236,16 @@ impl Call {
         Err(Failure::of(FailureKind::Unavailable, cause).advise("workspace_status says what happened."))
     }
 
+    /// A call may wait long for its workspace. A client that has given up takes it as not done, and may send it again.
+    fn require_client(&self, origin: Origin) -> Result<(), Failure> {
+        match &self.chat {
+            Some(chat) if origin == Origin::Model && chat.left.is_cancelled() => {
+                Err(Failure::new("The client left before the call started."))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn connect(&self, origin: Origin, workspace: Option<&str>) -> Result<Connection, Failure> {
         if !origin.is_live() {
             return self.gateway.workspaces.connect(self.target(workspace)).await;
@@ -223,10 +261,11 @@ impl Call {
         caller.subject.clone_from(&self.user.subject);
         caller.name = self.user.name.clone().unwrap_or_default();
         caller.email = self.user.email.clone().unwrap_or_default();
-        caller.conversation = self.conversation.clone().unwrap_or_default();
+        caller.conversation = self.conversation().unwrap_or_default().to_owned();
+        caller.is_unnamed_chat = self.chat.is_some() && self.conversation().is_none();
         caller.scopes = grant.scopes.names().map(str::to_owned).collect();
         caller.guest = is_guest;
-        caller.project = grant.project.unwrap_or_default();
+        caller.project = grant.project.or_else(|| self.folder.clone()).unwrap_or_default();
         caller.set_path_policy(grant.path_policy);
         caller
     }
@@ -234,6 +273,16 @@ impl Call {
 
 fn request<'a>(origin: Origin, user: &User, tool: &'a Definition, arguments: &'a Arguments) -> Request<'a> {
     Request { origin, spec: tool.spec(), arguments, needed: tool.scopes_for(arguments), held: user.scopes }
+}
+
+fn take_folder(tool: &Definition, arguments: &mut Arguments) -> Option<String> {
+    let folder = tool.has_added_cwd().then(|| arguments.shift_remove(CWD_ARGUMENT))??;
+    folder.as_str().map(str::to_owned)
+}
+
+/// On any system, since an attached machine's may not be the gateway's.
+fn is_absolute(path: &str) -> bool {
+    path.starts_with(['/', '~']) || matches!(path.as_bytes(), [_, b':', b'/' | b'\\', ..])
 }
 
 fn arguments_of(workspace: Option<&str>, half: impl Half) -> Arguments {

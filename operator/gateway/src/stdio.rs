@@ -13,7 +13,9 @@ use crate::rate_limit::RateLimiter;
 pub async fn serve_stdio(gateway: Arc<Gateway>) {
     let Ok(user) = Authenticator::None.authenticate(None).await else { return };
     let Ok(permit) = RateLimiter::new(0, 0).admit(&user) else { return };
-    let exchange = Exchange { user, accepts_stream: true, traceparent: None, _permit: permit };
+    // A client starts a server for each of its chats.
+    let conversation = Some(agentws_keys::random_hex::<16>());
+    let exchange = Exchange { user, accepts_stream: true, traceparent: None, conversation, _permit: permit };
     let handler = Handler { gateway, request_scopes: None, only_exchange: Some(Arc::new(exchange)) };
     match handler.serve((tokio::io::stdin(), tokio::io::stdout())).await {
         Ok(running) => drop(running.waiting().await),

@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use agentws_auth::Authenticator;
+use agentws_auth::client_setup::{ClientAuth, client_setups};
 use agentws_proto::v1::DescribeResponse;
 use agentws_runtime::output;
 use qrcode::QrCode;
 use qrcode::render::unicode::Dense1x2;
-use serde_json::json;
 
 pub fn print(
     url: &str,
@@ -16,30 +16,19 @@ pub fn print(
     enrolment: Option<&str>,
     console: &str,
 ) {
-    let mut claude = format!("claude mcp add --transport http agentws {url}");
-    let mut codex = format!("[mcp_servers.agentws]\n  url = \"{url}\"");
-    let mut other = json!({"type": "http", "url": url});
-    let credentials = match authenticator {
-        Authenticator::Token(token) => {
-            let bearer = format!("Bearer {}", token.expose());
-            claude.push_str(&format!(" --header \"Authorization: {bearer}\""));
-            codex.push_str(&format!("\n  http_headers = {{ Authorization = \"{bearer}\" }}"));
-            other["headers"] = json!({"Authorization": bearer});
-            format!("Token: {}", token.expose())
+    let (auth, credentials) = match authenticator {
+        Authenticator::Token(token) => (ClientAuth::Token(token.expose()), format!("Token: {}", token.expose())),
+        Authenticator::None => {
+            (ClientAuth::None, "Token: none; every program and user on this machine can connect".to_owned())
         }
-        Authenticator::None => "Token: none; every program and user on this machine can connect".to_owned(),
-        other => format!("Sign-in: {}", other.authorization_server().unwrap_or_default()),
+        other => (ClientAuth::OAuth, format!("Sign-in: {}", other.authorization_server().unwrap_or_default())),
     };
+    let clients: String = client_setups(url, auth).iter().map(|setup| format!("{setup}\n")).collect();
     let enrolment = enrolment.map(describe_enrolment).unwrap_or_default();
     let text = format!(
-        "URL: {url}\n{credentials}\nConsole: {console}\nRoot: {}\nConfinement: {}\n\n{enrolment}\
-         Claude Code:\n  {claude}\n\n\
-         Codex, in ~/.codex/config.toml:\n  {codex}\n\n\
-         Other clients:\n  {}\n\n\
+        "URL: {url}\n{credentials}\nConsole: {console}\nRoot: {}\nConfinement: {}\n\n{enrolment}{clients}\
          Press Ctrl-C to stop.\n",
-        agent.root,
-        agent.confinement,
-        json!({"mcpServers": {"agentws": other}}),
+        agent.root, agent.confinement,
     );
     output::print(&text);
 }

@@ -26,7 +26,8 @@ import { badge, button, empty, notice } from "./widgets.js";
  * @property {number} [disk_available_bytes]
  * @property {{host?: string, platform?: string, last_seen?: string, online?: boolean}} [machine]
  */
-/** @typedef {{mcp_url: string, features: string[], tools: string[], workspaces: Workspace[], admin: boolean, scopes: string[]}} Install */
+/** @typedef {{client: string, steps: {say: string, paste: string | null}[], unattended: string | null}} ClientSetup */
+/** @typedef {{mcp_url: string, clients: ClientSetup[], features: string[], tools: string[], workspaces: Workspace[], admin: boolean, scopes: string[]}} Install */
 
 /** @type {Record<string, import("./widgets.js").Tone>} */
 const TONES = { Running: "good", Pending: "busy", Starting: "busy", Restoring: "busy", Failed: "bad" };

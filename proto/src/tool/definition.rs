@@ -9,12 +9,17 @@ use crate::models::ModelUse;
 
 /// The argument that picks which workspace a sandbox tool runs in. The gateway adds it and takes it off again.
 pub const WORKSPACE_ARGUMENT: &str = "workspace";
+/// The folder that a call works in. The gateway accepts it, unlisted, for a tool that does not have it.
+pub const CWD_ARGUMENT: &str = "cwd";
 
 #[derive(Clone, Debug)]
 pub struct Definition {
     spec: Spec,
     alias_of: Option<&'static str>,
     takes_workspace: bool,
+    takes_cwd: bool,
+    is_everyday: bool,
+    needs_cluster: bool,
     max_result_bytes: Option<usize>,
     model_use: ModelUse,
     works_on_files_alone: bool,
@@ -36,6 +41,9 @@ impl Definition {
             spec: T::SPEC,
             alias_of: None,
             takes_workspace: false,
+            takes_cwd: false,
+            is_everyday: T::IS_EVERYDAY,
+            needs_cluster: T::NEEDS_CLUSTER,
             max_result_bytes: T::MAX_RESULT_BYTES,
             model_use: T::MODEL_USE,
             works_on_files_alone: T::WORKS_ON_FILES_ALONE,
@@ -56,18 +64,44 @@ impl Definition {
                 schema["properties"][WORKSPACE_ARGUMENT] =
                     json!({"type": "string", "description": "Default: your own."});
             }
+            if self.takes_cwd {
+                schema["properties"][CWD_ARGUMENT] = json!({"type": "string"});
+            }
             Derived { description: whole["description"].as_str().unwrap_or_default().to_owned(), schema }
         })
     }
 
     pub(super) fn renamed(self, name: &'static str, profiles: &'static [Profile]) -> Self {
-        Self { alias_of: Some(self.spec.name), spec: Spec { name, profiles, ..self.spec }, ..self }
+        Self { alias_of: Some(self.spec.name), is_everyday: false, spec: Spec { name, profiles, ..self.spec }, ..self }
     }
 
     /// The same tool with the optional [`WORKSPACE_ARGUMENT`].
     #[must_use]
     pub fn with_workspace_argument(self) -> Self {
         Self { takes_workspace: true, derived: OnceLock::new(), ..self }
+    }
+
+    /// The same tool with [`CWD_ARGUMENT`], unless it has that already.
+    #[must_use]
+    pub fn with_cwd_argument(self) -> Self {
+        Self { takes_cwd: !self.has_argument(CWD_ARGUMENT), derived: OnceLock::new(), ..self }
+    }
+
+    /// Whether its [`CWD_ARGUMENT`] was added, and so is not the tool's own to read.
+    pub fn has_added_cwd(&self) -> bool {
+        self.takes_cwd
+    }
+
+    pub fn has_argument(&self, name: &str) -> bool {
+        self.derived().schema["properties"].get(name).is_some()
+    }
+
+    pub fn is_everyday(&self) -> bool {
+        self.is_everyday
+    }
+
+    pub fn needs_cluster(&self) -> bool {
+        self.needs_cluster
     }
 
     pub fn name(&self) -> &'static str {
@@ -88,7 +122,11 @@ impl Definition {
     }
 
     pub fn input_schema(&self) -> Value {
-        schema::published(self.derived().schema.clone())
+        let mut schema = schema::published(self.derived().schema.clone());
+        if let Some(fields) = schema["properties"].as_object_mut().filter(|_| self.takes_cwd) {
+            fields.shift_remove(CWD_ARGUMENT);
+        }
+        schema
     }
 
     /// The limit on this tool's results, given the install's.

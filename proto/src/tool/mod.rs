@@ -26,7 +26,7 @@ mod toolbox;
 
 pub use arguments::{ArgumentError, Arguments};
 pub use bound::cut_middle;
-pub use definition::{Definition, WORKSPACE_ARGUMENT};
+pub use definition::{CWD_ARGUMENT, Definition, WORKSPACE_ARGUMENT};
 pub use failure::{Failure, FailureKind};
 pub use output::{MAX_IMAGE_BYTES, Outcome, Output};
 pub use profile::{Profile, UnknownProfile};
@@ -52,6 +52,12 @@ pub trait Tool<C>: serde::de::DeserializeOwned + schemars::JsonSchema + Send + '
 
     /// Whether the gateway adds the administrator's `policy` to its record. A sandbox must not speak for them.
     const SHOWS_POLICY: bool = false;
+
+    /// Whether clients that load tools on demand should have it from the start.
+    const IS_EVERYDAY: bool = false;
+
+    /// Whether it is left out of the list of an install that has no cluster.
+    const NEEDS_CLUSTER: bool = false;
 
     /// Does the work. The arguments have been normalised and the caller's scopes checked.
     fn run(self, context: &C) -> impl Future<Output = Outcome> + Send;

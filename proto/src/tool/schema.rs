@@ -18,7 +18,18 @@ pub(super) fn of<T: JsonSchema>() -> Value {
 /// `schema` without the keys that are ours alone.
 pub(super) fn published(mut schema: Value) -> Value {
     visit(&mut schema, &|node| node.retain(|key, _| !key.starts_with("x-")));
+    visit(&mut schema, &describe_default);
     schema
+}
+
+/// Codex shows its model no `default`.
+fn describe_default(node: &mut Map<String, Value>) {
+    let Some(default) = node.get("default").filter(|value| **value != false && **value != "").cloned() else { return };
+    if let Some(Value::String(description)) = node.get_mut("description")
+        && !description.to_lowercase().contains("default")
+    {
+        *description += &format!(" Default: {}.", default.as_str().map_or(default.to_string(), str::to_owned));
+    }
 }
 
 fn visit(schema: &mut Value, change: &impl Fn(&mut Map<String, Value>)) {

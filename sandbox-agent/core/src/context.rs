@@ -1,12 +1,13 @@
 //! One call: who makes it, what it may reach, and how much time and room it has.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use agentws_proto::models::Models;
 use agentws_proto::v1::{Caller, PathPolicy, Secret};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use crate::history::{ChangeSets, Changes, Snapshots};
 use crate::paths::{Policy, View};
@@ -30,13 +31,24 @@ pub struct Call {
     pub secrets: Vec<Secret>,
     /// The install's models, if they came with it.
     pub models_json: String,
+    /// Says that nobody waits for the result any more.
+    pub cancelled: CancellationToken,
 }
 
 impl Call {
     /// A call with no result to bound, such as a stream.
     pub fn plain(tool: &str, caller: Caller, deadline: Instant) -> Self {
         let tool = tool.to_owned();
-        Self { tool, caller, deadline, max_result_bytes: 0, progress: None, secrets: vec![], models_json: "".into() }
+        Self {
+            tool,
+            caller,
+            deadline,
+            max_result_bytes: 0,
+            progress: None,
+            secrets: vec![],
+            models_json: "".into(),
+            cancelled: CancellationToken::new(),
+        }
     }
 }
 
@@ -44,6 +56,7 @@ impl Call {
 #[derive(Default)]
 pub struct Effects {
     pub change_ids: Vec<String>,
+    pub(crate) changed_project: Option<PathBuf>,
     /// What the program that it reported on has printed, and its exit code.
     pub printed: String,
     pub exit_code: Option<i32>,
@@ -165,7 +178,28 @@ impl Context {
     /// The same call, with relative paths starting at the root.
     #[must_use]
     pub fn at_root(&self) -> Self {
-        Self { view: self.view.within(self.sandbox.root()), ..self.clone() }
+        self.in_project(self.sandbox.root())
+    }
+
+    /// The same call, in a project that has been opened.
+    #[must_use]
+    pub fn in_project(&self, project: &Path) -> Self {
+        Self { view: self.view.within(project), ..self.clone() }
+    }
+
+    /// The same call, if it could mean any of these projects. Whatever needs one then fails, and names them.
+    #[must_use]
+    pub fn between(&self, projects: Vec<PathBuf>) -> Self {
+        Self { view: self.view.between(projects), ..self.clone() }
+    }
+
+    pub fn has_used_project(&self) -> bool {
+        self.view.is_project_used()
+    }
+
+    /// The project from which it has changed files, if it has.
+    pub fn changed_project(&self) -> Option<PathBuf> {
+        self.effects.lock().changed_project.clone()
     }
 
     pub fn sandbox(&self) -> &Arc<Sandbox> {

@@ -24,6 +24,7 @@ impl Tool<Context> for ProjectContext {
         .programs()
         .tool("project_context", ReadOnly, Callers::PROJECT_GUESTS, &[Subject::Project("cwd")])
         .profiles(&[Chatgpt, Profile::Notes]);
+    const IS_EVERYDAY: bool = true;
     const WORKS_ON_FILES_ALONE: bool = true;
     const SHOWS_POLICY: bool = true;
 

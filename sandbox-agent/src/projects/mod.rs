@@ -29,6 +29,7 @@ struct OpenProject {
 impl Tool<Context> for OpenProject {
     const SPEC: Spec =
         READS.tool("open_project", Ensures, Callers::READERS, about::PATH).profiles(&[Chatgpt, Minimal, Reviewed]);
+    const IS_EVERYDAY: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = find_folder(context, &self.path)?;

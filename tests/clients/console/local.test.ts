@@ -1,13 +1,9 @@
 // The console of `agentws local`, and the guards that need no cluster.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { request } from "node:http";
-import { tmpdir } from "node:os";
-import { createInterface } from "node:readline";
 import { type TestContext, after, test } from "node:test";
-import { setting } from "../support.ts";
+import { startLocal } from "../local.ts";
 import { goThroughPages } from "./pages.ts";
 import { MARKUP, Model, Visitor, eventually, launch } from "./visitor.ts";
 
@@ -15,27 +11,10 @@ const browser = await launch();
 after(() => browser.close());
 
 async function start(t: TestContext, ...flags: string[]) {
-  const home = await mkdtemp(`${tmpdir()}/agentws-console-`);
-  const root = `${home}/workspace`;
-  await mkdir(root);
-  const server = spawn(setting("AGENTWS_PROGRAM"), ["local", "--listen", "127.0.0.1:0", "--root", root, ...flags], {
-    stdio: ["ignore", "pipe", "pipe"],
-    env: { PATH: process.env.PATH, HOME: home, LANG: "C.UTF-8", RUST_LOG: "error" },
-  });
-  const exited = once(server, "exit");
-  createInterface(server.stderr).on("line", (line) => line.includes(" audit: ") || console.error(line));
-  let output = "";
-  server.stdout.on("data", (text) => (output += text));
-  await eventually("agentws local to start", async () => output.includes("to stop."));
-  const printed = (label: string) => [...output.matchAll(new RegExp(`^${label}: (\\S+)`, "gm"))].map((match) => match[1]);
-  const [[url], [token], [link]] = ["URL", "Token", "Console"].map(printed);
+  const { url, root, printed } = await startLocal(t, ...flags);
+  const [[token], [link]] = ["Token", "Console"].map(printed);
   const visitor = await Visitor.arrive(browser, new URL(url).origin);
-  t.after(async () => {
-    await visitor.page.context().close();
-    server.kill();
-    await exited;
-    await rm(home, { recursive: true });
-  });
+  t.after(() => visitor.page.context().close());
   await visitor.page.goto(link);
   await visitor.sees("Running");
   return { visitor, model: new Model(url, token), root, token, link, printed };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentws_tests::{Issuer, Local, assert_generated, repository};
+use agentws_tests::{Issuer, Local, agentws, assert_generated, repository};
 use serde_json::{Value, json};
 
 use crate::oauth::with_issuer;
@@ -11,12 +11,17 @@ fn profile(name: &str) -> Local {
     Local::builder().args(["--profile", name, "--ai-api-type", "openai"]).start()
 }
 
-#[tokio::test]
-async fn every_tool_matches_its_committed_schema() {
-    let issuer = Issuer::start().await;
-    let local = with_issuer(&issuer).args(["--profile", "full", "--ai-api-type", "openai"]).start();
+/// As an install on a cluster lists them.
+fn cluster_tools(profile: &str) -> Vec<Value> {
+    let listed = agentws().args(["tools", "-o", "json", "--profile", profile, "--ai-api-type", "openai"]).output();
+    let listed: Value = serde_json::from_slice(&listed.unwrap().stdout).unwrap();
+    listed["tools"].as_array().unwrap().clone()
+}
+
+#[test]
+fn every_tool_matches_its_committed_schema() {
     let mut files = BTreeSet::new();
-    for tool in local.mcp_with(&issuer.token(json!({}))).tools().await {
+    for tool in cluster_tools("full") {
         let file = format!("{}.json", tool["name"].as_str().unwrap());
         assert_generated(&format!("tests/schemas/{file}"), &format!("{tool:#}\n"));
         files.insert(file);
@@ -24,6 +29,41 @@ async fn every_tool_matches_its_committed_schema() {
     let committed = std::fs::read_dir(repository().join("tests/schemas")).unwrap();
     let committed: BTreeSet<_> = committed.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     assert_eq!(committed, files, "a tool that has been published must stay");
+}
+
+#[tokio::test]
+async fn one_machine_lists_only_what_works_there_with_the_scopes_to_ask_for() {
+    let issuer = Issuer::start().await;
+    let local = with_issuer(&issuer).args(["--profile", "full", "--ai-api-type", "openai"]).start();
+    let mcp = local.mcp_with(&issuer.token(json!({})));
+    let listed = mcp.tools().await;
+    let mut left_out = Vec::new();
+    for mut tool in cluster_tools("full") {
+        let Some(own) = listed.iter().find(|own| own["name"] == tool["name"]) else {
+            left_out.push(tool["name"].take());
+            continue;
+        };
+        tool["inputSchema"]["properties"].as_object_mut().unwrap().shift_remove("workspace");
+        tool["_meta"]["securitySchemes"] =
+            json!([{"type": "oauth2", "scopes": own["_meta"]["securitySchemes"][0]["scopes"]}]);
+        assert_eq!(*own, tool);
+        assert!(own["_meta"]["securitySchemes"][0]["scopes"][0].is_string(), "{own}");
+    }
+    assert_eq!(left_out, ["workspace_fork", "workspace_delete", "deployment_status"]);
+    let run_command = listed.iter().find(|tool| tool["name"] == "run_command").unwrap();
+    assert_eq!(run_command["_meta"]["securitySchemes"][0]["scopes"], json!(["workspace:read", "command:run"]));
+    assert_eq!(run_command["_meta"]["anthropic/alwaysLoad"], true);
+    mcp.text("list_files", json!({"workspace": "local"})).await;
+}
+
+#[test]
+fn a_default_is_also_in_its_description() {
+    for tool in cluster_tools("full") {
+        for (name, field) in tool["inputSchema"]["properties"].as_object().unwrap() {
+            let is_told = field["description"].as_str().unwrap().to_lowercase().contains("default");
+            assert!(is_told || !(field["default"].is_number() || field["default"] == true), "{}.{name}", tool["name"]);
+        }
+    }
 }
 
 fn assert_plain(name: &str, schema: &Value) {
@@ -56,9 +96,9 @@ fn assert_plain(name: &str, schema: &Value) {
     }
 }
 
-#[tokio::test]
-async fn every_tool_has_a_schema_that_every_client_accepts() {
-    for tool in profile("full").mcp().tools().await {
+#[test]
+fn every_tool_has_a_schema_that_every_client_accepts() {
+    for tool in cluster_tools("full") {
         let name = tool["name"].as_str().unwrap();
         assert_plain(name, &tool["inputSchema"]);
         assert!(tool["description"].as_str().unwrap().ends_with('.'), "{name} is undescribed");
@@ -83,7 +123,15 @@ async fn the_default_profile_is_within_chatgpts_limits() {
     let issuer = Issuer::start().await;
     let tools = with_issuer(&issuer).start().mcp_with(&issuer.token(json!({}))).tools().await;
     assert!(tools.len() <= 64 && json!(tools).to_string().len() <= 56_000);
-    for name in ["read_file", "write_file", "list_files", "run_command", "workspace_status", "workspace_list"] {
+    for name in [
+        "read_file",
+        "write_file",
+        "list_files",
+        "run_command",
+        "workspace_status",
+        "workspace_list",
+        "delete_snapshot",
+    ] {
         assert!(tools.iter().any(|tool| tool["name"] == name), "{name} is missing");
     }
 }
@@ -121,15 +169,17 @@ async fn include_and_exclude_adjust_a_profile() {
 }
 
 #[tokio::test]
-async fn instructions_name_only_published_tools_and_end_with_the_policy() {
+async fn instructions_name_only_published_tools_and_give_the_policy_early() {
     let every_tool = profile("full").mcp().tool_names().await;
-    for name in ["chatgpt", "minimal", "readonly", "reviewed", "notes"] {
+    for name in ["chatgpt", "full", "minimal", "readonly", "reviewed", "notes"] {
         let policy = "\u{feff}Never push to main.\r\nAsk first.\r\n";
         let local =
             Local::builder().file("policy", policy).args(["--profile", name, "--policy-file", "policy"]).start();
         let discovered = local.mcp().request("server/discover", json!({})).await.result();
         let instructions = discovered["instructions"].as_str().unwrap();
-        assert!(instructions.ends_with(":\nNever push to main.\nAsk first."), "{instructions}");
+        let (before, after) = instructions.split_once(":\nNever push to main.\nAsk first.").expect(instructions);
+        assert!(before.contains("policy") && before.len() <= 240, "{instructions}");
+        assert!(before.len() + after.len() < 700, "{instructions}");
         let published = local.mcp().tool_names().await;
         for word in instructions.split([' ', ',', '.', ':']).map(str::to_owned) {
             assert!(!every_tool.contains(&word) || published.contains(&word), "{name} mentions {word}");

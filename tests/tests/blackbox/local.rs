@@ -29,7 +29,7 @@ async fn with_no_flags_it_serves_a_folder_of_its_own() {
 async fn the_token_is_needed_private_and_the_same_after_a_restart() {
     let local = Local::start();
     let token = local.printed("Token").unwrap().to_owned();
-    assert!(local.welcome.contains(&format!("{} --header \"Authorization: Bearer {token}\"", local.url())));
+    assert!(local.welcome.contains(&format!("{}\" --header \"Authorization: Bearer {token}\"", local.url())));
     let anonymous = Mcp::new(local.url());
     for mcp in
         [anonymous.with_token(&format!("{token}x")), anonymous.at(&format!("{}?access_token={token}", local.url()))]

@@ -4,6 +4,7 @@
 
 mod audit;
 mod catalogue;
+mod chats;
 mod deployments;
 mod docker;
 mod every_tool;

@@ -44,12 +44,13 @@ impl ToolSelection {
             || !self.models.load().is_ok_and(|models| models.language.is_none())
     }
 
-    pub fn catalogue(&self) -> Result<Catalogue> {
+    pub fn catalogue(&self, has_cluster: bool) -> Result<Catalogue> {
         let mut selection = Selection {
             profile: self.profile.unwrap_or(Profile::Chatgpt),
             include: tidy_list(&self.tool_include),
             exclude: tidy_list(&self.tool_exclude),
             max_tools: self.max_exposed_tools,
+            has_cluster,
         };
         let mut tools = agentws_sandbox_agent::catalogue();
         if self.models.load()?.language.is_none() {
@@ -97,9 +98,9 @@ pub struct LoadedTools {
 }
 
 impl Tools {
-    pub fn load(&self) -> Result<LoadedTools> {
+    pub fn load(&self, has_cluster: bool) -> Result<LoadedTools> {
         Ok(LoadedTools {
-            catalogue: self.selection.catalogue()?,
+            catalogue: self.selection.catalogue(has_cluster)?,
             limits: Limits { max_wait: Duration::from_secs(self.max_wait), max_result_bytes: self.max_output },
             policy: self.policy_file.as_deref().map(read_text).transpose()?,
             models: self.selection.models.load()?,

@@ -89,7 +89,7 @@ fn share(caller: &str) -> Option<Shared> {
 }
 
 fn catalogue(profile: Profile) -> Catalogue {
-    let selection = Selection { profile, include: vec![], exclude: vec![], max_tools: Some(0) };
+    let selection = Selection { profile, include: vec![], exclude: vec![], max_tools: Some(0), has_cluster: true };
     Catalogue::new(agentws_sandbox_agent::catalogue(), &selection).unwrap()
 }
 

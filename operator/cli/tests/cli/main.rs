@@ -7,7 +7,15 @@ mod access;
 use std::io::Write;
 use std::process::Stdio;
 
+use agentws_auth::client_setup::{ClientAuth, client_setups};
 use agentws_tests::{agentws, assert_generated};
+
+const CLIENTS_INTRODUCTION: &str = "# Connecting clients
+
+Generated from the steps that the console shows. Put your install's URL in the place of the example. `agentws local` prints the
+same steps with its own URL and token. ChatGPT and Claude call from the internet, so they need a public HTTPS address.
+[Development](development.md#real-clients) says which clients are tested.
+";
 
 fn output(arguments: &[&str]) -> String {
     let ran = agentws().args(arguments).output().unwrap();
@@ -24,6 +32,20 @@ fn refusal(arguments: &[&str]) -> String {
 #[test]
 fn the_tool_reference_is_current() {
     assert_generated("docs/tool-reference.md", &output(&["tools", "--profile", "full", "--ai-api-type", "openai"]));
+}
+
+#[test]
+fn the_page_on_clients_is_current() {
+    let mut page = CLIENTS_INTRODUCTION.to_owned();
+    for setup in client_setups("https://mcp.example.com/mcp", ClientAuth::OAuth) {
+        page += &format!("\n## {}\n", setup.client);
+        for step in setup.steps {
+            page += &format!("\n{}\n", step.say);
+            page.extend(step.paste.map(|text| format!("\n```text\n{text}\n```\n")));
+        }
+        page.extend(setup.unattended.map(|setting| format!("\nUnattended: {setting}.\n")));
+    }
+    assert_generated("docs/clients.md", &page);
 }
 
 #[test]

@@ -22,11 +22,13 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 
 use crate::gateway::Gateway;
-use crate::mcp::{Exchange, Handler};
+use crate::mcp::{Exchange, Handler, MAX_CONVERSATION_BYTES};
 use crate::public_url::{MCP_PATH, METADATA_PATH};
 use direct::{DirectCall, EVENT_STREAM, JSON};
 
 pub use config::HttpConfig;
+
+const CONVERSATION_HEADER: &str = "Agentws-Conversation";
 
 struct Routes {
     config: HttpConfig,
@@ -88,7 +90,14 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
     };
     let accepts_stream = widen_accept(request.headers_mut());
     let traceparent = request.headers().get("traceparent").and_then(|value| value.to_str().ok()).map(str::to_owned);
-    let exchange = Arc::new(Exchange { user: user.clone(), accepts_stream, traceparent, _permit: permit });
+    let conversation = request.headers().get(CONVERSATION_HEADER).filter(|name| !name.is_empty());
+    if conversation.is_some_and(|name| name.len() > MAX_CONVERSATION_BYTES) {
+        let reason = format!("{CONVERSATION_HEADER} can have {MAX_CONVERSATION_BYTES} bytes. Give a shorter name.");
+        return json_error(StatusCode::BAD_REQUEST, "invalid_request", &reason);
+    }
+    let conversation = conversation.map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
+    let exchange =
+        Arc::new(Exchange { user: user.clone(), accepts_stream, traceparent, conversation, _permit: permit });
     if let Some(call) = DirectCall::recognise(&request, &routes.gateway, &user) {
         let served = call.serve(routes.gateway.clone(), exchange).await;
         return served.unwrap_or_else(|needed| challenge::insufficient_scope(&routes.config, needed, user.scopes));

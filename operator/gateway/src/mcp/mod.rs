@@ -15,7 +15,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use crate::gateway::Gateway;
 use crate::listing;
 
-pub(crate) use call::{Exchange, Running, Step, result};
+pub(crate) use call::{Exchange, MAX_CONVERSATION_BYTES, Running, Step, result};
 
 pub(crate) const REVISIONS: &[ProtocolVersion] = &[
     ProtocolVersion::V_2025_03_26,
@@ -81,12 +81,13 @@ impl ServerHandler for Handler {
         let arguments = request.arguments.unwrap_or_default();
         let mut running =
             Running::start(self.gateway.clone(), exchange, request.name.into_owned(), arguments, &context.meta);
-        loop {
-            match running.next().await {
+        while let Some(step) = context.ct.run_until_cancelled(running.next()).await {
+            match step {
                 Step::Progress(progress) => drop(context.peer.notify_progress(progress).await),
                 Step::Answer(outcome) => return Ok(result(outcome).into()),
             }
         }
+        Err(ErrorData::invalid_request("The call was cancelled.", None))
     }
 }
 

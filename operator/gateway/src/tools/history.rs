@@ -60,7 +60,7 @@ impl Tool<Call> for GetSessionToolUsage {
         READS.tool("get_session_tool_usage", Effect::ReadOnly, Callers::EVERYONE, &[]).profiles(&[Profile::Semantic]);
 
     async fn run(self, call: &Call) -> Outcome {
-        let session = record::session(&call.user, call.conversation.as_deref());
+        let session = record::session(&call.user, call.conversation());
         let query = Query { subject: Some(call.user.subject.clone()), session, most: History::MAX_EVENTS };
         let history = call.gateway.history(&query).await;
         let own =

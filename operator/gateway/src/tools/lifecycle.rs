@@ -72,6 +72,7 @@ impl Tool<Call> for WorkspaceFork {
         .tool("workspace_fork", Effect::Adds, Callers::OWNER.and_console(ConsoleUse::Action(&[])), &[])
         .profiles(&[Profile::Chatgpt])
         .reach(Reach::Forks);
+    const NEEDS_CLUSTER: bool = true;
 
     async fn run(self, call: &Call) -> Outcome {
         let target = call.target(self.workspace.as_deref());
@@ -89,12 +90,15 @@ pub(super) struct WorkspaceDelete {
 }
 
 impl Tool<Call> for WorkspaceDelete {
-    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceWrite]).tool(
-        "workspace_delete",
-        Effect::Overwrites,
-        Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::Forks])),
-        &[],
-    );
+    const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceWrite])
+        .tool(
+            "workspace_delete",
+            Effect::Overwrites,
+            Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::Forks])),
+            &[],
+        )
+        .profiles(&[Profile::Chatgpt]);
+    const NEEDS_CLUSTER: bool = true;
 
     async fn run(self, call: &Call) -> Outcome {
         let deleted = call.forks()?.delete_fork(call.target(Some(&self.workspace))).await?;

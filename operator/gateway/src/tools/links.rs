@@ -76,7 +76,7 @@ pub(super) struct PortPreview {
     /// Needs no sign-in. Ask the user first.
     #[serde(default)]
     public: bool,
-    /// Lifetime.
+    /// Lifetime, up to 43200.
     #[serde(default = "default_seconds")]
     #[schemars(range(min = 1, max = MAX_SECONDS))]
     expires_in_seconds: u64,
@@ -134,7 +134,7 @@ pub(super) struct ExportFile {
     /// File or folder.
     #[schemars(extend("x-aliases" = ["file_path", "directory"]))]
     path: String,
-    /// Lifetime.
+    /// Lifetime, up to 43200.
     #[serde(default = "default_seconds")]
     #[schemars(range(min = 1, max = MAX_SECONDS))]
     expires_in_seconds: u64,
@@ -143,8 +143,10 @@ pub(super) struct ExportFile {
 }
 
 impl Tool<Call> for ExportFile {
+    /// Not read-only, since anyone who has the link gets the file.
     const SPEC: Spec = Needs::scopes(&[Scope::WorkspaceRead])
-        .tool("export_file", Effect::ReadOnly, Callers::READERS, &[Subject::Path("path")])
+        .network()
+        .tool("export_file", Effect::Adds, Callers::READERS, &[Subject::Path("path")])
         .profiles(&[Profile::Chatgpt])
         .reach(Reach::ReadFiles);
 

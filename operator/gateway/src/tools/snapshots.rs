@@ -232,12 +232,14 @@ pub(super) struct DeleteSnapshot {
 }
 
 impl Tool<Call> for DeleteSnapshot {
-    const SPEC: Spec = Needs::scopes(READ_AND_WRITE).tool(
-        "delete_snapshot",
-        Effect::Destructive,
-        Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::TakeSnapshots])),
-        &[],
-    );
+    const SPEC: Spec = Needs::scopes(READ_AND_WRITE)
+        .tool(
+            "delete_snapshot",
+            Effect::Destructive,
+            Callers::OWNER.and_console(ConsoleUse::Action(&[Reach::TakeSnapshots])),
+            &[],
+        )
+        .profiles(&[Profile::Chatgpt]);
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();

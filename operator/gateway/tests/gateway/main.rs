@@ -9,7 +9,7 @@ use agentws_backend::{Access, Shared};
 use agentws_proto::not_started;
 use agentws_proto::tool::{Failure, FailureKind, Output, Scopes};
 use agentws_proto::v1::{CallEvent, PathPolicy, call_event, call_result};
-use agentws_tests::{Mcp, NEWEST_REVISION, REVISIONS};
+use agentws_tests::{Mcp, NEWEST_REVISION, REVISIONS, eventually};
 use sandbox::{Answer, serve};
 use serde_json::json;
 use tonic::Status;
@@ -41,6 +41,24 @@ async fn a_call_that_may_have_started_is_never_sent_again() {
         let (mcp, sandbox) = serve([answer, text("ran twice")]).await;
         let failure = mcp.failure("probe", json!({})).await;
         assert!(failure.contains(cause) && failure.contains("may or may not"), "{failure}");
+        assert_eq!(sandbox.calls().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_call_whose_client_has_left_does_not_start() {
+    for revision in REVISIONS {
+        let (mcp, sandbox) = serve([text("second"), text("ran both")]).await;
+        let mcp = mcp.with_revision(revision);
+        let starting = sandbox.starting.lock().await;
+        let requests = async |count| eventually("requests", async || (sandbox.requests() == count).then_some(())).await;
+        tokio::select! {
+            result = mcp.call("probe", json!({})) => panic!("{result:?}"),
+            () = requests(1) => {}
+        }
+        requests(0).await;
+        drop(starting);
+        assert_eq!(mcp.text("probe", json!({})).await, "second");
         assert_eq!(sandbox.calls().len(), 1);
     }
 }

@@ -14,7 +14,7 @@ use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
 use agentws_proto::v1::{CallEvent, CallRequest, Secret};
 use agentws_tests::Mcp;
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
 use tokio::sync::Notify;
@@ -37,11 +37,19 @@ pub struct Scripted {
     answers: Arc<Mutex<VecDeque<Answer>>>,
     calls: Arc<Mutex<Vec<Arc<Request<CallRequest>>>>>,
     hang_up: Arc<Notify>,
+    /// While it is held, the workspace is still starting.
+    pub starting: Arc<tokio::sync::Mutex<()>>,
+    /// Has a receiver for each request that the HTTP server is working on.
+    requests: tokio::sync::watch::Sender<()>,
     /// Set to make the caller a guest.
     pub shared: Arc<Mutex<Option<Shared>>>,
 }
 
 impl Scripted {
+    pub fn requests(&self) -> usize {
+        self.requests.receiver_count()
+    }
+
     pub fn calls(&self) -> Vec<Arc<Request<CallRequest>>> {
         self.calls.lock().unwrap().clone()
     }
@@ -74,6 +82,7 @@ impl Sandbox for Scripted {
 #[async_trait]
 impl Workspaces for Scripted {
     async fn connect(&self, _: Target<'_>) -> Result<Connection, Failure> {
+        drop(self.starting.lock().await);
         let (near, far) = tokio::io::duplex(64 * 1024);
         let service = TowerToHyperService::new(SandboxServer::new(self.clone()));
         let serving = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
@@ -150,7 +159,8 @@ impl<const KIND: usize> Tool<()> for Probe<KIND> {
 
 pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
     let sandbox = Scripted { answers: Arc::new(Mutex::new(answers.into())), ..Scripted::default() };
-    let selection = Selection { profile: Profile::Full, include: vec![], exclude: vec![], max_tools: None };
+    let selection =
+        Selection { profile: Profile::Full, include: vec![], exclude: vec![], max_tools: None, has_cluster: true };
     let mut tools = Toolbox::default();
     tools.add::<Probe<0>>().add::<Probe<1>>().add::<Probe<2>>().add::<Probe<3>>();
     let catalogue = Catalogue::new(tools.definitions().to_vec(), &selection).unwrap();
@@ -166,6 +176,11 @@ pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
         rate_limiter: RateLimiter::new(0, 0),
     };
     let router = agentws_gateway::router(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None).into(), http);
+    let requests = sandbox.requests.clone();
+    let router = router.layer(axum::middleware::from_fn(move |request, next: axum::middleware::Next| {
+        let counted = requests.subscribe();
+        next.run(request).inspect(|_| drop(counted))
+    }));
     tokio::spawn(axum::serve(listener, router).into_future());
     (Mcp::for_stand_in(&url), sandbox)
 }

@@ -17,7 +17,7 @@ export function home(page) {
   page.body.append(cards, clients);
   const none = () => empty("You have no workspace yet", "Your first call from a client makes one.", button("Make it now", () => wake(), "primary"));
   page.onWorkspaces(() => patch(cards, page.install.workspaces.length > 0 ? page.install.workspaces.map((workspace) => card(page, workspace)) : none()));
-  showClients(page, clients, page.has("sign_in") ? "ChatGPT" : "Claude Code");
+  showClients(page, clients, page.install.clients[0].client);
 }
 
 /** @param {Page} page @param {Workspace} workspace */
@@ -87,24 +87,19 @@ function controls(page, workspace) {
 
 /** @param {Page} page @param {HTMLElement} section @param {string} chosen */
 function showClients(page, section, chosen) {
-  const url = page.install.mcp_url;
-  const step = (/** @type {string} */ text) => h("p", {}, text);
-  const hosted = (/** @type {string} */ how) =>
-    page.has("sign_in")
-      ? [step(how), copyable(url), step("Then sign in when it asks. It must be able to reach this address over HTTPS.")]
-      : [step("It calls from the internet and must sign in. Start agentws local with --auth totp, behind an HTTPS address that you give as --public-url.")];
-  const token = step("agentws local printed this when it started, with your token filled in.");
-  /** @type {Record<string, HTMLElement[]>} */
-  const clients = {
-    ChatGPT: hosted("Turn on developer mode in ChatGPT's settings, and add a connector with OAuth and this URL:"),
-    Claude: hosted("In Claude's settings, under Connectors, add a custom connector with this URL:"),
-    "Claude Code": page.has("sign_in")
-      ? [copyable(`claude mcp add --transport http agentws ${url}`), step("Then run /mcp in Claude Code to sign in.")]
-      : [copyable(`claude mcp add --transport http agentws ${url} --header "Authorization: Bearer TOKEN"`), token],
-    Codex: page.has("sign_in")
-      ? [copyable(`codex mcp add agentws --url ${url}`), copyable("codex mcp login agentws")]
-      : [step("In ~/.codex/config.toml:"), copyable(`[mcp_servers.agentws]\nurl = "${url}"\nhttp_headers = { Authorization = "Bearer TOKEN" }`), token],
-  };
+  const setups = page.install.clients;
+  const { steps, unattended } = setups.find((setup) => setup.client === chosen) ?? setups[0];
   const tab = (/** @type {string} */ name) => h("button", { "aria-pressed": String(name === chosen), onclick: () => showClients(page, section, name) }, name);
-  patch(section, h("h2", {}, "Connect a client"), h("div", { class: "tabs" }, Object.keys(clients).map(tab)), clients[chosen]);
+  const withoutSignIn = [
+    h("p", {}, "agentws local printed this when it started, with your token filled in."),
+    h("p", {}, "ChatGPT and Claude must sign in. For them, start it with --auth totp, behind an HTTPS address that you give as --public-url."),
+  ];
+  patch(
+    section,
+    h("h2", {}, "Connect a client"),
+    h("div", { class: "tabs" }, setups.map((setup) => tab(setup.client))),
+    steps.map(({ say, paste }) => [h("p", {}, say), paste && copyable(paste)]),
+    unattended && h("p", {}, `Unattended: ${unattended}.`),
+    !page.has("sign_in") && withoutSignIn,
+  );
 }

@@ -1,5 +1,6 @@
 //! What the console's pages may do here, and doing it.
 
+use agentws_auth::client_setup::{ClientAuth, client_setups};
 use agentws_gateway::Origin;
 use agentws_proto::tool::{Arguments, FailureKind, Output};
 use axum::Json;
@@ -26,7 +27,10 @@ pub(super) async fn describe(Caller { console, user }: Caller) -> Answer {
         ("rollouts", backend.rollouts().is_some()),
     ];
     let mut described = workspaces::with_disks(gateway, &user).await?;
-    described["mcp_url"] = format!("{}/mcp", console.sessions.origin()).into();
+    let url = format!("{}/mcp", console.sessions.origin());
+    let auth = if console.sessions.sign_in().is_some() { ClientAuth::OAuth } else { ClientAuth::Token("TOKEN") };
+    described["clients"] = json!(client_setups(&url, auth));
+    described["mcp_url"] = url.into();
     described["features"] = features.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect();
     described["tools"] = gateway.catalogue.console_tools(user.scopes).into();
     Ok(Json(described))

@@ -117,7 +117,7 @@ struct SessionDom {
 }
 
 impl Tool<Context> for SessionDom {
-    const SPEC: Spec = BROWSES.tool("browser_session_dom_snapshot", Ensures, Callers::WRITERS, about::SESSION);
+    const SPEC: Spec = BROWSES.tool("browser_session_dom_snapshot", ReadOnly, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         self.session.visit(context).await?.listing("dom", json!(self.query)).await
@@ -152,7 +152,7 @@ struct SessionAccessibility {
 
 impl Tool<Context> for SessionAccessibility {
     const SPEC: Spec =
-        BROWSES.tool("browser_session_accessibility_snapshot", Ensures, Callers::WRITERS, about::SESSION);
+        BROWSES.tool("browser_session_accessibility_snapshot", ReadOnly, Callers::WRITERS, about::SESSION);
 
     async fn run(self, context: &Context) -> Outcome {
         self.session.visit(context).await?.outline(self.bounds.view()).await

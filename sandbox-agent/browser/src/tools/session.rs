@@ -106,7 +106,7 @@ struct Inspect {
 
 impl Tool<Context> for Inspect {
     const SPEC: Spec =
-        BROWSES.tool("browser_session_inspect", Ensures, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
+        BROWSES.tool("browser_session_inspect", ReadOnly, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let scope = Locator::either(self.r#ref, self.selector);
@@ -133,7 +133,7 @@ struct Screenshot {
 
 impl Tool<Context> for Screenshot {
     const SPEC: Spec = BROWSES
-        .tool("browser_session_screenshot", Ensures, Callers::WRITERS, about::SESSION)
+        .tool("browser_session_screenshot", ReadOnly, Callers::WRITERS, about::SESSION)
         .profiles(&[Chatgpt])
         .reach(Reach::WatchBrowser);
 
@@ -182,7 +182,7 @@ struct Logs {
 
 impl Tool<Context> for Logs {
     const SPEC: Spec =
-        BROWSES.tool("browser_session_logs", Ensures, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
+        BROWSES.tool("browser_session_logs", ReadOnly, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let visit = self.session.visit(context).await?;

@@ -165,6 +165,7 @@ pub struct Changes<'a> {
 
 impl Changes<'_> {
     pub fn list(&self) -> Result<Vec<Change>, Failure> {
+        self.context.view.use_project()?;
         let project = self.context.view.project();
         let caller = caller_key(self.context.caller());
         let mut undone = HashSet::new();

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Place, reviewed};
 use crate::os::{self, FileId};
@@ -57,6 +58,10 @@ pub(crate) struct View {
     project: PathBuf,
     /// Set if the project cannot be used. Relative paths then fail, since anywhere else is not where they were meant.
     is_project_lost: bool,
+    /// The projects that the call could mean, if it is not known which. Relative paths then fail too.
+    candidates: Vec<PathBuf>,
+    /// Whether a relative path has been resolved.
+    is_project_used: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,14 +82,46 @@ struct Walked {
 impl View {
     /// The view from the root.
     pub(crate) fn new(roots: Arc<Roots>, policy: Policy) -> Arc<Self> {
-        Arc::new(Self { project: roots.root().to_owned(), roots, policy, is_project_lost: false })
+        Arc::new(Self::at_root(roots, policy))
+    }
+
+    fn at_root(roots: Arc<Roots>, policy: Policy) -> Self {
+        let project = roots.root().to_owned();
+        Self { project, roots, policy, is_project_lost: false, candidates: vec![], is_project_used: false.into() }
+    }
+
+    pub(crate) fn between(&self, candidates: Vec<PathBuf>) -> Arc<Self> {
+        Arc::new(Self { candidates, ..Self::at_root(self.roots.clone(), self.policy) })
+    }
+
+    /// Call it before anything is chosen by the project.
+    pub(crate) fn use_project(&self) -> Result<(), Failure> {
+        if self.candidates.is_empty() {
+            self.is_project_used.store(true, Ordering::Relaxed);
+            return Ok(());
+        }
+        let candidates: Vec<_> = self.candidates.iter().map(|project| project.to_string_lossy()).collect();
+        let candidates = candidates.join(", ");
+        Err(failure!(
+            Invalid,
+            "Nothing was done: another chat may share the open project, and these are in use: {candidates}."
+        )
+        .advise("In each call, give absolute paths, or your project's absolute path as `cwd`, which every tool takes."))
+    }
+
+    pub(crate) fn is_project_used(&self) -> bool {
+        self.is_project_used.load(Ordering::Relaxed)
     }
 
     /// The same view from another project, whose path was free of symlinks when it was opened.
     pub(crate) fn within(self: &Arc<Self>, project: &Path) -> Arc<Self> {
         let is_project_lost =
             project != self.roots.root() && !self.exact(project).is_ok_and(|place| place.open_folder().is_ok());
-        Arc::new(Self { roots: self.roots.clone(), policy: self.policy, project: project.to_owned(), is_project_lost })
+        Arc::new(Self {
+            project: project.to_owned(),
+            is_project_lost,
+            ..Self::at_root(self.roots.clone(), self.policy)
+        })
     }
 
     pub(crate) fn project(&self) -> &Path {
@@ -123,13 +160,14 @@ impl View {
         }
         match (Path::new(asked).strip_prefix("~"), &self.roots.home) {
             (Ok(rest), Some(home)) => Ok(self.project.join(home).join(rest)),
-            _ if self.is_project_lost && Path::new(asked).is_relative() => Err(failure!(
+            _ if Path::new(asked).is_absolute() => Ok(asked.into()),
+            _ if self.is_project_lost => Err(failure!(
                 NotFound,
                 "The open project, {}, is gone or out of reach, so nothing was done.",
                 self.project.display()
             )
             .advise("Choose another with open_project.")),
-            _ => Ok(self.project.join(asked)),
+            _ => self.use_project().map(|()| self.project.join(asked)),
         }
     }
 

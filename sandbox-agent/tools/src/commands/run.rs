@@ -41,6 +41,7 @@ impl Tool<Context> for RunCommand {
         .tool("run_command", Destructive, Callers::WRITERS, about::COMMAND)
         .profiles(&[Chatgpt, Minimal])
         .reach(Reach::Processes);
+    const IS_EVERYDAY: bool = true;
 
     async fn run(mut self, context: &Context) -> Outcome {
         context.jobs().run(self.terms.launch(shell(self.command)?, context)?).await?.into_outcome(context)

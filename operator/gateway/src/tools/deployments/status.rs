@@ -28,6 +28,7 @@ impl Tool<Call> for DeploymentStatus {
         .network()
         .tool("deployment_status", Effect::ReadOnly, Callers::OWNER, &[])
         .profiles(&[Profile::Chatgpt]);
+    const NEEDS_CLUSTER: bool = true;
 
     async fn run(self, call: &Call) -> Outcome {
         let workspace = self.workspace.as_deref();

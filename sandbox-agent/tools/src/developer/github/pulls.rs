@@ -89,7 +89,7 @@ pub(super) struct GithubPullRequestChecks {
 }
 
 impl Tool<Context> for GithubPullRequestChecks {
-    const SPEC: Spec = API.tool("github_pull_request_checks", ReadOnly, Callers::WRITERS, &[]);
+    const SPEC: Spec = API.tool("github_pull_request_checks", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let api = self.pull.target.connect(context).await?;

@@ -30,6 +30,7 @@ pub(super) struct ReplaceInFile {
 impl Tool<Context> for ReplaceInFile {
     const SPEC: Spec =
         WRITES.tool("replace_in_file", Destructive, Callers::WRITERS, about::FILE_PATH).profiles(&[Chatgpt, Minimal]);
+    const IS_EVERYDAY: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         let count = self.expected_replacements.or((self.replace_all != Some(true)).then_some(1));

@@ -68,6 +68,7 @@ impl Tool<Context> for WriteFile {
         .tool("write_file", Overwrites, Callers::WRITERS, about::FILE_PATH)
         .profiles(&[Chatgpt, Minimal, Semantic])
         .reach(Reach::WriteFiles);
+    const IS_EVERYDAY: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.file_path)?;

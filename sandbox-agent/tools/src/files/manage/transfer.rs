@@ -50,7 +50,7 @@ pub(super) struct MovePath {
 }
 
 impl Tool<Context> for MovePath {
-    const SPEC: Spec = WRITES.tool("move_path", Overwrites, EDITORS, &[Subject::Text("source")]).profiles(&[Chatgpt]);
+    const SPEC: Spec = WRITES.tool("move_path", Overwrites, EDITORS, &[Subject::Path("source")]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         let source = context.resolve_entry(&self.ends.source)?;
@@ -74,7 +74,7 @@ pub(super) struct CopyPath {
 
 impl Tool<Context> for CopyPath {
     const SPEC: Spec =
-        WRITES.tool("copy_path", Overwrites, Callers::WRITERS, &[Subject::Text("source")]).profiles(&[Chatgpt]);
+        WRITES.tool("copy_path", Overwrites, Callers::WRITERS, &[Subject::Path("source")]).profiles(&[Chatgpt]);
 
     async fn run(self, context: &Context) -> Outcome {
         CopyFile { ends: self.ends, expected_source_sha256: None, expected_destination_sha256: None }.run(context).await
@@ -94,7 +94,7 @@ pub(super) struct CopyFile {
 
 impl Tool<Context> for CopyFile {
     const SPEC: Spec =
-        WRITES.tool("copy_file", Overwrites, Callers::WRITERS, &[Subject::Text("source")]).profiles(&[Semantic]);
+        WRITES.tool("copy_file", Overwrites, Callers::WRITERS, &[Subject::Path("source")]).profiles(&[Semantic]);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let source = context.resolve(&self.ends.source)?;

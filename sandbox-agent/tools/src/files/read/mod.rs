@@ -58,6 +58,7 @@ impl Tool<Context> for ReadFile {
         )
         .profiles(&[Chatgpt, Minimal, Reviewed, Semantic])
         .reach(Reach::ReadFiles);
+    const IS_EVERYDAY: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         let part = self.part()?;

@@ -53,6 +53,7 @@ struct RegexSearch {
 
 impl Tool<Context> for RegexSearch {
     const SPEC: Spec = READS.tool("regex_search", ReadOnly, Callers::READERS, PATTERN).profiles(&[Chatgpt, Minimal]);
+    const IS_EVERYDAY: bool = true;
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| engine::search(&self, context)).await

@@ -1,0 +1,59 @@
+//! Keeps apart the chats of a client that does not name them, and which therefore share one open project.
+
+use std::path::Path;
+
+use agentws_proto::tool::{Arguments, CWD_ARGUMENT};
+use agentws_sandbox_core::prelude::*;
+
+/// The project that a call works in.
+pub(crate) struct Placed {
+    pub context: Context,
+    /// Whether another chat may have opened it.
+    is_contested: bool,
+}
+
+/// While several projects are in use, a call goes to the one that its absolute path is in. Without that, one that
+/// changes something gets no project, and fails if it needs one.
+pub(crate) fn place(context: Context, spec: &Spec, arguments: &Arguments) -> Placed {
+    if !context.caller().is_unnamed_chat {
+        return Placed { context, is_contested: false };
+    }
+    let in_use = context.projects().in_use();
+    let cwd = arguments.get(CWD_ARGUMENT).and_then(Value::as_str);
+    let given = Some(context.caller().project.as_str()).filter(|folder| !folder.is_empty());
+    let named =
+        given.or(cwd).or(spec.path_in(arguments)).filter(|path| Path::new(path).has_root() || path.starts_with('~'));
+    let named = named.and_then(|path| context.resolve_entry(path).ok());
+    let holding = in_use.iter().filter(|project| named.as_ref().is_some_and(|place| place.path().starts_with(project)));
+    let holding = holding.max_by_key(|project| project.as_os_str().len());
+    context.projects().note_use(holding.map_or(context.project_path(), |project| project));
+    let is_contested = in_use.len() > 1 && given.is_none();
+    let context = match holding {
+        _ if !is_contested => context,
+        Some(project) => context.in_project(project),
+        None if spec.effect == ReadOnly => context,
+        None => context.between(in_use),
+    };
+    Placed { context, is_contested }
+}
+
+impl Placed {
+    /// Adds the project to the result of a change, and of a read that may have gone to another chat's.
+    pub(crate) fn name_project(&self, output: Output) -> Output {
+        let caller = self.context.caller();
+        let is_chat = caller.is_unnamed_chat || !caller.conversation.is_empty();
+        let read =
+            (self.is_contested && self.context.has_used_project()).then(|| self.context.project_path().to_owned());
+        let Some(project) = self.context.changed_project().filter(|_| is_chat).or(read) else { return output };
+        match output {
+            Output::Text(text) => {
+                Output::Text(format!("{}\n[Project: {}]", text.trim_end_matches('\n'), project.display()))
+            }
+            Output::Record(mut fields) => {
+                fields.entry("project").or_insert_with(|| project.to_string_lossy().into());
+                Output::Record(fields)
+            }
+            image => image,
+        }
+    }
+}

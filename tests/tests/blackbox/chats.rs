@@ -1,0 +1,126 @@
+//! Several chats of one person, and clients that leave.
+
+use agentws_tests::{Local, Mcp, NEWEST_REVISION, REVISIONS, eventually};
+use serde_json::{Value, json};
+
+fn two_projects() -> Local {
+    let local = Local::start();
+    for project in ["alpha", "beta"] {
+        std::fs::create_dir(local.path(project)).unwrap();
+        std::fs::write(local.path(project).join("README.md"), project).unwrap();
+    }
+    local
+}
+
+fn readmes(local: &Local) -> [String; 2] {
+    ["alpha", "beta"].map(|project| std::fs::read_to_string(local.path(project).join("README.md")).unwrap())
+}
+
+async fn open_both(first: &Mcp, second: &Mcp) {
+    first.text("open_project", json!({"path": "alpha"})).await;
+    second.text("open_project", json!({"path": "beta"})).await;
+}
+
+fn write(path: impl serde::Serialize, contents: &str) -> Value {
+    json!({"file_path": path, "contents": contents})
+}
+
+#[tokio::test]
+async fn a_header_or_codexs_thread_names_a_chat() {
+    let local = two_projects();
+    let [first, second] = ["one", "two"].map(|name| local.mcp().with_header("agentws-conversation", name));
+    open_both(&first, &second).await;
+    let written = first.text("write_file", write("README.md", "by header")).await;
+    assert!(written.contains(local.path("alpha").to_str().unwrap()), "{written}");
+    assert_eq!(readmes(&local), ["by header", "beta"]);
+
+    let call =
+        json!({"name": "write_file", "arguments": write("README.md", "by thread"), "_meta": {"threadId": "one"}});
+    assert!(!second.request("tools/call", call).await.tool_result().is_error);
+    assert_eq!(readmes(&local), ["by thread", "beta"]);
+    let too_long = local.mcp().with_header("agentws-conversation", &"x".repeat(257));
+    assert_eq!(too_long.send_call("list_files", json!({})).await.status, 400);
+}
+
+#[tokio::test]
+async fn chats_with_no_name_must_say_which_project_they_mean_even_after_a_restart() {
+    let local = two_projects();
+    open_both(&local.mcp(), &local.mcp()).await;
+    let local = local.restart().start();
+    let mcp = local.mcp();
+    let [alpha, beta] = ["alpha", "beta"].map(|project| local.path(project).to_str().unwrap().to_owned());
+    for (tool, arguments) in [
+        ("write_file", write("README.md", "lost")),
+        ("delete_path", json!({"path": "README.md"})),
+        ("run_command", json!({"command": "rm README.md"})),
+        ("run_command", json!({"command": "rm README.md", "cwd": "."})),
+        ("terminal_open", json!({})),
+        ("git_commit", json!({"message": "lost"})),
+        ("undo_changes", json!({"count": 1})),
+        ("create_snapshot", json!({})),
+        ("import_file", json!({})),
+        ("project_memory_set", json!({"key": "a", "value": "b"})),
+    ] {
+        let refusal = mcp.failure(tool, arguments).await;
+        assert!(refusal.contains(&alpha) && refusal.contains(&beta), "{tool}: {refusal}");
+    }
+    assert_eq!(readmes(&local), ["alpha", "beta"]);
+    let read = mcp.text("read_file", json!({"file_path": "README.md"})).await;
+    assert!(read.ends_with(&format!("[Project: {beta}]")), "{read}");
+
+    mcp.text("write_file", write(format!("{alpha}/README.md"), "first")).await;
+    mcp.text("write_file", json!({"file_path": "README.md", "contents": "second", "cwd": beta})).await;
+    assert_eq!(readmes(&local), ["first", "second"]);
+    mcp.text("undo_changes", json!({"count": 1, "cwd": alpha})).await;
+    mcp.text("run_command", json!({"command": "printf ' too' >>README.md", "cwd": alpha})).await;
+    assert_eq!(readmes(&local), ["alpha too", "second"]);
+    assert_eq!(mcp.record("create_snapshot", json!({"cwd": alpha})).await["project"], alpha);
+    assert!(mcp.failure("create_snapshot", json!({"cwd": "alpha"})).await.contains("absolute"));
+}
+
+#[tokio::test]
+async fn a_named_chat_does_not_move_one_with_no_name() {
+    let local = two_projects();
+    open_both(&local.mcp(), &local.mcp().with_header("agentws-conversation", "named")).await;
+    local.mcp().failure("write_file", write("README.md", "lost")).await;
+    assert_eq!(readmes(&local), ["alpha", "beta"]);
+}
+
+#[tokio::test]
+async fn one_chat_in_one_project_notices_nothing() {
+    let local = two_projects();
+    local.mcp().with_header("agentws-conversation", "named").text("open_project", json!({"path": "."})).await;
+    local.mcp().text("write_file", write("notes.md", "at the root")).await;
+    for _ in 0..2 {
+        local.mcp().text("open_project", json!({"path": "alpha"})).await;
+        local.mcp().text("write_file", write("README.md", "mine")).await;
+    }
+    assert_eq!(readmes(&local), ["mine", "beta"]);
+}
+
+/// Starts a command that runs until `go` appears, and hangs up on it.
+async fn leave_a_command(revision: &'static str) -> Local {
+    let local = Local::start();
+    let mcp = local.mcp().with_revision(revision);
+    let command =
+        "trap 'touch stopped; exit' TERM; touch started; until [ -e go ]; do sleep 0.05; done; touch finished";
+    tokio::select! {
+        result = mcp.call("run_command", json!({"command": command})) => panic!("{result:?}"),
+        () = appears(&local, "started") => {}
+    }
+    local
+}
+
+async fn appears(local: &Local, file: &str) {
+    eventually(file, async || local.path(file).exists().then_some(())).await;
+}
+
+#[tokio::test]
+async fn closing_the_stream_stops_a_command_only_in_the_newest_revision() {
+    let earlier = leave_a_command(REVISIONS[2]).await;
+    let newest = leave_a_command(NEWEST_REVISION).await;
+    appears(&newest, "stopped").await;
+    std::fs::write(earlier.path("go"), "").unwrap();
+    appears(&earlier, "finished").await;
+    assert!(!earlier.path("stopped").exists());
+}
