@@ -50,7 +50,7 @@ data:
   AGENTWS_ACCESS_FILE: /etc/agentws/access.yaml
   AGENTWS_ACCESS_TOKEN_LIFETIME: 15m
   AGENTWS_ALLOWED_HOSTS: agentws,agentws.agentws,agentws.agentws.svc,agentws.agentws.svc.cluster.local
-  AGENTWS_ATTACHMENT_HOSTS: '*.oaiusercontent.com'
+  AGENTWS_ATTACHMENT_HOSTS: files.oaiusercontent.com,*.oaiusercontent.com,oaisdmntpr*.blob.core.windows.net
   AGENTWS_CLIENT_METADATA_HOSTS: chatgpt.com,claude.ai,claude.com
   AGENTWS_CONCURRENCY_LIMIT: "32"
   AGENTWS_DEFAULT_CLASS_FILE: /etc/agentws/default-class.yaml
@@ -479,7 +479,7 @@ spec:
         app.kubernetes.io/component: gateway
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: b8a05b639370eee7833883f9881392293b37c7f4a3cec9d47384df21717645c9
+        checksum/config: 6d3103bb8650bbe028f9307148c7a5d3fffa992cb4298856d1b42343d483c608
     spec:
       serviceAccountName: agentws-gateway
       enableServiceLinks: false

@@ -243,8 +243,9 @@ previews:
   tlsSecretName: agentws-previews-tls
 
 attachments:
-  # The hosts that import_file fetches a chat's attachments from. One with a * must have only public addresses.
-  hosts: ["*.oaiusercontent.com"]
+  # The hosts that import_file fetches a chat's attachments from. One with a * must have only public addresses,
+  # and does not count for a machine or a workspace whose egress mode is None.
+  hosts: [files.oaiusercontent.com, "*.oaiusercontent.com", "oaisdmntpr*.blob.core.windows.net"]
 
 # An Ingress for publicUrl's host.
 ingress:

@@ -5,7 +5,8 @@ use agentws_tests::{Browser, http_client};
 use serde_json::json;
 
 use crate::gateway::when_ready;
-use crate::people::{await_access, logged_in, workspace_of};
+use crate::lifecycle::{patch, workspace};
+use crate::people::{await_access, logged_in, on_both, workspace_of};
 
 fn browser(subject: &str) -> Browser {
     let mut browser = Browser::new(subject);
@@ -58,4 +59,23 @@ async fn a_person_works_without_a_kubeconfig_and_their_links_keep_to_their_share
     alice.run(&["share", "revoke", &guest]).await.output();
     await_access(&cluster, &guests_mcp, &workspace, json!(null)).await;
     assert_eq!(fetch(download).await.0, 403);
+}
+
+#[tokio::test]
+async fn attachments_follow_the_egress_of_the_class_and_of_the_workspace() {
+    let cluster = Cluster::shared().await;
+    let class = unique("closed");
+    cluster.apply_class(&class, json!({"egress": {"mode": "None"}})).await;
+    let (name, owner) = workspace(&cluster, "attached", json!({"className": class})).await;
+    // No setting allows this host, so it is never dialled. The reason shows which rule was applied.
+    let attached = json!({"file": {"download_url": "https://files.invalid/a", "file_id": "file-1"}});
+    let await_refusal = async |reason: &str| {
+        on_both(&cluster, reason, &owner, async |mcp| {
+            mcp.failure("import_file", attached.clone()).await.contains(reason)
+        })
+        .await;
+    };
+    await_refusal("egress is closed").await;
+    patch(&name, json!({"spec": {"egress": {"mode": "Internet"}}})).await;
+    await_refusal("not among the hosts").await;
 }

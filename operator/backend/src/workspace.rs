@@ -42,6 +42,9 @@ pub struct Workspace {
     pub pending_change: Option<String>,
     /// Why the latest restore left the files as they were.
     pub last_restore_failure: Option<String>,
+    /// Whether it is kept from the internet, so that the gateway must not be its way out.
+    #[serde(skip)]
+    pub has_closed_egress: bool,
     /// Set for an attached machine.
     pub machine: Option<Presence>,
     /// Set where the user is a guest.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use agentws_api::{
-    AgentWorkspace, AgentWorkspaceSpec, Answers, EffectiveOwner, Identity, Phase, READY, ReplacedClaim, Request,
-    SecretGrant, ShareAccess, UP_TO_DATE,
+    AgentWorkspace, AgentWorkspaceSpec, Answers, EffectiveOwner, EgressMode, Identity, Phase, READY, ReplacedClaim,
+    Request, SecretGrant, ShareAccess, UP_TO_DATE,
 };
 use agentws_backend::{Access, Guest, Share, Shared, User, Workspace};
 use jiff::Timestamp;
@@ -49,8 +49,12 @@ pub(crate) struct IndexEntry {
     last_exit: Option<String>,
     pub sandbox: Option<Arc<Sandbox>>,
     pub class_name: String,
+    /// A fork that names none has its parent's.
+    pub names_class: bool,
     /// Its own, without those of its class.
     pub secrets: Vec<SecretGrant>,
+    /// Its own, if it sets one.
+    pub egress: Option<EgressMode>,
     pub uid: Option<String>,
     pub parent: Option<String>,
     pub machine: Option<agentws_api::Machine>,
@@ -114,7 +118,9 @@ impl IndexEntry {
             last_exit: status.last_exit.map(|exit| format!("{}: {}", exit.time.0, exit.message)),
             sandbox: sandbox.filter(|_| phase != Phase::Suspended),
             class_name: workspace.class_name().to_owned(),
+            names_class: workspace.spec.class_name.is_some(),
             secrets: workspace.spec.settings.secrets.clone(),
+            egress: workspace.spec.settings.egress.as_ref().and_then(|egress| egress.mode),
             uid: metadata.uid.clone(),
             parent: workspace.parent_name().map(String::from),
             machine: workspace.spec.machine.clone(),
@@ -183,6 +189,8 @@ impl IndexEntry {
     pub fn summary(&self, is_default: bool, shared: Option<Shared>) -> Workspace {
         Workspace {
             shared,
+            // Only the index, which has the classes, can say otherwise.
+            has_closed_egress: true,
             machine: None,
             name: self.name.clone(),
             default: is_default,

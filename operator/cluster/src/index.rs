@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, Phase};
+use agentws_api::{AgentWorkspace, AgentWorkspaceClassSpec, DEFAULT_CLASS, EgressMode, Phase};
 use agentws_backend::{Counts, Shared, User};
 
 use crate::Config;
@@ -71,6 +71,23 @@ impl Index {
 
     pub fn class<'a>(&'a self, name: &str, config: &'a Config) -> Option<&'a AgentWorkspaceClassSpec> {
         self.classes.get(name).or((name == DEFAULT_CLASS).then_some(&config.default_class))
+    }
+
+    /// What is not known counts as closed. So does a machine, which is unless its owner has opened it there.
+    pub fn has_closed_egress(&self, record: &IndexEntry, config: &Config) -> bool {
+        record.machine.is_some() || self.egress(record, config).is_none_or(|mode| mode == EgressMode::None)
+    }
+
+    /// As the operator resolves it: the workspace's own mode, then that of a fork's parent, then the class's.
+    fn egress(&self, record: &IndexEntry, config: &Config) -> Option<EgressMode> {
+        let original: &IndexEntry = match &record.parent {
+            Some(parent) => self.get(parent)?,
+            None => record,
+        };
+        let class_name = if record.names_class { &record.class_name } else { &original.class_name };
+        let class = self.class(class_name, config)?;
+        let of_class = class.settings.egress.as_ref().and_then(|egress| egress.mode);
+        Some(record.egress.or(original.egress).or(of_class).unwrap_or_default())
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<IndexEntry>> {

@@ -27,6 +27,7 @@ impl ClusterWorkspaces {
         shared: Option<Shared>,
     ) -> Workspace {
         let mut summary = record.summary(is_default, shared);
+        summary.has_closed_egress = index.has_closed_egress(record, &self.config);
         if let Some(uid) = record.machine.as_ref().and(record.uid.as_ref()) {
             let presence = summary.machine.insert(self.machine_connections.presence(uid));
             summary.problem = self.pause(index, record);

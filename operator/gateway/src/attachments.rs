@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use agentws_auth::{http_client, trusted_url, with_causes};
+use agentws_backend::Workspace;
 use agentws_proto::stream::MAX_STALL;
 use agentws_proto::tool::Failure;
 use http::header;
@@ -21,12 +22,12 @@ pub struct Attachments {
 
 impl Attachments {
     /// The response whose body is the file. No failure repeats the URL, which is a credential.
-    pub(crate) async fn fetch(&self, url: &str) -> Result<reqwest::Response, Failure> {
+    pub(crate) async fn fetch(&self, url: &str, into: &Workspace) -> Result<reqwest::Response, Failure> {
         let failed = |cause: String| Failure::new(format!("The attachment was not fetched: {cause}. {INSTEAD}"));
         let mut url = url.trim().to_owned();
         for _ in 0..=MAX_REDIRECTS {
             let asked = trusted_url(&url, false).map_err(|_| failed("its `download_url` is not https".to_owned()))?;
-            let response = self.client_for(&asked).await.map_err(failed)?.get(asked.clone()).send().await;
+            let response = self.client_for(&asked, into).await.map_err(failed)?.get(asked.clone()).send().await;
             let response = response.map_err(|error| failed(with_causes(&error.without_url())))?;
             let location = response.headers().get(header::LOCATION).and_then(|to| asked.join(to.to_str().ok()?).ok());
             match (response.status(), location) {
@@ -38,12 +39,18 @@ impl Attachments {
         Err(failed("it redirects too often".to_owned()))
     }
 
-    async fn client_for(&self, url: &Url) -> Result<reqwest::Client, String> {
+    async fn client_for(&self, url: &Url, into: &Workspace) -> Result<reqwest::Client, String> {
         let authority = &url[Position::BeforeHost..Position::AfterPort];
         let host = url.host_str().unwrap_or_default();
         let is_named = self.hosts.iter().any(|listed| listed.eq_ignore_ascii_case(authority));
         let mut pinned = None;
         if !is_named {
+            // A stranger can register a name that matches a `*`, and a URL can carry the workspace's data there.
+            if into.has_closed_egress {
+                return Err(format!(
+                    "this workspace's egress is closed, and the administrator has not listed {authority} in full"
+                ));
+            }
             if url.domain().is_none() || !self.hosts.iter().any(|pattern| matches(pattern, authority)) {
                 return Err(format!("{authority} is not among the hosts that the administrator allows"));
             }

@@ -80,7 +80,7 @@ pub(super) fn normalize(schema: &Value, given: Arguments, prefix: &str) -> Resul
         };
         let empty_is_text =
             field["type"] == "string" && (field["x-keep-empty"] == true || required().any(|other| other == name));
-        if value.is_null() || (value == "" && !empty_is_text) {
+        if value.is_null() || (value == "" && !empty_is_text) || is_bare_attachment(field, &value) {
             continue;
         }
         let path = format!("{prefix}{name}");
@@ -97,6 +97,11 @@ pub(super) fn normalize(schema: &Value, given: Arguments, prefix: &str) -> Resul
         }),
         None => Ok(normal),
     }
+}
+
+/// On phones, ChatGPT names an attachment with a string that nothing can be fetched by.
+fn is_bare_attachment(field: &Value, value: &Value) -> bool {
+    field["x-attachment"] == true && value.as_str().is_some_and(|text| serde_json::from_str::<Arguments>(text).is_err())
 }
 
 fn find_field<'a>(fields: &'a Map<String, Value>, key: &str) -> Option<(&'a String, &'a Value)> {

@@ -8,7 +8,7 @@
 //! | Key | Meaning |
 //! |---|---|
 //! | `x-aliases` | other names that are accepted for it, such as `["limit"]` |
-//! | `x-attachment` | `true` if ChatGPT is to fill it with the user's attachment |
+//! | `x-attachment` | `true` if ChatGPT is to fill it with the user's attachment. A mere name in its place counts as absent |
 //! | `x-keep-empty` | `true` where `""` in an optional string means something, and so is not "absent" |
 //! | `x-scope` | a scope that the caller needs in order to pass it, such as `"workspace:write"` |
 //! | `x-secret` | `true` if it names secrets, which the gateway then sends along; or the name that is meant when it is absent. Passing it needs `secrets:use` |

@@ -18,7 +18,7 @@ pub struct Links {
     preview_host: Option<String>,
     /// The hosts that import_file fetches attachments from, or `none`. One with a * must have public addresses.
     #[arg(long = "attachment-host", value_name = "HOST", env = "AGENTWS_ATTACHMENT_HOSTS", value_delimiter = ',')]
-    #[arg(default_value = "*.oaiusercontent.com")]
+    #[arg(default_value = "files.oaiusercontent.com,*.oaiusercontent.com,oaisdmntpr*.blob.core.windows.net")]
     attachment_hosts: Vec<String>,
 }
 

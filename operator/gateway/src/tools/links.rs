@@ -216,7 +216,8 @@ impl Tool<Call> for ImportFile {
 async fn fetch(call: &Call, workspace: Option<&str>, mut asked: v1::Upload, file: Attachment) -> Outcome {
     asked.name = file.file_name.unwrap_or(file.file_id);
     let stream = call.open(workspace, Target::Upload(asked)).await?;
-    let response = timeout_at(call.deadlines.work, call.gateway.links()?.attachments.fetch(&file.download_url));
+    let into = call.gateway.workspaces.find(call.target(Some(&stream.workspace))).await?;
+    let response = timeout_at(call.deadlines.work, call.gateway.links()?.attachments.fetch(&file.download_url, &into));
     let response = response.await.map_err(|_| Failure::new("The attachment's server did not answer. Try again."))??;
     let path = stream.opened.path.clone();
     // In a task of its own, since a large file outlasts the call.
@@ -248,6 +249,7 @@ async fn offer_upload(call: &Call, workspace: Option<&str>, mut asked: v1::Uploa
         "url": call.file_url(UPLOAD, DEFAULT_SECONDS, &link, last)?,
         "path": link.path,
         "expires_at": expiry(DEFAULT_SECONDS),
-        "note": "The user opens it in a browser, or runs `curl -T FILE URL`. Ask them to say when that is done.",
+        "note": "No file came with this call. The user opens this in a browser, or runs `curl -T FILE URL`. Ask them to \
+                 say when that is done.",
     }))
 }

@@ -9,9 +9,10 @@ use agentws_auth::{Authenticator, User};
 use agentws_backend::{Connection, Counts, Shared, Workspace, Workspaces};
 use agentws_gateway::{Catalogue, Gateway, HttpConfig, Limits, RateLimiter, Selection};
 use agentws_proto::Client;
+use agentws_proto::stream::{Kind, begin};
 use agentws_proto::tool::{Callers, Effect, Failure, Outcome, Profile, Reach, Scope, Spec, Subject, Tool, Toolbox};
 use agentws_proto::v1::sandbox_server::{Sandbox, SandboxServer};
-use agentws_proto::v1::{CallEvent, CallRequest, Secret};
+use agentws_proto::v1::{CallEvent, CallRequest, End, Frame, Opened, Secret};
 use agentws_tests::Mcp;
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, stream};
@@ -20,7 +21,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tonic::codegen::BoxStream;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 pub enum Answer {
     Events(Vec<CallEvent>),
@@ -43,6 +44,8 @@ pub struct Scripted {
     requests: tokio::sync::watch::Sender<()>,
     /// Set to make the caller a guest.
     pub shared: Arc<Mutex<Option<Shared>>>,
+    /// What a look-up finds.
+    pub workspace: Arc<Mutex<Option<Workspace>>>,
 }
 
 impl Scripted {
@@ -77,6 +80,23 @@ impl Sandbox for Scripted {
             }
         }
     }
+
+    /// Takes any upload, and answers with its size.
+    async fn open_stream(&self, request: Request<Streaming<Frame>>) -> Result<Response<BoxStream<Frame>>, Status> {
+        let mut incoming = request.into_inner();
+        incoming.message().await?;
+        let (outgoing, start) = begin(None, ());
+        let (outlet, mut inlet) = start(incoming);
+        tokio::spawn(async move {
+            outlet.send(Kind::Opened(Opened::default())).await?;
+            let mut end = End::default();
+            while let Ok(Some(data)) = inlet.data().await {
+                end.size += data.len() as u64;
+            }
+            outlet.send(Kind::End(end)).await
+        });
+        Ok(Response::new(outgoing.map(Ok).boxed()))
+    }
 }
 
 #[async_trait]
@@ -106,7 +126,7 @@ impl Workspaces for Scripted {
     }
 
     async fn find(&self, _: Target<'_>) -> Result<Workspace, Failure> {
-        Err(Failure::new("a scripted sandbox has no workspace"))
+        self.workspace.lock().unwrap().clone().ok_or_else(|| Failure::new("a scripted sandbox has no workspace"))
     }
 
     async fn secrets(&self, _: Target<'_>, wanted: &[String]) -> Result<Vec<Secret>, Failure> {
@@ -158,6 +178,13 @@ impl<const KIND: usize> Tool<()> for Probe<KIND> {
 }
 
 pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
+    serve_with(answers, |gateway| gateway).await
+}
+
+pub async fn serve_with(
+    answers: impl Into<VecDeque<Answer>>,
+    adjust: impl FnOnce(Gateway) -> Gateway,
+) -> (Mcp, Scripted) {
     let sandbox = Scripted { answers: Arc::new(Mutex::new(answers.into())), ..Scripted::default() };
     let selection =
         Selection { profile: Profile::Full, include: vec![], exclude: vec![], max_tools: None, has_cluster: true };
@@ -175,7 +202,8 @@ pub async fn serve(answers: impl Into<VecDeque<Answer>>) -> (Mcp, Scripted) {
         request_scopes: vec![],
         rate_limiter: RateLimiter::new(0, 0),
     };
-    let router = agentws_gateway::router(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None).into(), http);
+    let gateway = adjust(Gateway::new(catalogue, Arc::new(sandbox.clone()), limits, None));
+    let router = agentws_gateway::router(gateway.into(), http);
     let requests = sandbox.requests.clone();
     let router = router.layer(axum::middleware::from_fn(move |request, next: axum::middleware::Next| {
         let counted = requests.subscribe();

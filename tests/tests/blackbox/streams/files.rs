@@ -172,6 +172,21 @@ async fn an_attachment_is_fetched_only_from_where_the_administrator_allows() {
     );
 }
 
+#[tokio::test]
+async fn an_attachment_that_comes_as_a_mere_name_gets_the_upload_link() {
+    let local = Local::start();
+    let mcp = local.mcp();
+    for name in ["chat_upload", "chat_upload://image_0", "/mnt/data/photo.jpg"] {
+        let offered = mcp.record("import_file", json!({"file": name, "path": "photo.jpg", "overwrite": true})).await;
+        assert!(offered["note"].as_str().unwrap().starts_with("No file came"), "{offered}");
+        assert_eq!(put(offered["url"].as_str().unwrap(), name).await.0, 200);
+        assert_eq!(std::fs::read_to_string(local.path("photo.jpg")).unwrap(), name);
+    }
+    // An attachment that is only encoded as a string is still one.
+    let encoded = json!({"download_url": "/mnt/data/photo.jpg", "file_id": "file-1"}).to_string();
+    assert!(mcp.failure("import_file", json!({"file": encoded})).await.contains("is not https"));
+}
+
 /// `AGENTWS_TRANSFER_MIB=1024` measures a gibibyte.
 #[tokio::test]
 async fn a_large_file_passes_both_ways_in_flat_memory() {
