@@ -61,9 +61,9 @@ access:
 signIn:
   # How long an access token lasts, and so how soon someone whom the provider has disabled loses access.
   accessTokenLifetime: 15m
-  # Where clients may have sign-ins sent, besides ChatGPT, Claude and loopback. Each is matched exactly.
+  # Where clients may have sign-ins sent, besides ChatGPT, Claude, Cursor, VS Code and loopback. Each is matched exactly.
   redirectUris: []
-  # The hosts that client ID metadata documents are fetched from.
+  # The hosts that client ID metadata documents and their keys are fetched from. A client elsewhere is unnamed.
   clientMetadataHosts: [chatgpt.com, claude.ai, claude.com]
   # Static clients. existingSecret, with the key client-secret, is for one that has a secret.
   clients: []

@@ -15,11 +15,13 @@ pub struct OAuthClient {
     pub origin: String,
     pub id: String,
     pub secret: Option<String>,
+    /// For `private_key_jwt`.
+    pub assertion: Option<String>,
 }
 
 impl OAuthClient {
     pub fn named(mcp_url: &str, id: &str) -> Self {
-        Self { origin: mcp_url.trim_end_matches("/mcp").to_owned(), id: id.to_owned(), secret: None }
+        Self { origin: mcp_url.trim_end_matches("/mcp").to_owned(), id: id.to_owned(), secret: None, assertion: None }
     }
 
     /// Registers as a public client on loopback.
@@ -37,7 +39,12 @@ impl OAuthClient {
 
     /// The same client, at one replica.
     pub fn at(&self, mcp_url: &str) -> Self {
-        Self { secret: self.secret.clone(), ..Self::named(mcp_url, &self.id) }
+        Self { origin: Self::named(mcp_url, "").origin, ..self.clone() }
+    }
+
+    /// The same client, sending this assertion with each form.
+    pub fn asserting(&self, assertion: String) -> Self {
+        Self { assertion: Some(assertion), ..self.clone() }
     }
 
     /// A good request, but for `changes`. A parameter changed to `""` is left out.
@@ -65,7 +72,11 @@ impl OAuthClient {
         let own = [("client_id", self.id.as_str())]
             .into_iter()
             .chain(self.secret.as_deref().map(|secret| ("client_secret", secret)));
-        let form: Vec<_> = own.chain(fields.iter().copied()).collect();
+        let mut form: Vec<_> = own.chain(fields.iter().copied()).collect();
+        if let Some(assertion) = &self.assertion {
+            form.push(("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"));
+            form.push(("client_assertion", assertion));
+        }
         Reply::of(http_client().post(format!("{}/oauth/{endpoint}", self.origin)).form(&form)).await
     }
 
@@ -84,6 +95,14 @@ impl OAuthClient {
     /// All of a sign-in that must succeed.
     pub async fn tokens(&self, browser: &mut Browser) -> Value {
         self.redeem(&self.code(browser, &[]).await).await.json()
+    }
+
+    /// The scopes that the install's rules give someone. Only the person's own tokens may ask, so it signs in as
+    /// `agentws login` does.
+    pub async fn scopes_of(&self, browser: &mut Browser) -> Value {
+        let tokens = Self::named(&self.origin, "agentws-cli").tokens(browser).await;
+        let request = http_client().get(format!("{}/api/v1/me", self.origin));
+        Reply::of(request.bearer_auth(tokens["access_token"].as_str().unwrap())).await.json()["scopes"].take()
     }
 
     pub fn mcp(&self, tokens: &Value) -> Mcp {

@@ -49,6 +49,10 @@ async fn any_replica_serves_any_step_and_a_code_works_once_across_them() {
 
     let tokens = first.redeem(&client.code(&mut browser, &[]).await).await.json();
     let renewed = first.refresh(&second.refresh(&tokens).await.json()).await.json();
+    // Two sessions that are behind come at once, and sign nobody out.
+    for late in <[_; 2]>::from(tokio::join!(first.refresh(&tokens), second.refresh(&tokens))) {
+        await_status(&cluster, &client.mcp(&late.json()), 200).await;
+    }
     await_status(&cluster, &client.mcp(&renewed), 200).await;
     second.post("revoke", &[("token", renewed["refresh_token"].as_str().unwrap())]).await.json();
     await_status(&cluster, &client.mcp(&renewed), 401).await;
@@ -75,7 +79,8 @@ async fn a_grant_chooses_the_class_of_a_first_workspace() {
         let subject = format!("{}@granted.test", unique("alice"));
         cluster.remove_later("agentworkspace", &workspace_of(&subject));
         let tokens = client.tokens(&mut Browser::new(&subject)).await;
-        assert!(tokens["scope"].as_str().unwrap().contains("deploy:run"));
+        let scopes = client.scopes_of(&mut Browser::new(&subject)).await;
+        assert!(scopes.as_array().unwrap().contains(&json!("deploy:run")));
         client.mcp(&tokens).record("workspace_list", json!({})).await;
         let workspace = cluster.api::<AgentWorkspace>().get(&workspace_of(&subject)).await.unwrap();
         workspace.spec.class_name.filter(|class| class != "default")

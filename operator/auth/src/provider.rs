@@ -71,9 +71,7 @@ impl Provider {
             }
         };
         let document = read_json(self.http.get(keys_url.clone()), MAX_DOCUMENT_BYTES).await?;
-        // One key of a kind that is not known here must not hide the others.
-        let listed = document["keys"].as_array().into_iter().flatten();
-        let keys: Vec<Jwk> = listed.filter_map(|key| serde_json::from_value(key.clone()).ok()).collect();
+        let keys = keys_in(&document);
         if keys.is_empty() { Err(FetchError::NoKeys(keys_url)) } else { Ok(Published { issuer, keys }) }
     }
 
@@ -95,6 +93,12 @@ impl Provider {
         }
         Err(FetchError::OtherIssuer { configured: self.issuer.clone(), found: metadata["issuer"].clone() })
     }
+}
+
+/// One key of a kind that is not known here must not hide the others.
+pub(crate) fn keys_in(jwks: &Value) -> Vec<Jwk> {
+    let listed = jwks["keys"].as_array().into_iter().flatten();
+    listed.filter_map(|key| serde_json::from_value(key.clone()).ok()).collect()
 }
 
 pub(crate) async fn read_body(mut response: reqwest::Response, max_bytes: usize) -> Result<Vec<u8>, FetchError> {

@@ -23,7 +23,7 @@ pub(crate) struct KeySet {
 }
 
 impl KeySet {
-    fn new(Published { issuer, keys }: Published) -> Self {
+    pub fn new(Published { issuer, keys }: Published) -> Self {
         let signing = keys.into_iter().filter(|key| key.common.public_key_use != Some(PublicKeyUse::Encryption));
         let decoded = signing.filter_map(|key| DecodingKey::from_jwk(&key).ok().map(|decoded| (key, decoded)));
         // A published shared secret would let every reader sign.

@@ -3,6 +3,7 @@
 //! A request reads only [`Known`], which follows the store. A write is a compare-and-swap on the store itself.
 
 mod files;
+mod generations;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -25,6 +26,7 @@ pub const HEARTBEAT_SECONDS: u64 = 60;
 const STALE_SECONDS: u64 = 5 * HEARTBEAT_SECONDS / 2;
 
 pub use files::Files;
+pub(crate) use generations::{Generations, REUSE_HOURS};
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a write waits to be seen by its own replica.
@@ -62,9 +64,11 @@ pub struct Grant {
     pub(crate) client_digest: String,
     pub(crate) client_name: String,
     pub(crate) scopes: String,
-    /// That of the one refresh token which is valid; 0 until the code is spent.
-    pub(crate) generation: u64,
-    pub(crate) renewed_at: u64,
+    /// Whether the client gets tokens only with an assertion.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) must_sign: bool,
+    #[serde(flatten)]
+    pub(crate) generations: Generations,
     /// Until then, one request has the turn to ask the provider.
     pub(crate) renewing_until: u64,
     /// The provider's refresh token, sealed.

@@ -11,7 +11,7 @@ use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
-use super::client::Authorization;
+use super::client::{Authorization, OFFLINE_ACCESS, has_offline_access};
 use super::consent::Goal;
 use super::{API_PATH, SignIn, parameters};
 use crate::page;
@@ -49,19 +49,21 @@ pub(super) async fn authorize(
         ));
     }
     let redirect_uri = Some(asked.redirect_uri.as_str()).filter(|uri| !uri.is_empty());
-    let (client_name, redirect_uri) = match sign_in.clients.check_client(&asked.client_id, redirect_uri).await {
+    let client = match sign_in.clients.check_client(&asked.client_id, redirect_uri).await {
         Ok(checked) => checked,
         Err(reason) => return unanswerable(&reason),
     };
     // Many clients ask for none of ours, or only for `openid`.
     let scopes = Some(scopes_in(&asked.scope)).filter(|scopes| !scopes.is_empty()).unwrap_or_else(Scopes::all);
+    let offline = has_offline_access(&asked.scope).then_some(OFFLINE_ACCESS);
     let authorization = Authorization {
         client_digest: digest(&asked.client_id),
-        client_name,
-        redirect_uri,
+        client_name: client.name,
+        redirect_uri: client.redirect_uri,
         state: asked.state,
         challenge: asked.code_challenge,
-        scopes: scopes.to_string(),
+        scopes: scopes.names().chain(offline).collect::<Vec<_>>().join(" "),
+        must_sign: client.must_sign,
     };
     let (code, description) = if asked.response_type != "code" {
         ("unsupported_response_type", "Use response_type=code.".to_owned())

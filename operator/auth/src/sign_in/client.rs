@@ -8,12 +8,14 @@ use url::Url;
 
 /// The client of `agentws login`. Its tokens are the person's own.
 pub const CLI_CLIENT_ID: &str = "agentws-cli";
+/// The scope that asks for a refresh token.
+pub(super) const OFFLINE_ACCESS: &str = "offline_access";
 const REGISTERED: Purpose = Purpose("client");
 const MAX_NAME_CHARS: usize = 60;
 
 #[derive(Default)]
 pub struct ClientsConfig {
-    /// Allowed besides ChatGPT's, Claude's and loopback.
+    /// Allowed besides loopback and those of the well-known clients.
     pub redirect_uris: Vec<String>,
     /// Where client ID metadata documents may be fetched from, each with its port if that is not the usual one.
     pub metadata_hosts: Vec<String>,
@@ -73,4 +75,16 @@ pub(super) struct Authorization {
     pub state: Option<String>,
     pub challenge: String,
     pub scopes: String,
+    #[serde(default)]
+    pub must_sign: bool,
+}
+
+/// Who a request for tokens says that it is from. A secret has been checked by now, but an assertion has not.
+pub(super) struct Credentials {
+    pub client_id: String,
+    pub assertion: Option<String>,
+}
+
+pub(super) fn has_offline_access(scopes: &str) -> bool {
+    scopes.split_whitespace().any(|name| name == OFFLINE_ACCESS)
 }

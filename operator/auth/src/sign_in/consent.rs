@@ -98,7 +98,7 @@ fn describe(authorization: &Authorization) -> Markup {
                 li { strong { "make API keys, share your workspaces and store your secrets" } }
             }
         }
-        @if is_loopback(back) {
+        @if is_loopback(back) || !matches!(back.scheme(), "http" | "https") {
             p.warning { "Access goes to a program on this computer. Allow it only if you have just started this yourself." }
         } @else {
             p { "Access goes to " strong { (back.host_str().unwrap_or(back.as_str())) } "." }

@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::client::Authorization;
+use super::assertion::{Assertion, Verdict};
+use super::client::{Authorization, Credentials, OFFLINE_ACCESS, has_offline_access};
 use super::upstream::ProviderClaims;
 use super::{CLI_CLIENT_ID, Login, REQUESTS_A_MINUTE, SignIn};
 use crate::page::json_error;
-use crate::records::{Grant, Kind, Record, StoreError};
+use crate::records::{Generations, Grant, Kind, Record, StoreError};
 use crate::{Refusal, api_keys};
 
 const CODE: Purpose = Purpose("code");
@@ -72,6 +73,11 @@ impl Denial {
     pub fn invalid(description: impl Into<String>) -> Self {
         Self::new("invalid_grant", description)
     }
+
+    /// Names the person in the audit record.
+    pub fn about(self, person: &Person) -> Self {
+        Self { person: Some(Box::new(person.clone())), ..self }
+    }
 }
 
 impl From<StoreError> for Denial {
@@ -110,8 +116,8 @@ impl SignIn {
             client_digest: asked.client_digest.clone(),
             client_name: asked.client_name.clone(),
             scopes: asked.scopes.clone(),
-            generation: 0,
-            renewed_at: now(),
+            must_sign: asked.must_sign,
+            generations: Generations::new(),
             renewing_until: 0,
             provider_token: vouched.refresh_token.as_deref().map(|token| self.seal_provider_token(token)),
         };
@@ -157,17 +163,47 @@ impl SignIn {
         }
     }
 
+    /// Whether the client has proved itself with an assertion. This may fetch, so it comes after a code or a token has
+    /// shown that the request is no stranger's.
+    pub(super) async fn check_assertion(&self, client: &Credentials, live: &CurrentGrant) -> Result<bool, Denial> {
+        let deny = |code, reason: &str| Err(Denial::new(code, reason).about(&live.person));
+        let Some(jwt) = &client.assertion else {
+            if live.grant.must_sign {
+                return deny(
+                    "invalid_client",
+                    "This sign-in uses private_key_jwt. Send a client_assertion, or sign in again.",
+                );
+            }
+            return Ok(false);
+        };
+        let audiences = [self.endpoint("token"), self.endpoint("revoke"), self.origin().to_owned()];
+        let assertion = Assertion { jwt, client_id: &client.client_id, audiences: &audiences };
+        match assertion.verify(&self.clients.documents).await {
+            Ok(Verdict::Verified) => Ok(true),
+            Ok(Verdict::KeysUnavailable) if live.grant.must_sign => deny(
+                "temporarily_unavailable",
+                "The gateway cannot fetch the client's keys. Try again; its log has the cause.",
+            ),
+            Ok(Verdict::KeysUnavailable | Verdict::NotAskedFor) => Ok(false),
+            Err(reason) => deny("invalid_client", &reason),
+        }
+    }
+
     /// Ends a sign-in, and says why.
     pub(super) async fn end(&self, live: &CurrentGrant, reason: impl Into<String>) -> Denial {
         let denial =
             self.records().revoke(&live.id, &live.person).await.map_or_else(Denial::from, |()| Denial::invalid(reason));
-        Denial { person: Some(Box::new(live.person.clone())), ..denial }
+        denial.about(&live.person)
     }
 
     /// Moves on to the next refresh token. False if another request did so first.
     pub(super) async fn advance(&self, live: &mut CurrentGrant) -> Result<bool, StoreError> {
-        live.grant.generation += 1;
-        live.grant.renewed_at = now();
+        live.grant.generations.advance();
+        self.prolong(live).await
+    }
+
+    /// Keeps the sign-in for as long as the tokens that are about to be issued. False if it has changed meanwhile.
+    pub(super) async fn prolong(&self, live: &mut CurrentGrant) -> Result<bool, StoreError> {
         let seconds = if self.can_renew(&live.grant) { IDLE_SECONDS } else { self.config.access_token_seconds };
         live.expires_at = Some(now() + seconds);
         self.store(live).await
@@ -186,7 +222,7 @@ impl SignIn {
 
     pub(super) async fn spend_code(
         &self,
-        client_id: &str,
+        client: &Credentials,
         code: &str,
         verifier: &str,
         redirect_uri: &str,
@@ -200,8 +236,10 @@ impl SignIn {
             return Err(Denial::invalid("The redirect_uri is not the one that the code was sent to."));
         }
         self.check_rate(&code.id)?;
-        let mut live = self.live(&code.id, client_id).await?;
-        if live.grant.generation != 0 || !self.advance(&mut live).await? {
+        let mut live = self.live(&code.id, &client.client_id).await?;
+        // Otherwise whoever stole a refresh token would simply leave the assertion out.
+        live.grant.must_sign |= self.check_assertion(client, &live).await?;
+        if live.grant.generations.newest != 0 || !self.advance(&mut live).await? {
             // One of the two who had it is a thief, and it may have been the first.
             return Err(self
                 .end(&live, "The code has been used before, so its tokens are revoked. Sign in again.")
@@ -235,29 +273,37 @@ impl SignIn {
             Err(refusal) => return Err(self.end(live, refusal.to_string()).await),
         };
         audit::record(Event::by(&user, "token"));
+        // The token's scopes, and not the person's, which are looked up at each call and may grow meanwhile. ChatGPT
+        // warns of any that it asked for and does not find here.
+        let is_offline = self.can_renew(grant) && (has_offline_access(&grant.scopes) || has_offline_access(asked));
+        let answered: Vec<_> = scopes.names().chain(is_offline.then_some(OFFLINE_ACCESS)).collect();
         let mut tokens = json!({
             "access_token": access_token,
             "token_type": "Bearer",
             "expires_in": self.config.access_token_seconds,
-            "scope": user.scopes.to_string(),
+            "scope": answered.join(" "),
         });
         if self.can_renew(grant) {
-            let refresh = Refresh { id: id.clone(), generation: grant.generation };
+            let refresh = Refresh { id: id.clone(), generation: grant.generations.newest };
             tokens["refresh_token"] = sealer.seal(REFRESH, IDLE_SECONDS, &refresh).into();
         }
         Ok(tokens)
     }
 
     /// Ends the sign-in that either of its tokens belongs to. A token that is not ours is no error (RFC 7009).
-    pub(super) async fn revoke(&self, client_id: &str, token: &str) -> Result<(), Denial> {
+    pub(super) async fn revoke(&self, client: &Credentials, token: &str) -> Result<(), Denial> {
         let sealer = &self.sealer;
         let id = sealer.open::<Refresh>(REFRESH, token).map(|token| token.id);
         let Some(id) = id.or_else(|| sealer.open::<Access>(ACCESS, token).map(|token| token.id)) else { return Ok(()) };
         self.check_rate(&id)?;
-        let live = match self.live(&id, client_id).await {
+        let live = match self.live(&id, &client.client_id).await {
             Err(denial) if denial.status == StatusCode::BAD_REQUEST => return Ok(()),
             live => live?,
         };
+        // Whoever has a token may end it, so no assertion is demanded.
+        if client.assertion.is_some() {
+            self.check_assertion(client, &live).await?;
+        }
         self.records().revoke(&id, &live.person).await?;
         let mut event = Event::about(&live.person, "sign_out");
         event.client = Some(live.grant.client_name);

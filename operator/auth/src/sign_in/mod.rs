@@ -8,13 +8,16 @@
 //! Until the provider has vouched for someone, all state travels in sealed values, so any replica serves any step and
 //! a stranger can make none of them store anything.
 
+mod assertion;
 mod authorize;
 mod callback;
 mod client;
 mod clients;
 mod consent;
+mod documents;
 mod grants;
 mod parameters;
+mod redirects;
 mod register;
 mod renewal;
 mod routes;

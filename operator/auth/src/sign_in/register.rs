@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::SignIn;
 use super::client::Client;
-use super::clients::not_allowed;
+use super::redirects::not_allowed;
 use crate::page::json_error;
 
 /// The id travels in URLs.

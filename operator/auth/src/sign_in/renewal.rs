@@ -8,33 +8,33 @@ use agentws_audit::Person;
 use agentws_keys::now;
 use serde_json::Value;
 
+use super::client::Credentials;
 use super::grants::{CurrentGrant, Denial, PROVIDER_TOKEN, REFRESH, Refresh};
 use super::upstream::Fault;
 use super::{Login, SignIn};
+use crate::records::REUSE_HOURS;
 
-/// Clients refresh from several requests at once, and repeat a request whose answer they lost.
-const REPEAT_SECONDS: u64 = 60;
 /// Longer than the provider is waited for. It matters only where the replica that has the turn dies.
 const LOCK_SECONDS: u64 = 30;
 const LOCK_POLL: Duration = Duration::from_millis(200);
 
 impl SignIn {
     /// The route's time limit bounds the waiting.
-    pub(super) async fn refresh(&self, client_id: &str, token: &str, scope: &str) -> Result<Value, Denial> {
+    pub(super) async fn refresh(&self, client: &Credentials, token: &str, scope: &str) -> Result<Value, Denial> {
         let token = self.sealer.open::<Refresh>(REFRESH, token);
         let token =
             token.ok_or_else(|| Denial::invalid("The refresh token is wrong or has expired. Sign in again."))?;
         self.check_rate(&token.id)?;
+        let mut live = self.live(&token.id, &client.client_id).await?;
+        self.check_assertion(client, &live).await?;
         let mut has_lock = false;
         loop {
-            let mut live = self.live(&token.id, client_id).await?;
-            if live.grant.generation == token.generation + 1 && now() < live.grant.renewed_at + REPEAT_SECONDS {
+            if !live.grant.generations.accepts(token.generation) {
+                return Err(used_long_ago().about(&live.person));
+            } else if live.grant.generations.is_repeat(token.generation) {
                 return self.tokens(&live, scope).await;
-            } else if live.grant.generation != token.generation {
-                let reason = "The refresh token has been used before, so this sign-in is revoked. Sign in again.";
-                return Err(self.end(&live, reason).await);
             } else if std::mem::take(&mut has_lock) {
-                if self.renew(&mut live).await? {
+                if self.renew(&mut live, token.generation).await? {
                     return self.tokens(&live, scope).await;
                 }
             } else if now() < live.grant.renewing_until {
@@ -43,14 +43,17 @@ impl SignIn {
                 live.grant.renewing_until = now() + LOCK_SECONDS;
                 has_lock = self.store(&live).await?;
             }
+            live = self.live(&token.id, &client.client_id).await?;
         }
     }
 
     /// Gives up the turn. False if the sign-in was changed meanwhile.
-    async fn renew(&self, live: &mut CurrentGrant) -> Result<bool, Denial> {
+    async fn renew(&self, live: &mut CurrentGrant, generation: u64) -> Result<bool, Denial> {
         live.grant.renewing_until = 0;
         match self.ask_provider(live).await {
-            Ok(()) => Ok(self.advance(live).await?),
+            Ok(()) if generation == live.grant.generations.newest => Ok(self.advance(live).await?),
+            // A session that is behind catches up, and leaves the others' token the newest.
+            Ok(()) => Ok(self.prolong(live).await?),
             Err(Fault::Refused(reason)) => Err(self.end(live, reason).await),
             Err(Fault::Unavailable(reason)) => {
                 // With the provider's new token, if it got as far as giving one.
@@ -78,6 +81,13 @@ impl SignIn {
         live.person = vouched.person;
         Ok(())
     }
+}
+
+/// The sign-in goes on: a session that wakes after a night must not sign out those that kept up.
+fn used_long_ago() -> Denial {
+    Denial::invalid(format!(
+        "The refresh token was replaced more than {REUSE_HOURS} hours ago. Restart the client, or sign in again."
+    ))
 }
 
 fn has_less(now: &Person, before: &Person) -> bool {

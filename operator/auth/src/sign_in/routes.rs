@@ -12,7 +12,8 @@ use axum::{Json, Router};
 use http::{StatusCode, header};
 use serde_json::{Value, json};
 
-use super::{SignIn, authorize, callback, consent, register, sessions, token};
+use super::client::OFFLINE_ACCESS;
+use super::{SignIn, assertion, authorize, callback, consent, register, sessions, token};
 use crate::cors;
 use crate::page::json_error;
 
@@ -46,22 +47,27 @@ impl SignIn {
 
 /// The authorization server metadata of RFC 8414.
 async fn metadata(State(sign_in): State<Arc<SignIn>>) -> Json<Value> {
-    let client_authentication = ["none", "client_secret_post", "client_secret_basic"];
+    let reads_documents = !sign_in.clients.config.metadata_hosts.is_empty();
+    let mut client_authentication = vec!["none", "client_secret_post", "client_secret_basic"];
+    // Only a metadata document can name a client's keys.
+    client_authentication.extend(reads_documents.then_some(assertion::METHOD));
     Json(json!({
         "issuer": sign_in.origin(),
         "authorization_endpoint": sign_in.endpoint("authorize"),
         "token_endpoint": sign_in.endpoint("token"),
         "registration_endpoint": sign_in.endpoint("register"),
         "revocation_endpoint": sign_in.endpoint("revoke"),
-        "scopes_supported": Scopes::all().names().chain(["offline_access"]).collect::<Vec<_>>(),
+        "scopes_supported": Scopes::all().names().chain([OFFLINE_ACCESS]).collect::<Vec<_>>(),
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
         "grant_types_supported": ["authorization_code", "refresh_token"],
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": client_authentication,
+        "token_endpoint_auth_signing_alg_values_supported": assertion::ALGORITHMS,
         "revocation_endpoint_auth_methods_supported": client_authentication,
+        "revocation_endpoint_auth_signing_alg_values_supported": assertion::ALGORITHMS,
         "authorization_response_iss_parameter_supported": true,
-        "client_id_metadata_document_supported": !sign_in.clients.config.metadata_hosts.is_empty(),
+        "client_id_metadata_document_supported": reads_documents,
     }))
 }
 

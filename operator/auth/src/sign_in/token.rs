@@ -12,6 +12,8 @@ use http::{HeaderMap, header};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::assertion::{ASSERTION_TYPE, claimed_client};
+use super::client::Credentials;
 use super::grants::Denial;
 use super::{SignIn, parameters};
 
@@ -21,6 +23,8 @@ struct Parameters {
     grant_type: String,
     client_id: String,
     client_secret: Option<String>,
+    client_assertion_type: String,
+    client_assertion: String,
     code: String,
     code_verifier: String,
     redirect_uri: String,
@@ -37,9 +41,9 @@ pub(super) async fn token(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Denial> {
-    let asked = authenticated(&sign_in, &headers, body)?;
+    let asked = parse(body)?;
+    let client = &credentials(&sign_in, &headers, &asked)?;
     sign_in.check_resource(&asked.resource).map_err(|description| Denial::new("invalid_target", description))?;
-    let client = &asked.client_id;
     match asked.grant_type.as_str() {
         "authorization_code" => {
             sign_in.spend_code(client, &asked.code, &asked.code_verifier, &asked.redirect_uri).await
@@ -53,23 +57,36 @@ pub(super) async fn token(
 }
 
 pub(super) async fn revoke(State(sign_in): State<Arc<SignIn>>, headers: HeaderMap, body: Body) -> Result<(), Denial> {
-    let asked = authenticated(&sign_in, &headers, body)?;
-    sign_in.revoke(&asked.client_id, &asked.token).await
+    let asked = parse(body)?;
+    let client = credentials(&sign_in, &headers, &asked)?;
+    sign_in.revoke(&client, &asked.token).await
 }
 
-fn authenticated(sign_in: &SignIn, headers: &HeaderMap, body: Body) -> Result<Parameters, Denial> {
+fn parse(body: Body) -> Result<Parameters, Denial> {
     let asked = body.ok().filter(|body| !body.starts_with(b"{")).and_then(|body| parameters::parse(&body));
-    let mut asked: Parameters = asked.ok_or_else(|| {
+    asked.ok_or_else(|| {
         Denial::new("invalid_request", "Send a small application/x-www-form-urlencoded body, with each parameter once.")
-    })?;
-    let mut spellings = vec![(asked.client_id.clone(), asked.client_secret.take())];
+    })
+}
+
+fn credentials(sign_in: &SignIn, headers: &HeaderMap, asked: &Parameters) -> Result<Credentials, Denial> {
+    let assertion = Some(asked.client_assertion.clone()).filter(|jwt| !jwt.is_empty());
+    if assertion.is_some() && asked.client_assertion_type != ASSERTION_TYPE {
+        return Err(Denial::new("invalid_client", format!("Send client_assertion_type={ASSERTION_TYPE}.")));
+    }
+    // An assertion names its client, so the id may be left out (RFC 7521).
+    let id = match &assertion {
+        Some(jwt) if asked.client_id.is_empty() => claimed_client(jwt).unwrap_or_default(),
+        _ => asked.client_id.clone(),
+    };
+    let mut spellings = vec![(id, asked.client_secret.clone())];
     if let Some((id, secret)) = basic_credentials(headers) {
         // OAuth has both parts form-encoded first, and many clients do not do that.
         spellings = vec![(form_decoded(&id), Some(form_decoded(&secret))), (id, Some(secret))];
     }
     let known = spellings.into_iter().find(|(id, secret)| sign_in.clients.is_client(id, secret.as_deref()));
     let (client_id, _) = known.ok_or_else(|| Denial::new("invalid_client", "The client_id or its secret is wrong."))?;
-    Ok(Parameters { client_id, ..asked })
+    Ok(Credentials { client_id, assertion })
 }
 
 fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {

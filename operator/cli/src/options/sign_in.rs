@@ -30,7 +30,7 @@ pub struct SignIn {
     /// Go on accepting the provider's own access tokens too.
     #[arg(long = "oidc-accept-provider-tokens", env = "AGENTWS_OIDC_ACCEPT_PROVIDER_TOKENS")]
     accept_provider_tokens: bool,
-    /// Where clients may have sign-ins sent, besides ChatGPT, Claude and loopback.
+    /// Where clients may have sign-ins sent, besides ChatGPT, Claude, Cursor, VS Code and loopback.
     #[arg(long = "redirect-uri", value_name = "URL", env = "AGENTWS_REDIRECT_URIS", value_delimiter = ',')]
     #[arg(value_parser = redirect_uri)]
     redirect_uris: Vec<String>,

@@ -42,10 +42,13 @@ async fn a_client_discovers_the_gateway_signs_in_and_calls() {
     let reply = client.redeem(&end.parameter("code").unwrap()).await;
     assert_eq!(reply.header("cache-control"), "no-store");
     let tokens = reply.json();
-    assert_eq!((&tokens["scope"], &tokens["expires_in"]), (&json!("workspace:read command:run"), &json!(900)));
+    assert_eq!(tokens["scope"], "workspace:read command:run deploy:run");
+    assert_eq!(tokens["expires_in"], 900);
     assert_eq!(client.mcp(&tokens).shell("echo hi").await, "hi\n");
     let writing = client.mcp(&tokens).send_call("write_file", json!({"file_path": "a", "contents": ""})).await;
     writing.assert_refused(403, "insufficient_scope", "workspace:write");
+    // The challenge has what is needed and what is held, and no rule gives Alice deploy:run.
+    assert!(writing.header("www-authenticate").contains(r#"scope="workspace:read workspace:write command:run""#));
     // The provider's own tokens count only where the install says so.
     let providers = local.mcp_with(&issuer.token(json!({"aud": local.url()}))).request("tools/list", json!({})).await;
     providers.assert_refused(401, "invalid_token", "not one of this gateway's");
@@ -68,6 +71,12 @@ async fn a_sign_in_goes_only_to_a_registered_and_allowed_address() {
         "http://localhost@example.test/",
         "javascript:alert(1)",
         &format!("{CLAUDE}/x"),
+        "https://chatgpt.com/connector/oauth/",
+        "https://chatgpt.com/connector/oauth/../../share",
+        "https://chatgpt.com/connector/oauth/%2e%2e",
+        "https://chatgpt.com/connector/oauth/id?next=elsewhere",
+        "https://vscode.dev/redirect/x",
+        "cursor://another.extension/oauth/callback",
     ] {
         register(&[uri]).await.assert_refused(400, "invalid_redirect_uri", "signIn.redirectUris");
     }
@@ -204,8 +213,9 @@ async fn a_metadata_document_is_fetched_only_from_a_listed_host() {
         (id.replace("client.json", "copy.json"), CALLBACK, "names another client_id"),
         (id.replace("client.json", "moved.json"), CALLBACK, "cannot fetch"),
         (id.replace("client.json", "huge.json"), CALLBACK, "cannot fetch"),
-        (id.replace("127.0.0.1", "localhost"), CALLBACK, "clientMetadataHosts"),
-        (format!("{}/keys", install.issuer.url()), CALLBACK, "clientMetadataHosts"),
+        (id.replace("127.0.0.1", "localhost"), FOREIGN, "does not send sign-ins to"),
+        (format!("{}/keys", install.issuer.url()), FOREIGN, "does not send sign-ins to"),
+        (id.replace("//", "//someone@"), CALLBACK, "does not know the client"),
     ] {
         let fetches = install.issuer.key_fetches();
         let url = OAuthClient::named(install.local.url(), &id).authorize_url(&[("redirect_uri", redirect)]);
@@ -216,6 +226,43 @@ async fn a_metadata_document_is_fetched_only_from_a_listed_host() {
     let blocked = OAuthClient::named(install.local.url(), &id.replace("client.json", "blocked.json"));
     assert!(Browser::new("alice").get(&blocked.authorize_url(&[])).await.text.contains("says it is from 127.0.0.1"));
     assert_eq!(install.status(&blocked.tokens(&mut Browser::new("alice")).await).await, 200);
+}
+
+#[tokio::test]
+async fn a_client_on_an_unlisted_host_signs_in_unnamed_and_nothing_is_fetched() {
+    let install = Install::start().await;
+    let host = Issuer::start().await;
+    let client = OAuthClient::named(install.local.url(), &format!("{}/keys", host.url()));
+    let page = Browser::new("alice").get(&client.authorize_url(&[])).await;
+    assert!(page.text.contains("<strong>A client that says it is from 127.0.0.1</strong>"), "{page:?}");
+    let tokens = client.tokens(&mut Browser::new("alice")).await;
+    let renewed = client.asserting(host.token(json!({}))).refresh(&tokens).await.json();
+    assert_eq!(install.status(&renewed).await, 200);
+    assert_eq!(host.key_fetches(), 0);
+
+    let other = OAuthClient::named(install.local.url(), &format!("{}/other", host.url()));
+    other.refresh(&renewed).await.assert_refused(400, "invalid_grant", "another client's");
+}
+
+#[tokio::test]
+async fn the_callbacks_of_well_known_clients_need_no_setting() {
+    let install = Install::start().await;
+    for (uri, goes_to) in [
+        ("https://chatgpt.com/connector/oauth/aB3_x-9", "<strong>chatgpt.com</strong>"),
+        ("cursor://anysphere.cursor-mcp/oauth/callback", "a program on this computer"),
+        ("https://www.cursor.com/agents/mcp/oauth/callback", "<strong>www.cursor.com</strong>"),
+        ("https://vscode.dev/redirect", "<strong>vscode.dev</strong>"),
+        ("https://insiders.vscode.dev/redirect", "<strong>insiders.vscode.dev</strong>"),
+    ] {
+        let metadata = json!({"redirect_uris": [uri], "token_endpoint_auth_method": "none"});
+        let registered = OAuthClient::try_register(install.local.url(), metadata).await.json();
+        let client = OAuthClient::named(install.local.url(), registered["client_id"].as_str().unwrap());
+        let start = client.authorize_url(&[("redirect_uri", uri)]);
+        assert!(Browser::new("alice").get(&start).await.text.contains(goes_to), "{uri}");
+        let end = Browser::new("alice").sign_in(&start).await;
+        assert!(end.url.as_str().starts_with(&format!("{uri}?code=")), "{end:?}");
+        assert_eq!(install.status(&client.redeem(&end.parameter("code").unwrap()).await.json()).await, 200);
+    }
 }
 
 #[tokio::test]

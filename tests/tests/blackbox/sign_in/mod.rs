@@ -1,5 +1,6 @@
 //! The gateway as an authorization server, in front of a provider that the test controls.
 
+mod assertions;
 mod clients;
 mod people;
 mod presets;
@@ -7,7 +8,9 @@ mod rights;
 mod tokens;
 mod totp;
 
-use agentws_tests::{Browser, Issuer, Local, LocalBuilder, OAuthClient};
+use std::path::PathBuf;
+
+use agentws_tests::{Browser, Issuer, Local, LocalBuilder, OAuthClient, Reply, http_client};
 use serde_json::{Value, json};
 
 pub struct Install {
@@ -47,6 +50,11 @@ impl Install {
         self.client.tokens(&mut Browser::new(name)).await
     }
 
+    pub async fn server_metadata(&self) -> Value {
+        let url = format!("{}/.well-known/oauth-authorization-server", self.client.origin);
+        Reply::of(http_client().get(url)).await.json()
+    }
+
     /// The status of an MCP request with these tokens.
     pub async fn status(&self, tokens: &Value) -> u16 {
         self.client.mcp(tokens).request("tools/list", json!({})).await.status.as_u16()
@@ -61,8 +69,12 @@ impl Install {
 
     /// All that is in the stored records.
     pub fn records(&self) -> String {
+        self.record_files().map(|file| std::fs::read_to_string(file).unwrap()).collect()
+    }
+
+    pub fn record_files(&self) -> impl Iterator<Item = PathBuf> {
         let folder = self.local.home().join(".local/share/agentws/state/access-records");
-        std::fs::read_dir(folder).unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+        std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path())
     }
 
     /// The same install after a restart, with other rules.

@@ -1,6 +1,6 @@
 //! Who is admitted, and what they get.
 
-use agentws_tests::Issuer;
+use agentws_tests::{Browser, Issuer};
 use serde_json::json;
 
 use super::{Install, builder};
@@ -60,7 +60,7 @@ async fn an_id_token_for_another_client_or_sign_in_is_not_believed() {
         json!({"exp": 1}),
     ] {
         install.issuer.set_account("alice", claims.clone());
-        let end = agentws_tests::Browser::new("alice").sign_in(&install.client.authorize_url(&[])).await;
+        let end = Browser::new("alice").sign_in(&install.client.authorize_url(&[])).await;
         assert!(end.status == 503 && end.text.contains("not signed in"), "{claims}: {end:?}");
     }
     assert_eq!(install.records(), "");
@@ -74,10 +74,11 @@ async fn grants_add_scopes_and_a_change_of_rules_reaches_tokens_that_are_out() {
     let many_groups: Vec<_> = (0..1000).map(|number| format!("group-{number}")).chain(["dev".into()]).collect();
     install.issuer.set_account("alice", json!({"groups": many_groups, "roles": ["deploy:run"]}));
     let alice = install.tokens("alice").await;
-    assert_eq!(alice["scope"], "workspace:read command:run deploy:run");
+    let scopes_of = async |name| install.client.scopes_of(&mut Browser::new(name)).await;
+    assert_eq!(scopes_of("alice").await, json!(["workspace:read", "command:run", "deploy:run"]));
     assert!(alice["access_token"].as_str().unwrap().len() < 1000);
     let bob = install.tokens("bob").await;
-    assert_eq!(bob["scope"], "workspace:read browser:use");
+    assert_eq!(scopes_of("bob").await, json!(["workspace:read", "browser:use"]));
 
     let install = install.restart(json!({"admit": {"groups": ["dev"]}, "scopes": ["workspace:read"]}));
     assert_eq!(install.status(&bob).await, 401);

@@ -7,10 +7,24 @@ use serde_json::{Value, json};
 
 use super::{Install, by_domain};
 
-const DAY: u64 = 24 * 3600;
+const HOUR: u64 = 3600;
+const DAY: u64 = 24 * HOUR;
+
+/// Moves the times at which refresh tokens were used into the past. The gateway reads the file for each refresh.
+fn pass_time(install: &Install, seconds: u64) {
+    let move_back = |time: &mut Value| *time = (time.as_u64().unwrap() - seconds).into();
+    for file in install.record_files() {
+        let mut record: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        move_back(&mut record["renewedAt"]);
+        for mark in record.get_mut("marks").and_then(Value::as_array_mut).into_iter().flatten() {
+            move_back(&mut mark["usedAt"]);
+        }
+        std::fs::write(file, record.to_string()).unwrap();
+    }
+}
 
 #[tokio::test]
-async fn refresh_tokens_rotate_and_an_old_one_ends_the_sign_in() {
+async fn refresh_tokens_rotate_and_a_session_that_is_behind_catches_up() {
     let install = Install::start().await;
     let (client, first) = (&install.client, install.tokens("alice").await);
     // The provider has a new key, and the client repeats a request whose answer it lost.
@@ -24,9 +38,107 @@ async fn refresh_tokens_rotate_and_an_old_one_ends_the_sign_in() {
             && !install.records().contains(third["refresh_token"].as_str().unwrap())
     );
 
-    client.refresh(&first).await.assert_refused(400, "invalid_grant", "used before");
+    let late = client.refresh(&first).await.json();
+    for tokens in [&late, &third] {
+        assert_eq!(install.status(tokens).await, 200);
+        assert_eq!(install.status(&client.refresh(tokens).await.json()).await, 200);
+    }
+}
+
+#[tokio::test]
+async fn the_provider_is_asked_about_an_old_refresh_token_too() {
+    let install = Install::start().await;
+    let client = &install.client;
+    let first = install.tokens("alice").await;
+    let second = client.refresh(&first).await.json();
+    let third = client.refresh(&second).await.json();
+    install.issuer.set_up(false);
+    client.refresh(&first).await.assert_refused(503, "temporarily_unavailable", "identity provider");
+    install.issuer.set_up(true);
+    install.issuer.set_account("alice", Value::Null);
+    client.refresh(&first).await.assert_refused(400, "invalid_grant", "no longer accepts");
     assert_eq!(install.status(&third).await, 401);
-    client.refresh(&third).await.assert_refused(400, "invalid_grant", "has ended");
+}
+
+#[tokio::test]
+async fn a_refresh_token_that_was_used_hours_ago_is_refused_and_signs_nobody_out() {
+    let install = Install::start().await;
+    let client = &install.client;
+    let first = install.tokens("alice").await;
+    // The hours count from a token's first use, and not from its issue or its latest use.
+    pass_time(&install, DAY);
+    let second = client.refresh(&first).await.json();
+    let third = client.refresh(&second).await.json();
+    pass_time(&install, 4 * HOUR);
+    let caught_up = client.refresh(&first).await.json();
+    pass_time(&install, HOUR);
+    for old in [&first, &second] {
+        client.refresh(old).await.assert_refused(400, "invalid_grant", "more than 4 hours ago");
+    }
+    assert!(install.local.log().contains(r#"event="token" outcome="refused" subject="alice""#));
+    for tokens in [&third, &caught_up] {
+        assert_eq!(install.status(&client.refresh(tokens).await.json()).await, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_record_stays_small_however_often_its_client_refreshes() {
+    let install = Install::start().await;
+    let client = &install.client;
+    let mut issued = vec![install.tokens("alice").await];
+    let size = install.records().len();
+    for _ in 0..40 {
+        issued.push(client.refresh(issued.last().unwrap()).await.json());
+        pass_time(&install, HOUR / 4);
+        assert!(install.records().len() < size + 300, "{}", install.records());
+    }
+    let used_hours_ago = |hours: usize| &issued[40 - 4 * hours];
+    for hours in 1..=4 {
+        client.refresh(used_hours_ago(hours)).await.json();
+    }
+    for hours in 5..=10 {
+        client.refresh(used_hours_ago(hours)).await.assert_refused(400, "invalid_grant", "hours ago");
+    }
+}
+
+#[tokio::test]
+async fn sessions_of_every_generation_refresh_at_the_same_moment() {
+    let install = Install::start().await;
+    let client = &install.client;
+    let mut sessions = vec![install.tokens("alice").await];
+    for _ in 0..5 {
+        sessions.push(client.refresh(sessions.last().unwrap()).await.json());
+    }
+    for _ in 0..2 {
+        let replies = futures::future::join_all(sessions.iter().map(|tokens| client.refresh(tokens))).await;
+        sessions = replies.into_iter().map(agentws_tests::Reply::json).collect();
+    }
+    for tokens in &sessions {
+        assert_eq!(install.status(tokens).await, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_asks_for_all_that_is_advertised_is_answered_with_all_of_it() {
+    let install = Install::with(json!({"admit": {"everyone": true}, "scopes": ["workspace:read"]}), &[]).await;
+    let client = &install.client;
+    let metadata = install.server_metadata().await;
+    let advertised: Vec<String> = serde_json::from_value(metadata["scopes_supported"].clone()).unwrap();
+    let advertised = advertised.join(" ");
+    assert!(advertised.contains("deploy:run") && advertised.ends_with(" offline_access"));
+    let sign_in = async |name| {
+        let code = client.code(&mut Browser::new(name), &[("scope", &advertised)]).await;
+        client.redeem(&code).await.json()
+    };
+    let tokens = sign_in("alice").await;
+    assert_eq!(tokens["scope"], advertised);
+    assert_eq!(client.refresh(&tokens).await.json()["scope"], advertised);
+    // The person's own rights still decide.
+    let running = client.mcp(&tokens).send_call("run_command", json!({"command": "true"})).await;
+    running.assert_refused(403, "insufficient_scope", "command:run");
+
+    install.issuer.set_account("erin", json!({"no_refresh_token": true}));
+    assert_eq!(sign_in("erin").await["scope"], advertised.replace(" offline_access", ""));
 }
 
 #[tokio::test]
