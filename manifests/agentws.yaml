@@ -67,7 +67,6 @@ data:
   AI_KEY_SECRET: AI_API_KEY
   AI_MAX_STEPS: "10"
   AI_TIMEOUT: "120"
-  MAX_OUTPUT: "80000"
   RUST_LOG: info
 ---
 apiVersion: v1
@@ -479,7 +478,7 @@ spec:
         app.kubernetes.io/component: gateway
         app.kubernetes.io/instance: "agentws"
       annotations:
-        checksum/config: 6d3103bb8650bbe028f9307148c7a5d3fffa992cb4298856d1b42343d483c608
+        checksum/config: 1bdd3e4a2e3ff69e46ff10b858b31e10d6f50f7b88debe8d749c7e52eb908489
     spec:
       serviceAccountName: agentws-gateway
       enableServiceLinks: false

@@ -165,7 +165,8 @@ tools:
   # maxExposed: 100
   # The longest that one call waits. The Ingress, HTTPRoute and shutdown time-outs follow it.
   maxWaitSeconds: 45
-  maxOutputBytes: 80000
+  # The size of any result. Unset, it is 32000 for text, which every client passes on whole, and 80000 for records.
+  # maxOutputBytes: 32000
   # Your organisation's rules, appended to the instructions that the model gets.
   policy: ""
 

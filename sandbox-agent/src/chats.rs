@@ -38,13 +38,13 @@ pub(crate) fn place(context: Context, spec: &Spec, arguments: &Arguments) -> Pla
 }
 
 impl Placed {
-    /// Adds the project to the result of a change, and of a read that may have gone to another chat's.
-    pub(crate) fn name_project(&self, output: Output) -> Output {
-        let caller = self.context.caller();
-        let is_chat = caller.is_unnamed_chat || !caller.conversation.is_empty();
-        let read =
-            (self.is_contested && self.context.has_used_project()).then(|| self.context.project_path().to_owned());
-        let Some(project) = self.context.changed_project().filter(|_| is_chat).or(read) else { return output };
+    /// Adds the project to a model's result of a change, and to any result that may have come from another chat's.
+    pub(crate) fn name_project(&self, spec: &Spec, output: Output) -> Output {
+        let context = &self.context;
+        let used = context.has_used_project().then(|| context.project_path().to_owned());
+        let is_change = spec.effect != ReadOnly && spec.scopes.contains(&Scope::WorkspaceWrite);
+        let is_told = self.is_contested || (is_change && context.caller().reads_text);
+        let Some(project) = context.changed_project().or(used).filter(|_| is_told) else { return output };
         match output {
             Output::Text(text) => {
                 Output::Text(format!("{}\n[Project: {}]", text.trim_end_matches('\n'), project.display()))

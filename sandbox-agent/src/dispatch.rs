@@ -74,6 +74,8 @@ impl Dispatcher {
             caller: request.caller.unwrap_or_default(),
             deadline: now + wait - MAX_MARGIN.min(wait / 5),
             max_result_bytes,
+            max_result_lines: request.max_result_lines as usize,
+            keeps_cut_output: request.keeps_cut_output,
             progress,
             secrets: request.secrets,
             models_json: request.models_json,
@@ -112,7 +114,11 @@ impl Dispatcher {
         let context = self.check(tool.spec(), tool.scopes_for(&arguments), tool.works_on_files_alone(), call)?;
         let placed = chats::place(context, tool.spec(), &arguments);
         let in_feed = is_in_feed.then(|| RunningCall::begin(tool, &arguments, &placed.context));
-        let outcome = self.tools.run(name, arguments, &placed.context).await.map(|output| placed.name_project(output));
+        let outcome = self
+            .tools
+            .run(name, arguments, &placed.context)
+            .await
+            .map(|output| placed.name_project(tool.spec(), output));
         if let Some(call) = in_feed {
             call.end(&outcome);
         }

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Client, type ClientOptions, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { CLIENT_INFO, setting, writeAndRun } from "./support.ts";
+import { CLIENT_INFO, recordsUrl, setting, writeAndRun } from "./support.ts";
 
 const NEWEST = "2026-07-28";
 
@@ -15,7 +15,7 @@ for (const revision of [NEWEST, "2025-11-25", "2025-06-18", "2025-03-26"]) {
     const client = new Client(CLIENT_INFO, options);
     t.after(() => client.close());
     const authProvider = { token: async () => setting("AGENTWS_TOKEN") };
-    await client.connect(new StreamableHTTPClientTransport(new URL(setting("AGENTWS_URL")), { authProvider }));
+    await client.connect(new StreamableHTTPClientTransport(recordsUrl(), { authProvider }));
 
     assert.equal(client.getNegotiatedProtocolVersion(), revision);
     await writeAndRun(client);

@@ -21,7 +21,8 @@ class OfficialClient(unittest.TestCase):
     async def write_and_run(self, mode: str, revision: str) -> None:
         # The test cluster has no ingress to end TLS.
         auth = BearerAuth(os.environ["AGENTWS_TOKEN"], allow_insecure_http=True)
-        async with Client(os.environ["AGENTWS_URL"], auth=auth, mode=mode, read_timeout_seconds=CALL_SECONDS) as client:
+        url = os.environ["AGENTWS_URL"] + "?results=records"
+        async with Client(url, auth=auth, mode=mode, read_timeout_seconds=CALL_SECONDS) as client:
             self.assertEqual(client.protocol_version, revision)
             names = {tool.name for tool in (await client.list_tools()).tools}
             self.assertLessEqual({"read_file", "write_file", "list_files", "run_command"}, names)

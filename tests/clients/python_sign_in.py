@@ -18,7 +18,7 @@ class SignIn(unittest.TestCase):
         asyncio.run(self.sign_in_and_refresh())
 
     async def sign_in_and_refresh(self) -> None:
-        url = os.environ["AGENTWS_URL"]
+        url = os.environ["AGENTWS_URL"] + "?results=records"
         app = OAuthApp("The Python client", store=InMemoryOAuthStore(), redirect_uri=REDIRECT_URI)
         auth = app.auth(url, user_id="me")
         request = await auth.start_authorization(session_id="browser")

@@ -13,7 +13,7 @@ import {
   UnauthorizedError,
 } from "@modelcontextprotocol/client";
 import { CALLBACK_PORT, signIn } from "./browser.ts";
-import { CLIENT_INFO, setting, writeAndRun } from "./support.ts";
+import { CLIENT_INFO, recordsUrl, setting, writeAndRun } from "./support.ts";
 
 const CALLBACK = `http://127.0.0.1:${CALLBACK_PORT}/callback`;
 const THROUGH_GATEWAY = setting("SIGN_IN_AT") === "gateway";
@@ -44,7 +44,7 @@ class Credentials implements OAuthClientProvider {
 }
 
 const transportFor = (authProvider: Credentials) =>
-  new StreamableHTTPClientTransport(new URL(setting("AGENTWS_URL")), { authProvider });
+  new StreamableHTTPClientTransport(recordsUrl(), { authProvider });
 
 async function begin(login: string) {
   const credentials = new Credentials();

@@ -10,6 +10,9 @@ export function setting(name: string): string {
   return value;
 }
 
+/** The URL for a program. The client then checks each result against its tool's output schema. */
+export const recordsUrl = () => new URL(`${setting("AGENTWS_URL")}?results=records`);
+
 /** Lists the tools, writes a script and runs it in the sandbox. */
 export async function writeAndRun(client: Client): Promise<void> {
   const names = (await client.listTools()).tools.map((tool) => tool.name);

@@ -26,6 +26,16 @@ pub struct Mcp {
     revision: &'static str,
     headers: HeaderMap,
     has_real_tools: bool,
+    results: Results,
+}
+
+/// When `results` is added to the URL.
+#[derive(Clone, Copy)]
+enum Results {
+    /// Calls ask for records, which tests can read. The tool list is the one that a model gets.
+    RecordsOfCalls,
+    Always(&'static str),
+    Never,
 }
 
 #[derive(Debug)]
@@ -55,6 +65,7 @@ impl Mcp {
             revision: NEWEST_REVISION,
             headers: HeaderMap::new(),
             has_real_tools: true,
+            results: Results::RecordsOfCalls,
         };
         client.with_header("accept", "application/json, text/event-stream")
     }
@@ -71,6 +82,16 @@ impl Mcp {
 
     pub fn with_revision(&self, revision: &'static str) -> Self {
         Self { revision, ..self.clone() }
+    }
+
+    /// The same client, with this value of `results` in every request's URL.
+    pub fn with_results(&self, results: &'static str) -> Self {
+        Self { results: Results::Always(results), ..self.clone() }
+    }
+
+    /// The same client with the plain URL, as a model's has it.
+    pub fn without_results(&self) -> Self {
+        Self { results: Results::Never, ..self.clone() }
     }
 
     pub fn with_token(&self, token: &str) -> Self {
@@ -90,7 +111,16 @@ impl Mcp {
 
     /// For tests in which the connection is meant to fail.
     pub async fn try_request(&self, method: &str, mut params: Value) -> reqwest::Result<Reply> {
-        let mut request = self.http.post(self.url.clone()).headers(self.headers.clone());
+        let mut url = self.url.clone();
+        let results = match self.results {
+            Results::RecordsOfCalls => (method == "tools/call").then_some("records"),
+            Results::Always(results) => Some(results),
+            Results::Never => None,
+        };
+        if let Some(results) = results {
+            url.query_pairs_mut().append_pair("results", results);
+        }
+        let mut request = self.http.post(url).headers(self.headers.clone());
         if self.revision != REVISIONS[0] && method != "initialize" {
             request = request.header("mcp-protocol-version", self.revision);
         }

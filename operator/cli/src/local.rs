@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agentws_auth::records::Known;
 use agentws_auth::{Authenticator, OneTimeLinks, SharedToken, Totp};
-use agentws_gateway::PublicUrl;
+use agentws_gateway::{PublicUrl, Results};
 use agentws_keys::Sealer;
 use agentws_local::{Agent, Folders, LocalWorkspace, SecretsFile, state, welcome};
 use agentws_runtime::{Log, process, server};
@@ -33,6 +33,10 @@ pub struct Options {
     /// Serve MCP on standard input and output too, until the input ends. --listen is then any free port by default.
     #[arg(long)]
     stdio: bool,
+    /// With --stdio: `text` for a model, or `records` for a program. Over HTTP, add ?results=records to the URL.
+    /// [default: text]
+    #[arg(long, value_name = "FORM", requires = "stdio")]
+    results: Option<Results>,
     /// How clients prove who they are.
     #[arg(long, env = "AGENTWS_AUTH", default_value = "token")]
     auth: Auth,
@@ -107,7 +111,7 @@ pub async fn run(options: Options) -> Result<()> {
     let workspace = Arc::new(LocalWorkspace { agent: agent.clone(), secrets });
     let gateway = Arc::new(tools.gateway(workspace).with_links(options.links.load(sealer, &http, &options.oidc)?));
     if options.stdio {
-        let serving = agentws_gateway::serve_stdio(gateway.clone());
+        let serving = agentws_gateway::serve_stdio(gateway.clone(), options.results.unwrap_or_default());
         let stop = shutdown.clone().drop_guard();
         tokio::spawn(async move { drop((serving.await, stop)) });
     }

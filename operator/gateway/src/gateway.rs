@@ -15,6 +15,7 @@ use crate::catalogue::Catalogue;
 use crate::links::Links;
 use crate::peers::Peers;
 use crate::record::CallRecord;
+use crate::results::Results;
 
 /// Kept back from the wait limit for an answer to travel.
 const MAX_MARGIN: Duration = Duration::from_secs(1);
@@ -23,8 +24,8 @@ const MAX_MARGIN: Duration = Duration::from_secs(1);
 pub struct Limits {
     /// Every call is answered within this time.
     pub max_wait: Duration,
-    /// 0 for no limit.
-    pub max_result_bytes: usize,
+    /// 0 for no limit. The default depends on the form of the results.
+    pub max_result_bytes: Option<usize>,
 }
 
 pub struct Gateway {
@@ -50,6 +51,7 @@ pub(crate) struct Call {
     pub progress: Option<mpsc::Sender<String>>,
     pub deadlines: Deadlines,
     pub record: CallRecord,
+    pub results: Results,
 }
 
 /// The MCP client that a call comes from.
@@ -114,6 +116,7 @@ impl Call {
             progress: None,
             deadlines,
             record,
+            results: Results::Records,
         }
     }
 

@@ -8,7 +8,8 @@ use agentws_auth::User;
 use agentws_backend::{Connection, Target};
 use agentws_proto::halves::Half;
 use agentws_proto::tool::{
-    Arguments, CWD_ARGUMENT, Definition, Failure, FailureKind, Outcome, Output, Scope, WORKSPACE_ARGUMENT, cut_middle,
+    Arguments, CWD_ARGUMENT, Definition, Failure, FailureKind, OUTPUT_ARGUMENT, Outcome, Output, Scope, Size,
+    WORKSPACE_ARGUMENT, cut_middle,
 };
 use agentws_proto::v1::{self, Liveness};
 use agentws_proto::{CallError, Client};
@@ -19,6 +20,7 @@ use crate::authorise::{Grant, Origin, Request, authorise, not_allowed};
 use crate::catalogue::{Entry, RunsIn};
 use crate::gateway::{Call, Gateway};
 use crate::record::CallRecord;
+use crate::results::{Results, Room, as_text};
 
 /// The pause before a call that did not start is sent again.
 const RESEND_PAUSE: Duration = Duration::from_millis(50);
@@ -26,6 +28,8 @@ const CANCEL_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PROGRESS_BYTES: usize = 500;
 /// A page has more room than a model.
 const MAX_CONSOLE_RESULT_BYTES: usize = 2 * 1024 * 1024;
+/// How often a page is asked for again, before it is cut instead.
+const MAX_SMALLER_PAGES: usize = 4;
 
 /// The agent that a call has been authorised to use.
 pub(crate) struct Agent {
@@ -88,7 +92,7 @@ impl Call {
                 self.folder = take_folder(&entry.definition, &mut arguments);
                 self.run(origin, entry, arguments).await
             }
-            Err(failure) => Output::bounded(Err(failure), gateway.limits.max_result_bytes),
+            Err(failure) => Room::for_any(self.results, gateway.limits.max_result_bytes).bound(Err(failure)),
         };
         self.record.end(outcome.as_ref().err());
         outcome
@@ -101,27 +105,57 @@ impl Call {
         reply_of::<H>(self.run(Origin::Gateway, entry, arguments).await?)
     }
 
-    async fn run(&self, origin: Origin, entry: &Entry, arguments: Arguments) -> Outcome {
+    async fn run(&self, origin: Origin, entry: &Entry, mut arguments: Arguments) -> Outcome {
         let gateway = &self.gateway;
+        let limit = gateway.limits.max_result_bytes;
         let definition = &entry.definition;
         if let Some(path) = definition.spec().path_in(&arguments) {
             self.record.note_detail(path);
         }
-        let max_bytes = match origin {
-            Origin::Model | Origin::Gateway => definition.max_result_bytes(gateway.limits.max_result_bytes),
-            _ => MAX_CONSOLE_RESULT_BYTES,
+        let asked = arguments.shift_remove(OUTPUT_ARGUMENT).and_then(|bytes| bytes.as_u64());
+        let asked = asked.map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
+        let room = match origin {
+            // The gateway itself reads this, and needs all of it. Only a program's output is passed on as it comes.
+            Origin::Gateway if definition.returns().size != Size::Brief => Room::for_any(Results::Records, limit),
+            Origin::Model | Origin::Gateway => Room::for_tool(definition, self.results, limit, asked),
+            _ => Room::of(MAX_CONSOLE_RESULT_BYTES),
         };
+        let is_text = origin == Origin::Model && self.results == Results::Text;
         let mut outcome = match entry.runs_in {
-            RunsIn::Sandbox => self.run_in_sandbox(origin, definition, arguments, max_bytes).await,
+            RunsIn::Sandbox if is_text && definition.returns().size == Size::Paged => {
+                Box::pin(self.read_page(definition, arguments, room)).await
+            }
+            RunsIn::Sandbox => self.run_in_sandbox(origin, definition, arguments, room).await,
             RunsIn::Gateway => Box::pin(self.run_here(origin, entry, arguments)).await,
         };
-        if let Ok(Output::Record(fields)) = &mut outcome
-            && definition.shows_policy()
-        {
-            fields.insert("policy".to_owned(), gateway.policy.clone().into());
+        if is_text {
+            outcome = as_text(definition, outcome);
+        }
+        match &mut outcome {
+            Ok(Output::Record(fields)) if definition.shows_policy() => {
+                fields.insert("policy".to_owned(), gateway.policy.clone().into());
+            }
+            Ok(Output::Text(text)) if definition.shows_policy() => {
+                return Ok(Output::Text(room.with_policy(gateway.policy.as_deref(), text)));
+            }
+            _ => {}
         }
         // The agent bounds its results too, but nothing from a sandbox is trusted.
-        Output::bounded(outcome, max_bytes)
+        room.bound(outcome)
+    }
+
+    /// A tool fills a page by bytes. One with too many lines or escapes is asked for again, since a cut would leave
+    /// its cursor past text that was never shown.
+    async fn read_page(&self, tool: &Definition, arguments: Arguments, room: Room) -> Outcome {
+        let read = |room| self.run_in_sandbox(Origin::Model, tool, arguments.clone(), room);
+        let mut page = as_text(tool, read(room).await)?;
+        for _ in 0..MAX_SMALLER_PAGES {
+            let Output::Text(text) = &page else { break };
+            let Some(bytes) = room.fitting_bytes(text) else { break };
+            let Ok(smaller) = as_text(tool, read(room.at_most(bytes)).await) else { break };
+            page = smaller;
+        }
+        Ok(page)
     }
 
     async fn run_here(&self, origin: Origin, entry: &Entry, arguments: Arguments) -> Outcome {
@@ -136,13 +170,7 @@ impl Call {
         self.gateway.own_tools.run(entry.definition.name(), arguments, self).await
     }
 
-    async fn run_in_sandbox(
-        &self,
-        origin: Origin,
-        tool: &Definition,
-        mut arguments: Arguments,
-        max_bytes: usize,
-    ) -> Outcome {
+    async fn run_in_sandbox(&self, origin: Origin, tool: &Definition, mut arguments: Arguments, room: Room) -> Outcome {
         let Gateway { workspaces, models, .. } = &*self.gateway;
         let workspace = arguments.shift_remove(WORKSPACE_ARGUMENT);
         let workspace = workspace.as_ref().and_then(Value::as_str);
@@ -169,7 +197,9 @@ impl Call {
             }
             let wait = self.deadlines.work.saturating_duration_since(Instant::now());
             message.wait_ms = wait.as_millis().try_into().unwrap_or(u32::MAX);
-            message.max_result_bytes = max_bytes.try_into().unwrap_or(u32::MAX);
+            message.max_result_bytes = room.bytes.try_into().unwrap_or(u32::MAX);
+            message.max_result_lines = room.lines.try_into().unwrap_or(0);
+            message.keeps_cut_output = room.keeps_cut_output;
             message.models_json = models.json_for(tool.model_use());
             message.wants_progress = self.progress.is_some();
             message.set_liveness(match origin {
@@ -264,6 +294,7 @@ impl Call {
         caller.conversation = self.conversation().unwrap_or_default().to_owned();
         caller.is_unnamed_chat = self.chat.is_some() && self.conversation().is_none();
         caller.scopes = grant.scopes.names().map(str::to_owned).collect();
+        caller.reads_text = self.results == Results::Text;
         caller.guest = is_guest;
         caller.project = grant.project.or_else(|| self.folder.clone()).unwrap_or_default();
         caller.set_path_policy(grant.path_policy);

@@ -9,6 +9,20 @@ const MIN_STRING_BYTES: usize = 256;
 
 /// Brings `text` within `max_bytes` by replacing its middle with a note of how much is missing.
 pub fn cut_middle(text: String, max_bytes: usize) -> String {
+    cut_counting(text, max_bytes, str::len)
+}
+
+/// The same for text that may have been cut before. The note also counts what the notes that it replaces did.
+pub fn cut_middle_again(text: String, max_bytes: usize) -> String {
+    let noted = |line: &str| line.strip_prefix("[... ")?.strip_suffix(" bytes omitted ...]\n")?.parse().ok();
+    let missing = |middle: &str| {
+        let sizes = middle.split_inclusive('\n').map(|line| noted(line).unwrap_or(line.len()));
+        sizes.fold(0, usize::saturating_add)
+    };
+    cut_counting(text, max_bytes, missing)
+}
+
+fn cut_counting(text: String, max_bytes: usize, missing: impl Fn(&str) -> usize) -> String {
     if text.len() <= max_bytes {
         return text;
     }
@@ -17,7 +31,8 @@ pub fn cut_middle(text: String, max_bytes: usize) -> String {
     };
     let head_end = text.floor_char_boundary(kept / 2);
     let tail_start = text.ceil_char_boundary(text.len() - kept / 2);
-    format!("{}\n[... {} bytes omitted ...]\n{}", &text[..head_end], tail_start - head_end, &text[tail_start..])
+    let omitted = missing(&text[head_end..tail_start]);
+    format!("{}\n[... {omitted} bytes omitted ...]\n{}", &text[..head_end], &text[tail_start..])
 }
 
 /// Brings a record's JSON within `max_bytes`, and sets its `truncated` field if anything was cut.

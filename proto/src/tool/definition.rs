@@ -4,13 +4,15 @@ use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
-use super::{ArgumentError, Arguments, Effect, Profile, Scope, Scopes, Spec, Tool, arguments, schema};
+use super::{ArgumentError, Arguments, Effect, Profile, Returns, Scope, Scopes, Size, Spec, Tool, arguments, schema};
 use crate::models::ModelUse;
 
 /// The argument that picks which workspace a sandbox tool runs in. The gateway adds it and takes it off again.
 pub const WORKSPACE_ARGUMENT: &str = "workspace";
 /// The folder that a call works in. The gateway accepts it, unlisted, for a tool that does not have it.
 pub const CWD_ARGUMENT: &str = "cwd";
+/// The argument that asks for more or less of a program's output. The gateway takes it off, and sets the call's room.
+pub const OUTPUT_ARGUMENT: &str = "max_output_bytes";
 
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -20,6 +22,7 @@ pub struct Definition {
     takes_cwd: bool,
     is_everyday: bool,
     needs_cluster: bool,
+    returns: Returns,
     max_result_bytes: Option<usize>,
     model_use: ModelUse,
     works_on_files_alone: bool,
@@ -44,6 +47,7 @@ impl Definition {
             takes_cwd: false,
             is_everyday: T::IS_EVERYDAY,
             needs_cluster: T::NEEDS_CLUSTER,
+            returns: T::RETURNS,
             max_result_bytes: T::MAX_RESULT_BYTES,
             model_use: T::MODEL_USE,
             works_on_files_alone: T::WORKS_ON_FILES_ALONE,
@@ -59,6 +63,10 @@ impl Definition {
             let mut schema = json!({"type": "object", "properties": whole.get("properties").unwrap_or(&json!({}))});
             if let Some(required) = whole.get("required") {
                 schema["required"] = required.clone();
+            }
+            if self.returns.size == Size::BriefByDefault {
+                schema["properties"][OUTPUT_ARGUMENT] =
+                    json!({"type": "integer", "minimum": 0, "description": "Default 10000, normally up to 32000."});
             }
             if self.takes_workspace {
                 schema["properties"][WORKSPACE_ARGUMENT] =
@@ -129,9 +137,13 @@ impl Definition {
         schema
     }
 
-    /// The limit on this tool's results, given the install's.
-    pub fn max_result_bytes(&self, install_limit: usize) -> usize {
-        self.max_result_bytes.unwrap_or(install_limit)
+    pub fn returns(&self) -> &Returns {
+        &self.returns
+    }
+
+    /// The tool's own limit on its results, which replaces the install's.
+    pub fn max_result_bytes(&self) -> Option<usize> {
+        self.max_result_bytes
     }
 
     /// Whether it works with the install's models.

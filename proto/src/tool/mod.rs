@@ -17,19 +17,23 @@ mod arguments;
 mod bound;
 mod definition;
 mod failure;
+mod layout;
 mod output;
 mod profile;
+mod returns;
 mod schema;
 mod scope;
 mod spec;
 mod toolbox;
 
 pub use arguments::{ArgumentError, Arguments};
-pub use bound::cut_middle;
-pub use definition::{CWD_ARGUMENT, Definition, WORKSPACE_ARGUMENT};
+pub use bound::{cut_middle, cut_middle_again};
+pub use definition::{CWD_ARGUMENT, Definition, OUTPUT_ARGUMENT, WORKSPACE_ARGUMENT};
 pub use failure::{Failure, FailureKind};
+pub use layout::Layout;
 pub use output::{MAX_IMAGE_BYTES, Outcome, Output};
 pub use profile::{Profile, UnknownProfile};
+pub use returns::{Returns, Size};
 pub use scope::{Scope, Scopes, UnknownScope};
 pub use spec::{Callers, ConsoleUse, Effect, Guests, Needs, Pace, Reach, Spec, Subject};
 pub use toolbox::Toolbox;
@@ -40,6 +44,9 @@ use crate::models::ModelUse;
 pub trait Tool<C>: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static {
     /// What a client and the gateway need to know about the tool.
     const SPEC: Spec;
+
+    /// The form of its result, and how a model is shown it.
+    const RETURNS: Returns = Returns::RECORD;
 
     /// A result limit of the tool's own, for one whose contract states it. It replaces the install's limit.
     const MAX_RESULT_BYTES: Option<usize> = None;

@@ -18,7 +18,8 @@ pub type Outcome = Result<Output, Failure>;
 pub enum Output {
     /// Text for a model to read: a file, a diff, a listing.
     Text(String),
-    /// Named fields, sent as structured content and as the same JSON in text.
+    /// Named fields, sent as structured content and as the same JSON in text, unless a model reads them in a
+    /// [`Layout`](super::Layout).
     Record(Map<String, Value>),
     Image {
         /// PNG, JPEG, GIF or WebP.

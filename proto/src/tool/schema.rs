@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// The schema of `T` with nothing referenced and one type for each field. It still holds the `x-` keys.
 pub(super) fn of<T: JsonSchema>() -> Value {
@@ -13,6 +13,21 @@ pub(super) fn of<T: JsonSchema>() -> Value {
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
     visit(&mut schema, &simplify);
     schema
+}
+
+/// The fields that `T` is written with, and their types. It says nothing of what is inside them and allows others,
+/// since a cut adds fields at any depth.
+pub(super) fn of_record<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().for_serialize().with(|settings| settings.inline_subschemas = true);
+    let whole = settings.into_generator().into_root_schema_for::<T>().to_value();
+    let mut fields = Map::new();
+    for (name, field) in whole["properties"].as_object().into_iter().flatten() {
+        let mut field = field.as_object().cloned().unwrap_or_default();
+        field.retain(|key, _| key == "type" || key == "description");
+        fields.insert(name.clone(), field.into());
+    }
+    fields.entry("truncated").or_insert_with(|| json!({"type": "boolean"}));
+    json!({"type": "object", "properties": fields, "required": whole.get("required").unwrap_or(&json!([]))})
 }
 
 /// `schema` without the keys that are ours alone.

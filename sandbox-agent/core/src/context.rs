@@ -25,6 +25,9 @@ pub struct Call {
     /// When the tool should answer, with a handle if its work goes on.
     pub deadline: Instant,
     pub max_result_bytes: usize,
+    /// 0 for no limit.
+    pub max_result_lines: usize,
+    pub keeps_cut_output: bool,
     /// Where progress goes, if anyone reads it.
     pub progress: Option<mpsc::Sender<String>>,
     /// The administrator's secrets that came with it.
@@ -44,6 +47,8 @@ impl Call {
             caller,
             deadline,
             max_result_bytes: 0,
+            max_result_lines: 0,
+            keeps_cut_output: false,
             progress: None,
             secrets: vec![],
             models_json: "".into(),
@@ -137,6 +142,16 @@ impl Context {
     /// The room for the result. A tool that offers a cursor stays within it, since a larger result loses its middle.
     pub fn max_result_bytes(&self) -> usize {
         self.call.max_result_bytes
+    }
+
+    /// How many lines the reader's client passes on, if it counts them.
+    pub fn max_result_lines(&self) -> Option<usize> {
+        Some(self.call.max_result_lines).filter(|lines| *lines > 0)
+    }
+
+    /// Whether a program whose output is cut keeps its handle, so that the rest can be read.
+    pub fn keeps_cut_output(&self) -> bool {
+        self.call.keeps_cut_output
     }
 
     pub fn limits(&self) -> &Limits {

@@ -3,8 +3,8 @@
 pub use agentws_proto::tool::Effect::{Adds, Destructive, Ensures, Overwrites, ReadOnly};
 pub use agentws_proto::tool::Profile::{Chatgpt, Minimal, Reviewed, Semantic};
 pub use agentws_proto::tool::{
-    Callers, ConsoleUse, Failure, Needs, Outcome, Output, Pace, Profile, Reach, Scope, Spec, Subject, Tool, Toolbox,
-    cut_middle,
+    Callers, ConsoleUse, Failure, Layout, Needs, Outcome, Output, Pace, Profile, Reach, Returns, Scope, Spec, Subject,
+    Tool, Toolbox, cut_middle,
 };
 pub use agentws_proto::{bail, failure};
 pub use schemars::JsonSchema;

@@ -141,6 +141,7 @@ struct ReadAgent {
 
 impl Tool<Context> for ReadAgent {
     const SPEC: Spec = READS.tool("read_agent", ReadOnly, VIEWERS, about::PROJECT).profiles(NOTES);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let Some(text) = self.project.read(context, |notes| Ok(read(notes)?)).await? else {

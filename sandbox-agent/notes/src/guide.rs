@@ -22,6 +22,7 @@ struct BestPractices {
 impl Tool<Context> for BestPractices {
     const SPEC: Spec =
         READS.tool("get_agents_md_best_practices_and_examples", ReadOnly, Callers::PROJECT_GUESTS, &[]).profiles(NOTES);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, _: &Context) -> Outcome {
         let wanted: Vec<_> = self.include.iter().map(|words| words.trim().to_lowercase()).collect();

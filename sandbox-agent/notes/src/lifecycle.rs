@@ -140,6 +140,7 @@ struct DeleteProject {
 
 impl Tool<Context> for DeleteProject {
     const SPEC: Spec = WRITES.tool("delete_project", Overwrites, Callers::WRITERS, about::PROJECT).profiles(NOTES);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let delete = move |db: &Connection, context: &Context| {

@@ -25,6 +25,7 @@ impl Tool<Context> for ProjectContext {
         .tool("project_context", ReadOnly, Callers::PROJECT_GUESTS, &[Subject::Project("cwd")])
         .profiles(&[Chatgpt, Profile::Notes]);
     const IS_EVERYDAY: bool = true;
+    const RETURNS: Returns = Returns::RECORD.shown_as(Layout { labelled: &["agents_md"], ..Layout::FIELDS });
     const WORKS_ON_FILES_ALONE: bool = true;
     const SHOWS_POLICY: bool = true;
 

@@ -17,6 +17,7 @@ impl Tool<Context> for ListProjects {
         .tool("list_projects", ReadOnly, Callers::EVERYONE, &[])
         .profiles(&[Chatgpt, Profile::Notes])
         .reach(Reach::ListProjects);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         if context.is_project_guest() {

@@ -30,6 +30,7 @@ impl Tool<Context> for OpenProject {
     const SPEC: Spec =
         READS.tool("open_project", Ensures, Callers::READERS, about::PATH).profiles(&[Chatgpt, Minimal, Reviewed]);
     const IS_EVERYDAY: bool = true;
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = find_folder(context, &self.path)?;
@@ -65,6 +66,7 @@ struct SwitchProject {
 
 impl Tool<Context> for SwitchProject {
     const SPEC: Spec = READS.tool("switch_project", Ensures, Callers::READERS, &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let path = opened(context, &self.name).map_or(self.name, |project| project.path.to_string_lossy().into_owned());
@@ -81,6 +83,7 @@ struct CloseProject {
 
 impl Tool<Context> for CloseProject {
     const SPEC: Spec = READS.tool("close_project", Ensures, Callers::READERS, &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let project = opened(context, &self.name).ok_or_else(|| {
@@ -99,6 +102,7 @@ struct Pwd {}
 
 impl Tool<Context> for Pwd {
     const SPEC: Spec = READS.tool("pwd", ReadOnly, Callers::READERS, &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         Ok(Output::Text(context.resolve_folder(None)?.path().display().to_string()))

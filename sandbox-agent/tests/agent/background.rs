@@ -134,6 +134,8 @@ async fn a_sandbox_is_in_use_while_a_job_or_a_child_that_it_left_is_alive() {
         caller: request("", json!({})).caller.unwrap(),
         deadline: Instant::now() + Duration::from_secs(60),
         max_result_bytes: 1000,
+        max_result_lines: 0,
+        keeps_cut_output: false,
         progress: None,
         secrets: vec![],
         models_json: String::new(),

@@ -35,7 +35,7 @@ export class Model {
   #token: string;
 
   constructor(url: string, token: string) {
-    [this.#url, this.#token] = [url, token];
+    [this.#url, this.#token] = [`${url}?results=records`, token];
   }
 
   send(name: string, parameters: object = {}): Promise<Response> {

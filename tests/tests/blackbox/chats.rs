@@ -30,7 +30,7 @@ async fn a_header_or_codexs_thread_names_a_chat() {
     let local = two_projects();
     let [first, second] = ["one", "two"].map(|name| local.mcp().with_header("agentws-conversation", name));
     open_both(&first, &second).await;
-    let written = first.text("write_file", write("README.md", "by header")).await;
+    let written = first.without_results().text("write_file", write("README.md", "by header")).await;
     assert!(written.contains(local.path("alpha").to_str().unwrap()), "{written}");
     assert_eq!(readmes(&local), ["by header", "beta"]);
 

@@ -19,3 +19,4 @@ mod revisions;
 mod sign_in;
 mod snapshots;
 mod streams;
+mod text;

@@ -27,7 +27,7 @@ async fn a_client_with_no_token_is_led_to_the_issuer() {
     assert!(challenge.starts_with(&format!("Bearer resource_metadata=\"{metadata_url}\"")), "{challenge}");
     assert!(!challenge.contains("error="), "{challenge}");
 
-    for suffix in ["", "/mcp", "/mcp/"] {
+    for suffix in ["", "/mcp", "/mcp/", "/mcp?results=records"] {
         let request = http_client().get(format!("{address}/.well-known/oauth-protected-resource{suffix}"));
         let metadata: Value = request.header("host", "evil.test").send().await.unwrap().json().await.unwrap();
         assert_eq!(metadata["resource"], "https://mcp.example.test/mcp");

@@ -74,9 +74,9 @@ pub struct Tools {
     #[arg(long, value_name = "SECONDS", env = "AGENTWS_MAX_WAIT", default_value_t = 45)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_WAIT_SECONDS))]
     max_wait: u64,
-    /// Cut results to this size; 0 for no limit.
-    #[arg(long, value_name = "BYTES", env = "MAX_OUTPUT", default_value_t = 80_000, value_parser = output_limit)]
-    max_output: usize,
+    /// Cut results to this size; 0 for no limit. [default: 32000 for text, 80000 for records]
+    #[arg(long, value_name = "BYTES", env = "MAX_OUTPUT", value_parser = output_limit)]
+    max_output: Option<usize>,
     /// Your rules for models, which follow the server's own instructions.
     #[arg(long, value_name = "FILE", env = "AGENTWS_POLICY_FILE")]
     policy_file: Option<PathBuf>,

@@ -99,7 +99,7 @@ async fn gateway(profile: Profile, caller: &str) -> Arc<Gateway> {
     let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     tokio::spawn(server.serve_connection(TokioIo::new(far), service));
     let workspaces = OneWorkspace { client: Client::connect(near).await.unwrap(), shared: share(caller) };
-    let limits = Limits { max_wait: Duration::from_secs(45), max_result_bytes: 0 };
+    let limits = Limits { max_wait: Duration::from_secs(45), max_result_bytes: Some(0) };
     Gateway::new(catalogue(profile), Arc::new(workspaces), limits, None).into()
 }
 

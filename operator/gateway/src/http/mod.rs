@@ -24,6 +24,7 @@ use serde_json::json;
 use crate::gateway::Gateway;
 use crate::mcp::{Exchange, Handler, MAX_CONVERSATION_BYTES};
 use crate::public_url::{MCP_PATH, METADATA_PATH};
+use crate::results::Results;
 use direct::{DirectCall, EVENT_STREAM, JSON};
 
 pub use config::HttpConfig;
@@ -81,6 +82,10 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
         Ok(permit) => permit,
         Err(refusal) => return refusal.into_response(),
     };
+    let results = match Results::in_query(request.uri().query()) {
+        Ok(results) => results,
+        Err(error) => return json_error(StatusCode::BAD_REQUEST, "invalid_request", &format!("In the URL, {error}.")),
+    };
     let mut request = match body::read(request).await {
         Ok(request) => request,
         Err((status, reason)) => {
@@ -97,7 +102,7 @@ async fn authenticate_and_serve(routes: &Routes, mut request: Request) -> Respon
     }
     let conversation = conversation.map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
     let exchange =
-        Arc::new(Exchange { user: user.clone(), accepts_stream, traceparent, conversation, _permit: permit });
+        Arc::new(Exchange { user: user.clone(), results, accepts_stream, traceparent, conversation, _permit: permit });
     if let Some(call) = DirectCall::recognise(&request, &routes.gateway, &user) {
         let served = call.serve(routes.gateway.clone(), exchange).await;
         return served.unwrap_or_else(|needed| challenge::insufficient_scope(&routes.config, needed, user.scopes));

@@ -18,6 +18,7 @@ use crate::authorise::Origin;
 use crate::gateway::{Call, Chat, Gateway};
 use crate::rate_limit::Permit;
 use crate::record::CallRecord;
+use crate::results::Results;
 
 /// Where ChatGPT and Codex name their conversations.
 const CONVERSATION_KEYS: [&str; 2] = ["openai/session", "threadId"];
@@ -27,6 +28,7 @@ const MIN_PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// What the HTTP layer tells the handler about one request.
 pub(crate) struct Exchange {
     pub user: Arc<User>,
+    pub results: Results,
     /// Whether the client can read an event stream, which progress needs.
     pub accepts_stream: bool,
     pub traceparent: Option<String>,
@@ -70,7 +72,8 @@ impl Running {
         // In earlier revisions a client may lose its stream and still want the work done.
         let leaving_cancels = meta.protocol_version() == Some(ProtocolVersion::V_2026_07_28);
         let chat = Some(Chat { conversation: conversation.map(str::to_owned), left: left.clone(), leaving_cancels });
-        let call = Call { chat, progress: sender, ..Call::new(&gateway, &exchange.user, record) };
+        let call =
+            Call { chat, progress: sender, results: exchange.results, ..Call::new(&gateway, &exchange.user, record) };
         let answer = tokio::spawn(async move {
             let _held = exchange;
             call.run_and_record(Origin::Model, &tool, arguments).await

@@ -14,6 +14,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use crate::gateway::Gateway;
 use crate::listing;
+use crate::results::Results;
 
 pub(crate) use call::{Exchange, MAX_CONVERSATION_BYTES, Running, Step, result};
 
@@ -56,15 +57,20 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let user = &exchange(self, &context)?.user;
+        let Exchange { user, results, .. } = &**exchange(self, &context)?;
         if user.scopes.is_empty() {
             tracing::warn!(subject = user.subject, "a valid token has none of the scopes, so its user sees no tools");
         }
         let tools = self.gateway.catalogue.visible_to(user.scopes).map(|(entry, listed)| {
-            let Some(requestable) = &self.request_scopes else { return listed.clone() };
+            let mut listed = listed.clone();
+            if *results == Results::Records {
+                let schema = entry.definition.returns().schema();
+                listed.output_schema = schema.and_then(|schema| schema.as_object().cloned()).map(Arc::new);
+            }
+            let Some(requestable) = &self.request_scopes else { return listed };
             let needed = entry.definition.scopes().names();
             let scopes: Vec<_> = needed.filter(|name| requestable.iter().any(|other| other == name)).collect();
-            listing::with_security_scheme(listed.clone(), &scopes)
+            listing::with_security_scheme(listed, &scopes)
         });
         let mut list = ListToolsResult::with_all_items(tools.collect());
         list.ttl_ms = Some(TOOL_LIST_TTL_MS);

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::gateway::Call;
 use crate::history::History;
 use crate::record;
+use crate::results::Room;
 
 const DEFAULT_ENTRIES: usize = 100;
 /// Kept free in a result for the fields around the events.
@@ -33,12 +34,8 @@ impl Tool<Call> for AuditEvents {
     async fn run(self, call: &Call) -> Outcome {
         let most = self.max_entries.unwrap_or(DEFAULT_ENTRIES).min(History::MAX_EVENTS);
         let query = Query { subject: Some(call.user.subject.clone()), session: None, most };
-        Output::record(
-            call.gateway
-                .history(&query)
-                .await
-                .to_record(call.gateway.limits.max_result_bytes.saturating_sub(SURROUNDINGS_BYTES)),
-        )
+        let room = Room::for_record(call.results, call.gateway.limits.max_result_bytes);
+        Output::record(call.gateway.history(&query).await.to_record(room.bytes.saturating_sub(SURROUNDINGS_BYTES)))
     }
 }
 

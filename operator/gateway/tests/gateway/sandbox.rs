@@ -191,7 +191,7 @@ pub async fn serve_with(
     let mut tools = Toolbox::default();
     tools.add::<Probe<0>>().add::<Probe<1>>().add::<Probe<2>>().add::<Probe<3>>();
     let catalogue = Catalogue::new(tools.definitions().to_vec(), &selection).unwrap();
-    let limits = Limits { max_wait: Duration::from_secs(3), max_result_bytes: 2000 };
+    let limits = Limits { max_wait: Duration::from_secs(3), max_result_bytes: Some(2000) };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     let http = HttpConfig {

@@ -54,6 +54,7 @@ struct ViewPage {
 
 impl Tool<Context> for ViewPage {
     const SPEC: Spec = WATCHES.tool("view_browser_page", ReadOnly, viewers(Pace::Frames), about::SESSION);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let session = context.family::<Pool>().find(&self.session_id)?;

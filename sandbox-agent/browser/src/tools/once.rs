@@ -29,6 +29,7 @@ struct Inspect {
 
 impl Tool<Context> for Inspect {
     const SPEC: Spec = BROWSES.tool("browser_inspect", Adds, Callers::WRITERS, about::URL);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.outline(View::within(self.text_limit)).await
@@ -49,6 +50,7 @@ struct Interact {
 
 impl Tool<Context> for Interact {
     const SPEC: Spec = BROWSES.tool("browser_interact", Destructive, Callers::WRITERS, about::URL);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit(context).await?.interact(&self.actions, View::within(self.text_limit)).await

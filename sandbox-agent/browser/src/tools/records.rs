@@ -135,6 +135,7 @@ struct Accessibility {
 
 impl Tool<Context> for Accessibility {
     const SPEC: Spec = BROWSES.tool("browser_accessibility_snapshot", Adds, Callers::WRITERS, about::URL);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         self.opening.visit_unattended(context).await?.outline(self.bounds.view()).await
@@ -153,6 +154,7 @@ struct SessionAccessibility {
 impl Tool<Context> for SessionAccessibility {
     const SPEC: Spec =
         BROWSES.tool("browser_session_accessibility_snapshot", ReadOnly, Callers::WRITERS, about::SESSION);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         self.session.visit(context).await?.outline(self.bounds.view()).await

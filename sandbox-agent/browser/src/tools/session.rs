@@ -35,6 +35,7 @@ struct Open {
 
 impl Tool<Context> for Open {
     const SPEC: Spec = BROWSES.tool("browser_session_open", Adds, WITH_CONSOLE, about::URL).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let pool = context.family::<Pool>();
@@ -79,6 +80,7 @@ impl Tool<Context> for Interact {
         .tool("browser_session_interact", Destructive, Callers::WRITERS, about::SESSION)
         .profiles(&[Chatgpt])
         .reach(Reach::DriveBrowser);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let mut visit = self.session.visit_intact(context, self.timeout_seconds).await?;
@@ -107,6 +109,7 @@ struct Inspect {
 impl Tool<Context> for Inspect {
     const SPEC: Spec =
         BROWSES.tool("browser_session_inspect", ReadOnly, Callers::WRITERS, about::SESSION).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let scope = Locator::either(self.r#ref, self.selector);
@@ -136,6 +139,7 @@ impl Tool<Context> for Screenshot {
         .tool("browser_session_screenshot", ReadOnly, Callers::WRITERS, about::SESSION)
         .profiles(&[Chatgpt])
         .reach(Reach::WatchBrowser);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let subject = match Locator::either(self.r#ref, self.selector) {
@@ -202,6 +206,7 @@ struct Close {
 impl Tool<Context> for Close {
     const SPEC: Spec =
         WATCHES.tool("browser_session_close", Overwrites, WITH_CONSOLE, about::SESSION).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let id = self.session.session_id;

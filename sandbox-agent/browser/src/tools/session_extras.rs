@@ -58,6 +58,7 @@ struct Upload {
 
 impl Tool<Context> for Upload {
     const SPEC: Spec = UPLOADS.tool("browser_session_upload", Destructive, Callers::WRITERS, about::SESSION);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let upload =
@@ -101,6 +102,7 @@ struct Popup {
 
 impl Tool<Context> for Popup {
     const SPEC: Spec = BROWSES.tool("browser_session_popup", Destructive, Callers::WRITERS, about::SESSION);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let mut visit = self.session.visit_intact(context, self.timeout_seconds).await?;

@@ -8,6 +8,7 @@ use crate::text::{from_character_start, whole_characters};
 /// A longer line is data, not a progress bar, and is never redrawn.
 const MAX_OPEN_LINE_BYTES: usize = 4096;
 const MAX_LAST_LINE_BYTES: usize = 200;
+const MAX_FOUND_LINE_BYTES: usize = 400;
 const BYTES_BEFORE_MATCH: usize = 60;
 const BYTES_FROM_MATCH: usize = 100;
 
@@ -35,6 +36,8 @@ pub struct Excerpt {
     pub truncated: bool,
     /// Whether there is output after `next` already.
     pub more: bool,
+    /// Where the first bytes were left out of [`Window::Ends`]; otherwise `next`.
+    pub gap: u64,
 }
 
 /// How much of a stream is kept: a quarter as its head, and the rest as its tail. The tail may overgrow by another
@@ -218,7 +221,44 @@ impl Log {
         }
         text += &String::from_utf8_lossy(back);
         self.promised.fetch_max(next, Ordering::Relaxed);
-        Excerpt { text, next, truncated: omitted > 0, more: next < end }
+        let gap = if omitted > 0 && matches!(window, Window::Ends) { front.len() as u64 } else { next };
+        Excerpt { text, next, truncated: omitted > 0, more: next < end, gap }
+    }
+
+    /// The lines from `offset` on that have `text`, each after its number and shortened if it is long.
+    pub fn lines_with(&self, text: &str, offset: u64, max_lines: usize, max_bytes: usize) -> Excerpt {
+        let end = self.end();
+        let (head, tail) = self.parts(offset);
+        let tail_start = end - tail.len() as u64;
+        let finder = memchr::memmem::Finder::new(text);
+        let truncated = offset.saturating_add(head.len() as u64) < tail_start;
+        let mut found = Excerpt { text: String::new(), next: end, truncated, more: false, gap: end };
+        let mut count = 0;
+        'parts: for (part, mut start) in [(head, offset), (tail, tail_start)] {
+            for (line, number) in part.split_inclusive(|byte| *byte == b'\n').zip(self.lines_before(start) + 1..) {
+                if let Some(at) = finder.find(line) {
+                    let shown = match line.len() <= MAX_FOUND_LINE_BYTES {
+                        true => format!("{number}: {}\n", String::from_utf8_lossy(line).trim_end()),
+                        false => format!("{number}: [...] {} [...]\n", line_around(line, at)),
+                    };
+                    if count == max_lines || (count > 0 && found.text.len() + shown.len() > max_bytes) {
+                        found.next = start;
+                        found.more = true;
+                        break 'parts;
+                    }
+                    found.text += &shown;
+                    count += 1;
+                }
+                start += line.len() as u64;
+            }
+        }
+        if !found.more && !self.closed {
+            // The open line may yet get the text.
+            found.next = self.settled().max(offset).min(end);
+        }
+        found.gap = found.next;
+        self.promised.fetch_max(found.next, Ordering::Relaxed);
+        found
     }
 
     /// The end of the last line that is not blank.

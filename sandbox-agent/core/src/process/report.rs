@@ -4,7 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Job, State, Window};
+use agentws_proto::tool::Size;
+
+use super::{Excerpt, Job, State, Window};
 use crate::prelude::*;
 
 /// Room for a report's other fields, and for the notes that mark cuts.
@@ -13,6 +15,16 @@ const OVERHEAD_BYTES: usize = 512;
 pub const MIN_STREAM_BYTES: usize = 16;
 
 const LEFT_CHILDREN: &str = "It left processes in the background. They have no timeout; stop_process ends them.";
+pub const READ_THE_REST: &str = "get_process_output has the rest; it can also `search`.";
+/// A report's first line, its label and the notes that mark cuts.
+const OVERHEAD_LINES: usize = 10;
+
+/// How a model reads a report.
+pub const LAYOUT: Layout = Layout { redundant: &["code", "jobId", "status", "next_since_line"], ..Layout::STREAMS };
+/// What a tool returns that runs a program.
+pub const RAN: Returns = Returns::record::<Report>().shown_as(LAYOUT).sized(Size::Brief);
+/// What a tool returns that reads a process's output from a cursor.
+pub const FOLLOWED: Returns = RAN.sized(Size::Paged);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cursor {
@@ -37,7 +49,7 @@ impl FromStr for Cursor {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report {
     pub exit_code: Option<i32>,
     pub stdout: String,
@@ -59,18 +71,39 @@ pub struct Report {
     pub extra: Map<String, Value>,
     #[serde(skip)]
     pub next: Cursor,
+    /// Where what was left out begins.
+    #[serde(skip)]
+    gap: Cursor,
 }
 
 impl Report {
     /// Reads a window of stdout and one of stderr, within the call's room. With a `handle`, it says how to go on.
     pub fn new(state: &State, windows: [Window; 2], handle: Option<&str>, context: &Context) -> Self {
-        let (stdout, stderr) = fit(room(context), |room| {
+        let stdout = |bytes| state.stdout.read(windows[0], bytes);
+        let stderr = |bytes| state.stderr.read(windows[1], bytes);
+        Self::reading(state, stdout, stderr, handle, context)
+    }
+
+    /// The same for any way to read so many bytes of each stream.
+    pub fn reading(
+        state: &State,
+        read_stdout: impl Fn(usize) -> Excerpt,
+        read_stderr: impl Fn(usize) -> Excerpt,
+        handle: Option<&str>,
+        context: &Context,
+    ) -> Self {
+        let limit = room(context);
+        let max_lines = context.max_result_lines().map(|lines| lines.saturating_sub(OVERHEAD_LINES).max(1));
+        let (stdout, stderr) = fit(limit, |room| {
             // Each stream has half of the room, and whatever the other leaves.
             let share = |taken: usize| room.saturating_sub(taken).max(MIN_STREAM_BYTES);
-            let stderr_half = state.stderr.read(windows[1], share(room / 2)).text.len();
-            let stdout = state.stdout.read(windows[0], share(stderr_half.min(room / 2)));
-            let stderr = state.stderr.read(windows[1], share(stdout.text.len()));
-            (json_size(&stdout.text) + json_size(&stderr.text), (stdout, stderr))
+            let stderr_half = read_stderr(share(room / 2)).text.len();
+            let stdout = read_stdout(share(stderr_half.min(room / 2)));
+            let stderr = read_stderr(share(stdout.text.len()));
+            // So many lines fill the room, however short they are.
+            let lines = || stdout.text.lines().count() + stderr.text.lines().count();
+            let by_lines = max_lines.map_or(0, |most| lines().saturating_mul(limit).div_ceil(most));
+            (by_lines.max(json_size(&stdout.text) + json_size(&stderr.text)), (stdout, stderr))
         });
         let next = Cursor { stdout: stdout.next, stderr: stderr.next };
         Self {
@@ -84,12 +117,14 @@ impl Report {
             note: state.note.clone().or_else(|| state.failure.as_ref().map(ToString::to_string)),
             extra: Map::new(),
             next,
+            gap: Cursor { stdout: stdout.gap, stderr: stderr.gap },
             stdout: stdout.text,
             stderr: stderr.text,
         }
     }
 
-    /// Waits for a job for as long as the call can. It stays in the registry only if it, or a child, goes on.
+    /// Waits for a job for as long as the call can. It stays in the registry only if it or a child goes on, or if the
+    /// caller may want the rest of its output.
     pub(super) async fn await_end(job: &Job, patience: Option<Duration>, context: &Context) -> Self {
         job.wait(context, patience, |_| false).await;
         let (mut report, left_children) = job.inspect(|state| {
@@ -98,6 +133,10 @@ impl Report {
         });
         if left_children {
             report.note.get_or_insert_with(|| LEFT_CHILDREN.to_owned());
+        } else if !report.running && report.truncated && context.keeps_cut_output() {
+            report.process_id = Some(job.id().to_owned());
+            report.cursor = Some(report.gap.to_string());
+            report.add("next", READ_THE_REST);
         } else if !report.running {
             context.jobs().forget(job);
         }

@@ -6,6 +6,7 @@
 use std::path::Path;
 
 use agentws_proto::halves::{ComposeApply, ComposePreflight, ComposeRollback, FileSnapshot, Half};
+use agentws_proto::tool::Size;
 use agentws_sandbox_core::KeyGuard;
 use agentws_sandbox_core::named::Named;
 use agentws_sandbox_core::prelude::*;
@@ -81,6 +82,7 @@ pub(super) struct Apply(ComposeApply);
 
 impl Tool<Context> for Apply {
     const SPEC: Spec = DEPLOYS.tool(ComposeApply::NAME, Destructive, Callers::OWNER.only_gateway(), &[]);
+    const RETURNS: Returns = Returns::RECORD.sized(Size::Brief);
 
     async fn run(self, context: &Context) -> Outcome {
         require_phrase(self.0.approval.as_deref(), APPLY_PHRASE)?;
@@ -136,6 +138,7 @@ pub(super) struct Rollback(ComposeRollback);
 
 impl Tool<Context> for Rollback {
     const SPEC: Spec = DEPLOYS.tool(ComposeRollback::NAME, Destructive, Callers::OWNER.only_gateway(), &[]);
+    const RETURNS: Returns = Returns::RECORD.sized(Size::Brief);
 
     async fn run(self, context: &Context) -> Outcome {
         require_phrase(self.0.approval.as_deref(), ROLLBACK_PHRASE)?;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use agentws_sandbox_core::named;
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 use agentws_sandbox_core::process::{Console, Task};
 
 use super::project::Project;
@@ -42,6 +43,7 @@ pub(super) struct Logs {
 
 impl Tool<Context> for Logs {
     const SPEC: Spec = READS_FILES.tool("compose_logs", ReadOnly, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;
@@ -94,6 +96,7 @@ pub(super) struct Restart {
 
 impl Tool<Context> for Restart {
     const SPEC: Spec = WRITES_FILES.programs().network().tool("compose_restart", Destructive, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let project = Project::open(self.cwd.as_deref(), context).await?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 use agentws_sandbox_core::process::{Console, Program, Task};
 use bollard::exec::StartExecResults;
 use bollard::models::ExecConfig;
@@ -31,6 +32,7 @@ pub(super) struct Exec {
 impl Tool<Context> for Exec {
     const SPEC: Spec =
         MANAGES.programs().network().tool("worker_exec", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         Program::from_words(self.argv.clone())?;

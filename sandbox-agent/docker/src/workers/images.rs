@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 use agentws_sandbox_core::process::{Console, Task};
 use bollard::errors::Error;
 use bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
@@ -72,6 +73,7 @@ pub(super) struct Pull {
 
 impl Tool<Context> for Pull {
     const SPEC: Spec = MANAGES.network().tool("worker_pull", Ensures, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let image = reference("image", &self.image)?;
@@ -107,6 +109,7 @@ pub(super) struct Build {
 
 impl Tool<Context> for Build {
     const SPEC: Spec = READS_FILES.programs().network().tool("worker_build", Destructive, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let tag = reference("tag", &self.tag)?;

@@ -1,6 +1,7 @@
 //! `worker_list`, `worker_logs`, `worker_stop` and `worker_remove`.
 
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 use agentws_sandbox_core::process::{Console, Task};
 use bollard::query_parameters::{RemoveContainerOptions, WaitContainerOptions};
 use futures::StreamExt;
@@ -43,6 +44,7 @@ pub(super) struct Logs {
 
 impl Tool<Context> for Logs {
     const SPEC: Spec = MANAGES.tool("worker_logs", ReadOnly, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let since = self.since.as_deref().map_or(Some(0), |since| unix_time(since.trim()));
@@ -85,6 +87,7 @@ pub(super) struct Stop {
 
 impl Tool<Context> for Stop {
     const SPEC: Spec = MANAGES.tool("worker_stop", Overwrites, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let engine = Engine::connect(context).await?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agentws_sandbox_core::named;
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 use agentws_sandbox_core::process::{Console, Task};
 use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, HostConfig};
@@ -72,6 +73,7 @@ pub(super) struct Run {
 impl Tool<Context> for Run {
     const SPEC: Spec =
         READS_FILES.programs().network().tool("worker_run", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let name = self.name.as_deref().map_or_else(unused_name, |name| name.trim().to_owned());

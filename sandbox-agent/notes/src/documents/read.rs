@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use agentws_proto::tool::Size;
 use agentws_sandbox_core::prelude::*;
 
 use super::{Document, SHOWN};
@@ -68,6 +69,7 @@ impl Tool<Context> for ReadProjectFile {
         .tool("read_project_file", ReadOnly, Callers::PROJECT_GUESTS.and_console(SHOWN), about::PROJECT)
         .profiles(NOTES)
         .reach(Reach::ReadDocuments);
+    const RETURNS: Returns = Returns::RECORD.shown_as(Layout::body("content")).sized(Size::Paged);
 
     async fn run(self, context: &Context) -> Outcome {
         let read = move |notes: &Notes| {

@@ -16,6 +16,7 @@ use crate::{NOTES, check_length};
 
 const ASKS: Needs =
     Needs::scopes(&[Scope::WorkspaceRead, Scope::WorkspaceWrite, Scope::NetworkFetch, Scope::SecretsUse]).network();
+const ANSWERED: Returns = Returns::record::<Run>().shown_as(Layout::body("result"));
 const MAX_PROMPT_CHARS: usize = 100_000;
 const ROLE: &str = "You do one focused task for another agent, who will see only your final answer. Make it complete \
                     and brief, and say what you could not find out.";
@@ -70,6 +71,7 @@ impl Tool<Context> for Subagent {
             &[Subject::Path("file_path"), Subject::Project("project_id")],
         )
         .profiles(NOTES);
+    const RETURNS: Returns = ANSWERED;
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {
@@ -119,6 +121,7 @@ struct SubagentStatus {
 impl Tool<Context> for SubagentStatus {
     const SPEC: Spec =
         READS.tool("scratchpad_subagent_status", ReadOnly, Callers::WRITERS, about::PROJECT).profiles(NOTES);
+    const RETURNS: Returns = ANSWERED;
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {
@@ -145,6 +148,7 @@ impl Tool<Context> for SummarizeProjectFile {
             about::PROJECT,
         )
         .profiles(NOTES);
+    const RETURNS: Returns = ANSWERED;
     const MODEL_USE: ModelUse = ModelUse::Language;
 
     async fn run(self, context: &Context) -> Outcome {

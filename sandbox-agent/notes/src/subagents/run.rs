@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(25);
 const MAX_ANSWER_BYTES: usize = 48_000;
 const MAX_ERROR_BYTES: usize = 2000;
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Status {
     InProgress,
@@ -22,7 +22,7 @@ enum Status {
     Failure,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(super) struct Run {
     pub run_id: String,
     status: Status,

@@ -3,7 +3,7 @@
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::{Program, Stdin};
 
-use super::listing::describe;
+use super::listing::{STARTED, describe};
 use super::surroundings::{Surroundings, shell};
 use super::{CONTROLLERS, MANAGES, STARTS};
 
@@ -41,6 +41,7 @@ impl Terms {
 impl Tool<Context> for StartProcess {
     const SPEC: Spec =
         STARTS.tool("start_process", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Chatgpt, Minimal]);
+    const RETURNS: Returns = Returns::RECORD.shown_as(STARTED);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(shell(self.command)?, context).await?)
@@ -58,6 +59,7 @@ pub(super) struct StartProcessAdvanced {
 
 impl Tool<Context> for StartProcessAdvanced {
     const SPEC: Spec = STARTS.tool("start_process_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
+    const RETURNS: Returns = Returns::RECORD.shown_as(STARTED);
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(self.terms.start(Program::from_words(self.argv)?, context).await?)
@@ -83,6 +85,7 @@ impl Tool<Context> for SendProcessInput {
         .network()
         .tool("send_process_input", Destructive, CONTROLLERS, about::PROCESS)
         .profiles(&[Chatgpt, Minimal]);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().process(&self.process_id)?;

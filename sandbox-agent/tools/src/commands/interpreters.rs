@@ -1,6 +1,8 @@
 //! `run_python`, `run_node` and `execute_powershell`.
 
+use agentws_proto::tool::Size;
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::{LAYOUT, RAN};
 use agentws_sandbox_core::process::{Launch, Program};
 
 use super::{STARTS, background};
@@ -41,6 +43,7 @@ pub(super) struct RunPython {
 
 impl Tool<Context> for RunPython {
     const SPEC: Spec = STARTS.tool("run_python", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::RECORD.shown_as(LAYOUT).sized(Size::Brief);
 
     async fn run(self, context: &Context) -> Outcome {
         let installed = ["python3", "python"].into_iter().find(|name| context.environment().has_program(name));
@@ -65,6 +68,7 @@ pub(super) struct RunNode {
 
 impl Tool<Context> for RunNode {
     const SPEC: Spec = STARTS.tool("run_node", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.invocation.run("node", context).await
@@ -84,6 +88,7 @@ pub(super) struct ExecutePowershell {
 impl Tool<Context> for ExecutePowershell {
     const SPEC: Spec =
         STARTS.tool("execute_powershell", Destructive, Callers::WRITERS, about::COMMAND).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         if !context.environment().has_program("pwsh") {

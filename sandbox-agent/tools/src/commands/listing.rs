@@ -8,6 +8,12 @@ use super::MANAGES;
 
 const DEFAULT_HISTORY: usize = 50;
 
+/// How a model reads the description of what it has just started.
+pub(super) const STARTED: Layout = Layout {
+    redundant: &["status", "command", "started_at_unix", "total_output_lines", "total_chars"],
+    ..Layout::FIELDS
+};
+
 pub(super) fn describe(job: &Job) -> Value {
     let origin = job.origin();
     let own = job.inspect(|state| match &state.screen {
@@ -47,6 +53,7 @@ pub(super) struct ListProcesses {}
 
 impl Tool<Context> for ListProcesses {
     const SPEC: Spec = MANAGES.tool("list_processes", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Minimal]);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         let terminals: Vec<_> = context.jobs().list(Kind::Terminal).iter().map(|job| job.handle().to_owned()).collect();
@@ -61,6 +68,7 @@ pub(super) struct TerminalList {}
 
 impl Tool<Context> for TerminalList {
     const SPEC: Spec = MANAGES.tool("terminal_list", ReadOnly, Callers::WRITERS, &[]);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         Output::record(json!({"sessions": describe_all(Kind::Terminal, context)}))
@@ -78,6 +86,7 @@ pub(super) struct CommandHistory {
 
 impl Tool<Context> for CommandHistory {
     const SPEC: Spec = MANAGES.tool("command_history", ReadOnly, Callers::WRITERS, &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let history = context.jobs().history();

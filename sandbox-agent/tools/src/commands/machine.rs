@@ -25,6 +25,7 @@ pub(super) struct ProcessList {}
 
 impl Tool<Context> for ProcessList {
     const SPEC: Spec = MANAGES.tool("process_list", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         context

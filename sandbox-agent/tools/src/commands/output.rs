@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agentws_sandbox_core::prelude::*;
-use agentws_sandbox_core::process::report::{Cursor, Report, status};
+use agentws_sandbox_core::process::report::{Cursor, FOLLOWED, Report, status};
 use agentws_sandbox_core::process::{Job, State, Window};
 
 use super::MANAGES;
@@ -29,6 +29,9 @@ pub(super) struct GetProcessOutput {
     /// Wait for this text after `cursor`; see `matched`.
     #[schemars(extend("x-aliases" = ["text"]))]
     wait_for_text: Option<String>,
+    /// Only the lines with this text.
+    #[schemars(extend("x-aliases" = ["grep", "pattern"]))]
+    search: Option<String>,
 }
 
 impl Tool<Context> for GetProcessOutput {
@@ -36,6 +39,7 @@ impl Tool<Context> for GetProcessOutput {
         .tool("get_process_output", ReadOnly, Callers::WRITERS, about::PROCESS)
         .profiles(&[Chatgpt, Minimal, Semantic])
         .reach(Reach::ProcessOutput);
+    const RETURNS: Returns = FOLLOWED;
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().process(&self.process_id)?;
@@ -50,7 +54,15 @@ impl Tool<Context> for GetProcessOutput {
             None => [Window::Latest { lines }; 2],
         };
         job.inspect(|state| {
-            let mut report = Report::new(state, windows, Some(job.id()), context);
+            let mut report = match &self.search {
+                Some(text) => {
+                    let from = cursor.unwrap_or_default();
+                    let stdout = |bytes| state.stdout.lines_with(text, from.stdout, lines, bytes);
+                    let stderr = |bytes| state.stderr.lines_with(text, from.stderr, lines, bytes);
+                    Report::reading(state, stdout, stderr, Some(job.id()), context)
+                }
+                None => Report::new(state, windows, Some(job.id()), context),
+            };
             report.add("matched", self.wait_for_text.is_some().then_some(matched_line.is_some()));
             report.add("matched_line", matched_line.filter(|line| !report.shows(line)));
             report.add("pid", job.origin().pid);
@@ -102,12 +114,13 @@ pub(super) struct WaitForProcessOutput {
 
 impl Tool<Context> for WaitForProcessOutput {
     const SPEC: Spec = MANAGES.tool("wait_for_process_output", ReadOnly, Callers::WRITERS, about::PROCESS);
+    const RETURNS: Returns = FOLLOWED;
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { process_id, text, timeout_seconds, since_line, cursor } = self;
         let wait_seconds = timeout_seconds.or(Some(DEFAULT_WAIT_SECONDS));
         let wait_for_text = Some(text);
-        GetProcessOutput { process_id, cursor, max_lines: None, since_line, wait_seconds, wait_for_text }
+        GetProcessOutput { process_id, cursor, max_lines: None, since_line, wait_seconds, wait_for_text, search: None }
             .run(context)
             .await
     }

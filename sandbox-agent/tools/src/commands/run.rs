@@ -1,6 +1,8 @@
 //! `run_command` and `run_command_advanced`.
 
+use agentws_proto::tool::Size;
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 use agentws_sandbox_core::process::{Launch, Program, Stdin};
 
 use super::STARTS;
@@ -42,6 +44,7 @@ impl Tool<Context> for RunCommand {
         .profiles(&[Chatgpt, Minimal])
         .reach(Reach::Processes);
     const IS_EVERYDAY: bool = true;
+    const RETURNS: Returns = RAN.sized(Size::BriefByDefault);
 
     async fn run(mut self, context: &Context) -> Outcome {
         context.jobs().run(self.terms.launch(shell(self.command)?, context)?).await?.into_outcome(context)
@@ -62,6 +65,7 @@ pub(super) struct RunCommandAdvanced {
 
 impl Tool<Context> for RunCommandAdvanced {
     const SPEC: Spec = STARTS.tool("run_command_advanced", Destructive, Callers::WRITERS, &[Subject::Text("argv")]);
+    const RETURNS: Returns = RAN.sized(Size::BriefByDefault);
 
     async fn run(mut self, context: &Context) -> Outcome {
         let mut launch = self.terms.launch(Program::from_words(self.argv)?, context)?;

@@ -2,7 +2,7 @@
 
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Window;
-use agentws_sandbox_core::process::report::{Report, status};
+use agentws_sandbox_core::process::report::{RAN, Report, status};
 
 use super::{CONTROLLERS, MANAGES};
 
@@ -21,6 +21,7 @@ pub(super) struct StopProcess {
 impl Tool<Context> for StopProcess {
     const SPEC: Spec =
         MANAGES.tool("stop_process", Overwrites, CONTROLLERS, about::PROCESS).profiles(&[Chatgpt, Minimal, Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().process(&self.process_id)?;
@@ -42,6 +43,7 @@ pub(super) struct SignalProcess {
 
 impl Tool<Context> for SignalProcess {
     const SPEC: Spec = MANAGES.tool("signal_process", Destructive, Callers::WRITERS, about::PROCESS);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         let signal = super::signal(self.signal_name.as_deref().unwrap_or("TERM"))?;
@@ -60,6 +62,7 @@ pub(super) struct ForgetProcess {
 
 impl Tool<Context> for ForgetProcess {
     const SPEC: Spec = MANAGES.tool("forget_process", Overwrites, Callers::WRITERS, about::PROCESS);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().process(&self.process_id)?;

@@ -7,7 +7,7 @@ use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::report::without_nulls;
 use agentws_sandbox_core::process::{Program, Screen, Size, Stdin};
 
-use super::listing::describe;
+use super::listing::{STARTED, describe};
 use super::surroundings::Surroundings;
 use super::{CONTROLLERS, MANAGES, STARTS, keys};
 
@@ -41,6 +41,7 @@ impl Tool<Context> for TerminalOpen {
         .tool("terminal_open", Destructive, CONTROLLERS, &[Subject::Text("argv"), Subject::Text("session_id")])
         .profiles(&[Chatgpt])
         .reach(Reach::Terminals);
+    const RETURNS: Returns = Returns::RECORD.shown_as(STARTED);
 
     async fn run(self, context: &Context) -> Outcome {
         if let Some(name) = &self.session_id {
@@ -81,6 +82,7 @@ impl Tool<Context> for TerminalWrite {
             about::SESSION,
         )
         .profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().terminal(&self.session_id)?;
@@ -119,6 +121,7 @@ pub(super) struct TerminalResize {
 
 impl Tool<Context> for TerminalResize {
     const SPEC: Spec = MANAGES.tool("terminal_resize", Ensures, CONTROLLERS, about::SESSION);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().terminal(&self.session_id)?;
@@ -139,6 +142,7 @@ pub(super) struct TerminalSignal {
 
 impl Tool<Context> for TerminalSignal {
     const SPEC: Spec = MANAGES.tool("terminal_signal", Destructive, Callers::WRITERS, about::SESSION);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         let signal = super::signal(self.signal_name.as_deref().unwrap_or("INT"))?;
@@ -160,6 +164,7 @@ pub(super) struct TerminalClose {
 
 impl Tool<Context> for TerminalClose {
     const SPEC: Spec = MANAGES.tool("terminal_close", Overwrites, CONTROLLERS, about::SESSION).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::STATUS;
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().terminal(&self.session_id)?;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use agentws_proto::tool::Size;
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::report::{MIN_STREAM_BYTES, fit, json_size, room, without_nulls};
 use agentws_sandbox_core::process::{Job, Screen, State, Window};
@@ -35,6 +36,9 @@ impl Tool<Context> for TerminalRead {
         .tool("terminal_read", ReadOnly, Callers::WRITERS, about::SESSION)
         .profiles(&[Chatgpt])
         .reach(Reach::ProcessOutput);
+    const RETURNS: Returns = Returns::RECORD
+        .shown_as(Layout { labelled: &["screen"], arrange: without_repeats, ..Layout::body("output") })
+        .sized(Size::Paged);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = context.jobs().terminal(&self.session_id)?;
@@ -70,6 +74,36 @@ impl Tool<Context> for TerminalRead {
             read["exit_code"] = state.exit_code.into();
             Output::record(read)
         })
+    }
+}
+
+/// Leaves each piece of text in either `output` or `screen`.
+fn without_repeats(record: &mut Map<String, Value>) {
+    let text = |name| record.get(name).and_then(Value::as_str).unwrap_or_default();
+    // The screen wraps and pads its lines.
+    let letters = |text: &str| text.split_whitespace().collect::<String>();
+    let printed = letters(text("output"));
+    let shown = letters(text("screen"));
+    let is_at_end = record.get("next_since_char") == record.get("total_chars");
+    let has_only_scrolled =
+        !printed.is_empty() && printed != shown && (shown.ends_with(&printed) || printed.ends_with(&shown));
+    if has_only_scrolled || !is_at_end {
+        record.retain(|name, _| !["screen", "cursor_row", "cursor_col"].contains(&name.as_str()));
+    } else if printed == shown {
+        record.shift_remove("output");
+    } else {
+        let mut rows: Vec<_> = text("screen").lines().map(letters).collect();
+        let mut take_row = |line: &str| {
+            let line = letters(line);
+            rows.iter().rposition(|row| *row == line).map(|index| rows.remove(index))
+        };
+        let mut off_screen: Vec<_> = text("output").lines().rev().filter(|line| take_row(line).is_none()).collect();
+        off_screen.reverse();
+        let output = off_screen.join("\n").trim_end().to_owned();
+        record.insert("output".to_owned(), output.into());
+    }
+    if is_at_end {
+        record.shift_remove("total_chars");
     }
 }
 

@@ -136,6 +136,7 @@ pub(super) struct DiffFiles {
 
 impl Tool<Context> for DiffFiles {
     const SPEC: Spec = READS.tool("diff_files", ReadOnly, Callers::READERS, &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let compare = move |context: &Context| {

@@ -40,6 +40,7 @@ impl Tool<Context> for ListFiles {
         .tool("list_files", ReadOnly, Callers::READERS, about::DIRECTORY)
         .profiles(&[Chatgpt, Minimal])
         .reach(Reach::ListFiles);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let top = context.resolve_folder(self.directory.as_deref())?;
@@ -61,6 +62,7 @@ impl Tool<Context> for ListDirectory {
         .tool("list_directory", ReadOnly, Callers::READERS, about::PATH)
         .profiles(&[Semantic])
         .reach(Reach::ListFiles);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let directory = self.path;
@@ -88,6 +90,7 @@ pub(super) struct Tree {
 
 impl Tool<Context> for Tree {
     const SPEC: Spec = READS.tool("tree", ReadOnly, Callers::READERS, about::DIRECTORY).reach(Reach::ListFiles);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { directory, depth, max_entries, offset } = self;

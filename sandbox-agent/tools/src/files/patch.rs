@@ -39,6 +39,7 @@ pub(super) struct ApplyPatch {
 impl Tool<Context> for ApplyPatch {
     const SPEC: Spec =
         WRITES.tool("apply_patch", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt, Minimal, Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.apply(&context.within(self.cwd.as_deref())?)).await

@@ -73,6 +73,7 @@ struct ViewChange {
 
 impl Tool<Context> for ViewChange {
     const SPEC: Spec = READS.tool("view_change", ReadOnly, viewers(&[Reach::ReadFiles]), &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let diff = move |context: &Context| {
@@ -121,6 +122,7 @@ struct ViewChangeSet {
 impl Tool<Context> for ViewChangeSet {
     const SPEC: Spec =
         READS.tool("view_change_set", ReadOnly, viewers(&[Reach::ReadChangeSets, Reach::ApplyChangeSets]), &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let diff =

@@ -27,6 +27,8 @@ pub struct Stage {
     pub mcp: Mcp,
     pub local: Local,
     pub variables: BTreeMap<String, Value>,
+    /// Of the tools that have one, by name.
+    pub output_schemas: BTreeMap<String, Value>,
     _github: (tokio::process::Child, tempfile::TempDir),
 }
 
@@ -59,7 +61,10 @@ impl Stage {
             .through(OWN_PROCESSES)
             .start();
         let variables = json!({"site": site, "port": port, "tls_port": tls_port, "github": folder.path()});
+        let tools = local.mcp().with_results("records").tools().await;
+        let schema = |tool: &Value| Some((tool["name"].as_str()?.to_owned(), tool.get("outputSchema")?.clone()));
         Self {
+            output_schemas: tools.iter().filter_map(schema).collect(),
             mcp: local.mcp(),
             local,
             variables: serde_json::from_value(variables).unwrap(),

@@ -1,6 +1,6 @@
 //! A tour is a YAML file of steps, each a call with what must come of it:
 //!
-//! - `TOOL: {ARGUMENTS}` is the call, which must succeed. `$name` in a value is a variable.
+//! - `TOOL: {ARGUMENTS}` is the call, which must succeed and fit its output schema. `$name` in a value is a variable.
 //! - `says` is a part of its result. With `until` in its place, the call is repeated until the result has it.
 //! - `then` is a shell script that the test itself runs in the root, and that must succeed. Alone, it sets things up.
 //! - `keep` sets variables from the result, by JSON pointer or by the start of a line.
@@ -91,7 +91,11 @@ impl Step {
             let expected = self.says.as_ref().or(self.until.as_ref());
             return Err(format!("{tool} should say {expected:?}, but gave: {}", result.text));
         }
-        Ok(())
+        match (stage.output_schemas.get(tool), result.raw.get("structuredContent")) {
+            (None, None) => Ok(()),
+            (Some(schema), Some(record)) if conforms(record, schema) => Ok(()),
+            (schema, _) => Err(format!("{tool} has the output schema {schema:?}, but gave: {}", result.raw)),
+        }
     }
 
     fn keep_from(&self, result: &ToolResult, stage: &mut Stage) {
@@ -101,4 +105,27 @@ impl Step {
             stage.variables.extend(value.map(|value| (name.clone(), value)));
         }
     }
+}
+
+/// A keyword that this does not check counts as broken.
+fn conforms(value: &Value, schema: &Value) -> bool {
+    let kind = match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    };
+    schema.as_object().unwrap().iter().all(|(keyword, rule)| match (keyword.as_str(), rule) {
+        ("description", _) => true,
+        ("type", Value::Array(kinds)) => kinds.contains(&kind.into()),
+        ("type", only) => only == kind,
+        ("required", Value::Array(names)) => names.iter().all(|name| value.get(name.as_str().unwrap()).is_some()),
+        ("properties", Value::Object(fields)) => {
+            fields.iter().all(|(name, field)| value.get(name).is_none_or(|value| conforms(value, field)))
+        }
+        _ => false,
+    })
 }

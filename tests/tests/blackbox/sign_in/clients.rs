@@ -118,7 +118,13 @@ async fn a_request_without_pkce_or_for_another_resource_is_turned_down() {
         assert_eq!(end.parameter("iss").unwrap(), install.client.origin);
     }
     let origin = &install.client.origin;
-    for spelling in [origin.clone(), format!("{origin}/"), format!("{origin}/mcp/"), origin.replace("http", "HTTP")] {
+    for spelling in [
+        origin.clone(),
+        format!("{origin}/"),
+        format!("{origin}/mcp/"),
+        format!("{origin}/mcp?results=records"),
+        origin.replace("http", "HTTP"),
+    ] {
         install.client.code(&mut Browser::new("alice"), &[("resource", &spelling), ("resource", origin)]).await;
     }
 }

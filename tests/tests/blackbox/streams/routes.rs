@@ -108,9 +108,14 @@ async fn a_script_works_with_an_api_key_within_its_scopes() {
 async fn two_clients_each_start_their_own_server_on_stdio() {
     let home = tempfile::tempdir().unwrap();
     let mut servers = Vec::new();
-    for _ in 0..2 {
+    for flags in [&["--results", "records"][..], &[]] {
         let mut command = tokio::process::Command::from(agentws());
-        command.args(["local", "--stdio"]).env("HOME", home.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["local", "--stdio"])
+            .args(flags)
+            .env("HOME", home.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut server = command.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
         let (mut input, mut lines) =
             (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
@@ -123,7 +128,13 @@ async fn two_clients_each_start_their_own_server_on_stdio() {
             json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
         assert_eq!(ask("initialize", client).await["serverInfo"]["name"], "agentws");
         let ran = ask("tools/call", json!({"name": "run_command", "arguments": {"command": "echo hi | tee a"}})).await;
-        assert_eq!(ran["structuredContent"]["stdout"], "hi\n");
+        if flags.is_empty() {
+            let text = ran["content"][0]["text"].as_str().unwrap();
+            assert!(text.starts_with("exit_code: 0") && text.ends_with("\nhi\n"), "{text}");
+            assert_eq!(ran.get("structuredContent"), None);
+        } else {
+            assert_eq!(ran["structuredContent"]["stdout"], "hi\n");
+        }
         let exported = ask("tools/call", json!({"name": "export_file", "arguments": {"path": "a"}})).await;
         let download = http_client().get(exported["structuredContent"]["url"].as_str().unwrap());
         assert_eq!(download.send().await.unwrap().text().await.unwrap(), "hi\n");

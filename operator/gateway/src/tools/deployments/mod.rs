@@ -9,9 +9,12 @@ use std::collections::BTreeMap;
 
 use agentws_backend::{Change, Rollouts};
 use agentws_proto::halves::{ComposeApply, ComposePreflight, ComposeRollback, Half, Unread};
-use agentws_proto::tool::{Callers, Effect, Failure, Needs, Outcome, Output, Profile, Scope, Spec, Tool};
+use agentws_proto::tool::{
+    Callers, Effect, Failure, Layout, Needs, Outcome, Output, Profile, Returns, Scope, Spec, Tool,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::gateway::Call;
 
@@ -44,6 +47,18 @@ impl Call {
             "{failure}\nWithout `{selector}`, this call was about a Compose project. deployment_status lists the \
              deploy targets and their rollouts."
         )))
+    }
+}
+
+/// What a tool returns that may bring a Compose project up.
+const DEPLOYED: Returns = Returns::RECORD.shown_as(Layout { arrange: lift_compose_output, ..Layout::STREAMS });
+
+/// Compose's report is a record inside the record, where its output would stay escaped.
+fn lift_compose_output(record: &mut Map<String, Value>) {
+    if let Some(Value::Object(report)) = record.shift_remove("apply") {
+        for (name, value) in report {
+            record.entry(name).or_insert(value);
+        }
     }
 }
 
@@ -121,6 +136,7 @@ pub(super) struct DeploymentApply {
 impl Tool<Call> for DeploymentApply {
     const SPEC: Spec =
         DEPLOYS.tool("deployment_apply", Effect::Overwrites, Callers::OWNER, &[]).profiles(&[Profile::Chatgpt]);
+    const RETURNS: Returns = DEPLOYED;
 
     async fn run(self, call: &Call) -> Outcome {
         let Self { rollout_id, approval, services, health_url, cwd, workspace } = self;
@@ -161,6 +177,7 @@ pub(super) struct DeploymentRollback {
 impl Tool<Call> for DeploymentRollback {
     const SPEC: Spec =
         DEPLOYS.tool("deployment_rollback", Effect::Overwrites, Callers::OWNER, &[]).profiles(&[Profile::Chatgpt]);
+    const RETURNS: Returns = DEPLOYED;
 
     async fn run(self, call: &Call) -> Outcome {
         let Self { rollout_id, target, approval, snapshot_id, cwd, workspace } = self;

@@ -2,6 +2,7 @@
 
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Stdin;
+use agentws_sandbox_core::process::report::RAN;
 
 use super::{Repository, Where, arguments};
 use crate::developer::CHANGES;
@@ -26,6 +27,7 @@ pub(super) struct GitBranch {
 
 impl Tool<Context> for GitBranch {
     const SPEC: Spec = RUNS.tool("git_branch", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -47,6 +49,7 @@ pub(super) struct GitCheckout {
 
 impl Tool<Context> for GitCheckout {
     const SPEC: Spec = CHANGES.tool("git_checkout", Overwrites, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let branch = operand("branch", &self.branch)?;
@@ -73,6 +76,7 @@ pub(super) struct GitAdd {
 
 impl Tool<Context> for GitAdd {
     const SPEC: Spec = CHANGES.tool("git_add", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         if self.paths.is_empty() && self.args.is_empty() {
@@ -102,6 +106,7 @@ pub(super) struct GitCommit {
 
 impl Tool<Context> for GitCommit {
     const SPEC: Spec = CHANGES.tool("git_commit", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let message = self.message.filter(|message| !message.trim().is_empty());
@@ -140,6 +145,7 @@ pub(super) struct GitRestore {
 
 impl Tool<Context> for GitRestore {
     const SPEC: Spec = CHANGES.tool("git_restore", Overwrites, Callers::WRITERS, about::PATH);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -171,6 +177,7 @@ pub(super) struct GitStash {
 
 impl Tool<Context> for GitStash {
     const SPEC: Spec = CHANGES.tool("git_stash", Destructive, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let label = words(self.message.map(|message| format!("--message={message}")));
@@ -207,6 +214,7 @@ pub(super) struct GitWorktree {
 
 impl Tool<Context> for GitWorktree {
     const SPEC: Spec = CHANGES.tool("git_worktree", Destructive, Callers::WRITERS, about::PATH);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;

@@ -38,6 +38,7 @@ pub(super) struct GitDiff {
 
 impl Tool<Context> for GitDiff {
     const SPEC: Spec = RUNS.tool("git_diff", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -58,6 +59,7 @@ pub(super) struct GitStagedDiff {
 
 impl Tool<Context> for GitStagedDiff {
     const SPEC: Spec = RUNS.tool("git_staged_diff", ReadOnly, Callers::WRITERS, &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         GitDiff { place: self.place, staged: Some(true), ..GitDiff::default() }.run(context).await
@@ -82,6 +84,7 @@ pub(super) struct GitLog {
 
 impl Tool<Context> for GitLog {
     const SPEC: Spec = RUNS.tool("git_log", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         const NONE: &str = "No commits.";
@@ -111,6 +114,7 @@ pub(super) struct GitShow {
 
 impl Tool<Context> for GitShow {
     const SPEC: Spec = RUNS.tool("git_show", ReadOnly, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = self.place.open(context).await?;
@@ -140,6 +144,7 @@ pub(super) struct GitBlame {
 
 impl Tool<Context> for GitBlame {
     const SPEC: Spec = RUNS.tool("git_blame", ReadOnly, Callers::WRITERS, about::FILE_PATH).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         if self.file_path.is_none() && self.args.is_empty() {

@@ -3,6 +3,7 @@
 use agentws_sandbox_core::git::{GITHUB_TOKEN, HOST_TOKEN_PREFIX, github_server, host_token_name};
 use agentws_sandbox_core::prelude::*;
 use agentws_sandbox_core::process::Variables;
+use agentws_sandbox_core::process::report::RAN;
 use url::Url;
 
 use super::Where;
@@ -102,6 +103,7 @@ impl GitClone {
 
 impl Tool<Context> for GitClone {
     const SPEC: Spec = CHANGES.network().tool("git_clone", Adds, Callers::WRITERS, about::URL).profiles(&[Chatgpt]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let source = self.source(context)?;
@@ -157,6 +159,7 @@ pub(super) struct GitFetch {
 
 impl Tool<Context> for GitFetch {
     const SPEC: Spec = RUNS.network().tool("git_fetch", Ensures, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.remote.exchange(words(["fetch"]), None, context).await
@@ -176,6 +179,7 @@ pub(super) struct GitPull {
 
 impl Tool<Context> for GitPull {
     const SPEC: Spec = CHANGES.network().tool("git_pull", Destructive, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let way = if self.rebase == Some(false) { "--no-rebase" } else { "--rebase" };
@@ -196,6 +200,7 @@ pub(in crate::developer) struct GitPush {
 
 impl Tool<Context> for GitPush {
     const SPEC: Spec = CHANGES.network().tool("git_push", Adds, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let branch = self.branch.as_deref().unwrap_or("HEAD");

@@ -49,6 +49,7 @@ pub(super) struct GitStatus {
 
 impl Tool<Context> for GitStatus {
     const SPEC: Spec = RUNS.tool("git_status", ReadOnly, Callers::WRITERS, &[]).profiles(&[Chatgpt, Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         const CLEAN: &str = "Nothing has changed.";

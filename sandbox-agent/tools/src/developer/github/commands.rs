@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use agentws_sandbox_core::git::{GITHUB_TOKEN, github_server};
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 use reqwest::Method;
 
 use super::api::{Target, stored_token};
@@ -25,6 +26,7 @@ pub(super) struct GithubClone {
 
 impl Tool<Context> for GithubClone {
     const SPEC: Spec = PUSHES.tool("github_clone", Adds, Callers::WRITERS, about::URL);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.clone.run(context).await
@@ -44,6 +46,7 @@ pub(super) struct GithubPushBranch {
 
 impl Tool<Context> for GithubPushBranch {
     const SPEC: Spec = PUSHES.tool("github_push_branch", Adds, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let remote = Remote { remote: None, place: self.place, token: self.token };
@@ -101,6 +104,7 @@ impl Tool<Context> for GithubCli {
         .programs()
         .network()
         .tool("github_cli", Destructive, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         if !context.environment().has_program("gh") {

@@ -125,6 +125,7 @@ pub(super) struct HttpRequest {
 
 impl Tool<Context> for HttpRequest {
     const SPEC: Spec = FETCHES.tool("http_request", Destructive, Callers::WRITERS, about::URL).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::RECORD.shown_as(Layout::body("body"));
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { url, method, headers, body, timeout_seconds } = self;
@@ -145,6 +146,7 @@ pub(super) struct FetchUrl {
 
 impl Tool<Context> for FetchUrl {
     const SPEC: Spec = FETCHES.tool("fetch_url", ReadOnly, Callers::WRITERS, about::URL);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let seconds = self.timeout_seconds.unwrap_or(REQUEST_SECONDS);
@@ -232,6 +234,7 @@ impl Tool<Context> for HttpUpload {
         Callers::WRITERS,
         about::URL,
     );
+    const RETURNS: Returns = Returns::RECORD.shown_as(Layout::body("body"));
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.source_file)?;

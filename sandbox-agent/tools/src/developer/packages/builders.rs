@@ -1,6 +1,7 @@
 //! One tool for each npm and Gradle operation, for profiles that have no shell.
 
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 
 use super::install::INSTALLS;
 use crate::developer::CHANGES;
@@ -35,6 +36,7 @@ pub(super) struct NpmInit(Npm);
 
 impl Tool<Context> for NpmInit {
     const SPEC: Spec = CHANGES.network().tool("npm_init", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["init", "--yes"], context).await
@@ -47,6 +49,7 @@ pub(super) struct NpmInstall(Npm);
 
 impl Tool<Context> for NpmInstall {
     const SPEC: Spec = INSTALLS.tool("npm_install", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["install"], context).await
@@ -60,6 +63,7 @@ pub(super) struct NpmRun(Npm);
 
 impl Tool<Context> for NpmRun {
     const SPEC: Spec = RUNS.network().tool("npm_run", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["run"], context).await
@@ -72,6 +76,7 @@ pub(super) struct NpmTest(Npm);
 
 impl Tool<Context> for NpmTest {
     const SPEC: Spec = RUNS.network().tool("npm_test", Destructive, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run(&["test"], context).await
@@ -102,6 +107,7 @@ pub(super) struct GradleAssembleDebug(Gradle);
 impl Tool<Context> for GradleAssembleDebug {
     const SPEC: Spec =
         RUNS.network().tool("gradle_assemble_debug", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run("assembleDebug", context).await
@@ -116,6 +122,7 @@ pub(super) struct GradleInstallDebug(Gradle);
 impl Tool<Context> for GradleInstallDebug {
     const SPEC: Spec =
         RUNS.network().tool("gradle_install_debug", Overwrites, Callers::WRITERS, &[]).profiles(&[Semantic]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         self.0.run("installDebug", context).await

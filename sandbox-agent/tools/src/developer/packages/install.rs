@@ -2,6 +2,7 @@
 
 use agentws_sandbox_core::os;
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 
 use super::managers::{Manager, Owner};
 use super::project;
@@ -54,6 +55,7 @@ pub(super) struct PackageInstall {
 
 impl Tool<Context> for PackageInstall {
     const SPEC: Spec = INSTALLS.tool("package_install", Overwrites, Callers::WRITERS, &[]).profiles(&[Chatgpt]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let owner = if self.global_install.unwrap_or(!self.packages.is_empty()) { Owner::User } else { Owner::Project };
@@ -77,6 +79,7 @@ pub(super) struct PackageRemove {
 
 impl Tool<Context> for PackageRemove {
     const SPEC: Spec = INSTALLS.tool("package_remove", Overwrites, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         if self.packages.is_empty() {
@@ -98,6 +101,7 @@ pub(super) struct InstallAptPackages {
 
 impl Tool<Context> for InstallAptPackages {
     const SPEC: Spec = INSTALLS.tool("install_apt_packages", Overwrites, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         install(Manager::Apt, Owner::User, &self.packages, None, context).await
@@ -123,6 +127,7 @@ pub(super) struct InstallPythonPackages {
 
 impl Tool<Context> for InstallPythonPackages {
     const SPEC: Spec = INSTALLS.tool("install_python_packages", Overwrites, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let owner = if matches!(self.target, Some(PythonTarget::Project)) { Owner::Project } else { Owner::User };
@@ -153,6 +158,7 @@ pub(super) struct InstallNodePackages {
 
 impl Tool<Context> for InstallNodePackages {
     const SPEC: Spec = INSTALLS.tool("install_node_packages", Overwrites, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let owner = match (self.global_install, self.dev) {

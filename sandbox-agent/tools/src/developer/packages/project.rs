@@ -1,6 +1,7 @@
 //! Installing what a project declares, at the versions that it has locked.
 
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::RAN;
 
 use super::install;
 use super::install::INSTALLS;
@@ -91,6 +92,7 @@ pub(super) struct InstallProjectDependencies {
 
 impl Tool<Context> for InstallProjectDependencies {
     const SPEC: Spec = INSTALLS.tool("install_project_dependencies", Overwrites, Callers::WRITERS, &[]);
+    const RETURNS: Returns = RAN;
 
     async fn run(self, context: &Context) -> Outcome {
         let folder = context.resolve_folder(self.cwd.as_deref())?;

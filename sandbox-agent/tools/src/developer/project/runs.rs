@@ -151,6 +151,7 @@ impl RunProjectCheck {
 impl Tool<Context> for RunProjectCheck {
     const SPEC: Spec =
         RUNS.network().tool("run_project_check", Destructive, Callers::WRITERS, &[]).profiles(&[Reviewed]);
+    const RETURNS: Returns = Returns::RECORD.shown_as(Layout::STREAMS);
 
     async fn run(self, context: &Context) -> Outcome {
         let repository = allowed::find(&self.repository)?;
@@ -188,6 +189,7 @@ pub(super) struct GetExecutionRun {
 
 impl Tool<Context> for GetExecutionRun {
     const SPEC: Spec = READS_RUNS.tool("get_execution_run", ReadOnly, Callers::WRITERS, &[]).profiles(&[Reviewed]);
+    const RETURNS: Returns = Returns::RECORD.shown_as(Layout::STREAMS);
 
     async fn run(self, context: &Context) -> Outcome {
         let runs = &context.family::<DeveloperTools>().runs;

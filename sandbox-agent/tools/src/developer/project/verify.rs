@@ -4,7 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use agentws_proto::tool::Size;
 use agentws_sandbox_core::prelude::*;
+use agentws_sandbox_core::process::report::{READ_THE_REST, room};
 use agentws_sandbox_core::process::{Job, Launch, State};
 
 use super::survey::{Suite, Survey};
@@ -42,6 +44,9 @@ pub(super) struct ProjectVerify {
 impl Tool<Context> for ProjectVerify {
     const SPEC: Spec =
         RUNS.network().tool("project_verify", Destructive, Callers::WRITERS, about::PROCESS).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::record::<Summary>()
+        .shown_as(Layout { redundant: &["selected_suites"], arrange: failures_first, ..Layout::body("output") })
+        .sized(Size::Brief);
 
     async fn run(self, context: &Context) -> Outcome {
         let job = match &self.process_id {
@@ -52,8 +57,11 @@ impl Tool<Context> for ProjectVerify {
             bail!("project_verify did not start that process. Use get_process_output.");
         }
         job.wait(context, None, |_| false).await;
-        let summary = job.inspect(|state| summarize(state, &job))?;
-        if !summary.running && self.process_id.is_none() {
+        let mut summary = job.inspect(|state| summarize(state, &job))?;
+        if context.keeps_cut_output() && json!(summary).to_string().len() > room(context) {
+            summary.process_id = Some(job.id().to_owned());
+            summary.note = Some(READ_THE_REST);
+        } else if !summary.running && self.process_id.is_none() {
             context.jobs().forget(&job);
         }
         Output::record(summary)
@@ -96,7 +104,7 @@ struct Ran {
     output: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Summary {
     passed: Option<bool>,
     running: bool,
@@ -154,4 +162,34 @@ fn summarize(state: &State, job: &Job) -> Result<Summary, Failure> {
         project: job.origin().folder.clone(),
         process_id: running.then(|| job.id().to_owned()),
     })
+}
+
+/// Puts the verdict and the first failure on the first line, and the output of failed commands before the others'.
+fn failures_first(record: &mut Map<String, Value>) {
+    let results = record.shift_remove("results").unwrap_or_default();
+    let mut statuses = Map::new();
+    let mut first_failure = None;
+    let mut failed = String::new();
+    let mut others = String::new();
+    for (suite, result) in results.as_object().into_iter().flatten() {
+        statuses.insert(suite.clone(), result["status"].clone());
+        for ran in result["commands"].as_array().into_iter().flatten() {
+            let command = ran["command"].as_str().unwrap_or_default();
+            let exit_code = ran["exit_code"].as_i64();
+            let has_failed = result["status"] == "failed" && exit_code != Some(0);
+            if has_failed {
+                first_failure.get_or_insert(command);
+            }
+            let ending = exit_code.map_or("not finished".to_owned(), |code| format!("exit_code {code}"));
+            let section = format!("[{suite}: {command}: {ending}]\n{}", ran["output"].as_str().unwrap_or_default());
+            writeln!(if has_failed { &mut failed } else { &mut others }, "{}", section.trim_end()).ok();
+        }
+    }
+    let mut arranged = Map::new();
+    arranged.extend(record.shift_remove_entry("passed"));
+    arranged.insert("first_failure".to_owned(), first_failure.into());
+    arranged.extend(statuses);
+    arranged.append(record);
+    arranged.insert("output".to_owned(), (failed + &others).into());
+    *record = arranged;
 }

@@ -28,6 +28,7 @@ pub(super) struct ReplaceLines {
 
 impl Tool<Context> for ReplaceLines {
     const SPEC: Spec = WRITES.tool("replace_lines", Destructive, Callers::WRITERS, about::FILE_PATH);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { file_path, start_line, end_line, new_content, expected_sha256 } = self;
@@ -55,6 +56,7 @@ pub(super) struct InsertAtLine {
 
 impl Tool<Context> for InsertAtLine {
     const SPEC: Spec = WRITES.tool("insert_at_line", Adds, Callers::WRITERS, about::FILE_PATH);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let before = self.line_number - 1;
@@ -89,6 +91,7 @@ pub(super) struct AppendFile {
 
 impl Tool<Context> for AppendFile {
     const SPEC: Spec = WRITES.tool("append_file", Adds, Callers::WRITERS, about::FILE_PATH);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let append = move |draft: &mut Draft| {

@@ -31,6 +31,7 @@ impl Tool<Context> for ReplaceInFile {
     const SPEC: Spec =
         WRITES.tool("replace_in_file", Destructive, Callers::WRITERS, about::FILE_PATH).profiles(&[Chatgpt, Minimal]);
     const IS_EVERYDAY: bool = true;
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let count = self.expected_replacements.or((self.replace_all != Some(true)).then_some(1));

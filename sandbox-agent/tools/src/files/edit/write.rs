@@ -69,6 +69,7 @@ impl Tool<Context> for WriteFile {
         .profiles(&[Chatgpt, Minimal, Semantic])
         .reach(Reach::WriteFiles);
     const IS_EVERYDAY: bool = true;
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let place = resolve_file(context, &self.file_path)?;

@@ -8,6 +8,8 @@ use crate::files::edit::{Replacement, Storage, write_text};
 use crate::files::{FOOTER_BYTES, resolve_file};
 
 const MAX_OPERATIONS: usize = 1000;
+/// The lines before and after a page of a diff.
+const FRAME_LINES: usize = 3;
 
 /// Preview changes to text files as unified diffs, without making them. Show the diffs to the user, and once they
 /// agree, pass the id to apply_changes.
@@ -55,6 +57,7 @@ enum Action {
 
 impl Tool<Context> for PrepareChanges {
     const SPEC: Spec = WRITES.tool("prepare_changes", Adds, Callers::WRITERS, &[]).profiles(&[Reviewed]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         if !(1..=MAX_OPERATIONS).contains(&self.operations.len()) {
@@ -116,6 +119,10 @@ fn show(changes: &ChangeSet, offset: usize, context: &Context) -> Output {
     let start = diff.ceil_char_boundary(offset);
     let room = context.max_result_bytes().saturating_sub(FOOTER_BYTES).max(1);
     let mut page = &diff[start..diff.ceil_char_boundary(start + room)];
+    if let Some(lines) = context.max_result_lines() {
+        let fitting = page.split_inclusive('\n').take(lines.saturating_sub(FRAME_LINES).max(1));
+        page = &page[..fitting.map(str::len).sum()];
+    }
     let footer = if start + page.len() < diff.len() {
         page = page.rfind('\n').map_or(page, |last| &page[..=last]);
         format!("[The diff goes on: call get_change_diff with offset={}.]", start + page.len())
@@ -140,6 +147,7 @@ impl Tool<Context> for GetChangeDiff {
         .tool("get_change_diff", ReadOnly, Callers::WRITERS, &[])
         .profiles(&[Reviewed])
         .reach(Reach::ReadChangeSets);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let offset = self.offset.unwrap_or(0);

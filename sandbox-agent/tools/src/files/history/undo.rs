@@ -23,6 +23,7 @@ pub(super) struct UndoChanges {
 
 impl Tool<Context> for UndoChanges {
     const SPEC: Spec = WRITES.tool("undo_changes", Destructive, EDITORS, &[]).profiles(&[Chatgpt, Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.undo(context).map(Output::Text)).await

@@ -31,6 +31,7 @@ struct DeletePath {
 
 impl Tool<Context> for DeletePath {
     const SPEC: Spec = WRITES.tool("delete_path", Overwrites, EDITORS, about::PATH).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve_entry(&self.path)?;
@@ -58,6 +59,7 @@ struct CreateDirectory {
 
 impl Tool<Context> for CreateDirectory {
     const SPEC: Spec = WRITES.tool("create_directory", Ensures, EDITORS, about::DIRECTORY).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.directory)?;
@@ -87,6 +89,7 @@ struct ChmodPath {
 
 impl Tool<Context> for ChmodPath {
     const SPEC: Spec = WRITES.tool("chmod_path", Overwrites, Callers::WRITERS, about::PATH);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let place = context.resolve(&self.path)?;
@@ -133,6 +136,7 @@ struct CreateSymlink {
 
 impl Tool<Context> for CreateSymlink {
     const SPEC: Spec = WRITES.tool("create_symlink", Ensures, Callers::WRITERS, &[]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let link = context.resolve_entry(&self.link_path)?;

@@ -51,6 +51,7 @@ pub(super) struct MovePath {
 
 impl Tool<Context> for MovePath {
     const SPEC: Spec = WRITES.tool("move_path", Overwrites, EDITORS, &[Subject::Path("source")]).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         let source = context.resolve_entry(&self.ends.source)?;
@@ -75,6 +76,7 @@ pub(super) struct CopyPath {
 impl Tool<Context> for CopyPath {
     const SPEC: Spec =
         WRITES.tool("copy_path", Overwrites, Callers::WRITERS, &[Subject::Path("source")]).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(self, context: &Context) -> Outcome {
         CopyFile { ends: self.ends, expected_source_sha256: None, expected_destination_sha256: None }.run(context).await
@@ -95,6 +97,7 @@ pub(super) struct CopyFile {
 impl Tool<Context> for CopyFile {
     const SPEC: Spec =
         WRITES.tool("copy_file", Overwrites, Callers::WRITERS, &[Subject::Path("source")]).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::TEXT;
 
     async fn run(mut self, context: &Context) -> Outcome {
         let source = context.resolve(&self.ends.source)?;

@@ -59,6 +59,7 @@ impl Tool<Context> for ReadFile {
         .profiles(&[Chatgpt, Minimal, Reviewed, Semantic])
         .reach(Reach::ReadFiles);
     const IS_EVERYDAY: bool = true;
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let part = self.part()?;
@@ -101,6 +102,7 @@ struct TailFile {
 
 impl Tool<Context> for TailFile {
     const SPEC: Spec = READS.tool("tail_file", ReadOnly, Callers::READERS, about::PATH).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let tail_lines = self.lines.or(Some(DEFAULT_TAIL_LINES));
@@ -117,6 +119,7 @@ struct ReadFiles {
 
 impl Tool<Context> for ReadFiles {
     const SPEC: Spec = READS.tool("read_files", ReadOnly, Callers::READERS, &[]).profiles(&[Chatgpt]);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         if !(1..=MAX_FILES).contains(&self.file_paths.len()) {

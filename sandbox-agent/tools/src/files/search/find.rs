@@ -27,6 +27,7 @@ pub(super) struct FindFile {
 
 impl Tool<Context> for FindFile {
     const SPEC: Spec = READS.tool("find_file", ReadOnly, Callers::READERS, PATTERN).profiles(&[Chatgpt, Minimal]);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| self.find(context).map(Output::Text)).await
@@ -99,6 +100,7 @@ pub(super) struct FindFiles {
 impl Tool<Context> for FindFiles {
     const SPEC: Spec =
         READS.tool("find_files", ReadOnly, Callers::READERS, &[Subject::Text("pattern")]).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let pattern = self.pattern.unwrap_or_default();

@@ -54,6 +54,7 @@ struct RegexSearch {
 impl Tool<Context> for RegexSearch {
     const SPEC: Spec = READS.tool("regex_search", ReadOnly, Callers::READERS, PATTERN).profiles(&[Chatgpt, Minimal]);
     const IS_EVERYDAY: bool = true;
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         context.blocking(move |context| engine::search(&self, context)).await
@@ -82,6 +83,7 @@ struct Rg {
 
 impl Tool<Context> for Rg {
     const SPEC: Spec = READS.tool("rg", ReadOnly, Callers::READERS, &[Subject::Text("query")]).profiles(&[Semantic]);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { query: pattern, cwd: directory, glob, ignore_case, max_results } = self;
@@ -120,6 +122,7 @@ impl Tool<Context> for SearchAllMatches {
         Callers::READERS,
         &[Subject::Text("query"), Subject::Path("directory")],
     );
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let Self { query: pattern, directory, glob, case_sensitive, max_results } = self;

@@ -47,6 +47,7 @@ pub(super) struct FindSymbol {
 
 impl Tool<Context> for FindSymbol {
     const SPEC: Spec = READS.tool("find_symbol", ReadOnly, Callers::READERS, about::DIRECTORY);
+    const RETURNS: Returns = Returns::PAGE;
 
     async fn run(self, context: &Context) -> Outcome {
         let name = self.name.trim().trim_end_matches("()").rsplit(['.', ':', '#']).next().unwrap_or_default();
