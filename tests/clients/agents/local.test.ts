@@ -51,7 +51,7 @@ for (const agent of [CODEX, CLAUDE_CODE]) {
     const headers = { authorization: `Bearer ${local.printed("Token")[0]}`, "content-type": "application/json" };
     const chat = await person.chat();
     for (const [name, input] of [
-      ["read_file", { file_path: "large.ts" }],
+      ["read_file", { file_path: "large.ts", max_lines: 9000 }],
       ["regex_search", { pattern: "e", max_results: 2000 }],
       ["run_command", { command: "cat large.ts", max_output_bytes: 1_000_000 }],
     ] as const) {

@@ -79,7 +79,7 @@ async fn a_command_gets_the_secret_and_the_environment_profile() {
 #[tokio::test]
 async fn the_open_project_is_still_open_and_another_keeps_its_name() {
     let local = released_local().start();
-    let mcp = local.mcp();
+    let mcp = local.mcp().with_header("agentws-conversation", "script");
     assert_eq!(mcp.shell("pwd").await, format!("{HOME}/{WORKSPACE}/shop\n"));
     mcp.text("switch_project", json!({"name": "website"})).await;
     assert_eq!(mcp.shell("pwd").await, format!("{HOME}/{WORKSPACE}/app\n"));
