@@ -26,7 +26,9 @@ pub(crate) fn place(context: Context, spec: &Spec, arguments: &Arguments) -> Pla
     let named = named.and_then(|path| context.resolve_entry(path).ok());
     let holding = in_use.iter().filter(|project| named.as_ref().is_some_and(|place| place.path().starts_with(project)));
     let holding = holding.max_by_key(|project| project.as_os_str().len());
-    context.projects().note_use(holding.map_or(context.project_path(), |project| project));
+    if let Some(project) = holding {
+        context.projects().note_use(project);
+    }
     let is_contested = in_use.len() > 1 && given.is_none();
     let context = match holding {
         _ if !is_contested => context,
@@ -38,10 +40,16 @@ pub(crate) fn place(context: Context, spec: &Spec, arguments: &Arguments) -> Pla
 }
 
 impl Placed {
-    /// Adds the project to a model's result of a change, and to any result that may have come from another chat's.
-    pub(crate) fn name_project(&self, spec: &Spec, output: Output) -> Output {
+    /// Notes the project as in use. Adds it to a model's result of a change, and to any that may be another chat's.
+    pub(crate) fn finish(&self, spec: &Spec, output: Output) -> Output {
         let context = &self.context;
         let used = context.has_used_project().then(|| context.project_path().to_owned());
+        // Only now, so that a chat which begins by opening another project has not used yesterday's.
+        if let Some(project) =
+            used.as_ref().filter(|_| context.caller().is_unnamed_chat && context.caller().project.is_empty())
+        {
+            context.projects().note_use(project);
+        }
         let is_change = spec.effect != ReadOnly && spec.scopes.contains(&Scope::WorkspaceWrite);
         let is_told = self.is_contested || (is_change && context.caller().reads_text);
         let Some(project) = context.changed_project().or(used).filter(|_| is_told) else { return output };

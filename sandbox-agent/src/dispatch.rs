@@ -114,11 +114,8 @@ impl Dispatcher {
         let context = self.check(tool.spec(), tool.scopes_for(&arguments), tool.works_on_files_alone(), call)?;
         let placed = chats::place(context, tool.spec(), &arguments);
         let in_feed = is_in_feed.then(|| RunningCall::begin(tool, &arguments, &placed.context));
-        let outcome = self
-            .tools
-            .run(name, arguments, &placed.context)
-            .await
-            .map(|output| placed.name_project(tool.spec(), output));
+        let outcome =
+            self.tools.run(name, arguments, &placed.context).await.map(|output| placed.finish(tool.spec(), output));
         if let Some(call) = in_feed {
             call.end(&outcome);
         }

@@ -212,7 +212,7 @@ impl Context {
         self.view.is_project_used()
     }
 
-    /// The project from which it has changed files, if it has.
+    /// Its project, if it has changed files there.
     pub fn changed_project(&self) -> Option<PathBuf> {
         self.effects.lock().changed_project.clone()
     }

@@ -58,6 +58,7 @@ async fn chats_with_no_name_must_say_which_project_they_mean_even_after_a_restar
         ("git_commit", json!({"message": "lost"})),
         ("undo_changes", json!({"count": 1})),
         ("create_snapshot", json!({})),
+        ("restore_snapshot", json!({"snapshot_id": "named"})),
         ("import_file", json!({})),
         ("project_memory_set", json!({"key": "a", "value": "b"})),
     ] {
@@ -89,13 +90,15 @@ async fn a_named_chat_does_not_move_one_with_no_name() {
 #[tokio::test]
 async fn one_chat_in_one_project_notices_nothing() {
     let local = two_projects();
-    local.mcp().with_header("agentws-conversation", "named").text("open_project", json!({"path": "."})).await;
-    local.mcp().text("write_file", write("notes.md", "at the root")).await;
+    local.mcp().with_header("agentws-conversation", "named").text("open_project", json!({"path": "beta"})).await;
+    local.mcp().text("list_projects", json!({})).await;
     for _ in 0..2 {
         local.mcp().text("open_project", json!({"path": "alpha"})).await;
         local.mcp().text("write_file", write("README.md", "mine")).await;
     }
     assert_eq!(readmes(&local), ["mine", "beta"]);
+    let elsewhere = local.mcp().without_results().text("write_file", write(local.path("beta/new"), "")).await;
+    assert!(!elsewhere.contains("alpha"), "{elsewhere}");
 }
 
 /// Starts a command that runs until `go` appears, and hangs up on it.

@@ -23,7 +23,7 @@ const REFETCH_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) enum Verdict {
     Verified,
-    /// There is no document to be had that asks for assertions, so it is a public client.
+    /// It has no listed document that asks for assertions, so it is a public client.
     NotAskedFor,
     KeysUnavailable,
 }
@@ -56,7 +56,8 @@ impl Assertion<'_> {
         let Some(location) = documents.listed(self.client_id) else { return Ok(Verdict::NotAskedFor) };
         let document = match documents.get(&location, CACHE_TIME).await {
             Ok(document) if offers(&document, METHOD) => document,
-            _ => return Ok(Verdict::NotAskedFor),
+            Ok(_) => return Ok(Verdict::NotAskedFor),
+            Err(_) => return Ok(Verdict::KeysUnavailable),
         };
         let Some(address) = document["jwks_uri"].as_str() else {
             return self.is_signed_by(&document["jwks"])?.then_some(Verdict::Verified).ok_or_else(not_signed);

@@ -184,6 +184,9 @@ impl SignIn {
                 "temporarily_unavailable",
                 "The gateway cannot fetch the client's keys. Try again; its log has the cause.",
             ),
+            Ok(Verdict::NotAskedFor) if live.grant.must_sign => {
+                deny("invalid_grant", "The client no longer publishes its keys. Sign in again.")
+            }
             Ok(Verdict::KeysUnavailable | Verdict::NotAskedFor) => Ok(false),
             Err(reason) => deny("invalid_client", &reason),
         }

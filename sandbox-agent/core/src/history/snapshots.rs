@@ -230,7 +230,11 @@ impl Snapshots<'_> {
             record.id == wanted
                 || (record.summary.name.as_deref() == Some(wanted) && record.project.0 == self.context.view.project())
         };
-        self.all()?.into_iter().find(is_wanted).ok_or_else(|| {
+        let found = self.all()?.into_iter().find(is_wanted);
+        if found.as_ref().is_none_or(|record| record.id != wanted) {
+            self.context.view.use_project()?;
+        }
+        found.ok_or_else(|| {
             failure!(NotFound, "There is no snapshot `{wanted}` here.")
                 .advise("list_snapshots shows those that there are.")
         })

@@ -106,7 +106,7 @@ impl View {
             Invalid,
             "Nothing was done: another chat may share the open project, and these are in use: {candidates}."
         )
-        .advise("In each call, give absolute paths, or your project's absolute path as `cwd`, which every tool takes."))
+        .advise("In each call, give your project's absolute path as `cwd`, which every tool takes. For one file, its absolute path will do."))
     }
 
     pub(crate) fn is_project_used(&self) -> bool {

@@ -32,9 +32,13 @@ impl Jobs<'_> {
         self.registry.start(launch, self.context.deadline()).await
     }
 
-    /// Runs a program for as long as the call can wait, and stops it if the call is cancelled. It stays in the registry
-    /// only if it, or a child, goes on.
+    /// Runs a program for as long as the call can wait. It stays in the registry only if it, or a child, goes on.
     pub async fn run(&self, launch: Launch) -> Result<Report, Failure> {
+        Ok(Report::await_end(&*self.start(launch).await?, None, self.context).await)
+    }
+
+    /// The same for the caller's own command, which is stopped if they cancel. A commit or an install must not be.
+    pub async fn run_in_foreground(&self, launch: Launch) -> Result<Report, Failure> {
         let job = self.start(launch).await?;
         if self.context.call.cancelled.run_until_cancelled(job.wait(self.context, None, |_| false)).await.is_none() {
             job.stop(self.context, false).await;

@@ -72,7 +72,7 @@ impl<'a> Transaction<'a> {
         let _held = context.sandbox.locks.acquire(places, context.deadline())?;
         let mut transaction = Self::new(context);
         let value = plan(&mut transaction)?;
-        if transaction.has_changes() {
+        if transaction.has_changes() && places.iter().any(|place| place.path().starts_with(context.project_path())) {
             context.effects.lock().changed_project = Some(context.project_path().to_owned());
         }
         Ok(Done { value, warning: transaction.commit()? })

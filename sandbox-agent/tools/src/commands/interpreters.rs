@@ -24,7 +24,7 @@ impl Invocation {
     async fn run(self, name: &str, context: &Context) -> Outcome {
         let mut launch = Launch::new(program(name, self.args), context.resolve_folder(self.cwd.as_deref())?);
         launch.timeout = context.limits().command_timeout(None);
-        let mut report = context.jobs().run(launch).await?;
+        let mut report = context.jobs().run_in_foreground(launch).await?;
         report.add("code", report.exit_code);
         report.into_outcome(context)
     }

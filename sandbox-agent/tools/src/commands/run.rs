@@ -47,7 +47,7 @@ impl Tool<Context> for RunCommand {
     const RETURNS: Returns = RAN.sized(Size::BriefByDefault);
 
     async fn run(mut self, context: &Context) -> Outcome {
-        context.jobs().run(self.terms.launch(shell(self.command)?, context)?).await?.into_outcome(context)
+        context.jobs().run_in_foreground(self.terms.launch(shell(self.command)?, context)?).await?.into_outcome(context)
     }
 }
 
@@ -72,7 +72,7 @@ impl Tool<Context> for RunCommandAdvanced {
         launch.stdout_copy = self.output_file.map(|path| resolve_file(context, &path)).transpose()?;
         let output_file = launch.stdout_copy.as_ref().map(ToString::to_string);
         let Surroundings { secret_refs, profile, .. } = self.terms.surroundings;
-        let mut report = context.jobs().run(launch).await?;
+        let mut report = context.jobs().run_in_foreground(launch).await?;
         report.add("output_file", output_file);
         report.add("secret_refs_used", secret_refs);
         report.add("profile", profile);

@@ -162,15 +162,14 @@ async fn a_sign_in_without_one_goes_on_and_a_new_one_needs_it_if_the_document_of
 }
 
 #[tokio::test]
-async fn a_client_whose_document_is_out_of_reach_keeps_working() {
+async fn a_document_that_is_out_of_reach_delays_only_the_sign_ins_that_need_it() {
     let vendor = Vendor::start().await;
     let earlier = vendor.signing().tokens(&mut Browser::new("alice")).await;
     *vendor.document.lock().unwrap() = Value::Null;
     let vendor = vendor.restart();
     let new = vendor.signing().tokens(&mut Browser::new("alice")).await;
-    for tokens in [earlier, new] {
-        assert_eq!(vendor.install.status(&vendor.signing().refresh(&tokens).await.json()).await, 200);
-    }
+    assert_eq!(vendor.install.status(&vendor.signing().refresh(&new).await.json()).await, 200);
+    vendor.signing().refresh(&earlier).await.assert_refused(503, "temporarily_unavailable", "the client's keys");
 }
 
 #[tokio::test]
