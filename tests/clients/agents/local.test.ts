@@ -57,7 +57,7 @@ for (const agent of [CODEX, CLAUDE_CODE]) {
     ] as const) {
       const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: input } });
       const direct: any = await (await fetch(local.url, { method: "POST", headers, body })).json();
-      const withoutHandles = (text: string) => text.replaceAll(/proc[-_][\w-]+/g, "").trimEnd();
+      const withoutHandles = (text: string) => text.replaceAll(/process_id: [\w-]+/g, "").trimEnd();
       assert.ok(direct.result.content[0].text.length > 20_000, direct.result.content[0].text);
       assert.equal(withoutHandles(shown(await chat.call(name, input))), withoutHandles(direct.result.content[0].text));
     }
